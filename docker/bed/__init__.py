@@ -1,0 +1,1 @@
+"""Starts, enters and stops the test bed."""

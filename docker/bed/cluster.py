@@ -1,0 +1,91 @@
+"""A running test bed, whichever runtime holds it."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+from bed import containers, namespaces
+from bed.layout import Layout
+from bed.runtime import BedError, Runtime
+
+RUNTIMES: dict[str, Callable[[Path], Runtime]] = {
+    "containers": containers.Containers,
+    "namespaces": namespaces.Namespaces,
+}
+STATE = Path(os.environ.get("XDG_STATE_HOME", Path.home() / ".local/state")) / "smedic-testbed"
+
+
+def best_runtime() -> str | None:
+    if containers.available():
+        return "containers"
+    return "namespaces" if namespaces.available() else None
+
+
+class Bed:
+    def __init__(self, name: str) -> None:
+        """Find the test bed of that name."""
+        self.state = STATE / name
+        if not self.is_up(name):
+            raise BedError("no test bed is up; start one with `docker/testbed up`")
+        record = json.loads((self.state / "bed.json").read_text())
+        self.layout = Layout(record["size"], tuple(record["extras"]), record["debian"])
+        self.runtime = RUNTIMES[record["runtime"]](self.state)
+
+    @staticmethod
+    def is_up(name: str) -> bool:
+        return (STATE / name / "bed.json").exists()
+
+    @classmethod
+    def up(cls, name: str, layout: Layout, runtime: str) -> "Bed":
+        """Start a test bed, in place of any other of that name, and wait until every node is idle."""
+        if cls.is_up(name):
+            cls(name).down()
+        (STATE / name).mkdir(parents=True, exist_ok=True)
+        (STATE / name / "bed.json").write_text(json.dumps({"runtime": runtime, **asdict(layout)}))
+        bed = cls(name)
+        try:
+            bed.runtime.start(layout)
+            bed.wait_until_idle()
+        except BaseException:
+            bed.down()
+            raise
+        return bed
+
+    def down(self) -> None:
+        self.runtime.stop()
+        shutil.rmtree(self.state)
+
+    def enter(self, host: str, *, terminal: bool = False) -> list[str]:
+        if host not in self.layout.hosts:
+            raise BedError(f"the test bed has no host {host}; it has {', '.join(self.layout.hosts)}")
+        return self.runtime.enter(host, terminal=terminal)
+
+    def run(self, script: str, host: str = "head", *, check: bool = True) -> subprocess.CompletedProcess[str]:
+        command = [*self.enter(host), "sh", "-c", script]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=180)
+        if check and done.returncode:
+            raise BedError(f"{host}: `{script}` exited with {done.returncode}: {done.stderr or done.stdout}".strip())
+        return done
+
+    def wait_for(self, script: str, lines: list[str], seconds: float = 90) -> None:
+        """Wait until a command on the head node prints just these lines."""
+        deadline = time.monotonic() + seconds
+        while (done := self.run(script, check=False)).stdout.split("\n")[:-1] != lines or done.returncode:
+            if time.monotonic() > deadline:
+                raise BedError(f"`{script}` should print {lines}:\n{done.stdout}{done.stderr}{self.runtime.log()}")
+            time.sleep(0.2)
+
+    def wait_until_idle(self) -> None:
+        # Without its configuration, sinfo would look for a controller in DNS.
+        self.wait_for("[ -e /etc/slurm/slurm.conf ] && sinfo --noheader --format=%T", ["idle"])
+
+    def break_host(self, host: str, fault: str, gpu: int = 0) -> None:
+        self.run(f"mocks break {fault} {gpu}", host)
+
+    def repair(self, host: str) -> None:
+        self.run("mocks repair", host)

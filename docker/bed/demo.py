@@ -1,0 +1,53 @@
+"""What `make demo` shows."""
+
+import subprocess
+import sys
+
+from bed.cluster import Bed, best_runtime
+from bed.layout import CHECKOUT, Layout
+from bed.runtime import BedError
+
+NEEDS = "the live test bed needs Docker with the Compose plug-in, or root on Linux with debootstrap"
+JOB = "sbatch -J train -N2 -w 'gpu[03-04]' --gres=gpu:8 -t 130 -o /dev/null --wrap 'srun sleep 7800'"
+FAULTS = [("gpu03", "ecc-dbe", 2), ("gpu05", "fabric-manager-down", 0), ("gpu06", "fabric-manager-down", 0)]
+
+
+def run() -> None:
+    if runtime := best_runtime():
+        _live(runtime)
+    else:
+        _samples()
+
+
+def _live(runtime: str) -> None:
+    print(f"Starting a Slurm cluster of 8 nodes in {runtime}.", flush=True)
+    bed = Bed.up("demo", Layout(), runtime)
+    try:
+        _show(bed, JOB)
+        bed.wait_for("squeue --noheader --format=%T", ["RUNNING"])
+        _show(bed, "scontrol update nodename=gpu07 state=drain reason='PSU swap'")
+        print()
+        for host, fault, gpu in [*FAULTS, ("gpu07", "clock-skew", 0), ("gpu08", "sshd-down", 0)]:
+            print(f"Breaking {host}: {fault}")
+            bed.break_host(host, fault, gpu)
+        _show(bed, "smedic sweep --apply")
+        _show(bed, "squeue --format='%.5i %.8j %.8T  %N'")
+        _show(bed, "sinfo -R --format='%12N %9T %E'")
+        held = bed.run("sinfo -R --noheader --Node --format=%N").stdout.split()
+        if missed := [host for host, _, _ in FAULTS if host not in held]:
+            raise BedError(f"smedic should have drained {', '.join(missed)}")
+    finally:
+        bed.down()
+    print("\nThe cluster is gone again. To have one of your own: docker/testbed up && docker/testbed shell")
+
+
+def _show(bed: Bed, script: str) -> None:
+    print(f"\nhead# {script}", flush=True)
+    subprocess.run([*bed.enter("head", terminal=sys.stdin.isatty()), "sh", "-c", script])
+
+
+def _samples() -> None:
+    print(f"No cluster can start here: {NEEDS}.\nJudging saved output instead.")
+    print("\n$ smedic inspect docs/samples/*", flush=True)
+    samples = sorted(path.relative_to(CHECKOUT) for path in CHECKOUT.glob("docs/samples/*"))
+    subprocess.run([sys.executable, "-m", "smedic", "inspect", *samples], cwd=CHECKOUT)

@@ -1,0 +1,69 @@
+"""Hosts as Linux namespaces, for root on a machine with no Docker engine or no image registry."""
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from bed import rootfs
+from bed.layout import CHECKOUT, Layout
+from bed.runtime import BedError
+
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def available() -> bool:
+    probe = ["unshare", "--net", "--mount", "--pid", "--fork", "true"]
+    return os.geteuid() == 0 and subprocess.run(probe, capture_output=True).returncode == 0
+
+
+class Namespaces:
+    def __init__(self, state: Path) -> None:
+        self.state = state
+
+    def start(self, layout: Layout) -> None:
+        root = rootfs.provisioned(layout.debian)
+        private = ["unshare", "--net", "--mount", "--pid", "--fork"]
+        script = [CHECKOUT / "docker/namespaces.sh", self.state, root, CHECKOUT]
+        with (self.state / "log").open("w") as log:
+            subprocess.run(
+                ["setsid", "--fork", *private, *script, *layout.hosts],
+                env={"PATH": PATH, **layout.environment},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd="/",
+                umask=0o022,
+                check=True,
+            )
+        deadline = time.monotonic() + 60
+        while not all((self.state / f"{host}.pid").exists() for host in layout.hosts):
+            if time.monotonic() > deadline:
+                raise BedError(f"the hosts did not start:\n{self.log()}")
+            time.sleep(0.05)
+
+    def stop(self) -> None:
+        if pid := self._first_process():
+            os.kill(pid, signal.SIGKILL)
+            # It stays listed until the kernel has ended everything else in its namespace.
+            while Path(f"/proc/{pid}").exists():
+                time.sleep(0.05)
+
+    def enter(self, host: str, *, terminal: bool = False) -> list[str]:
+        if not self._first_process():
+            raise BedError("the test bed has ended; run `docker/testbed down`, then `docker/testbed up`")
+        pid = (self.state / f"{host}.pid").read_text().strip()
+        environment = [f"PATH={PATH}", "HOME=/root", "LANG=C.UTF-8", f"TERM={os.environ.get('TERM', 'dumb')}"]
+        return ["nsenter", "--target", pid, "--all", "--root", "--wd", "env", "-i", *environment]
+
+    def log(self) -> str:
+        return (self.state / "log").read_text()
+
+    def _first_process(self) -> int | None:
+        """Its id, unless it has ended. By then the id may be a stranger's."""
+        try:
+            pid = int((self.state / "pid").read_text())
+            return pid if bytes(self.state) in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0") else None
+        except (FileNotFoundError, ProcessLookupError):
+            return None

@@ -1,0 +1,53 @@
+#!/bin/sh
+# Process 1 of every test bed host, in both runtimes. The head node makes the keys and the Slurm configuration
+# in /shared; the nodes wait for them.
+set -eu
+host=$(uname -n)
+here=/opt/smedic/docker
+export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin PYTHONPATH=$here
+
+if [ "$host" = head ]; then
+    chmod 755 /shared
+    mkdir -p /shared/etc/slurm
+    mkdir -p -m 700 /shared/keys
+    cp $here/slurm/* /shared/etc/slurm
+    for name in $(python3 -m bed.layout /shared/etc); do
+        ssh-keygen -q -t ed25519 -N '' -C '' -f "/shared/keys/$name"
+        echo "$name $(cat "/shared/keys/$name.pub")" >>/shared/etc/ssh_known_hosts
+    done
+    ssh-keygen -q -t ed25519 -N '' -C '' -f /shared/keys/login
+    head -c 128 /dev/urandom >/shared/keys/munge
+    touch /shared/ready
+fi
+until [ -e /shared/ready ]; do sleep 0.1; done
+
+cp -R /shared/etc/slurm /etc
+cp /shared/etc/genders /etc
+cp /shared/etc/ssh_known_hosts /etc/ssh
+install -m 600 "/shared/keys/$host" /etc/ssh/ssh_host_ed25519_key
+install -m 400 -o munge /shared/keys/munge /etc/munge/munge.key
+for user in root admin; do
+    home=$(getent passwd $user | cut -d: -f6)
+    install -d -m 700 -o $user "$home/.ssh"
+    install -m 600 -o $user /shared/keys/login "$home/.ssh/id_ed25519"
+    install -m 600 -o $user /shared/keys/login.pub "$home/.ssh/authorized_keys"
+done
+
+python3 -m mocks install "$(cat "/shared/etc/kinds/$host")"
+
+install -d -o munge /run/munge
+install -d /run/sshd
+runuser -u munge -- munged
+/usr/sbin/sshd
+if [ "$host" = head ]; then
+    install -d -o slurm /var/spool/slurmctld
+    slurmctld
+else
+    # Slurm only wants a character device for each GPU, so they are all /dev/null.
+    for index in 0 1 2 3 4 5 6 7; do mknod -m 666 /dev/nvidia$index c 1 3; done
+    install -d /var/spool/slurmd
+    slurmd
+fi
+
+trap exit TERM
+while :; do sleep infinity & wait; done

@@ -1,0 +1,18 @@
+# The two kinds of host. `docker/testbed up` extends `node` once for every node of the size that was asked for.
+services:
+  head: &host
+    image: smedic-testbed:${TESTBED_DEBIAN:-12}
+    hostname: head
+    environment:
+      TESTBED_NODES: ${TESTBED_NODES:-8}
+      TESTBED_EXTRAS: ${TESTBED_EXTRAS:-}
+    volumes:
+      - ..:/opt/smedic:ro
+      - shared:/shared
+    tmpfs:
+      - /sys/bus # the mocks list their PCI devices here
+    stop_grace_period: 1s
+
+  node:
+    <<: *host
+    hostname: node

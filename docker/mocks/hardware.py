@@ -1,0 +1,110 @@
+"""The state of one mocked host."""
+
+import json
+import os
+import sys
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import NoReturn
+
+STATE = Path(os.environ.get("MOCK_STATE", "/var/lib/mocks"))
+DRIVER = "580.105.08"
+
+
+@dataclass(frozen=True)
+class Kind:
+    gpus: int = 0
+    gres_type: str = ""
+    model: str = ""
+    architecture: str = ""
+    device_id: str = ""
+    memory_mib: int = 0
+    nvswitches: int = 0
+    mig_instances: int = 0
+    dcgm: str = "4.4.2"
+
+    @property
+    def devices(self) -> int:
+        """What Slurm counts."""
+        return self.gpus * (self.mig_instances or 1)
+
+
+KINDS = {
+    "gpu": Kind(8, "h100", "NVIDIA H100 80GB HBM3", "Hopper", "2330", 81559, nvswitches=4),
+    "mig": Kind(2, "a100_3g.20gb", "NVIDIA A100-PCIE-40GB", "Ampere", "20f1", 40960, mig_instances=2),
+    "pcie": Kind(4, "l40s", "NVIDIA L40S", "Ada Lovelace", "26b9", 46068, dcgm="3.3.9"),
+    "cpu": Kind(),
+}
+
+
+@dataclass
+class Gpu:
+    index: int
+    mig_instances: int = 0
+    lost: bool = False
+    persistence: bool = True
+    ecc: bool = True
+    double_bit_errors: int = 0
+    lifetime_errors: int = 0
+    remapped_rows: int = 0
+    remap_pending: bool = False
+    remap_failed: bool = False
+    sram_threshold: bool = False
+    recovery_action: str = "None"
+
+    @property
+    def bus(self) -> int:
+        return 0x18 + 0x1A * self.index
+
+
+@dataclass
+class Host:
+    name: str
+    kind_name: str
+    gpus: list[Gpu] = field(default_factory=list)
+    driver_loaded: bool = True
+    driver_hangs: bool = False
+    library: str = DRIVER
+    nouveau: bool = False
+    fabric_manager: str = DRIVER
+    fabric_registered: bool = True
+    services: dict[str, str] = field(default_factory=dict)
+    clock_ahead: float = 0
+    time_source: str = "server"
+    sshd: bool = True
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.kind_name]
+
+    @classmethod
+    def healthy(cls, name: str, kind_name: str = "gpu") -> "Host":
+        kind = KINDS[kind_name]
+        units = ["chrony", *["nvidia-dcgm"] * bool(kind.gpus), *["nvidia-fabricmanager"] * bool(kind.nvswitches)]
+        gpus = [Gpu(index, kind.mig_instances) for index in range(kind.gpus)]
+        return cls(name, kind_name, gpus, services=dict.fromkeys(units, "active"))
+
+    @classmethod
+    def load(cls) -> "Host":
+        saved = json.loads((STATE / "host.json").read_text())
+        return cls(**saved | {"gpus": [Gpu(**gpu) for gpu in saved["gpus"]]})
+
+    def save(self) -> None:
+        STATE.mkdir(parents=True, exist_ok=True)
+        (STATE / "host.new").write_text(json.dumps(asdict(self)))
+        (STATE / "host.new").replace(STATE / "host.json")
+        (STATE / "clock-ahead").write_text(f"{self.clock_ahead:+f}\n")
+
+    def now(self) -> float:
+        return time.time() + self.clock_ahead
+
+    def call_driver(self) -> None:
+        while self.driver_hangs:
+            time.sleep(60)
+
+
+def not_mocked(tool: str, arguments: list[str]) -> NoReturn:
+    """Refuse, where answering would mean inventing a format."""
+    print(f"test bed: `{' '.join([tool, *arguments])}` is not mocked", file=sys.stderr)
+    sys.exit(2)

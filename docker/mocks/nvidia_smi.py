@@ -1,0 +1,222 @@
+"""`nvidia-smi -q -x` (schema v13, at full size) and `nvidia-smi -L`."""
+
+import time
+import uuid
+import zlib
+from collections.abc import Iterator
+
+from mocks.hardware import DRIVER, Gpu, Host, not_mocked
+
+Element = tuple[str, "str | int | list[Element]"]
+NA = "N/A"
+NO_DRIVER = (
+    "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
+    "Make sure that the latest NVIDIA driver is installed and running.\n\n"
+)
+
+
+def run(host: Host, arguments: list[str]) -> tuple[str, int]:
+    if sorted(arguments) not in (["-q", "-x"], ["-L"]):
+        not_mocked("nvidia-smi", arguments)
+    host.call_driver()
+    if not host.driver_loaded:
+        return NO_DRIVER, 9
+    if host.library != DRIVER:
+        version = host.library.rpartition(".")[0]
+        return f"Failed to initialize NVML: Driver/library version mismatch\nNVML library version: {version}\n", 18
+    for gpu in host.gpus:
+        if gpu.lost:
+            advice = "GPU is lost. Reboot the system to recover this GPU"
+            return f"Unable to determine the device handle for GPU 0000:{gpu.bus:02X}:00.0: {advice}\n", 15
+    return "".join(f"{line}\n" for line in (_listing(host) if arguments == ["-L"] else _document(host))), 0
+
+
+def serial(host: Host, gpu: Gpu) -> str:
+    return f"165{zlib.crc32(host.name.encode()) % 10**9:09}{gpu.index}"
+
+
+def _uuid(*parts: object) -> uuid.UUID:
+    return uuid.uuid5(uuid.NAMESPACE_OID, repr(parts))
+
+
+def _listing(host: Host) -> Iterator[str]:
+    for gpu in host.gpus:
+        yield f"GPU {gpu.index}: {host.kind.model} (UUID: GPU-{_uuid(host.name, gpu.index)})"
+        for device in range(gpu.mig_instances):
+            yield f"  MIG 3g.20gb     Device  {device}: (UUID: MIG-{_uuid(host.name, gpu.index, device)})"
+
+
+def _document(host: Host) -> Iterator[str]:
+    yield '<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v13.dtd">\n<nvidia_smi_log>'
+    now = time.ctime(host.now())
+    yield from _lines(_leaves(timestamp=now, driver_version=DRIVER, cuda_version="13.0", attached_gpus=len(host.gpus)))
+    for gpu in host.gpus:
+        yield f'\t<gpu id="00000000:{gpu.bus:02X}:00.0">'
+        blocks = _identity(host, gpu) + _bus(host, gpu) + _load(host) + _memory_health(host, gpu) + _clocks()
+        yield from _lines([*blocks, _fabric(host), ("processes", []), ("accounted_processes", [])], depth=2)
+        yield "\t</gpu>\n"
+    yield "</nvidia_smi_log>"
+
+
+def _lines(elements: list[Element], depth: int = 1) -> Iterator[str]:
+    indent = "\t" * depth
+    for tag, content in elements:
+        if isinstance(content, list):
+            yield f"{indent}<{tag}>"
+            yield from _lines(content, depth + 1)
+            yield f"{indent}</{tag}>"
+        else:
+            yield f"{indent}<{tag}>{content}</{tag}>"
+
+
+def _leaves(**values: str | int) -> list[Element]:
+    return list(values.items())
+
+
+def _all(value: str | int, tags: str, prefix: str = "") -> list[Element]:
+    return [(prefix + tag, value) for tag in tags.split()]
+
+
+def _yes(flag: bool) -> str:
+    return "Yes" if flag else "No"
+
+
+def _enabled(flag: bool) -> str:
+    return "Enabled" if flag else "Disabled"
+
+
+def _identity(host: Host, gpu: Gpu) -> list[Element]:
+    kind = host.kind
+    mig = NA if kind.architecture == "Ada Lovelace" else _enabled(bool(kind.mig_instances))
+    instances: list[Element] = [
+        ("mig_device", [*_leaves(index=n, gpu_instance_id=n + 1, compute_instance_id=0), _mig_errors()])
+        for n in range(gpu.mig_instances)
+    ]
+    return [
+        *_leaves(product_name=kind.model, product_brand="NVIDIA", product_architecture=kind.architecture),
+        *_leaves(display_mode="Requested functionality has been deprecated", display_active="Disabled"),
+        *_leaves(persistence_mode=_enabled(gpu.persistence), addressing_mode="None"),
+        ("mig_mode", _all(mig, "current_mig pending_mig")),
+        ("mig_devices", instances or "\n\t\t\tNone\n\t\t"),
+        *_leaves(accounting_mode="Disabled", accounting_mode_buffer_size=4000),
+        ("driver_model", _all(NA, "current_dm pending_dm")),
+        *_leaves(serial=serial(host, gpu), uuid=f"GPU-{_uuid(host.name, gpu.index)}", minor_number=gpu.index),
+        *_leaves(vbios_version="96.00.BC.00.01", multigpu_board="No", board_id=f"0x{gpu.bus:x}00"),
+        *_all(NA, "board_part_number gpu_part_number gpu_fru_part_number"),
+        ("platformInfo", _all(NA, "chassis_serial_number slot_number tray_index host_id peer_type module_id")),
+        ("inforom_version", _all(NA, "img_version oem_object ecc_object pwr_object")),
+        ("inforom_bbx_flush", _all(NA, "latest_timestamp latest_duration")),
+        ("gpu_operation_mode", _all(NA, "current_gom pending_gom")),
+        ("gpu_virtualization_mode", _leaves(virtualization_mode="None", host_vgpu_mode=NA)),
+        *_leaves(gpu_recovery_action=gpu.recovery_action, gsp_firmware_version=DRIVER),
+    ]
+
+
+def _mig_errors() -> Element:
+    return "ecc_error_count", [("volatile_count", _leaves(sram_uncorrectable=0))]
+
+
+def _bus(host: Host, gpu: Gpu) -> list[Element]:
+    generation = 5 if host.kind.architecture == "Hopper" else 4
+    generations = "max_link_gen current_link_gen device_current_link_gen max_device_link_gen max_host_link_gen"
+    link: list[Element] = [
+        ("pcie_gen", _all(generation, generations)),
+        ("link_widths", _all("16x", "max_link_width current_link_width")),
+    ]
+    pci: list[Element] = [
+        *_leaves(pci_bus=f"{gpu.bus:02X}", pci_device="00", pci_domain="0000", pci_base_class=3, pci_sub_class=2),
+        *_leaves(pci_device_id=f"{host.kind.device_id.upper()}10DE", pci_bus_id=f"00000000:{gpu.bus:02X}:00.0"),
+        ("pci_gpu_link_info", link),
+        ("pci_bridge_chip", _all(NA, "bridge_chip_type bridge_chip_fw")),
+        *_all(0, "replay_counter replay_rollover_counter"),
+        *_all("0 KB/s", "tx_util rx_util"),
+        *_all(NA, "atomic_caps_outbound atomic_caps_inbound"),
+    ]
+    return [("pci", pci)]
+
+
+def _load(host: Host) -> list[Element]:
+    reasons = "applications_clocks_setting sw_power_cap hw_slowdown hw_thermal_slowdown hw_power_brake_slowdown"
+    reasons += " sync_boost sw_thermal_slowdown display_clocks_setting"
+    reason = "clocks_event_reason_"
+    counters = "sw_power_cap sync_boost sw_therm_slowdown hw_therm_slowdown hw_power_brake"
+    memory = f"{host.kind.memory_mib} MiB"
+    power = "average_power_draw instant_power_draw"
+    limits = "current_power_limit requested_power_limit default_power_limit min_power_limit max_power_limit"
+    return [
+        *_leaves(fan_speed=NA, performance_state="P0"),
+        ("clocks_event_reasons", _all("Active", "gpu_idle", reason) + _all("Not Active", reasons, reason)),
+        ("clocks_event_reasons_counters", _all("0 us", counters, "clocks_event_reasons_counters_")),
+        ("fb_memory_usage", _leaves(total=memory, reserved="0 MiB", used="0 MiB", free=memory)),
+        ("bar1_memory_usage", _leaves(total="65536 MiB", used="1 MiB", free="65535 MiB")),
+        ("cc_protected_memory_usage", _all("0 MiB", "total used free")),
+        ("compute_mode", "Default"),
+        ("utilization", _all("0 %", "gpu_util memory_util encoder_util decoder_util jpeg_util ofa_util")),
+        ("encoder_stats", _all(0, "session_count average_fps average_latency")),
+        ("fbc_stats", _all(0, "session_count average_fps average_latency")),
+        ("temperature", _leaves(gpu_temp="34 C", gpu_target_temperature=NA, memory_temp="41 C")),
+        ("supported_gpu_target_temp", _all(NA, "gpu_target_temp_min gpu_target_temp_max")),
+        ("gpu_power_readings", [("power_state", "P0"), *_all("71.30 W", power), *_all("350.00 W", limits)]),
+        ("gpu_memory_power_readings", _all(NA, power)),
+        ("module_power_readings", _all(NA, f"power_state {power} {limits}")),
+        ("power_profiles", _all(NA, "requested_profiles enforced_profiles", "power_profile_")),
+    ]
+
+
+def _memory_health(host: Host, gpu: Gpu) -> list[Element]:
+    def counters(uncorrectable: int) -> list[Element]:
+        others = "sram_correctable sram_uncorrectable_parity sram_uncorrectable_secded dram_correctable"
+        return [*_all(0 if gpu.ecc else NA, others), ("dram_uncorrectable", uncorrectable if gpu.ecc else NA)]
+
+    errors: list[Element] = [
+        ("volatile", counters(gpu.double_bit_errors)),
+        ("aggregate", [*counters(gpu.lifetime_errors), ("sram_threshold_exceeded", _yes(gpu.sram_threshold))]),
+        ("aggregate_uncorrectable_sram_sources", _all(0, "l2 sm microcontroller pcie other", "sram_")),
+        *_all("No", "channel_repair_pending tpc_repair_pending"),
+    ]
+    retired = _all(NA, "retired_count retired_pagelist")
+    pages: list[Element] = [
+        ("multiple_single_bit_retirement", retired),
+        ("double_bit_retirement", retired),
+        *_all(NA, "pending_blacklist pending_retirement"),
+    ]
+    banks = _all("640 bank(s)", "max", "row_remapper_histogram_")
+    rows: list[Element] = [
+        *_leaves(remapped_row_corr=0, remapped_row_unc=gpu.remapped_rows + gpu.remap_pending),
+        *_leaves(remapped_row_pending=_yes(gpu.remap_pending), remapped_row_failure=_yes(gpu.remap_failed)),
+        ("row_remapper_histogram", banks + _all("0 bank(s)", "high partial low none", "row_remapper_histogram_")),
+    ]
+    return [
+        ("dram_encryption_mode", _all(NA, "current_dram_encryption pending_dram_encryption")),
+        ("ecc_mode", _all(_enabled(gpu.ecc), "current_ecc pending_ecc")),
+        ("ecc_errors", errors),
+        ("retired_pages", pages),
+        ("remapped_rows", NA if gpu.mig_instances else rows),
+    ]
+
+
+def _clocks() -> list[Element]:
+    steps: list[Element] = [("supported_graphics_clock", f"{mhz} MHz") for mhz in range(1980, 330, -15)]
+    clocks = _leaves(graphics_clock="1980 MHz", sm_clock="1980 MHz", mem_clock="2619 MHz", video_clock="1545 MHz")
+    applications = _leaves(graphics_clock="1980 MHz", mem_clock="2619 MHz")
+    return [
+        ("clocks", clocks),
+        ("applications_clocks", applications),
+        ("default_applications_clocks", applications),
+        ("deferred_clocks", _all(NA, "mem_clock")),
+        ("max_clocks", clocks),
+        ("max_customer_boost_clocks", applications[:1]),
+        ("clock_policy", _all(NA, "auto_boost auto_boost_default")),
+        ("supported_clocks", [("supported_mem_clock", [("value", f"{mhz} MHz"), *steps]) for mhz in (2619, 1593)]),
+    ]
+
+
+def _fabric(host: Host) -> Element:
+    if not host.kind.nvswitches:
+        registration = _all(NA, "state status cliqueId clusterUuid")
+    elif host.fabric_registered:
+        registration = _leaves(state="Completed", status="Success", cliqueId=0, clusterUuid=str(uuid.UUID(int=0)))
+    else:
+        registration = [("state", "In Progress"), *_all(NA, "status cliqueId clusterUuid")]
+    health = "summary bandwidth route_recovery_in_progress route_unhealthy access_timeout_recovery"
+    return "fabric", [*registration, ("health", _all(NA, f"{health} incorrect_configuration"))]

@@ -1,0 +1,59 @@
+#!/bin/sh
+# Process 1 of the namespace runtime: namespaces.sh STATE ROOT CHECKOUT HOST...
+# It runs in private pid, mount and network namespaces, so its end takes every process, mount and interface along.
+# Each host is a further set of namespaces with a throwaway overlay on ROOT, like a container.
+set -eu
+state=$1 root=$2 checkout=$3
+shift 3
+
+# /proc is still the machine's, so it gives the id by which the machine knows this process.
+read -r pid _ </proc/self/stat
+
+if [ "$1" = --host ]; then
+    name=$2 address=$3 top=$state/mnt/$2/root
+    mkdir -p "$top" "$top.upper" "$top.work"
+    mount -t overlay overlay -o "lowerdir=$root,upperdir=$top.upper,workdir=$top.work" "$top"
+    cd "$top"
+    mkdir -p opt/smedic shared
+    mount --bind -o ro "$checkout" opt/smedic
+    mount --bind "$state/mnt/shared" shared
+    mount -t proc proc proc
+    mount -t sysfs -o ro sysfs sys
+    mount -t tmpfs tmpfs sys/bus
+    mount -t tmpfs -o mode=755 tmpfs dev
+    cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/fd /dev/stdin /dev/stdout /dev/stderr dev
+    mkdir dev/pts dev/shm
+    mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts
+    mount -t tmpfs tmpfs dev/shm
+    ln -s pts/ptmx dev/ptmx
+    cp "$state/mnt/hosts" etc/hosts
+    echo 'hosts: files' >>etc/nsswitch.conf
+
+    chroot . sh -ec "
+        hostname $name
+        ip link add eth0 type veth peer name $name netns /proc/self/fd/9
+        nsenter --net=/proc/self/fd/9 ip link set $name master bridge0 up
+        ip address add $address/16 dev eth0
+        ip link set eth0 up
+        ip link set lo up"
+    echo "$pid" >"$state/$name.pid"
+    exec chroot . /opt/smedic/docker/boot.sh 9<&-
+fi
+
+echo "$pid" >"$state/pid"
+mkdir "$state/mnt"
+mount -t tmpfs tmpfs "$state/mnt"
+mkdir "$state/mnt/shared"
+chroot "$root" ip link add bridge0 up type bridge
+exec 9</proc/self/ns/net
+
+echo '127.0.0.1 localhost' >"$state/mnt/hosts"
+count=0
+for name; do
+    count=$((count + 1))
+    echo "10.77.$((count / 200)).$((count % 200 + 1)) $name" >>"$state/mnt/hosts"
+done
+tail -n +2 "$state/mnt/hosts" | while read -r address name; do
+    unshare --net --uts --ipc --mount --pid --fork "$0" "$state" "$root" "$checkout" --host "$name" "$address" &
+done
+while :; do sleep infinity & wait; done
