@@ -1,0 +1,1 @@
+"""The built-in checks. Each uses only `smedic.api`."""

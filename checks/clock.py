@@ -1,0 +1,131 @@
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from smedic.api import (
+    TOOL_MISSING,
+    CheckSettings,
+    ClockReading,
+    Duration,
+    Finding,
+    Remedy,
+    Source,
+    Status,
+    TimeSync,
+    check,
+    count,
+    fail,
+    passed,
+    skip,
+    span,
+    warn,
+)
+
+
+class ClockSettings(CheckSettings):
+    warn_offset: Duration = Field(default=0.1, description="Warn when the clock is further off.")
+    fail_offset: Duration = Field(default=5, description="Fail when the clock is further off.")
+    stale_after: Duration = Field(
+        default=3600, description="Warn when the source has been silent this long, and for 3 polls."
+    )
+
+
+@dataclass(frozen=True)
+class Clock:
+    """One host's clock, as far as the comparison needs it."""
+
+    least: float
+    most: float
+    """It is ahead of the sweeping host by something between these two. The round trip hides the rest."""
+    error: float | None
+    """How far it is ahead of a source that it follows. None if it has no source to trust."""
+    settings: ClockSettings
+    reported: Status
+    """How bad its own daemon has made its offset look already."""
+
+    def ahead_of(self, offset: float) -> float:
+        """What is certain of its lead over a clock that is `offset` ahead of the sweeping host."""
+        return max(self.least - offset, 0) + min(self.most - offset, 0)
+
+    def agrees_with(self, offset: float) -> bool:
+        return abs(self.ahead_of(offset)) <= self.settings.warn_offset
+
+
+@check("clock")
+def clock(sync: TimeSync | None, reading: ClockReading | None, settings: ClockSettings) -> Iterator[Finding | Clock]:
+    """The clock follows a source other than itself, and agrees with the sweeping host."""
+    trouble = offset = None
+    if sync is None or sync.source is Source.ABSENT:
+        trouble = skip(TOOL_MISSING, "none of chronyc, ntpq and timedatectl can be asked")
+    else:
+        trouble = _source_trouble(sync, reading, settings)
+        offset = _offset("offset", sync.ahead or 0, "its time source", settings)
+    yield from filter(None, (trouble, offset))
+    if sync and not trouble:
+        yield passed(f"{sync.daemon} is synchronised")
+    if reading:
+        error = sync.ahead or 0 if sync and not trouble else None
+        reported = offset.status if offset else Status.PASS
+        yield Clock(reading.node - reading.answered, reading.node - reading.asked, error, settings, reported)
+
+
+def _source_trouble(sync: TimeSync, reading: ClockReading | None, settings: ClockSettings) -> Finding | None:
+    if sync.source is Source.STOPPED:
+        return warn("unsynchronised", f"{sync.daemon} does not answer")
+    if sync.source is Source.NONE:
+        return warn("unsynchronised", f"{sync.daemon} is not synchronised")
+    if sync.source is Source.ITSELF:
+        return warn("unsynchronised", f"{sync.daemon} follows only its own clock")
+    age = reading.node - sync.updated_at if reading and sync.updated_at is not None else sync.age
+    if age and age > max(settings.stale_after, 3 * (sync.interval or 0)):
+        return warn("stale", f"{sync.daemon} last heard from its source {span(age)} ago")
+    return None
+
+
+def _offset(code: str, ahead: float, reference: str, settings: ClockSettings) -> Finding | None:
+    if abs(ahead) > settings.fail_offset:
+        return fail(code, _lead(ahead, reference), Remedy.FIX)
+    return warn(code, _lead(ahead, reference)) if abs(ahead) > settings.warn_offset else None
+
+
+def _lead(ahead: float, reference: str) -> str:
+    return f"{span(abs(ahead))} {'ahead of' if ahead > 0 else 'behind'} {reference}"
+
+
+@clock.compare
+def agreement(nodes: Mapping[str, Clock], host: Clock | None) -> Iterator[tuple[str | None, Finding]]:
+    """Two clocks that differ do not say which is wrong. Other nodes do, or else the sweeping host's own source."""
+    truth, reference = _true_time(list(nodes.values()), host)
+    if truth:
+        yield None, warn("skew", f"its clock is {_lead(-truth, reference)}")
+    host_admits_error = bool(host and abs(host.error or 0) > host.settings.warn_offset)
+    for name, node in nodes.items():
+        finding = _offset("skew", node.ahead_of(truth or 0), reference, node.settings)
+        if not finding or finding.status.rank <= node.reported.rank:
+            continue
+        if truth is None:
+            finding = warn("skew", f"{finding.message}, and nothing shows which of the two is wrong")
+        elif truth and not host_admits_error and abs(node.ahead_of(0)) <= node.settings.fail_offset:
+            # It sides with this host, and the two may be right against all the others.
+            finding = warn("skew", finding.message)
+        yield name, finding
+
+
+def _true_time(nodes: list[Clock], host: Clock | None) -> tuple[float | None, str]:
+    """How far the right time is ahead of the sweeping host, if anything shows it, and what does."""
+    # The sweeping host has a vote too, so one node cannot outvote it.
+    if 2 * (1 + sum(node.agrees_with(0) for node in nodes)) > 1 + len(nodes):
+        return 0, "this host"
+    host_error = host.error if host else None
+    middle = sorted(node.least for node in nodes)[len(nodes) // 2]
+    camp = [node for node in nodes if node.agrees_with(middle)]
+    # Nodes that have lost their source together can drift together, so they do not outvote a host that has one.
+    has_source = host_error is None or any(node.error is not None for node in camp)
+    if 2 * len(camp) > 1 + len(nodes) and has_source:
+        return middle, count(len(camp), "node") + " that agree"
+    if host is None or host_error is None:
+        return None, "this host"
+    if abs(host_error) > host.settings.warn_offset:
+        return -host_error, "the sweeping host's time source"
+    return 0, "this host"

@@ -1,0 +1,57 @@
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from smedic.api import CheckSettings, Finding, Gpu, NvidiaSmi, Remedy, check, count, fail, passed, skip, unknown, warn
+
+
+class EccSettings(CheckSettings):
+    retired_pages: int = Field(default=60, ge=1, description="Warn from this many retired pages on one GPU.")
+    allow_off: bool = Field(default=False, description="Do not warn where ECC is off.")
+
+
+@check("ecc")
+def ecc(smi: NvidiaSmi, settings: EccSettings) -> Iterator[Finding]:
+    """Memory errors that corrupt results or call for a repair."""
+    for gpu in smi.gpus:
+        yield from _faults(gpu)
+        memory = gpu.memory
+        if memory.ecc_enabled is False and not settings.allow_off:
+            until = " until the next reboot" if memory.ecc_enabled_after_reboot else ""
+            yield warn("off", f"has ECC off{until}", gpu=gpu.index)
+        if (memory.retired_pages or 0) >= settings.retired_pages:
+            yield warn("retired-pages", f"has retired {memory.retired_pages} memory pages", gpu=gpu.index)
+
+    counted = [gpu.memory for gpu in smi.gpus if (gpu.memory.double_bit_errors, gpu.memory.sram_errors) != (None, None)]
+    if not smi.gpus:
+        yield unknown("no-gpu", "nvidia-smi shows no GPU")
+    elif not counted:
+        yield skip("no-counters", "the GPUs report no ECC counters")
+    else:
+        # Lifetime counters cannot be cleared, so failing on them would hold the node for ever.
+        lifetime = sum(memory.lifetime_errors or 0 for memory in counted)
+        history = f" ({lifetime} before that)" if lifetime else ""
+        yield passed(f"no uncorrectable errors since the driver loaded{history}")
+
+
+def _faults(gpu: Gpu) -> Iterator[Finding]:
+    memory, n = gpu.memory, gpu.index
+    if memory.remap_failed:
+        yield fail("remap-failed", "could not remap a bad memory row", Remedy.REPLACE, gpu=n)
+    if memory.sram_threshold_exceeded:
+        yield fail("sram-threshold", "has passed NVIDIA's limit for SRAM errors", Remedy.REPLACE, gpu=n)
+    if memory.unrepairable:
+        yield fail("unrepairable", "has memory that cannot be repaired", Remedy.REPLACE, gpu=n)
+
+    errors = {"double-bit error": memory.double_bit_errors, "uncorrectable SRAM error": memory.sram_errors}
+    if found := [count(number, kind) for kind, number in errors.items() if number]:
+        yield fail("uncorrectable", f"has {' and '.join(found)}", Remedy.RESET, gpu=n)
+
+    if memory.remap_pending and memory.rows_remapped_correctable and memory.rows_remapped_uncorrectable == 0:
+        yield warn("remap-pending", "will remap a row with corrected errors at its next reset", gpu=n)
+    elif memory.remap_pending:
+        yield fail("remap-pending", "needs a reset to remap a bad memory row", Remedy.RESET, gpu=n)
+    if memory.retirement_pending:
+        yield fail("retirement-pending", "needs a reset to retire a bad memory page", Remedy.RESET, gpu=n)
+    if memory.repair_pending:
+        yield fail("repair-pending", "needs a reset to repair a memory channel or TPC", Remedy.RESET, gpu=n)

@@ -1,0 +1,86 @@
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from smedic.api import (
+    CheckSettings,
+    DriverError,
+    Finding,
+    Machine,
+    Node,
+    NvidiaSmi,
+    Remedy,
+    check,
+    count,
+    fail,
+    passed,
+    unknown,
+)
+
+DRIVER_FAULTS = {
+    DriverError.MISMATCH: ("driver-mismatch", Remedy.REBOOT),
+    DriverError.NOT_LOADED: ("driver-not-loaded", Remedy.REBOOT),
+    DriverError.NO_LIBRARY: ("library-missing", Remedy.FIX),
+    DriverError.NO_DEVICES: ("missing", Remedy.REBOOT),
+    DriverError.OFF_THE_BUS: ("lost", Remedy.REBOOT),
+    DriverError.INTERRUPTS: ("interrupts", Remedy.REBOOT),
+    DriverError.POWER_CABLE: ("power-cable", Remedy.REPLACE),
+    DriverError.INFOROM: ("inforom-corrupt", Remedy.REPLACE),
+}
+
+
+class GpuSettings(CheckSettings):
+    count: int | None = Field(
+        default=None, ge=0, description="How many GPUs or MIG instances to expect, in place of `Gres`."
+    )
+
+
+@check("gpu")
+def gpu(smi: NvidiaSmi, node: Node | None, machine: Machine | None, settings: GpuSettings) -> Iterator[Finding]:
+    """The driver answers, every GPU that Slurm promises is there, and none asks for a reset or a reboot."""
+    shortfall = None if smi.error or smi.lost else _shortfall(smi, node, settings)
+    if machine and machine.inside_job and (shortfall or smi.error is DriverError.NO_DEVICES):
+        yield unknown("no-access", "the login landed in a job's cgroup, which hides the other GPUs")
+    elif smi.error is DriverError.NO_ACCESS:
+        yield unknown("no-access", smi.error.value)
+    elif smi.error:
+        code, remedy = DRIVER_FAULTS[smi.error]
+        yield fail(code, smi.error.value, remedy)
+    elif shortfall:
+        yield shortfall
+
+    for lost in smi.lost:
+        subject = "the GPU " if lost.index is None else ""
+        yield fail("lost", f"{subject}at {lost.bus_id} does not answer ({lost.why})", Remedy.REBOOT, gpu=lost.index)
+    for gpu in smi.gpus:
+        # NVIDIA keeps adding actions, and one that we do not know is a fault too.
+        if action := gpu.recovery_action:
+            remedy = Remedy.REBOOT if "reboot" in action.lower() else Remedy.RESET
+            yield fail("recovery-pending", f"asks for the recovery action '{action}'", remedy, gpu=gpu.index)
+        if gpu.failed_queries:
+            yield fail("query-failed", f"cannot report {', '.join(gpu.failed_queries)}", Remedy.RESET, gpu=gpu.index)
+    yield passed(f"{count(len(smi.gpus), 'GPU')}, driver {smi.driver or 'not named'}")
+
+
+def _shortfall(smi: NvidiaSmi, node: Node | None, settings: GpuSettings) -> Finding | None:
+    """Slurm counts each MIG instance as a GPU. More devices than it promises are the site's choice."""
+    whole = sum(gpu.mig_instances is None for gpu in smi.gpus)
+    instances = sum(gpu.mig_instances or 0 for gpu in smi.gpus)
+    mig_on = whole < len(smi.gpus)
+    if settings.count is not None:
+        promised, by = settings.count, "the settings expect"
+    elif node:
+        promised, by = node.gpus, "Slurm's Gres has"
+        # Where Gres names MIG profiles, spare instances must not cover for a missing card, nor the reverse.
+        if instances < node.mig_instances:
+            return fail("mig-layout", f"{count(instances, 'MIG instance')}, but {by} {node.mig_instances}", Remedy.FIX)
+        if node.mig_instances:
+            promised, instances, mig_on = promised - node.mig_instances, 0, False
+    else:
+        return None
+    if whole + instances >= promised:
+        return None
+    if mig_on:
+        found = f"{count(whole, 'whole GPU')} and {count(instances, 'MIG instance')}"
+        return fail("mig-layout", f"{found}, but {by} {promised}", Remedy.FIX)
+    return fail("missing", f"{count(whole, 'GPU')}, but {by} {promised}", Remedy.REBOOT)

@@ -1,0 +1,1 @@
+"""The text of other tools, turned into typed facts."""

@@ -1,0 +1,47 @@
+"""`dcgmi diag`, from DCGM 2.1 to 4.6, as JSON or as a table."""
+
+import re
+from dataclasses import dataclass
+
+from smedic.formats.dcgm import documents, table
+from smedic.formats.dcgm.results import DiagnosticTest
+from smedic.probes import Output, Unreadable, not_understood, probe
+
+_REFUSAL = (
+    r"Error: Unable to complete diagnostic|Error: Diagnostic c|Cannot run diagnostic: |Error: Cannot load plugins"
+    r"|GPU \d+'s MIG configuration is incompatible|Error: Unable to start an embedded host engine"
+    r"|Error: Unable to connect to host engine|Error: No available testing entities"
+    r"|Plugins directory was not found|Detected unsupported Cuda version"
+)
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    tests: tuple[DiagnosticTest, ...]
+    refusal: str | None
+    """Why it could not run."""
+    exit_code: int | None
+
+
+@probe(
+    "dcgmi",
+    "dcgmi diag -r 1 -j",
+    tools=("dcgmi",),
+    needs_gpu=True,
+    looks_like=rf"{documents.LOOKS_LIKE}|{table.LOOKS_LIKE}|Successfully ran diagnostic for group|{_REFUSAL}",
+)
+def parse(output: Output) -> Diagnostic:
+    tests: list[DiagnosticTest] = []
+    refusal = None
+    if re.search(documents.LOOKS_LIKE, output.stdout):
+        tests, refusal = documents.read(output.stdout)
+    if re.search(table.LOOKS_LIKE, output.stdout):
+        tests += table.read(output.stdout)
+    if not tests and not refusal:
+        if found := re.search(rf"(?:{_REFUSAL}).*", output.text, re.DOTALL):
+            refusal = found[0].strip()
+        elif re.search(documents.LOOKS_LIKE, output.stdout):
+            raise Unreadable("printed a report that has no test")
+        else:
+            raise not_understood(output)
+    return Diagnostic(tuple(tests), refusal, output.exit_code)

@@ -1,0 +1,79 @@
+"""What lies behind an error of `dcgmi diag`.
+
+DCGM's own severity cannot tell: a graphics process is RESET, a bad library ISOLATE, a narrow PCIe link CONFIG.
+"""
+
+import re
+from enum import StrEnum
+
+
+class Cause(StrEnum):
+    """The values are the codes of the `dcgm` check's findings."""
+
+    FAULTY_MEMORY = "faulty-memory"
+    HARDWARE = "hardware"
+    NEEDS_REBOOT = "needs-reboot"
+    MEMORY_ERROR = "memory-error"
+    NEEDS_RESET = "needs-reset"
+    LINK = "link"
+    DEGRADED = "degraded"
+    OTHER = "test-failed"
+    DRIVER_MISMATCH = "driver-mismatch"
+    FABRIC = "fabric-not-ready"
+    SOFTWARE = "software"
+    PERSISTENCE = "persistence-mode"
+    ENVIRONMENT = "environment"
+    BUSY = "gpu-busy"
+    TOOL = "tool-error"
+
+
+# The DCGM_FR_* numbers. Those of failed CUDA calls (51, 54, 59, 64-66) are absent, since only their text tells.
+_IDS = {
+    Cause.FAULTY_MEMORY: "7 8 52 58 79 80 111 118 132",
+    Cause.HARDWARE: "9 95",
+    Cause.NEEDS_REBOOT: "120 126",
+    Cause.MEMORY_ERROR: "4 57 81 102 103 105 106",
+    Cause.NEEDS_RESET: "6 83 84 85 125 127 128 129",
+    Cause.LINK: "3 13 14 15 16 17 45 46 70 71 86 87 88 98 99 100 104 107 109 113 114 115 116 119 121",
+    Cause.DEGRADED: "5 10 11 12 30 31 33 34 35 36 38 39 40 41 42 43 50 62 63 101 110 131",
+    Cause.FABRIC: "108 112 122 123",
+    Cause.SOFTWARE: "18 20 22 23 24",
+    Cause.PERSISTENCE: "29",
+    Cause.ENVIRONMENT: "28 48 55 60 61 68 72 74 78 117",
+    Cause.BUSY: "25 56",
+    Cause.TOOL: "1 2 19 21 26 27 32 37 44 47 49 53 67 69 73 75 76 77 82 89 90 91 92 93 94 96 97 124 130",
+}
+_BY_ID = {int(error_id): cause for cause, ids in _IDS.items() for error_id in ids.split()}
+
+# For tables and old JSON, which have no ids. One message can hold several errors, so the gravest comes first.
+_TEXTS = {
+    Cause.FAULTY_MEMORY: r"remapping failed|faulty memory|memory mismatch|miscompare|NaN-value|SRAM.*threshold"
+    r"|retired pages",
+    Cause.HARDWARE: r"corrupt.*inforom|inforom.*corrupt",
+    Cause.NEEDS_REBOOT: r"off the bus|GPU is lost",
+    Cause.MEMORY_ERROR: r"double-bit|uncontained error|uncorrectable ECC",
+    Cause.NEEDS_RESET: r"remappings are pending|rows were remapped|pending (page )?retire|GPU requires reset",
+    Cause.DRIVER_MISMATCH: r"unsupported display driver|driver version is insufficient|library version mismatch",
+    Cause.FABRIC: r"system not yet initialized|^Fabric Manager",
+    Cause.LINK: r"PCIe replay|NvLink.*(down|errors)|PCI link|peer-to-peer test",
+    Cause.DEGRADED: r"did not (reach|exceed)|thermal violations|clocks event|throttl|Detected XID|exceeded"
+    r"|failing to meet|(above|below) the threshold",
+    Cause.SOFTWARE: r"denylist|blacklist|Cannot open library|libnvidia-ml|^(NVML|CUDA Main) Library|^Permissions",
+    Cause.BUSY: r"busy or unavailable|Couldn't allocate at least|out of memory|utilization for the GPU"
+    r"|graphics contexts|^Graphics Processes",
+    Cause.TOOL: r"internal error|host ?engine|Could not query field|Unable to (add field watches|generate|get field)"
+    r"|aborted early|Error using DCGM API|Error calling NVML API|bytes on the host|permissions to create",
+    Cause.PERSISTENCE: r"Persistence mode",
+    Cause.ENVIRONMENT: r"environment variable|Skipping|is skipped|in a pending state|Enforced power limit",
+}
+
+
+def classify(error_id: int | None, text: str, test: str) -> Cause:
+    if error_id in _BY_ID:
+        return _BY_ID[error_id]
+    # 4.x starts a message with the name of its check. Before that, the check was a test of its own.
+    subjects = (text, f"{test}: {text}")
+    for cause, pattern in _TEXTS.items():
+        if any(re.search(pattern, subject[:2000], re.IGNORECASE) for subject in subjects):
+            return cause
+    return Cause.OTHER

@@ -1,0 +1,64 @@
+"""`dcgmi diag -j`. The spine is the same in every version; where a GPU and its errors are named is not."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from smedic.formats.dcgm.results import DiagnosticTest, TestBuilder
+from smedic.probes import Unreadable
+
+ROOTS = ("DCGM Diagnostic", "DCGM GPU Diagnostic")
+LOOKS_LIKE = r'"DCGM (?:GPU )?Diagnostic"\s*:'
+_START = re.compile(r'\{\s*"')
+
+
+def read(text: str) -> tuple[list[DiagnosticTest], str | None]:
+    """The tests, and why the diagnostic could not run."""
+    tests, refusal = [], None
+    for document in _documents(text):
+        for run in document.get("iterations", [document]):
+            for body in (run[root] for root in ROOTS if run and root in run):
+                refusal = refusal or body.get("runtime_error")
+                categories = filter(None, body.get("test_categories", []))
+                tests += [_test(test) for category in categories for test in category.get("tests", []) if test]
+        if document.get("Overall Result") == "Fail" and not any(test.failed for test in tests):
+            refusal = refusal or document.get("warning", "an iteration failed")
+    return tests, str(refusal) if refusal else None
+
+
+def _documents(text: str) -> Iterator[dict[str, Any]]:
+    """There can be text around a document, and with `--iterations` a second one."""
+    position = 0
+    while start := _START.search(text, position):
+        try:
+            document, position = json.JSONDecoder(strict=False).raw_decode(text, start.start())
+        except ValueError:
+            raise Unreadable("output is cut off, or its JSON is broken") from None
+        yield document
+
+
+def _test(entry: dict[str, Any]) -> DiagnosticTest:
+    test = TestBuilder(str(entry["name"]))
+    # A GPU that did not run the test can leave a null.
+    for result in filter(None, [*entry.get("results", []), entry.get("test_summary")]):
+        gpu = _gpu(result)
+        if "status" in result:
+            test.add_status(result["status"], gpu)
+        warnings = result.get("warnings") or []
+        if isinstance(warnings, str):
+            warnings = [{"warning": warnings, "error_id": result.get("error_id")}]
+        for warning in warnings:
+            if "warnings" in warning:  # 3.3 Deployment: the result names the GPU of the last error only.
+                named = "GPU" in warning["warnings"] or len(warnings) > 1
+                test.add_error(warning["warnings"], None if named else gpu, warning.get("error_id"))
+            else:
+                test.add_error(warning["warning"], gpu, warning.get("error_id"))
+    return test.build()
+
+
+def _gpu(result: dict[str, Any]) -> int | None:
+    if result.get("entity_group", "GPU") != "GPU":
+        return None
+    index = str(next((result[key] for key in ("entity_id", "gpu_id", "gpu_ids") if key in result), ""))
+    return int(index) if index.isdecimal() else None

@@ -1,0 +1,74 @@
+"""The table of `dcgmi diag`, in the layout of 2.x and 3.x and in that of 4.x."""
+
+import re
+from dataclasses import dataclass
+
+from smedic.formats.dcgm.results import DiagnosticTest, TestBuilder
+from smedic.probes import Unreadable
+
+LOOKS_LIKE = r"\| Diagnostic +\| Result +\||[|+]-----  Deployment  -"
+WRAP = 45
+
+_RULE = re.compile(r"\+-{27}\+-{48}\+")
+_HEADING = re.compile(r"[|+]-----  (\w+)  -")
+_ROW = re.compile(r"\| (.{25}) \| (.*?)\|?$")
+_MESSAGE = re.compile(r"(Warning|Error|Info)(?:: (?:GPU(\d+)|\w+))?")
+_ENTITY_STATUS = re.compile(r"(?:GPU(\d+)|CPU\d+):(?: (Pass|Fail|Warn|Skip|Not Run))?")
+_GROUP_STATUS = re.compile(r"(Pass|Fail|Warn|Skip) - (?:All|GPUs?: ([\d, .]+)|CPUs?: .*)")
+
+
+@dataclass
+class _Row:
+    name: str
+    value: str
+
+
+def read(text: str) -> list[DiagnosticTest]:
+    tests: list[TestBuilder] = []
+    for row in _rows(text):
+        value = row.value.strip()
+        message = _MESSAGE.fullmatch(row.name)
+        if row.name and not message:
+            tests.append(TestBuilder(row.name))
+        if message:
+            if message[1] != "Info":
+                tests[-1].add_error(value, int(message[2]) if message[2] else None)
+        elif entity := _ENTITY_STATUS.fullmatch(value):
+            tests[-1].add_status(entity[2] or "", int(entity[1]) if entity[1] else None)
+        elif group := _GROUP_STATUS.fullmatch(value):
+            for index in re.findall(r"\d+", group[2] or "") or [""]:
+                tests[-1].add_status(group[1], int(index) if index else None)
+        else:
+            tests[-1].add_status(value)
+    return [test.build() for test in tests]
+
+
+def _rows(text: str) -> list[_Row]:
+    """The rows about tests, with wrapped messages joined."""
+    rows: list[_Row] = []
+    section, begun = None, False
+    for line in map(str.strip, text.splitlines()):
+        if heading := _HEADING.match(line):
+            # Without the start of its table, a section may follow a failure that we cannot see.
+            if section is None and heading[1] not in ("Metadata", "Deployment") and not begun:
+                raise Unreadable("output is cut off")
+            section = heading[1]
+        elif section and _RULE.fullmatch(line):
+            section, begun = None, False
+        elif row := _ROW.match(line):
+            name, value = row[1].strip(), row[2]
+            if (name, value.strip()) == ("Diagnostic", "Result"):
+                if section:
+                    raise Unreadable("output is cut off")
+                begun = True
+            elif section in (None, "Metadata"):
+                continue
+            elif name or _ENTITY_STATUS.fullmatch(value.strip()) or _GROUP_STATUS.fullmatch(value.strip()):
+                rows.append(_Row(name, value[:WRAP] if _MESSAGE.fullmatch(name) else value))
+            else:
+                rows[-1].value += value[:WRAP]  # Cut mid-word, so spaces at either end count.
+        elif section and rows and _MESSAGE.fullmatch(rows[-1].name):
+            rows[-1].value += f" {line.rstrip('| ')}"  # A newline inside a message splits its row.
+    if section or begun:
+        raise Unreadable("output is cut off")
+    return rows

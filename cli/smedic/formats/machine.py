@@ -1,0 +1,37 @@
+"""What the kernel says about the machine, whatever state the driver is in."""
+
+import re
+from dataclasses import dataclass
+
+from smedic.probes import Output, probe
+
+# B200 boards show no NVSwitch on the bus. Their ConnectX functions carry a mark instead, which only root can read.
+COMMAND = """
+for device in /sys/bus/pci/devices/*; do
+    read -r vendor <"$device/vendor" || continue
+    case $vendor in
+    0x10de) read -r class <"$device/class" && echo "nvidia $class" ;;
+    0x15b3) case $(head -c 4096 "$device/vpd" | tr -cd A-Z_) in *SW_MNG*) echo switch-manager ;; esac ;;
+    esac
+done 2>/dev/null
+[ ! -r /proc/self/cgroup ] || while read -r line; do echo "cgroup $line"; done </proc/self/cgroup
+"""
+
+
+@dataclass(frozen=True)
+class Machine:
+    gpus: int
+    """On the PCI bus."""
+    has_nvswitch: bool
+    inside_job: bool
+    """The probes ran in a job's cgroup, as under pam_slurm_adopt, where only that job's GPUs show."""
+
+
+@probe("PCI scan", COMMAND)
+def parse(output: Output) -> Machine:
+    text = output.stdout
+    return Machine(
+        gpus=text.count("nvidia 0x03"),
+        has_nvswitch="nvidia 0x0680" in text or "switch-manager" in text.splitlines(),
+        inside_job=bool(re.search(r"^cgroup .*slurm.*/step_", text, re.MULTILINE)),
+    )

@@ -1,0 +1,52 @@
+"""`ntpq -p`, from ntpd and from ntpsec."""
+
+import re
+
+from smedic.formats.time_sync.state import Source, TimeSync
+from smedic.probes import Unreadable
+
+_HEADER = r"remote +refid +st +t +when +poll +reach +delay +offset +jitter"
+_NO_PEERS = "No association ID"
+LOOKS_LIKE = f"{_HEADER}|{_NO_PEERS}"
+
+# The remote is cut to its column and may hold a space, so a row is read from its end.
+_ROW = re.compile(
+    r"(?P<refid>\S+) +\d+ +\S +(?P<when>-|\d+[mhd]?) +(?P<poll>-|\d+[mhd]?) +(?P<reach>[0-7]+)"
+    r" +[-+]?[\d.]+ +(?P<offset>[-+]?[\d.]+) +[\d.]+$"
+)
+_CUT_ROW = re.compile(r"^[*o+#x.-]?\S.* \d+ [a-z] ")
+_UNITS = {"m": 60, "h": 3600, "d": 86400}
+
+
+def read(text: str) -> TimeSync | None:
+    if _NO_PEERS in text:
+        return TimeSync("ntpd", Source.NONE)
+    _, *tables = re.split(_HEADER, text)
+    if not tables:
+        return None
+    if len(tables) > 1:
+        raise Unreadable("output holds several reports; give one for each node")
+    lines = [line.rstrip() for line in tables[0].splitlines()]
+    # The rule under the header starts in the column of the tally, however far a paste has been indented.
+    margin = next((line.index("=") for line in lines if line.lstrip().startswith("===")), 0)
+    rows = [(line[margin:], row) for line in lines if (row := _ROW.search(line[-100:]))]
+    if not rows or any(_CUT_ROW.match(line.strip()) and not _ROW.search(line[-100:]) for line in lines):
+        raise Unreadable("output is cut off")
+
+    for line, row in rows:
+        if line[0] in "*o":
+            if row["refid"] == ".LOCL." and line[1:].startswith(("127.127.1.", "LOCAL(")):
+                return TimeSync("ntpd", Source.ITSELF)
+            age, interval = _seconds(row["when"]), _seconds(row["poll"])
+            return TimeSync("ntpd", Source.EXTERNAL, _ahead(row), age=age, interval=interval)
+    # With no peer chosen, the clock is wrong by at least what the kindest of them says.
+    measured = [_ahead(row) for _, row in rows if int(row["reach"], 8) and row["refid"] != ".LOCL."]
+    return TimeSync("ntpd", Source.NONE, min(measured, key=abs, default=None))
+
+
+def _ahead(row: re.Match[str]) -> float:
+    return -float(row["offset"]) / 1000
+
+
+def _seconds(text: str) -> float | None:
+    return None if text == "-" else int(text.rstrip("mhd")) * _UNITS.get(text[-1], 1)

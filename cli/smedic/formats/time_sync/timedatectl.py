@@ -1,0 +1,34 @@
+"""`timedatectl timesync-status`, `timedatectl show` and plain `timedatectl`."""
+
+import re
+
+from smedic.formats.time_sync.state import Source, TimeSync
+from smedic.probes import Unreadable
+
+_TIMESYNCD = r"^[ \t]*Poll interval: "
+_FLAG = r"(?:NTPSynchronized=|(?:System clock|NTP) synchronized: )(yes|no)"
+LOOKS_LIKE = f"{_TIMESYNCD}|{_FLAG}"
+
+_UNITS = {"us": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_UNITS |= {"month": 2629800, "y": 31557600}
+
+
+def read_timesyncd(text: str) -> TimeSync | None:
+    reports = re.findall(_TIMESYNCD, text, re.MULTILINE)
+    if not reports:
+        return None
+    if len(reports) > 1:
+        raise Unreadable("output holds several reports; give one for each node")
+    fields = {label.strip(): value.strip() for label, _, value in (line.partition(":") for line in text.splitlines())}
+    if not fields.get("Packet count"):
+        raise Unreadable("output is cut off")
+    if "Offset" not in fields or fields.get("Leap") == "not synchronized":
+        return TimeSync("timesyncd", Source.NONE)
+    behind = sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([\d.]+)([^\d\s.]+)", fields["Offset"]))
+    return TimeSync("timesyncd", Source.EXTERNAL, behind if fields["Offset"].startswith("-") else -behind)
+
+
+def read_kernel_flag(text: str) -> TimeSync | None:
+    if not (flags := re.findall(_FLAG, text)):
+        return None
+    return TimeSync("the kernel clock", Source.NONE if "no" in flags else Source.EXTERNAL)

@@ -1,0 +1,100 @@
+"""A YAML file that remembers its lines, so that every error can name one."""
+
+import difflib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from smedic.errors import SmedicError
+
+Model = TypeVar("Model", bound=BaseModel)
+Location = tuple[str | int, ...]
+
+MAX_VALUES = 100_000
+MAX_DEPTH = 30
+
+
+class Document:
+    """Scalars stay text until a model asks for a type, so `no` and `010` are names where a name is wanted."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lines: dict[Location, int] = {}
+        self.values = 0
+        try:
+            root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+        except OSError as error:
+            raise SmedicError(f"cannot read {path}: {error.strerror}") from None
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise SmedicError(f"{path}:{line}: not valid YAML: {error.problem}") from None
+        except yaml.reader.ReaderError as error:
+            raise SmedicError(f"{path}: not UTF-8 text: {error.reason} at byte {error.position}") from None
+        except RecursionError:
+            raise SmedicError(f"{path}: nested more than {MAX_DEPTH} deep") from None
+        self.data: Any = {} if root is None or _is_null(root) else self._plain(root, ())
+
+    def error(self, location: Location, problem: str) -> SmedicError:
+        known = next((location[:n] for n in range(len(location), 0, -1) if location[:n] in self.lines), ())
+        key = ".".join(str(part) for part in location if isinstance(part, str))
+        return SmedicError(f"{self.path}:{self.lines.get(known, 1)}: {key + ': ' if key else ''}{problem}")
+
+    def validate(self, model: type[Model], data: object, location: Location = ()) -> Model:
+        try:
+            return model.model_validate(data)
+        except ValidationError as errors:
+            error = errors.errors()[0]
+        problem = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+        if error["type"] == "extra_forbidden":
+            problem = f"no such setting; {nearest(str(error['loc'][-1]), _keys(model, error['loc'][:-1]))}"
+        elif error["type"] in ("model_type", "dict_type"):
+            problem = "expected lines of `key: value`"
+        elif error["type"] == "tuple_type":
+            problem = "expected a list"
+        elif error["type"] == "too_short":
+            problem = "must not be empty"
+        elif isinstance(error["input"], str):
+            problem += f", not '{error['input']}'"
+        raise self.error(location + error["loc"], problem)
+
+    def _plain(self, node: yaml.Node, location: Location) -> Any:
+        self.values += 1
+        self.lines.setdefault(location, node.start_mark.line + 1)
+        if self.values > MAX_VALUES or len(location) > MAX_DEPTH:
+            raise SmedicError(f"{self.path}: more than {MAX_VALUES:,} values, or nested more than {MAX_DEPTH} deep")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._plain(item, (*location, n)) for n, item in enumerate(node.value)]
+        if not isinstance(node, yaml.MappingNode):
+            return node.value
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            name = str(key.value)
+            self.lines[*location, name] = key.start_mark.line + 1
+            if name in own:
+                raise self.error((*location, name), "given twice")
+            if key.tag.endswith(":merge") and isinstance(value, yaml.MappingNode):
+                merged |= self._plain(value, (*location, name))
+            else:
+                own[name] = None if _is_null(value) else self._plain(value, (*location, name))
+        # A key whose lines are all commented out means the default.
+        return {name: value for name, value in (merged | own).items() if value is not None}
+
+
+def _is_null(node: yaml.Node) -> bool:
+    return node.tag.endswith(":null")
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    known = sorted(known)
+    close = difflib.get_close_matches(word.lower(), known, n=1)
+    return f"did you mean {close[0]}?" if close else f"there are {', '.join(known)}"
+
+
+def _keys(model: Any, location: Location) -> Iterable[str]:
+    for part in location:
+        model = get_args(model)[0] if isinstance(part, int) else model.model_fields[part].annotation
+    return list(model.model_fields)

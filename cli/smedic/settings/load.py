@@ -1,0 +1,46 @@
+"""Finding the settings file, and refusing a wrong one before anything runs."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from smedic.checking import all_checks
+from smedic.settings.document import Document, Location, nearest
+from smedic.settings.schema import Override, Settings
+
+
+def load(given: Path | None) -> Settings:
+    path = given or _find()
+    if path is None:
+        return Settings()
+    document = Document(path)
+    settings = document.validate(Settings, document.data)
+    _validate_checks(document, settings, ())
+    for n, override in enumerate(settings.overrides):
+        if not override.nodes and not override.partitions:
+            raise document.error(("overrides", n), "an override needs `nodes` or `partitions`")
+        _validate_checks(document, override, ("overrides", n))
+    return settings
+
+
+def _find() -> Path | None:
+    if named := os.environ.get("SMEDIC_CONFIG"):
+        return Path(named)
+    folder = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
+    candidates = (folder / "smedic/config.yaml", Path("/etc/smedic/config.yaml"))
+    # Unlike Path.exists, this does not raise on another user's home, which `sudo -u` can leave in the environment.
+    return next(filter(os.path.lexists, candidates), None)
+
+
+def _validate_checks(document: Document, section: Settings | Override, at: Location) -> None:
+    checks = all_checks()
+
+    def require_known(names: Iterable[tuple[str, Location]]) -> None:
+        for name, location in names:
+            if name not in checks:
+                raise document.error(location, f"there is no check '{name}'; {nearest(name, checks)}")
+
+    require_known((name, (*at, "default_checks", n)) for n, name in enumerate(section.default_checks or ()))
+    require_known((name, (*at, "checks", name)) for name in section.checks)
+    for name, values in section.checks.items():
+        document.validate(checks[name].settings_class, values, (*at, "checks", name))

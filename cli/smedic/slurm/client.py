@@ -1,0 +1,93 @@
+"""The one module that runs Slurm's commands."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable
+from typing import TypeVar
+
+from smedic.errors import SmedicError
+from smedic.settings.schema import SlurmSettings
+from smedic.slurm import jobs
+from smedic.slurm.cluster import Cluster
+from smedic.slurm.nodes import Node, parse_nodes
+from smedic.slurm.reservations import parse_maintenance
+
+T = TypeVar("T")
+
+# These filter or reshape the output, or with SLURM_CLUSTERS send a drain to another cluster.
+_MEDDLING = re.compile(r"(SQUEUE|SINFO|SCONTROL|SACCT)_.*|SLURM_(BITSTR_LEN|TOPO_LEN|JSON|YAML|CLUSTERS)")
+_SHOW = ("scontrol", "--all", "--future", "show")
+
+
+class SlurmError(SmedicError):
+    """A command failed, or the controller did not answer."""
+
+
+class NoSlurm(SlurmError):
+    """This machine is not part of a Slurm cluster."""
+
+
+class Slurm:
+    def __init__(self, settings: SlurmSettings) -> None:
+        self.settings = settings
+        self.environment = {name: value for name, value in os.environ.items() if not _MEDDLING.fullmatch(name)}
+        self.environment |= {"SLURM_TIME_FORMAT": "standard", "TZ": "UTC", "LC_ALL": "C"}
+
+    def cluster(self) -> Cluster:
+        return Cluster(
+            self._read(parse_nodes, *_SHOW, "node"),
+            self._read(jobs.parse_jobs, "squeue", "--all", "--noheader", "--states=all", f"--format={jobs.FORMAT}"),
+            self._read(parse_maintenance, *_SHOW, "reservation"),
+        )
+
+    def node(self, name: str) -> Node:
+        nodes = self._read(parse_nodes, *_SHOW, "node", name)
+        if name not in nodes:
+            raise SlurmError(f"Slurm does not know {name}")
+        return nodes[name]
+
+    def drain(self, name: str, reason: str) -> None:
+        # scontrol takes one quote off each end.
+        self._update(name, "state=drain", f'reason="{reason}"' if '"' in reason else f"reason={reason}")
+
+    def resume(self, name: str) -> None:
+        self._update(name, "state=resume")
+
+    def _update(self, name: str, *changes: str) -> None:
+        """One node at a time, because an update of several can stop half-way and names none in its error."""
+        sudo: tuple[str, ...] = ()
+        if os.geteuid() != 0 and self.settings.sudo:
+            sudo = ("sudo", "-n", *["--preserve-env=SLURM_CONF"] * ("SLURM_CONF" in self.environment))
+        self._run("scontrol", "update", f"nodename={name}", *changes, through=sudo)
+
+    def _read(self, parse: Callable[[str], T], program: str, *arguments: str) -> T:
+        text = self._run(program, *arguments)
+        try:
+            return parse(text)
+        except (KeyError, ValueError) as error:
+            raise SlurmError(f"cannot understand what {program} printed: {error!r}") from None
+
+    def _run(self, program: str, *arguments: str, through: tuple[str, ...] = ()) -> str:
+        if not (path := shutil.which(program)):
+            raise NoSlurm(f"{program} is not on the PATH")
+        try:
+            done = subprocess.run(
+                [*through, path, *arguments],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                env=self.environment,
+                timeout=self.settings.timeout,
+            )
+        except subprocess.TimeoutExpired:
+            raise SlurmError(f"the Slurm controller did not answer {program} in {self.settings.timeout:g} s") from None
+        except OSError as error:
+            raise SlurmError(f"cannot run {error.filename}: {error.strerror}") from None
+        stdout, stderr = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
+        if "Could not establish a configuration source" in stderr:
+            raise NoSlurm(f"{program} finds no slurm.conf")
+        if done.returncode:
+            last_words = (stderr.strip() or stdout.strip() or f"exit code {done.returncode}").splitlines()[-1]
+            raise SlurmError(f"{program} failed: {last_words}")
+        return stdout

@@ -1,0 +1,40 @@
+"""Slurm's state at one moment."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from smedic.slurm.jobs import Job
+from smedic.slurm.nodes import Node
+
+
+@dataclass(frozen=True)
+class Cluster:
+    nodes: Mapping[str, Node] = field(default_factory=dict)
+    jobs: tuple[Job, ...] = ()
+    maintenance: Mapping[str, str] = field(default_factory=dict)
+    """The name of the active maintenance reservation, by node."""
+
+    @cached_property
+    def partitions(self) -> Mapping[str, list[Node]]:
+        members = defaultdict(list)
+        for node in self.nodes.values():
+            for partition in node.partitions:
+                members[partition].append(node)
+        return dict(members)
+
+    @cached_property
+    def _jobs_by_node(self) -> Mapping[str, list[Job]]:
+        jobs = defaultdict(list)
+        for job in self.jobs:
+            for name in job.nodes:
+                jobs[name].append(job)
+        return jobs
+
+    def jobs_on(self, node: Node) -> list[Job]:
+        return self._jobs_by_node.get(node.name, [])
+
+    def is_idle(self, node: Node) -> bool:
+        # PrivateData can hide the jobs, and a suspended job does not show in the node's state.
+        return not node.is_allocated and not self.jobs_on(node)

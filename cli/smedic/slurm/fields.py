@@ -1,0 +1,33 @@
+"""Values as Slurm's commands print them."""
+
+import re
+from datetime import UTC, datetime
+
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
+
+_NO_VALUE = {"", "(null)", "N/A", "n/a", "None", "Unknown"}
+
+
+def records(text: str, first_key: str) -> list[str]:
+    """The records of `scontrol show`. Blank lines cannot tell them apart: some versions print one inside a record."""
+    return [f"{first_key}={record}" for record in f"\n{text}".split(f"\n{first_key}=")[1:]]
+
+
+def pairs(text: str) -> dict[str, str]:
+    """The keys that have a value. The first of a repeated key counts, since later text may imitate it."""
+    found = dict(reversed(re.findall(r"(?<!\S)([A-Za-z][^\s=]*)=(\S*)", text)))
+    return {key: value for key, value in found.items() if value not in _NO_VALUE}
+
+
+def timestamp(text: str) -> float | None:
+    """Slurm's commands run with TZ=UTC."""
+    try:
+        return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
+    except ValueError:
+        return None
+
+
+def hostlist(text: str) -> tuple[str, ...]:
+    if text in _NO_VALUE:
+        return ()
+    return tuple(NodeSet(text, resolver=RESOLVER_NOGROUP) if "[" in text else text.split(","))

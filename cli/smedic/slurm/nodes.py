@@ -1,0 +1,88 @@
+"""`scontrol show node`."""
+
+import re
+from dataclasses import dataclass
+
+from smedic.slurm.fields import pairs, records, timestamp
+
+_FREE_TEXT = re.compile(r"^ {3}(?:OS|Reason|Comment|Extra)=.*(?:\n {10}.*)*", re.MULTILINE)
+_STAMPED = re.compile(r"(.*) \[([^\[\]]+)@([^\[\]@]+)\]")
+_GRES_GPU = re.compile(r"gpu(?::(.+?))??(?::no_consume)?(?::(\d+)([KMG]?))?")
+_MIG_PROFILE = re.compile(r"\dg\.\d+gb")
+
+
+@dataclass(frozen=True)
+class Reason:
+    text: str
+    user: str | None = None
+    time: float | None = None
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    state: str = "IDLE"
+    flags: frozenset[str] = frozenset()
+    reason: Reason | None = None
+    partitions: tuple[str, ...] = ()
+    address: str = ""
+    hostname: str = ""
+    gpus: int = 0
+    """As `Gres` promises them, MIG instances included."""
+    mig_instances: int = 0
+    """Those of them whose type names a MIG profile."""
+
+    @property
+    def full_state(self) -> str:
+        return "+".join([self.state, *sorted(self.flags)])
+
+    @property
+    def is_future(self) -> bool:
+        return self.state == "FUTURE"
+
+    @property
+    def is_off(self) -> bool:
+        """There is no machine to connect to, and that is as it should be."""
+        return self.is_future or bool(self.flags & {"POWERED_DOWN", "POWERING_DOWN"})
+
+    @property
+    def is_allocated(self) -> bool:
+        """A node that is not may still have a suspended job."""
+        return self.state in ("ALLOCATED", "MIXED") or "COMPLETING" in self.flags
+
+
+def parse_nodes(text: str) -> dict[str, Node]:
+    return {node.name: node for node in map(_node, records(text, "NodeName"))}
+
+
+def _node(record: str) -> Node:
+    fields = pairs(_FREE_TEXT.sub("", record))
+    name = record.split()[0].removeprefix("NodeName=")
+    state, *flags = fields["State"].split("+")
+    reason = next((text for text in _FREE_TEXT.findall(record) if text.startswith("   Reason=")), None)
+    gpus = _gpus(fields.get("Gres", ""))
+    return Node(
+        name=name,
+        state=state,
+        flags=frozenset(flags),
+        reason=_reason(reason.removeprefix("   Reason=")) if reason else None,
+        partitions=tuple(fields["Partitions"].split(",")) if "Partitions" in fields else (),
+        address=fields.get("NodeAddr", name),
+        hostname=fields.get("NodeHostName", name),
+        gpus=sum(count for _, count in gpus),
+        mig_instances=sum(count for kind, count in gpus if _MIG_PROFILE.search(kind)),
+    )
+
+
+def _reason(text: str) -> Reason:
+    """The stamp follows the first line."""
+    first, *rest = (line.strip() for line in text.split("\n"))
+    if stamped := _STAMPED.fullmatch(first):
+        return Reason("\n".join([stamped[1], *rest]), stamped[2], timestamp(stamped[3]))
+    return Reason("\n".join([first, *rest]))
+
+
+def _gpus(gres: str) -> list[tuple[str, int]]:
+    """Each type with its count. Shards and MPS are shares of the same cards."""
+    entries = map(_GRES_GPU.fullmatch, re.sub(r"\([^)]*\)", "", gres).split(","))
+    return [(gpu[1] or "", int(gpu[2] or 1) * 1024 ** " KMG".index(gpu[3] or " ")) for gpu in entries if gpu]

@@ -1,0 +1,30 @@
+"""Small pieces of the sentences that smedic writes."""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def span(seconds: float) -> str:
+    """A length of time: `250 ms`, `412 s`, `2h10m`, `3d4h`."""
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 600:
+        return f"{seconds:.3g} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    days, hours = divmod(hours, 24)
+    return f"{days}d{hours}h" if days else f"{hours}h{minutes:02}m" if hours else f"{minutes}m"
+
+
+def one_line(text: str, limit: int = 300) -> str:
+    """Someone else's text, made fit for a terminal or a Slurm reason: no control characters, and not too long."""
+    line = " ".join(text.split())
+    if len(line) > limit:
+        line = f"{line[: limit - 3]}..."
+    return printable(line)
+
+
+def printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() or char == "\t" else ascii(char)[1:-1] for char in text)
