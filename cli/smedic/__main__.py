@@ -1,0 +1,33 @@
+"""The entry point, where every error becomes one line and an exit code."""
+
+import sys
+
+import typer
+
+from smedic.commands import app
+from smedic.errors import SmedicError
+from smedic.words import one_line
+
+COULD_NOT_LOOK = 3
+
+
+def main() -> None:
+    try:
+        code = app(prog_name="smedic", standalone_mode=False)
+    except SmedicError as error:
+        code = _complain(str(error))
+    except typer.TyperException as error:  # Typer's own exit code for bad usage is 2, which here means `fail`.
+        code = _complain(f"{error.format_message()} (see --help)")
+    except Exception:  # And Python's for a bug is 1, which here means `warn`.
+        sys.excepthook(*sys.exc_info())
+        code = COULD_NOT_LOOK
+    sys.exit(code)
+
+
+def _complain(message: str) -> int:
+    print(f"smedic: {one_line(message, 1000)}", file=sys.stderr)
+    return COULD_NOT_LOOK
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+"""The commands parse, call and print. Each imports what it needs as it runs, which keeps start-up short."""
+
+from typing import Annotated
+
+import typer
+
+from smedic import __version__
+from smedic.commands import holds, inspect, sweep
+
+app = typer.Typer(
+    help="Finds sick GPU nodes in a Slurm cluster and drains them without hurting a job.",
+    epilog="Exit codes: 0 pass, 1 warn, 2 fail, 3 unknown or could not run.",
+    context_settings={"help_option_names": ["-h", "--help"]},
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (sweep.sweep, inspect.inspect, holds.drain, holds.resume):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"smedic {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass

@@ -1,0 +1,26 @@
+from typing import Annotated
+
+import typer
+
+from smedic.commands import options
+
+
+def inspect(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Saved output. A - is standard input.")],
+    config: options.Config = None,
+    json: options.Json = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Judge saved output as a sweep would.
+
+    It recognises nvidia-smi -q -x, dcgmi diag, chronyc tracking, ntpq -p and timedatectl by their content.
+    """
+    from smedic import saved
+    from smedic.report import document, terminal
+
+    report = saved.inspect(files, options.settings_from(config))
+    if json:
+        print(document.as_json(report, report.status))
+    else:
+        terminal.show(report, verbose=verbose, noun="file")
+    raise typer.Exit(report.status.exit_code)

@@ -1,0 +1,50 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from smedic.errors import SmedicError
+
+if TYPE_CHECKING:
+    from smedic.settings.schema import Settings
+
+Nodes = Annotated[list[str] | None, typer.Option("-w", "--nodes", metavar="LIST", help="These nodes: gpu[01-04,07].")]
+Exclude = Annotated[list[str] | None, typer.Option("-x", "--exclude", metavar="LIST", help="Not these nodes.")]
+Partition = Annotated[list[str] | None, typer.Option("-p", "--partition", metavar="NAME", help="Only this partition.")]
+State = Annotated[list[str] | None, typer.Option("--state", metavar="STATE", help="Only nodes in this state: idle.")]
+Job = Annotated[list[str] | None, typer.Option("--job", metavar="ID", help="Only the nodes of this job.")]
+
+Transport = Annotated[Literal["fabric", "local"] | None, typer.Option(help="How to reach the nodes.")]
+Fanout = Annotated[int | None, typer.Option("-f", "--fanout", min=1, metavar="N", help="How many nodes at a time.")]
+Timeout = Annotated[str | None, typer.Option(metavar="DURATION", help="Deadline of each command on a node: 30s.")]
+
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="The settings file.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Show every finding, also those that pass.")]
+
+
+def settings_from(
+    config: Path | None, transport: str | None = None, fanout: int | None = None, timeout: str | None = None
+) -> "Settings":
+    """The settings file, with the options on top."""
+    from smedic.settings.load import load
+
+    options = {
+        "transport": transport,
+        "fanout": fanout,
+        "probe_timeout": None if timeout is None else deadline(timeout),
+    }
+    return load(config).model_copy(update={key: value for key, value in options.items() if value is not None})
+
+
+def deadline(text: str) -> float:
+    from pydantic import TypeAdapter, ValidationError
+
+    from smedic.settings.values import Deadline
+
+    try:
+        return TypeAdapter(Deadline).validate_python(text)
+    except ValidationError:
+        raise SmedicError(f"--timeout: expected a duration such as 30s or 2m, up to 7d, not '{text}'") from None

@@ -1,0 +1,212 @@
+"""From a host's name to a verified SSH session, directly or through a proxy."""
+
+import contextlib
+import socket
+import subprocess
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, Self
+
+import fabric
+import paramiko
+import tenacity
+
+from smedic.fanout.fabric import algorithms
+from smedic.fanout.fabric.config import UserConfig
+from smedic.fanout.fabric.hostkeys import HostKeys
+from smedic.fanout.fabric.login import Identities
+from smedic.fanout.transport import Host, Problem, now
+from smedic.settings.schema import SshSettings
+from smedic.words import span
+
+ATTEMPTS = 3
+
+
+class Closable(Protocol):
+    def close(self) -> object: ...
+
+
+class Watchdog:
+    """Closes a session when time is up, which wakes any Paramiko call, and then raises `late`."""
+
+    def __init__(self, seconds: float, late: Problem) -> None:
+        self.late, self.end = late, now() + seconds
+        self.guarded: Closable | None = None
+        self.timer = threading.Timer(seconds, lambda: self.guarded and self.guarded.close())
+        self.timer.daemon = True
+
+    def guard(self, session: Closable) -> None:
+        self.guarded = session
+        self.remaining()
+
+    def remaining(self) -> float:
+        if (seconds := self.end - now()) <= 0:
+            raise self.late
+        return seconds
+
+    def __enter__(self) -> Self:
+        self.timer.start()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.timer.cancel()
+        if error:
+            self.remaining()
+
+
+class Route(fabric.Connection):  # type: ignore[misc]
+    """Fabric's view of a host: its address, port, user and options."""
+
+    def get_gateway(self) -> None:
+        """Fabric's own would take the hops in reverse order and verify none of their keys."""
+
+
+class Connector:
+    def __init__(self, settings: SshSettings, hosts: Sequence[Host]) -> None:
+        self.settings = settings
+        self.ssh_config = UserConfig(settings.config, {host.name: host.address for host in hosts})
+        self.config = fabric.Config(ssh_config=self.ssh_config, lazy=True)
+        self.host_keys, self.identities = HostKeys(), Identities()
+        self.lock = threading.Lock()
+        self.open: set[Closable] = set()
+        self.closed = False
+        self.jump_locks: dict[tuple[str, ...], threading.Lock] = defaultdict(threading.Lock)
+        self.jumps: dict[tuple[str, ...], paramiko.Transport | Problem] = {}
+
+    @contextlib.contextmanager
+    def session(self, host: Host) -> Iterator[paramiko.Transport]:
+        # An ssh_config can speak of a node by its name or by Slurm's NodeAddr.
+        alias = host.name if self.ssh_config.mentions(host.name) else host.address
+        route = self._route(alias, self.settings.user)
+        session = self._connect(route, self._hops(route), also_known_as=host.name)
+        try:
+            yield session
+        finally:
+            self._release(session)
+
+    def close(self) -> None:
+        self.closed = True
+        for resource in self.open.copy():
+            self._release(resource)
+
+    def _track(self, resource: Closable) -> None:
+        self.open.add(resource)
+        if self.closed:
+            self._release(resource)
+            raise Problem("interrupted", "interrupted")
+
+    def _release(self, resource: Closable) -> None:
+        self.open.discard(resource)
+        resource.close()
+
+    def _route(self, alias: str, user: str | None = None) -> Route:
+        try:
+            with self.lock:  # Fabric would otherwise gather every host's identity files in the shared config.
+                return Route(alias, user, config=self.config, forward_agent=False, connect_kwargs={"key_filename": []})
+        except (ValueError, KeyError, paramiko.SSHException) as error:
+            raise Problem("ssh-config", f"Fabric cannot follow the SSH configuration: {error!r}") from None
+
+    def _hops(self, route: Route, seen: tuple[str, ...] = ()) -> tuple[str, ...]:
+        """The jump hosts, the nearest first. The first can have jump hosts of its own."""
+        hops = tuple(hop.removeprefix("ssh://") for hop in _proxy(route).get("proxyjump", "").split(",") if hop)
+        if not hops or hops[0] in seen:  # Under `Host *`, a jump host is its own jump host.
+            return ()
+        return self._hops(self._route(hops[0]), (*seen, hops[0])) + hops
+
+    def _connect(self, route: Route, hops: tuple[str, ...], also_known_as: str | None = None) -> paramiko.Transport:
+        jump = self._jump(hops) if hops else None
+        seconds = self.settings.connect_timeout
+        # sshd turns connections away at random while too many are logging in (MaxStartups).
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(ConnectionError),
+            stop=tenacity.stop_after_attempt(ATTEMPTS),
+            wait=tenacity.wait_exponential(0.25) + tenacity.wait_random(0, 0.25),
+            reraise=True,
+        )
+        try:
+            with Watchdog(seconds, Problem("timeout", f"no answer in {span(seconds)}")) as watchdog:
+                return retrying(self._attempt, route, jump, watchdog, also_known_as)
+        except socket.gaierror:
+            raise Problem("unreachable", "its name does not resolve") from None
+        except OSError as error:
+            raise Problem("unreachable", (error.strerror or str(error)).lower()) from None
+        except paramiko.SSHException as error:
+            raise Problem("handshake", f"the SSH handshake failed: {error}") from None
+
+    def _attempt(
+        self, route: Route, jump: paramiko.Transport | None, watchdog: Watchdog, also_known_as: str | None
+    ) -> paramiko.Transport:
+        options = route.ssh_config
+        names = [
+            (name if route.port == 22 else f"[{name}]:{route.port}").lower()
+            for name in dict.fromkeys([route.host, also_known_as or route.host])
+        ]
+        names = [options["hostkeyalias"].lower()] if "hostkeyalias" in options else names
+        known = self.host_keys.known(names, options)
+        session = paramiko.Transport(self._socket(route, jump, watchdog))
+        self._track(session)
+        try:
+            watchdog.guard(session)
+            session.banner_timeout = session.handshake_timeout = session.auth_timeout = watchdog.remaining() + 1
+            algorithms.restrict(session, options, {entry.kind for entry in known})
+            _handshake(session)
+            self.host_keys.verify(session.get_remote_server_key(), names[0], known, options)
+            self.identities.log_in(session, route.user, options)
+        except BaseException:
+            self._release(session)
+            raise
+        return session
+
+    def _socket(self, route: Route, jump: paramiko.Transport | None, watchdog: Watchdog) -> Any:
+        if jump:
+            try:
+                address = (route.host, route.port)
+                return jump.open_channel("direct-tcpip", address, ("", 0), timeout=watchdog.remaining())
+            except paramiko.SSHException:
+                raise ConnectionError("the jump host cannot connect to it") from None
+        if command := _proxy(route).get("proxycommand"):
+            return _spawn(command.replace("%n", route.original_host).replace("%%", "%"))
+        connection = socket.create_connection((route.host, route.port), watchdog.remaining())
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return connection
+
+    def _jump(self, hops: tuple[str, ...]) -> paramiko.Transport:
+        """One session with the last of these jump hosts serves all nodes behind it."""
+        with self.lock:
+            lock = self.jump_locks[hops]
+        with lock:
+            if hops not in self.jumps:
+                try:
+                    self.jumps[hops] = self._connect(self._route(hops[-1]), hops[:-1])
+                except Problem as problem:
+                    self.jumps[hops] = Problem(problem.code, f"jump host {hops[-1]}: {problem}")
+        if isinstance(jump := self.jumps[hops], Problem):
+            raise Problem(jump.code, str(jump))
+        return jump
+
+
+def _proxy(route: Route) -> dict[str, str]:
+    """Of ProxyJump and ProxyCommand, the one that came first counts."""
+    first = [(key, value) for key, value in route.ssh_config.items() if key in ("proxyjump", "proxycommand")][:1]
+    return {key: value for key, value in first if value and value.lower() != "none"}
+
+
+def _spawn(command: str) -> socket.socket:
+    """Paramiko's ProxyCommand has no shell, and spins when the command ends."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            f"exec {command}", shell=True, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.DEVNULL
+        )
+    threading.Thread(target=process.wait, daemon=True).start()
+    return ours
+
+
+def _handshake(session: paramiko.Transport) -> None:
+    try:
+        session.start_client()
+    except (EOFError, paramiko.SSHException) as error:
+        if isinstance(error, EOFError) or "protocol banner" in str(error):
+            raise ConnectionResetError("connection closed before the SSH handshake") from None
+        raise

@@ -1,0 +1,93 @@
+"""What every transport does: it runs a command on each host, and tells what happens as it happens."""
+
+import base64
+import time
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+_BOOT = time.time() - time.monotonic()
+
+
+def now() -> float:
+    """This host's time. If its clock is stepped during a run, all nodes are still measured against the same one."""
+    return _BOOT + time.monotonic()
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    address: str
+
+
+@dataclass(frozen=True)
+class Task:
+    host: Host
+    command: str
+    deadline: float
+    """Seconds from the login until the transport gives up."""
+
+
+@dataclass(frozen=True)
+class Started:
+    """The command cannot have begun before this."""
+
+    name: str
+    at: float
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    data: bytes
+    at: float
+    stderr: bool = False
+
+
+@dataclass(frozen=True)
+class Ended:
+    """The last event of every host."""
+
+    name: str
+    exit_code: int | None = None
+    problem: "Problem | None" = None
+
+
+Event = Started | Line | Ended
+
+
+class Problem(Exception):
+    """Why a host could not be reached, or did not finish."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Transport(Protocol):
+    def run(self, tasks: Sequence[Task]) -> Generator[Event, None, None]:
+        """Closing the generator ends whatever still runs."""
+
+
+def for_any_shell(script: str) -> str:
+    """A command that runs a POSIX script, and means the same to sh, csh and fish."""
+    return f"""sh -c 'eval "$(echo {base64.b64encode(script.encode()).decode()} | base64 -d)"'"""
+
+
+class LineSplitter:
+    """Turns the chunks of one stream into lines, and cuts a line that would not end."""
+
+    LONGEST = 8 * 2**20
+
+    def __init__(self, name: str, *, stderr: bool = False) -> None:
+        self.name, self.stderr = name, stderr
+        self.rest = b""
+
+    def feed(self, chunk: bytes) -> list[Line]:
+        """An empty chunk is the end."""
+        *lines, self.rest = (self.rest + chunk).split(b"\n")
+        if self.rest and (not chunk or len(self.rest) > self.LONGEST):
+            lines.append(self.rest)
+            self.rest = b""
+        at = now()
+        return [Line(self.name, line, at, self.stderr) for line in lines]

@@ -1,0 +1,47 @@
+"""What speaks against a person's `drain` or `resume`. The limits never do."""
+
+from collections.abc import Sequence
+
+from smedic.findings import Finding, Status
+from smedic.policy.holds import hold_on
+from smedic.results import Action, Kind, Withheld
+from smedic.slurm.nodes import Node
+
+
+def against_drain(node: Node, person: str, *, force: bool) -> Action | None:
+    hold = hold_on(node)
+    if force:
+        return None
+    if hold and not hold.ours and hold.signed_by != person:
+        return _refusal(hold.description)
+    if node.is_allocated and node.flags & {"POWERING_UP", "POWERED_DOWN"}:
+        return _refusal("it is powering up for a job, which a drain would end")
+    return None
+
+
+def against_resume(
+    node: Node, checked: Node, findings: Sequence[Finding], person: str, *, force: bool
+) -> Action | None:
+    """`checked` is the node as it was when the person asked, and the checks began."""
+    hold = hold_on(node)
+    if hold is None:
+        return Action(Kind.NONE, "not held")
+    if node.is_future:
+        return _refusal("a resume would bring this FUTURE node into service; use scontrol for that")
+    # Even --force was meant for the hold that the person saw.
+    if hold != hold_on(checked):
+        return _refusal(f"its hold changed during the checks, and it is now {hold.description}")
+    if force:
+        return None
+    if not hold.ours and hold.signed_by != person:
+        return _refusal(hold.description)
+    for status, verdict in ((Status.FAIL, "it still fails"), (Status.UNKNOWN, "could not check")):
+        if checks := dict.fromkeys(finding.check for finding in findings if finding.status is status):
+            return _refusal(f"{verdict}: {', '.join(checks)}")
+    if checked.is_off:
+        return _refusal("it is powered down, so it cannot be checked")
+    return None
+
+
+def _refusal(why: str) -> Action:
+    return Action(Kind.NONE, why, withheld=Withheld.REFUSED)

@@ -1,0 +1,1 @@
+"""Showing a report to a person or to a program."""

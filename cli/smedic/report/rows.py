@@ -1,0 +1,77 @@
+"""The lines of a report: problems first, and nodes with the same line folded into a range."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from smedic.findings import Finding, Status
+from smedic.nodesets import fold, natural
+from smedic.policy.holds import SMEDIC
+from smedic.results import Kind, NodeResult, Report, Withheld
+
+
+@dataclass(frozen=True)
+class Row:
+    status: Status
+    nodes: str
+    checks: str
+    message: str
+    outcome: str
+    loud: bool
+
+
+def rows(report: Report, *, verbose: bool) -> list[Row]:
+    names: dict[tuple[Status, str, str, str, bool], list[str]] = defaultdict(list)
+    for node in sorted(report.nodes, key=lambda node: natural(node.name)):
+        for n, (status, checks, message) in enumerate(_lines(node, verbose=verbose)):
+            loud = n == 0 and bool(node.action and node.action.withheld)
+            names[status, checks, message, "" if n else outcome(node), loud].append(node.name)
+    folded = [Row(line[0], fold(nodes), *line[1:]) for line, nodes in names.items()]
+    folded += [Row(f.status, "this host", f.check, f.message, "", False) for f in report.this_host]
+    return sorted(folded, key=lambda row: -row.status.rank)
+
+
+def _lines(node: NodeResult, *, verbose: bool) -> list[tuple[Status, str, str]]:
+    shown = [f for f in node.findings if verbose or f.status.rank > Status.PASS.rank or node.status is Status.SKIP]
+    if node.status is Status.FAIL and not verbose:
+        # A broken driver blinds the other checks too, which is no news.
+        shown = [finding for finding in shown if finding.status is not Status.UNKNOWN]
+    checks: dict[tuple[Status, str], dict[str, None]] = defaultdict(dict)
+    for finding, message in _by_gpu(sorted(shown, key=lambda f: f.gravity, reverse=True)):
+        checks[finding.status, message][finding.check] = None
+    return [(status, ",".join(names), message) for (status, message), names in checks.items()] or [
+        (node.status, "", "")
+    ]
+
+
+def _by_gpu(findings: list[Finding]) -> list[tuple[Finding, str]]:
+    """Each finding with its message, in which the GPUs that have the same one share a range."""
+
+    def pattern(finding: Finding) -> tuple[str, str]:
+        return finding.label, finding.message.replace(f"GPU {finding.gpu} ", "GPU \0 ")
+
+    gpus: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for finding in findings:
+        gpus[pattern(finding)][f"n{finding.gpu}"] = None
+    return [(f, pattern(f)[1].replace("\0", fold(gpus[pattern(f)])[1:])) for f in findings]
+
+
+def outcome(node: NodeResult) -> str:
+    action = node.action
+    if action is None:
+        return ""
+    if action.withheld is Withheld.REFUSED:
+        return f"REFUSED: {action.why}"
+    if action.withheld:
+        return f"NOT {'RESUMED' if action.kind is Kind.RESUME else 'DRAINED'}: {action.why}"
+    if action.kind is Kind.RESUME:
+        return f"resumed; {action.why}"
+    if action.kind is Kind.DRAIN:
+        if not action.applied:
+            return "would give a graver reason" if node.held_by else "would drain"
+        done = f"draining: {action.waits_for}" if action.waits_for else "drained"
+        return f"{done}; {action.why}" if node.held_by else done
+    if node.held_by == SMEDIC or not node.findings:
+        return action.why
+    if node.held_by or node.status is Status.FAIL:
+        return f"left alone: {action.why}"
+    return "left alone" if node.status is Status.UNKNOWN else ""

@@ -1,0 +1,58 @@
+"""What follows the lines of a report: what was withheld, the counts, and the next command to type."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from smedic.findings import TOOL_MISSING, Status
+from smedic.nodesets import fold
+from smedic.policy.holds import SMEDIC
+from smedic.results import Kind, Report, Withheld
+from smedic.words import count
+
+
+def alarms(report: Report) -> Iterator[str]:
+    for incident in report.incidents:
+        yield (
+            f"INCIDENT: {incident.label} fails on {len(incident.nodes)} of {incident.out_of} nodes. "
+            "That points to a common cause, so it drains none."
+        )
+    left = [
+        node.name
+        for node in report.nodes
+        if node.action and node.action.withheld and node.status is Status.FAIL and not node.held_by
+    ]
+    if left:
+        yield f"WITHHELD: {count(len(left), 'failing node')} left in service: {fold(left)}"
+
+
+def missing_tools(report: Report) -> Iterator[str]:
+    nodes = defaultdict(list)
+    for node in report.nodes:
+        for finding in node.findings:
+            if finding.status is Status.SKIP and finding.code == TOOL_MISSING:
+                nodes[finding.check, finding.message].append(node.name)
+    for (check, message), names in nodes.items():
+        yield f"Skipped {check} on {fold(names)}: {message}."
+
+
+def tally(report: Report, noun: str) -> str:
+    counts = Counter(node.status for node in report.nodes)
+    order = (Status.PASS, Status.WARN, Status.FAIL, Status.UNKNOWN, Status.SKIP)
+    parts = ", ".join(f"{counts[status]} {status}" for status in order if counts[status])
+    duration = "" if report.seconds is None else f" in {report.seconds:.1f} s"
+    return f"{count(len(report.nodes), noun)}{duration}: {parts}." if parts else "No node matches."
+
+
+def next_command(report: Report, command: str) -> str | None:
+    """`command` is the sweep as it was typed."""
+    actions = {node: node.action for node in report.nodes if node.action}
+    if any(action.kind is Kind.DRAIN and not (action.applied or action.withheld) for action in actions.values()):
+        return f"{command} --apply"
+    if any(action.withheld is Withheld.LIMIT for action in actions.values()):
+        return f"{command} --ignore-limits, to drain the rest"
+    if healed := [n.name for n in actions if n.held_by == SMEDIC and n.status in (Status.PASS, Status.WARN)]:
+        return f"smedic resume {fold(healed)}, if repaired"
+    if held := [n.name for n, action in actions.items() if action.applied or n.held_by == SMEDIC]:
+        return f"repair, then smedic resume {fold(held)}"
+    silent = [node.name for node in actions if any(finding.check == "ssh" for finding in node.findings)]
+    return f"ssh {silent[0]}" if silent else None
