@@ -1,0 +1,66 @@
+"""The test bed as an admin uses it: from a shell on the head node."""
+
+import json
+import shlex
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Run:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        assert self.stdout, self.stderr
+        return json.loads(self.stdout)
+
+    @property
+    def nodes(self):
+        return {node["name"]: node for node in self.json["nodes"]}
+
+    @property
+    def statuses(self):
+        return {name: node["status"] for name, node in self.nodes.items()}
+
+
+class Admin:
+    def __init__(self, bed):
+        self.bed = bed
+        self.undo = []
+
+    def run(self, script, host="head", user="root"):
+        if user != "root":
+            script = f"cd ~{user} && runuser -u {user} -- sh -c {shlex.quote(script)}"
+        done = self.bed.run(script, host, check=False)
+        return Run(done.returncode, done.stdout, done.stderr)
+
+    def sh(self, script, host="head", undo=None):
+        """Run a script that must succeed. `undo` runs there when the test is over."""
+        if undo:
+            self.undo.append((undo, host))
+        return self.bed.run(script, host).stdout
+
+    def smedic(self, arguments, user="root"):
+        return self.run(f"smedic {arguments}", user=user)
+
+    def write(self, path, text, host="head"):
+        """Create or replace a file until the test is over."""
+        self.sh(
+            f"mkdir -p $(dirname {path}); [ ! -e {path} ] || [ -e {path}.kept ] || cp -p {path} {path}.kept\n"
+            f"printf %s {shlex.quote(text)} >{path}",
+            host,
+            undo=None if (restore := (f"mv {path}.kept {path} || rm -f {path}", host)) in self.undo else restore[0],
+        )
+
+    def settings(self, text):
+        self.write("/etc/smedic/config.yaml", text)
+
+    def break_hosts(self, fault, *hosts, gpu=0):
+        for host in hosts:
+            self.sh(f"mocks break {fault} {gpu}", host, undo="mocks repair")
+
+    def tidy_up(self):
+        while self.undo:
+            self.sh(*self.undo.pop())

@@ -1,0 +1,12 @@
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_settings_of_this_machine(monkeypatch, tmp_path_factory):
+    empty = tmp_path_factory.getbasetemp() / "empty.yaml"
+    empty.touch()
+    monkeypatch.setenv("SMEDIC_CONFIG", str(empty))

@@ -1,0 +1,33 @@
+import os
+
+import pytest
+
+from admin import Admin
+from bed.cluster import Bed, best_runtime
+from bed.demo import NEEDS
+from bed.layout import EXTRAS, Layout
+
+
+@pytest.fixture(scope="session")
+def debian():
+    return int(os.environ.get("TESTBED_DEBIAN", "12"))
+
+
+@pytest.fixture(scope="session")
+def runtime():
+    """A runtime that is named must work."""
+    return os.environ.get("TESTBED_RUNTIME") or best_runtime() or pytest.skip(NEEDS)
+
+
+@pytest.fixture(scope="session")
+def bed(runtime, debian):
+    bed = Bed.up(f"tests-{os.getpid()}", Layout(8, EXTRAS, debian), runtime)
+    yield bed
+    bed.down()
+
+
+@pytest.fixture
+def admin(bed):
+    admin = Admin(bed)
+    yield admin
+    admin.tidy_up()
