@@ -21,17 +21,19 @@ def ecc(smi: NvidiaSmi, settings: EccSettings) -> Iterator[Finding]:
             yield warn("off", f"has ECC off{until}", gpu=gpu.index)
         if (memory.retired_pages or 0) >= settings.retired_pages:
             yield warn("retired-pages", f"has retired {memory.retired_pages} memory pages", gpu=gpu.index)
+        if memory.unreadable:
+            yield unknown("unreadable", f"reports {memory.unreadable}", gpu=gpu.index)
 
     counted = [gpu.memory for gpu in smi.gpus if (gpu.memory.double_bit_errors, gpu.memory.sram_errors) != (None, None)]
     if not smi.gpus:
         yield unknown("no-gpu", "nvidia-smi shows no GPU")
-    elif not counted:
-        yield skip("no-counters", "the GPUs report no ECC counters")
-    else:
+    elif counted:
         # Lifetime counters cannot be cleared, so failing on them would hold the node for ever.
         lifetime = sum(memory.lifetime_errors or 0 for memory in counted)
         history = f" ({lifetime} before that)" if lifetime else ""
         yield passed(f"no uncorrectable errors since the driver loaded{history}")
+    elif not any(gpu.memory.unreadable for gpu in smi.gpus):
+        yield skip("no-counters", "the GPUs report no ECC counters")
 
 
 def _faults(gpu: Gpu) -> Iterator[Finding]:

@@ -41,6 +41,8 @@ def fabric(
     if trouble:
         yield trouble
     for gpu, state in states.items():
+        if state.unreadable:
+            yield unknown("unreadable", f"reports {state.unreadable}", gpu=gpu)
         # While the service is down or starting, that is why they have not joined.
         if state.state == "Completed" or not trouble or trouble.code == "service-unknown":
             yield from _membership(state, gpu)
@@ -74,7 +76,7 @@ def _service(manager: FabricManager, driver: str | None, *, joined: bool) -> Fin
 
 
 def _membership(fabric: Fabric, gpu: int) -> Iterator[Finding]:
-    if fabric.state != "Completed":
+    if fabric.state not in ("Completed", None):
         yield fail("not-joined", f"has not joined the fabric ({fabric.state})", Remedy.FIX, gpu=gpu)
     elif fabric.status not in ("Success", None):
         yield fail("join-failed", f"could not join the fabric ({fabric.status})", Remedy.RESET, gpu=gpu)
@@ -82,7 +84,9 @@ def _membership(fabric: Fabric, gpu: int) -> Iterator[Finding]:
         yield fail("misconfigured", f"has a wrong fabric setup ({fabric.misconfiguration})", Remedy.FIX, gpu=gpu)
     elif fabric.route_unhealthy or fabric.summary == "Unhealthy":
         yield fail("unhealthy", "reports an unhealthy fabric", Remedy.RESET, gpu=gpu)
-    elif fabric.bandwidth == "Degraded" or fabric.summary not in ("Healthy", None):
-        yield warn("degraded", f"reports a degraded fabric ({fabric.summary or fabric.bandwidth})", gpu=gpu)
+    elif fabric.summary not in ("Healthy", None):
+        yield warn("degraded", f"reports a degraded fabric ({fabric.summary})", gpu=gpu)
+    elif fabric.bandwidth == "Degraded":
+        yield warn("degraded", "reports degraded fabric bandwidth", gpu=gpu)
     elif fabric.recovering:
         yield warn("recovering", "is recovering its fabric routes", gpu=gpu)

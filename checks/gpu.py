@@ -43,6 +43,9 @@ def gpu(smi: NvidiaSmi, node: Node | None, machine: Machine | None, settings: Gp
         yield unknown("no-access", "the login landed in a job's cgroup, which hides the other GPUs")
     elif smi.error is DriverError.NO_ACCESS:
         yield unknown("no-access", smi.error.value)
+    elif smi.corrupt_inforoms:
+        for index in smi.corrupt_inforoms:
+            yield fail("inforom-corrupt", "has a corrupt infoROM", Remedy.REPLACE, gpu=index)
     elif smi.error:
         code, remedy = DRIVER_FAULTS[smi.error]
         yield fail(code, smi.error.value, remedy)
@@ -59,6 +62,8 @@ def gpu(smi: NvidiaSmi, node: Node | None, machine: Machine | None, settings: Gp
             yield fail("recovery-pending", f"asks for the recovery action '{action}'", remedy, gpu=gpu.index)
         if gpu.failed_queries:
             yield fail("query-failed", f"cannot report {', '.join(gpu.failed_queries)}", Remedy.RESET, gpu=gpu.index)
+        elif gpu.unreadable and not action:
+            yield unknown("unreadable", f"reports {gpu.unreadable}", gpu=gpu.index)
     yield passed(f"{count(len(smi.gpus), 'GPU')}, driver {smi.driver or 'not named'}")
 
 

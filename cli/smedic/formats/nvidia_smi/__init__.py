@@ -1,12 +1,13 @@
 """`nvidia-smi -q -x`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from xml.etree import ElementTree
 
-from smedic.formats.nvidia_smi.errors import EXIT_CODES, LOOKS_LIKE_ERROR, DriverError, LostGpu, read_errors
-from smedic.formats.nvidia_smi.gpus import Gpu, read_gpu
+from smedic.formats.nvidia_smi import errors
+from smedic.formats.nvidia_smi.errors import DriverError, LostGpu
+from smedic.formats.nvidia_smi.gpus import LOST, Gpu, bus_id, read_gpu
 from smedic.probes import Output, Unreadable, not_understood, probe
 
 OPEN, CLOSE = "<nvidia_smi_log>", "</nvidia_smi_log>"
@@ -22,6 +23,8 @@ class NvidiaSmi:
     """Those that answer."""
     lost: tuple[LostGpu, ...]
     error: DriverError | None
+    corrupt_inforoms: tuple[int, ...] = ()
+    """The GPUs that `DriverError.INFOROM` is about, where nvidia-smi names them."""
 
 
 @probe(
@@ -30,14 +33,15 @@ class NvidiaSmi:
     tools=("nvidia-smi",),
     needs_gpu=True,
     required=True,
-    looks_like=rf"</?nvidia_smi_log|{LOOKS_LIKE_ERROR}",
+    looks_like=rf"</?nvidia_smi_log|{errors.LOOKS_LIKE_ERROR}",
     trim="/^[[:space:]]*<supported_graphics_clock>/d",
 )
 def parse(output: Output) -> NvidiaSmi:
     text = _PROCESS_NAME.sub("", output.stdout)
-    error, lost = read_errors(f"{text}\n{output.stderr}")
+    messages = f"{text}\n{output.stderr}"
+    error, lost = errors.read_errors(messages)
     if not error and not lost:
-        error = EXIT_CODES.get(output.exit_code)
+        error = errors.EXIT_CODES.get(output.exit_code)
     try:
         root = _document(text, output)
     except Unreadable:
@@ -51,10 +55,21 @@ def parse(output: Output) -> NvidiaSmi:
         if not elements:
             raise Unreadable("printed a report that has no GPU")
 
-    gpus = [read_gpu(element, index) for element, index in zip(elements, _indices(elements, lost), strict=False)]
-    lost += tuple(LostGpu(gpu.index, gpu.bus_id, "GPU is lost") for gpu in gpus if gpu.lost)
+    listed = [bus_id(element.get("id", "")) for element in elements]
+    silent = {gpu.bus_id: gpu for gpu in lost}
+    indices, absent = _indices(listed, [gpu for gpu in lost if gpu.bus_id not in listed])
+    gpus, named = [], list(absent)
+    for element, address, index in zip(elements, listed, indices, strict=True):
+        if address in silent:
+            named.append(replace(silent[address], index=index))
+        elif (gpu := read_gpu(element, index)).lost:
+            named.append(LostGpu(index, address, LOST))
+        else:
+            gpus.append(gpu)
+    corrupt = errors.corrupt_inforoms(messages) if error is DriverError.INFOROM else set()
+    culprits = tuple(gpu.index for gpu in gpus if gpu.bus_id in corrupt)
     driver = re.match(r"[\d.]+", root.findtext("driver_version", "").strip())
-    return NvidiaSmi(driver[0] if driver else None, tuple(gpu for gpu in gpus if not gpu.lost), lost, error)
+    return NvidiaSmi(driver[0] if driver else None, tuple(gpus), tuple(named), error, culprits)
 
 
 def _document(text: str, output: Output) -> ElementTree.Element:
@@ -72,11 +87,11 @@ def _document(text: str, output: Output) -> ElementTree.Element:
         raise Unreadable(f"printed broken XML: {error}") from None
 
 
-def _indices(elements: list[ElementTree.Element], lost: tuple[LostGpu, ...]) -> list[int]:
-    """The report has no indices. They follow the order of the bus, and a lost GPU keeps its own."""
-    listed = [element.get("id", "").upper()[-12:] for element in elements]
-    absent = [gpu for gpu in lost if gpu.bus_id not in listed]
+def _indices(listed: list[str], absent: list[LostGpu]) -> tuple[list[int], list[LostGpu]]:
+    """The report has no indices. They follow the order of the bus, and a GPU that is not listed keeps its own."""
     order = sorted(listed + [gpu.bus_id for gpu in absent])
-    taken = {order.index(gpu.bus_id) if gpu.index is None else gpu.index for gpu in absent}
+    taken = [order.index(gpu.bus_id) if gpu.index is None else gpu.index for gpu in absent]
     free = (index for index in count() if index not in taken)
-    return [next(free) for _ in elements]
+    # A report that lists no GPU may have stopped at the first lost one, so its place is not known.
+    numbered = [replace(gpu, index=index) for gpu, index in zip(absent, taken, strict=True)] if listed else absent
+    return [next(free) for _ in listed], numbered

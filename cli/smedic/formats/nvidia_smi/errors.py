@@ -4,6 +4,9 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
+from smedic.formats.nvidia_smi.gpus import bus_id
+from smedic.probes import Unreadable
+
 
 class DriverError(Enum):
     MISMATCH = "the loaded driver and its library differ in version"
@@ -37,6 +40,7 @@ EXIT_CODES: dict[int | None, DriverError] = {
 }
 
 _NVML = "Failed to initialize NVML:"
+_INFOROM = "WARNING: infoROM is corrupted"
 _TEXTS = {
     f"{_NVML} Driver/library version mismatch": DriverError.MISMATCH,
     f"{_NVML} Driver Not Loaded": DriverError.NOT_LOADED,
@@ -44,16 +48,29 @@ _TEXTS = {
     "NVIDIA-SMI has failed because it couldn't communicate": DriverError.NOT_LOADED,
     "NVIDIA-SMI couldn't find libnvidia-ml": DriverError.NO_LIBRARY,
     "No devices were found": DriverError.NO_DEVICES,
+    _INFOROM: DriverError.INFOROM,
     # The other endings, `Unknown Error` above all, mostly mean a container or cgroup without the devices.
     _NVML: DriverError.NO_ACCESS,
 }
 _HANDLE = "Unable to determine the device handle for"
-_LOST = re.compile(rf"{_HANDLE} (?i:GPU) ?(?:(\d{{1,3}}): )?([0-9A-Fa-f]{{4,8}}:\w\w:\w\w\.\d): ([^.\n]+)")
+_ADDRESS = r"([0-9A-Fa-f]{4,8}:\w\w:\w\w\.\d)"
+_LOST = re.compile(rf"{_HANDLE} (?i:GPU) ?(?:(\d{{1,3}}): )?{_ADDRESS}: ([^.<\n]+)")
+_DENIED = ("Insufficient Permissions", "GPU access blocked by the operating system")
 
 LOOKS_LIKE_ERROR = "|".join(map(re.escape, [*_TEXTS, _HANDLE]))
 
 
 def read_errors(text: str) -> tuple[DriverError | None, tuple[LostGpu, ...]]:
     error = next((error for words, error in _TEXTS.items() if words in text), None)
-    lost = (LostGpu(int(n) if n else None, bus.upper()[-12:], why.strip()) for n, bus, why in _LOST.findall(text))
-    return error, tuple(dict.fromkeys(lost))
+    silent = [LostGpu(int(n) if n else None, bus_id(address), why.strip()) for n, address, why in _LOST.findall(text)]
+    if _HANDLE in text and not silent and not error:
+        raise Unreadable("cannot reach a GPU, and does not say which")
+    lost = {gpu.bus_id: gpu for gpu in silent if gpu.why not in _DENIED}
+    if silent and not lost:
+        error = error or DriverError.NO_ACCESS
+    return error, tuple(lost.values())
+
+
+def corrupt_inforoms(text: str) -> set[str]:
+    """The bus ids of the GPUs."""
+    return set(map(bus_id, re.findall(f"{_INFOROM} at gpu {_ADDRESS}", text)))

@@ -1,5 +1,6 @@
 """One `<gpu>` element. Its children vary with the driver and the GPU, so nothing here goes by a version."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
@@ -7,6 +8,8 @@ from smedic.probes import Unreadable
 
 LOST, NEEDS_RESET, QUERY_FAILED = "GPU is lost", "GPU requires reset", "Unknown Error"
 _NOT_DATA = {"", "N/A", "Not Supported", "Insufficient Permissions", "Requested functionality has been deprecated"}
+_FLAGS = {"Yes": True, "True": True, "Enabled": True, "No": False, "False": False, "Disabled": False}
+_DOUBLE_BIT_PLACES = ("device_memory", "register_file", "l1_cache", "l2_cache", "texture_memory", "texture_shm", "cbu")
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Memory:
     ecc_enabled: bool | None
     ecc_enabled_after_reboot: bool | None
     double_bit_errors: int | None
-    """In device memory, since the driver loaded."""
+    """Since the driver loaded. In device memory, and up to Volta also in the caches."""
     sram_errors: int | None
     """Uncorrectable ones, since the driver loaded."""
     lifetime_errors: int | None
@@ -29,17 +32,20 @@ class Memory:
     retirement_pending: bool | None
     repair_pending: bool | None
     unrepairable: bool | None
+    unreadable: str | None
+    """What stood in place of a value that the GPU should report."""
 
 
 @dataclass(frozen=True)
 class Fabric:
-    state: str
+    state: str | None
     status: str | None
     summary: str | None
     bandwidth: str | None
     route_unhealthy: bool | None
     recovering: bool | None
     misconfiguration: str | None
+    unreadable: str | None
 
 
 @dataclass(frozen=True)
@@ -53,16 +59,21 @@ class Gpu:
     """None when there is nothing to do, too."""
     lost: bool
     failed_queries: tuple[str, ...]
+    unreadable: str | None
     memory: Memory
     fabric: Fabric | None
 
 
 class _Fields:
-    """Reads values, and notes the errors that nvidia-smi prints in their place."""
+    """Reads values, and notes what nvidia-smi prints in their place. One bad value must not hide a fault next to it."""
 
     def __init__(self, gpu: Element) -> None:
         self.gpu = gpu
         self.errors: dict[str, str] = {}
+
+    @property
+    def unreadable(self) -> str | None:
+        return next((f"'{value}' for {path}" for path, value in self.errors.items()), None)
 
     def text(self, path: str) -> str | None:
         element: Element | None = self.gpu
@@ -72,58 +83,70 @@ class _Fields:
             value = "" if element is None else (element.text or "").strip().strip("[]")
             # An error can stand for a whole block.
             if value in (LOST, NEEDS_RESET, QUERY_FAILED):
-                self.errors[path.partition("/")[0]] = value
+                self.errors[path] = value
                 return None
         return None if value in _NOT_DATA else value
 
     def total(self, block: str, *tags: str) -> int | None:
-        values = [value for tag in tags if (value := self.text(f"{block}/{tag}"))]
-        if not all(value.isdecimal() for value in values):
-            raise Unreadable(f"printed {', '.join(values)} for a count under {block}")
-        return sum(map(int, values)) if values else None
+        return _sum(*map(int, self._values([f"{block}/{tag}" for tag in tags], str.isdecimal)))
 
     def flag(self, *paths: str) -> bool | None:
         """Whether any of these is set."""
-        values = {value for path in paths if (value := self.text(path))}
-        if strange := values - {"Yes", "No", "True", "False", "Enabled", "Disabled"}:
-            raise Unreadable(f"printed {strange.pop()} for {paths[0]}")
-        return bool(values & {"Yes", "True", "Enabled"}) if values else None
+        return max((_FLAGS[value] for value in self._values(paths, _FLAGS.__contains__)), default=None)
+
+    def _values(self, paths: Iterable[str], is_valid: Callable[[str], bool]) -> list[str]:
+        values = {path: value for path in paths if (value := self.text(path))}
+        self.errors |= {path: value for path, value in values.items() if not is_valid(value)}
+        return list(filter(is_valid, values.values()))
+
+
+def bus_id(address: str) -> str:
+    """The report gives the domain eight digits, and error lines four."""
+    return address.upper()[-12:]
 
 
 def read_gpu(element: Element, index: int) -> Gpu:
     if element.find("product_name") is None and (element.text or "").strip() != LOST:
         raise Unreadable(f"printed no details of GPU {index}")
-    fields = _Fields(element)
+    fields, memory_fields, fabric_fields = _Fields(element), _Fields(element), _Fields(element)
     model = fields.text("product_name")
     instances = element.findall("mig_devices/mig_device")
     mig_on = fields.flag("mig_mode/current_mig")
-    memory, fabric = _memory(fields, instances), _fabric(fields)
+    memory, fabric = _memory(memory_fields, instances), _fabric(fabric_fields)
     fields.text("temperature/gpu_temp")
-
-    action = fields.text("gpu_recovery_action")
-    if action in (None, "None"):
-        if fields.flag("gpu_reset_status/reset_required") or NEEDS_RESET in fields.errors.values():
-            action = "Reset"
-        else:
-            action = "Drain and Reset" if fields.flag("gpu_reset_status/drain_and_reset_recommended") else None
+    action = _recovery_action(fields)
+    errors = fields.errors | memory_fields.errors | fabric_fields.errors
+    failed = (path.partition("/")[0] for path, error in errors.items() if error == QUERY_FAILED)
     return Gpu(
         index=index,
-        bus_id=element.get("id", "").upper()[-12:],
+        bus_id=bus_id(element.get("id", "")),
         model=model,
         mig_instances=len(instances) if mig_on else None,
-        recovery_action=action,
-        lost=LOST in (*fields.errors.values(), (element.text or "").strip()),
-        failed_queries=tuple(block for block, error in fields.errors.items() if error == QUERY_FAILED),
+        recovery_action=action or ("Reset" if NEEDS_RESET in errors.values() else None),
+        lost=LOST in (*errors.values(), (element.text or "").strip()),
+        failed_queries=tuple(dict.fromkeys(failed)),
+        unreadable=fields.unreadable,
         memory=memory,
         fabric=fabric,
     )
+
+
+def _recovery_action(fields: _Fields) -> str | None:
+    if (action := fields.text("gpu_recovery_action")) not in (None, "None"):
+        return action
+    # Drivers before 570 have two flags instead.
+    if fields.flag("gpu_reset_status/reset_required"):
+        return "Reset"
+    return "Drain and Reset" if fields.flag("gpu_reset_status/drain_and_reset_recommended") else None
 
 
 def _memory(fields: _Fields, instances: list[Element]) -> Memory:
     def uncorrectable(period: str) -> tuple[int | None, int | None]:
         block = f"ecc_errors/{period}"
         sram = ("sram_uncorrectable", "sram_uncorrectable_parity", "sram_uncorrectable_secded")
-        return fields.total(block, "dram_uncorrectable", "double_bit/total"), fields.total(block, *sram)
+        double_bit = fields.total(block, "dram_uncorrectable", "double_bit/total")
+        by_place = fields.total(f"{block}/double_bit", *_DOUBLE_BIT_PLACES)
+        return by_place if double_bit is None else double_bit, fields.total(block, *sram)
 
     double_bit, sram = uncorrectable("volatile")
     if sram is None:  # Some drivers count only for each MIG instance.
@@ -145,6 +168,7 @@ def _memory(fields: _Fields, instances: list[Element]) -> Memory:
         retirement_pending=fields.flag("retired_pages/pending_retirement", "retired_pages/pending_blacklist"),
         repair_pending=fields.flag("ecc_errors/channel_repair_pending", "ecc_errors/tpc_repair_pending"),
         unrepairable=fields.flag("ecc_errors/unrepairable_memory"),
+        unreadable=fields.unreadable,
     )
 
 
@@ -154,7 +178,8 @@ def _sum(*counts: int | None) -> int | None:
 
 
 def _fabric(fields: _Fields) -> Fabric | None:
-    if not (state := fields.text("fabric/state")):
+    state = fields.text("fabric/state")
+    if not state and not fields.unreadable:
         return None
     misconfiguration = fields.text("fabric/health/incorrect_configuration")
     return Fabric(
@@ -165,4 +190,5 @@ def _fabric(fields: _Fields) -> Fabric | None:
         route_unhealthy=fields.flag("fabric/health/route_unhealthy"),
         recovering=fields.flag("fabric/health/route_recovery_in_progress", "fabric/health/access_timeout_recovery"),
         misconfiguration=None if misconfiguration == "None" else misconfiguration,
+        unreadable=fields.unreadable,
     )
