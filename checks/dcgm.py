@@ -60,26 +60,16 @@ def _refused(why: str) -> Finding:
 
 
 def _problems(test: DiagnosticTest) -> Iterator[Finding]:
-    if not test.failed:
-        for error in test.errors:
-            yield warn("test-warning", f"passed {test.name} with a warning: {error.text}", gpu=error.gpu)
-        return
     for error in test.errors:
-        message = f"failed {test.name}: {BOILERPLATE.sub('', error.text)}"
-        if error.cause in (Cause.PERSISTENCE, Cause.ENVIRONMENT):
+        why = BOILERPLATE.sub("", error.text).strip()
+        message = f"{'failed' if test.failed else 'has a warning from'} {test.name}{': ' if why else ''}{why}"
+        if not test.failed:
+            yield warn("test-warning", message, gpu=error.gpu)
+        elif error.cause in (Cause.PERSISTENCE, Cause.ENVIRONMENT):
             yield warn(error.cause, message, gpu=error.gpu)
         elif error.cause in (Cause.BUSY, Cause.TOOL):
             yield unknown(error.cause, message, gpu=error.gpu)
         else:
             yield fail(error.cause, message, REMEDIES.get(error.cause, Remedy.RESET), gpu=error.gpu)
-
-    named = {error.gpu for error in test.errors}
-    # One GPU's error in `software` marks every GPU as failed, and so may an error that names none.
-    if None in named or (named and test.name == "software"):
-        return
-    unexplained: list[int | None] = [*sorted(gpu for gpu in test.failed_gpus if gpu not in named)]
-    for gpu in unexplained if named or unexplained else [None]:
-        if test.name in ("Persistence Mode", "Environment Variables"):
-            yield warn(Cause.PERSISTENCE if test.name.startswith("P") else Cause.ENVIRONMENT, f"failed {test.name}")
-        else:
-            yield fail(Cause.OTHER, f"failed {test.name}", Remedy.RESET, gpu=gpu)
+    if test.warned and not test.errors:
+        yield warn("test-warning", f"has a warning from {test.name}")

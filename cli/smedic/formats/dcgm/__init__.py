@@ -13,6 +13,9 @@ _REFUSAL = (
     r"|Error: Unable to connect to host engine|Error: No available testing entities"
     r"|Plugins directory was not found|Detected unsupported Cuda version"
 )
+# In 4.x the cause can be on the next line. Nothing else around a refusal belongs to it.
+_REFUSAL_LINES = re.compile(rf"Error: Unable to complete diagnostic.*(?:\(-30\).*|\) *)\n.+|(?:{_REFUSAL}).*")
+_INSIDE_REPORT = re.compile(r'^[ \t]*[|"{].*', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -33,15 +36,14 @@ class Diagnostic:
 def parse(output: Output) -> Diagnostic:
     tests: list[DiagnosticTest] = []
     refusal = None
-    if re.search(documents.LOOKS_LIKE, output.stdout):
+    is_json = re.search(documents.LOOKS_LIKE, output.stdout)
+    if is_json:
         tests, refusal = documents.read(output.stdout)
     if re.search(table.LOOKS_LIKE, output.stdout):
         tests += table.read(output.stdout)
+    # Tests that were printed before a refusal do not make up for it. Their own messages are no refusal.
+    outside = _INSIDE_REPORT.sub("", output.text)
+    refusal = refusal or "\n".join(_REFUSAL_LINES.findall(outside)) or None
     if not tests and not refusal:
-        if found := re.search(rf"(?:{_REFUSAL}).*", output.text, re.DOTALL):
-            refusal = found[0].strip()
-        elif re.search(documents.LOOKS_LIKE, output.stdout):
-            raise Unreadable("printed a report that has no test")
-        else:
-            raise not_understood(output)
+        raise Unreadable("printed a report that has no test") if is_json else not_understood(output)
     return Diagnostic(tuple(tests), refusal, output.exit_code)

@@ -54,26 +54,38 @@ _TEXTS = {
     Cause.MEMORY_ERROR: r"double-bit|uncontained error|uncorrectable ECC",
     Cause.NEEDS_RESET: r"remappings are pending|rows were remapped|pending (page )?retire|GPU requires reset",
     Cause.DRIVER_MISMATCH: r"unsupported display driver|driver version is insufficient|library version mismatch",
-    Cause.FABRIC: r"system not yet initialized|^Fabric Manager",
+    Cause.FABRIC: r"system not yet initialized",
     Cause.LINK: r"PCIe replay|NvLink.*(down|errors)|PCI link|peer-to-peer test",
-    Cause.DEGRADED: r"did not (reach|exceed)|thermal violations|clocks event|throttl|Detected XID|exceeded"
+    Cause.DEGRADED: r"did not (reach|exceed)|thermal violations|clocks event|throttl(ed|ing)|Detected XID|exceeded"
     r"|failing to meet|(above|below) the threshold",
-    Cause.SOFTWARE: r"denylist|blacklist|Cannot open library|libnvidia-ml|^(NVML|CUDA Main) Library|^Permissions",
+    Cause.SOFTWARE: r"denylist|blacklist|Cannot open library|libnvidia-ml",
     Cause.BUSY: r"busy or unavailable|Couldn't allocate at least|out of memory|utilization for the GPU"
-    r"|graphics contexts|^Graphics Processes",
+    r"|graphics contexts",
     Cause.TOOL: r"internal error|host ?engine|Could not query field|Unable to (add field watches|generate|get field)"
     r"|aborted early|Error using DCGM API|Error calling NVML API|bytes on the host|permissions to create",
     Cause.PERSISTENCE: r"Persistence mode",
     Cause.ENVIRONMENT: r"environment variable|Skipping|is skipped|in a pending state|Enforced power limit",
 }
 
+# Where neither tells, the name of the Deployment check does.
+_CHECKS = {
+    "Denylist": Cause.SOFTWARE,
+    "Blacklist": Cause.SOFTWARE,
+    "NVML Library": Cause.SOFTWARE,
+    "CUDA Main Library": Cause.SOFTWARE,
+    "Permissions and OS Blocks": Cause.SOFTWARE,
+    "Persistence Mode": Cause.PERSISTENCE,
+    "Environment Variables": Cause.ENVIRONMENT,
+    "Graphics Processes": Cause.BUSY,
+    "Fabric Manager": Cause.FABRIC,
+}
+
 
 def classify(error_id: int | None, text: str, test: str) -> Cause:
     if error_id in _BY_ID:
         return _BY_ID[error_id]
-    # 4.x starts a message with the name of its check. Before that, the check was a test of its own.
-    subjects = (text, f"{test}: {text}")
     for cause, pattern in _TEXTS.items():
-        if any(re.search(pattern, subject[:2000], re.IGNORECASE) for subject in subjects):
+        if re.search(pattern, text[:2000], re.IGNORECASE):
             return cause
-    return Cause.OTHER
+    # 4.x starts a message with the name of its check. Before that, the check was a test of its own.
+    return next((cause for name, cause in _CHECKS.items() if name == test or text.startswith(name)), Cause.OTHER)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from smedic.formats.dcgm.results import DiagnosticTest, TestBuilder
+from smedic.formats.dcgm.results import DiagnosticTest, TestBuilder, gpu_named_in
 from smedic.probes import Unreadable
 
 ROOTS = ("DCGM Diagnostic", "DCGM GPU Diagnostic")
@@ -50,8 +50,8 @@ def _test(entry: dict[str, Any]) -> DiagnosticTest:
             warnings = [{"warning": warnings, "error_id": result.get("error_id")}]
         for warning in warnings:
             if "warnings" in warning:  # 3.3 Deployment: the result names the GPU of the last error only.
-                named = "GPU" in warning["warnings"] or len(warnings) > 1
-                test.add_error(warning["warnings"], None if named else gpu, warning.get("error_id"))
+                applies = warning is warnings[-1] and gpu_named_in(warning["warnings"]) is None
+                test.add_error(warning["warnings"], gpu if applies else None, warning.get("error_id"))
             else:
                 test.add_error(warning["warning"], gpu, warning.get("error_id"))
     return test.build()

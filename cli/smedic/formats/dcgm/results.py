@@ -1,6 +1,7 @@
 """What the JSON and the tables of `dcgmi diag` have in common."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from smedic.formats.dcgm.causes import Cause, classify
@@ -12,6 +13,7 @@ class DiagnosticError:
     cause: Cause
     gpu: int | None
     text: str
+    """Empty where dcgmi gives no reason."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,8 @@ class DiagnosticTest:
     name: str
     ran: bool
     failed: bool
-    failed_gpus: frozenset[int]
+    warned: bool
+    """Only a table can say so. The JSON prints an internal warning as Fail."""
     errors: tuple[DiagnosticError, ...]
 
 
@@ -32,26 +35,41 @@ class TestBuilder:
         self.errors: list[DiagnosticError] = []
 
     def add_status(self, status: str, gpu: int | None = None) -> None:
-        if status not in ("Pass", "Fail", "Warn", "Skip", "Not Run", ""):
+        # `CPU EUD Test` passes on its plugin's own spelling.
+        if status.title() not in ("Pass", "Fail", "Warn", "Skip", "Not Run", ""):
             raise Unreadable(f"printed the status '{status}' for {self.name}")
-        self.statuses.append((status, gpu))
+        self.statuses.append((status.title(), gpu))
 
     def add_error(self, text: str, gpu: int | None = None, error_id: int | None = None) -> None:
         text = text.strip()
         # From 4.5 the summary repeats each GPU's errors.
         if gpu is None and any(error.text == text for error in self.errors):
             return
-        if gpu is None and (named := re.search(r"\bGPU:? (\d{1,3})\b", text)):
-            gpu = int(named[1])
-        self.errors.append(DiagnosticError(classify(error_id, text, self.name), gpu, text))
+        cause = classify(error_id, text, self.name)
+        self.errors.append(DiagnosticError(cause, gpu_named_in(text) if gpu is None else gpu, text))
 
     def build(self) -> DiagnosticTest:
-        # The JSON prints a warning as Fail, so the table's Warn is read the same way.
-        failures = [gpu for status, gpu in self.statuses if status in ("Fail", "Warn")]
+        statuses = {status for status, _ in self.statuses}
+        unexplained = (DiagnosticError(classify(None, "", self.name), gpu, "") for gpu in self._unexplained())
         return DiagnosticTest(
             name=self.name,
-            ran=bool(failures) or any(status == "Pass" for status, _ in self.statuses),
-            failed=bool(failures),
-            failed_gpus=frozenset(gpu for gpu in failures if gpu is not None),
-            errors=tuple(self.errors),
+            ran=not statuses.isdisjoint(("Pass", "Fail", "Warn")),
+            failed="Fail" in statuses,
+            warned="Warn" in statuses,
+            errors=(*self.errors, *unexplained),
         )
+
+    def _unexplained(self) -> Sequence[int | None]:
+        """The failures that no error accounts for."""
+        failures = {gpu for status, gpu in self.statuses if status == "Fail"}
+        named = {error.gpu for error in self.errors}
+        # One GPU's error in `software` marks every GPU as failed, and so may an error that names none.
+        if not failures or None in named or (named and self.name == "software"):
+            return []
+        gpus = sorted(gpu for gpu in failures - named if gpu is not None)
+        return gpus if gpus or named else [None]
+
+
+def gpu_named_in(text: str) -> int | None:
+    named = re.search(r"\bGPU:? (\d{1,3})\b", text)
+    return int(named[1]) if named else None
