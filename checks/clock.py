@@ -1,5 +1,7 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import attrgetter
 
 from pydantic import Field
 
@@ -51,6 +53,11 @@ class Clock:
     def agrees_with(self, offset: float) -> bool:
         return abs(self.ahead_of(offset)) <= self.settings.warn_offset
 
+    @property
+    def can_vote(self) -> bool:
+        """After a long round trip a clock seems to agree with this host, even with one that is far off."""
+        return self.most - self.least <= self.settings.fail_offset or not self.agrees_with(0)
+
 
 @check("clock")
 def clock(sync: TimeSync | None, reading: ClockReading | None, settings: ClockSettings) -> Iterator[Finding | Clock]:
@@ -65,7 +72,7 @@ def clock(sync: TimeSync | None, reading: ClockReading | None, settings: ClockSe
     if sync and not trouble:
         yield passed(f"{sync.daemon} is synchronised")
     if reading:
-        error = sync.ahead or 0 if sync and not trouble else None
+        error = (sync.ahead or 0) if sync and not trouble else None
         reported = offset.status if offset else Status.PASS
         yield Clock(reading.node - reading.answered, reading.node - reading.asked, error, settings, reported)
 
@@ -96,36 +103,46 @@ def _lead(ahead: float, reference: str) -> str:
 @clock.compare
 def agreement(nodes: Mapping[str, Clock], host: Clock | None) -> Iterator[tuple[str | None, Finding]]:
     """Two clocks that differ do not say which is wrong. Other nodes do, or else the sweeping host's own source."""
-    truth, reference = _true_time(list(nodes.values()), host)
-    if truth:
+    host_error = host.error if host else None
+    # Where the host admits that it is wrong, its source has the right time this far ahead of it.
+    admitted = -host_error if host and host_error and abs(host_error) > host.settings.warn_offset else None
+    truth, reference = _true_time([node for node in nodes.values() if node.can_vote], host_error, admitted)
+    if truth and abs(truth) > min(node.settings.warn_offset for node in nodes.values()):
         yield None, warn("skew", f"its clock is {_lead(-truth, reference)}")
-    host_admits_error = bool(host and abs(host.error or 0) > host.settings.warn_offset)
     for name, node in nodes.items():
         finding = _offset("skew", node.ahead_of(truth or 0), reference, node.settings)
         if not finding or finding.status.rank <= node.reported.rank:
             continue
         if truth is None:
             finding = warn("skew", f"{finding.message}, and nothing shows which of the two is wrong")
-        elif truth and not host_admits_error and abs(node.ahead_of(0)) <= node.settings.fail_offset:
-            # It sides with this host, and the two may be right against all the others.
+        elif abs(node.ahead_of(admitted or 0)) <= node.settings.fail_offset:
+            # It sides with this host, or with its source, and the two may be right against all the others.
             finding = warn("skew", finding.message)
         yield name, finding
 
 
-def _true_time(nodes: list[Clock], host: Clock | None) -> tuple[float | None, str]:
+def _true_time(voters: list[Clock], host_error: float | None, admitted: float | None) -> tuple[float | None, str]:
     """How far the right time is ahead of the sweeping host, if anything shows it, and what does."""
     # The sweeping host has a vote too, so one node cannot outvote it.
-    if 2 * (1 + sum(node.agrees_with(0) for node in nodes)) > 1 + len(nodes):
+    with_host = 1 + sum(node.agrees_with(0) for node in voters)
+    if with_host > 1 and 2 * with_host > 1 + len(voters):
         return 0, "this host"
-    host_error = host.error if host else None
-    middle = sorted(node.least for node in nodes)[len(nodes) // 2]
-    camp = [node for node in nodes if node.agrees_with(middle)]
-    # Nodes that have lost their source together can drift together, so they do not outvote a host that has one.
-    has_source = host_error is None or any(node.error is not None for node in camp)
-    if 2 * len(camp) > 1 + len(nodes) and has_source:
-        return middle, count(len(camp), "node") + " that agree"
-    if host is None or host_error is None:
-        return None, "this host"
-    if abs(host_error) > host.settings.warn_offset:
-        return -host_error, "the sweeping host's time source"
-    return 0, "this host"
+    # Nodes that are a second apart still show that a host which is minutes away from them all is the wrong one.
+    for tolerance in attrgetter("settings.warn_offset"), attrgetter("settings.fail_offset"):
+        camp = _largest_camp(voters, tolerance)
+        # Nodes that have lost their source together can drift together, so they do not outvote a host that has one.
+        if len(camp) > with_host and (host_error is None or any(node.error is not None for node in camp)):
+            middle = (max(node.least for node in camp) + min(node.most for node in camp)) / 2
+            return middle, f"{count(len(camp), 'node')} that agree"
+        if admitted:
+            return admitted, "the sweeping host's time source"
+    return None if host_error is None else 0, "this host"
+
+
+def _largest_camp(clocks: list[Clock], tolerance: Callable[[Clock], float]) -> list[Clock]:
+    """The most clocks that can all be within the tolerance of each other, by Marzullo's algorithm."""
+    spans = [(clock.least - tolerance(clock) / 2, clock.most + tolerance(clock) / 2) for clock in clocks]
+    edges = sorted([(start, False) for start, _ in spans] + [(end, True) for _, end in spans])
+    depths = accumulate(-1 if is_end else 1 for _, is_end in edges)
+    _, (point, _) = max(zip(depths, edges, strict=True), default=(0, (0, False)))
+    return [clock for clock, (start, end) in zip(clocks, spans, strict=True) if start <= point <= end]

@@ -5,7 +5,7 @@ import re
 from smedic.formats.time_sync.state import Source, TimeSync
 from smedic.probes import Unreadable
 
-_CSV = r"^[ \t]*[0-9A-F]{8},[^,\n]*,\d+,[\d.]+,.*"
+_CSV = r"^[ \t]*(?:[0-9A-F]{8}|\d+\.\d+\.\d+\.\d+),[^,\n]*,\d+,[\d.]+,.*"
 LOOKS_LIKE = rf"{_CSV}|^[ \t]*Reference ID +:"
 _LOCAL = ("7F7F0101", "127.127.1.1")
 _SYNCHRONISED = ("Normal", "Insert second", "Delete second")

@@ -11,10 +11,12 @@ LOOKS_LIKE = f"{_HEADER}|{_NO_PEERS}"
 
 # The remote is cut to its column and may hold a space, so a row is read from its end.
 _ROW = re.compile(
-    r"(?P<refid>\S+) +\d+ +\S +(?P<when>-|\d+[mhd]?) +(?P<poll>-|\d+[mhd]?) +(?P<reach>[0-7]+)"
+    r"\S +\d+ +\S +(?P<when>-|\d+[mhd]?) +(?P<poll>-|\d+[mhd]?) +(?P<reach>[0-7]+)"
     r" +[-+]?[\d.]+ +(?P<offset>[-+]?[\d.]+) +[\d.]+$"
 )
 _CUT_ROW = re.compile(r"^[*o+#x.-]?\S.* \d+ [a-z] ")
+# Its refid is `.LOCL.` only until a site gives it another.
+_LOCAL_CLOCK = ("127.127.1.", "LOCAL(")
 _UNITS = {"m": 60, "h": 3600, "d": 86400}
 
 
@@ -33,15 +35,14 @@ def read(text: str) -> TimeSync | None:
     if not rows or any(_CUT_ROW.match(line.strip()) and not _ROW.search(line[-100:]) for line in lines):
         raise Unreadable("output is cut off")
 
-    for line, row in rows:
-        if line[0] in "*o":
-            if row["refid"] == ".LOCL." and line[1:].startswith(("127.127.1.", "LOCAL(")):
-                return TimeSync("ntpd", Source.ITSELF)
+    peers = [(line[0], row) for line, row in rows if not line[1:].startswith(_LOCAL_CLOCK)]
+    for tally, row in peers:
+        if tally in "*o":
             age, interval = _seconds(row["when"]), _seconds(row["poll"])
             return TimeSync("ntpd", Source.EXTERNAL, _ahead(row), age=age, interval=interval)
     # With no peer chosen, the clock is wrong by at least what the kindest of them says.
-    measured = [_ahead(row) for _, row in rows if int(row["reach"], 8) and row["refid"] != ".LOCL."]
-    return TimeSync("ntpd", Source.NONE, min(measured, key=abs, default=None))
+    ahead = min((_ahead(row) for _, row in peers if int(row["reach"], 8)), key=abs, default=None)
+    return TimeSync("ntpd", Source.ITSELF if any(line[0] == "*" for line, _ in rows) else Source.NONE, ahead)
 
 
 def _ahead(row: re.Match[str]) -> float:

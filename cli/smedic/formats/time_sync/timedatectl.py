@@ -11,6 +11,7 @@ LOOKS_LIKE = f"{_TIMESYNCD}|{_FLAG}"
 
 _UNITS = {"us": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _UNITS |= {"month": 2629800, "y": 31557600}
+_PART = rf"(\d+(?:\.\d+)?)({'|'.join(_UNITS)})\b"
 
 
 def read_timesyncd(text: str) -> TimeSync | None:
@@ -24,8 +25,15 @@ def read_timesyncd(text: str) -> TimeSync | None:
         raise Unreadable("output is cut off")
     if "Offset" not in fields or fields.get("Leap") == "not synchronized":
         return TimeSync("timesyncd", Source.NONE)
-    behind = sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([\d.]+)([^\d\s.]+)", fields["Offset"]))
-    return TimeSync("timesyncd", Source.EXTERNAL, behind if fields["Offset"].startswith("-") else -behind)
+    return TimeSync("timesyncd", Source.EXTERNAL, -_seconds(fields["Offset"]))
+
+
+def _seconds(span: str) -> float:
+    """One sign covers all the parts, as in `-8min 32s`."""
+    if not re.fullmatch(rf"[-+]?(?:0|(?:{_PART} ?)+)", span):
+        raise Unreadable(f"printed the offset '{span}'")
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, span))
+    return -seconds if span.startswith("-") else seconds
 
 
 def read_kernel_flag(text: str) -> TimeSync | None:
