@@ -44,12 +44,15 @@ def judge(check: Check, facts: Facts, settings: CheckSettings, verdict: Verdict)
 
     try:
         for result in check.judge(**arguments):
-            if isinstance(result, Finding):
-                verdict.add(check.name, result)
-            else:
+            if not isinstance(result, Finding):
                 verdict.summaries[check.name] = result
+            elif result.code != TOOL_MISSING:
+                verdict.add(check.name, result)
+            # An optional input is None also when its probe hung, which the check cannot tell from a missing tool.
+            elif not any(f.check == check.name and f.status is Status.UNKNOWN for f in verdict.findings):
+                verdict.add(check.name, unknown(result.code, result.message) if settings.required else result)
     except Exception as error:  # One faulty check must not cost the others, or the other nodes.
-        verdict.add(check.name, unknown("check-failed", f"the check itself failed: {error!r}"))
+        verdict.add(check.name, _crashed(error))
     if not any(finding.check == check.name for finding in verdict.findings):
         verdict.add(check.name, Finding(Status.PASS, "ok", "nothing wrong"))
 
@@ -59,10 +62,19 @@ def compare(checks: Iterable[Check], verdicts: Mapping[str, Verdict], this_host:
     about_this_host = []
     for check in checks:
         summaries = {name: v.summaries[check.name] for name, v in verdicts.items() if check.name in v.summaries}
-        if check.comparison and summaries:
-            for name, finding in check.comparison(summaries, this_host.summaries.get(check.name)):
-                if name is None:
-                    about_this_host.append(replace(finding, check=check.name))
-                else:
-                    verdicts[name].add(check.name, finding)
+        if not check.comparison or not summaries:
+            continue
+        try:
+            findings = list(check.comparison(summaries, this_host.summaries.get(check.name)))
+        except Exception as error:
+            findings = [(name, _crashed(error)) for name in summaries]
+        for name, finding in findings:
+            if name is None:
+                about_this_host.append(replace(finding, check=check.name))
+            else:
+                verdicts[name].add(check.name, finding)
     return about_this_host
+
+
+def _crashed(error: Exception) -> Finding:
+    return unknown("check-failed", f"the check itself failed: {error!r}")
