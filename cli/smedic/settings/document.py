@@ -3,12 +3,13 @@
 import difflib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
 from smedic.errors import SmedicError
+from smedic.settings.values import section_in
 
 Model = TypeVar("Model", bound=BaseModel)
 Location = tuple[str | int, ...]
@@ -76,8 +77,10 @@ class Document:
             self.lines[*location, name] = key.start_mark.line + 1
             if name in own:
                 raise self.error((*location, name), "given twice")
-            if key.tag.endswith(":merge") and isinstance(value, yaml.MappingNode):
-                merged |= self._plain(value, (*location, name))
+            sources = value.value if isinstance(value, yaml.SequenceNode) else [value]
+            if key.tag.endswith(":merge") and all(isinstance(source, yaml.MappingNode) for source in sources):
+                for source in reversed(sources):  # In YAML, the first one wins.
+                    merged |= self._plain(source, (*location, name))
             else:
                 own[name] = None if _is_null(value) else self._plain(value, (*location, name))
         # A key whose lines are all commented out means the default.
@@ -94,7 +97,11 @@ def nearest(word: str, known: Iterable[str]) -> str:
     return f"did you mean {close[0]}?" if close else f"there are {', '.join(known)}"
 
 
-def _keys(model: Any, location: Location) -> Iterable[str]:
-    for part in location:
-        model = get_args(model)[0] if isinstance(part, int) else model.model_fields[part].annotation
+def _keys(model: type[BaseModel], location: Location) -> Iterable[str]:
+    parts = iter(location)
+    for part in parts:
+        annotation = model.model_fields[str(part)].annotation
+        model, containers = section_in(annotation) or (model, ())
+        for _ in containers:
+            next(parts)  # An index, or a key that the user chose.
     return list(model.model_fields)

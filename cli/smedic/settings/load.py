@@ -8,6 +8,8 @@ from smedic.checking import all_checks
 from smedic.settings.document import Document, Location, nearest
 from smedic.settings.schema import Override, Settings
 
+SYSTEM_FILE = Path("/etc/smedic/config.yaml")
+
 
 def load(given: Path | None) -> Settings:
     path = given or _find()
@@ -26,10 +28,9 @@ def load(given: Path | None) -> Settings:
 def _find() -> Path | None:
     if named := os.environ.get("SMEDIC_CONFIG"):
         return Path(named)
-    folder = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
-    candidates = (folder / "smedic/config.yaml", Path("/etc/smedic/config.yaml"))
-    # Unlike Path.exists, this does not raise on another user's home, which `sudo -u` can leave in the environment.
-    return next(filter(os.path.lexists, candidates), None)
+    # Unlike pathlib, os.path raises neither for a user with no home nor on another user's, which `sudo -u` can leave.
+    folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")  # noqa: PTH111
+    return next(filter(os.path.lexists, (Path(folder, "smedic/config.yaml"), SYSTEM_FILE)), None)
 
 
 def _validate_checks(document: Document, section: Settings | Override, at: Location) -> None:

@@ -1,7 +1,7 @@
 """The building blocks of settings, also those of a check."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -39,3 +39,13 @@ class CheckSettings(Section):
     timeout: Deadline | None = Field(default=None, description="Deadline of its probes, in place of `probe_timeout`.")
     idle_only: bool = Field(default=False, description="Skip it on nodes that have a job.")
     required: bool = Field(default=False, description="A missing tool is `unknown` instead of `skip`.")
+
+
+def section_in(annotation: Any) -> tuple[type[BaseModel], tuple[type, ...]] | None:
+    """The section that a field holds, and the lists and dictionaries around it, outermost first."""
+    origin = get_origin(annotation)
+    if origin is None:
+        return (annotation, ()) if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None
+    for section, containers in filter(None, map(section_in, get_args(annotation))):
+        return section, (origin, *containers) if origin in (tuple, list, dict) else containers
+    return None
