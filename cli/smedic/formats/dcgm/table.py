@@ -58,7 +58,7 @@ def _rows(text: str) -> list[_Row]:
         elif row := _ROW.match(line):
             name, value = row[1].strip(), row[2]
             if (name, value.strip()) == ("Diagnostic", "Result"):
-                if section:
+                if section or begun:
                     raise Unreadable("output is cut off")
                 begun = True
             elif section in (None, "Metadata"):
