@@ -1,3 +1,18 @@
+"""It asks chrony, else ntpd, else timesyncd, else the kernel. A sweep also reads each node's clock, and counts only the
+difference that the round trip cannot explain. Where clocks differ, the largest group that agrees is right, with one
+vote for the sweeping host. On a tie, that host's time source decides, as it does against nodes that all have none.
+A sweeping host that turns out wrong gets the warning itself.
+
+| Code | Status | Remedy | Meaning |
+|---|---|---|---|
+| `offset` | fail | fix | By its own daemon's account, the clock is more than `fail_offset` off. |
+| `skew` | fail | fix | It is more than `fail_offset` from the other clocks, and they show that it is the wrong one. |
+| `offset` | warn | | By its own daemon's account, it is more than `warn_offset` off. |
+| `skew` | warn | | It is more than `warn_offset` from the other clocks, or nothing shows which is wrong. |
+| `unsynchronised` | warn | | The daemon is stopped, has no source, or follows only its own clock. |
+| `stale` | warn | | By the node's own clock, the source has been silent for longer than `stale_after`. |
+"""
+
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate

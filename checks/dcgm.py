@@ -1,3 +1,29 @@
+"""It reads the JSON and the tables of DCGM 2.1 to 4.6, of any level. An error's id decides its code; where there is no
+id, its text does. With `idle_only: true`, the diagnostic stays away from nodes that have a job.
+
+| Code | Status | Remedy | Meaning |
+|---|---|---|---|
+| `faulty-memory` | fail | replace | A failed remap, too many retired pages, the SRAM limit, or wrong data read back. |
+| `hardware` | fail | replace | A corrupt infoROM, or a failed EUD test. |
+| `needs-reboot` | fail | reboot | A GPU is lost, or asks for a reboot. |
+| `memory-error` | fail | reset | Double-bit or uncontained errors, or too many corrected ones. |
+| `needs-reset` | fail | reset | A remap, a page retirement or a recovery action is pending. |
+| `link` | fail | reset | A PCIe link, an NVLink or an NVSwitch is down, narrow or has errors. |
+| `degraded` | fail | reset | Heat, throttling, an Xid, or too little power or bandwidth. |
+| `test-failed` | fail | reset | A test failed for another reason, or gave none. |
+| `driver-mismatch` | fail | fix | CUDA does not fit the driver. |
+| `fabric-not-ready` | fail | fix | Fabric Manager or IMEX is not ready. |
+| `software` | fail | fix | A forbidden driver, a missing library, or no access to a device file. |
+| `gpu-busy` | unknown | | A test failed because something else uses the GPU. |
+| `tool-error` | unknown | | DCGM itself failed, or its exit code contradicts its report. |
+| `cannot-run` | unknown | | The diagnostic did not start. |
+| `nothing-ran` | unknown | | Every test was skipped. |
+| `persistence-mode` | warn | | A test failed because persistence mode is off. |
+| `environment` | warn | | A test failed because of a variable or a setting, such as ECC off or a power limit. |
+| `test-warning` | warn | | A test that did not fail has a warning. |
+| `mig` | skip | | The diagnostic refuses this MIG layout. |
+"""
+
 import re
 from collections.abc import Iterator
 

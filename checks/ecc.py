@@ -1,3 +1,23 @@
+"""It reads every layout of the counters from Pascal to Blackwell. Lifetime counters never drain a node, since they
+cannot be cleared; the passing finding gives their sum. Nor do corrected errors, or rows that are remapped already.
+Retired pages only warn, from 60 on one GPU: that figure is widely quoted, but not confirmed as NVIDIA's.
+
+| Code | Status | Remedy | Meaning |
+|---|---|---|---|
+| `remap-failed` | fail | replace | A bad memory row could not be remapped. |
+| `sram-threshold` | fail | replace | SRAM errors have passed NVIDIA's limit. |
+| `unrepairable` | fail | replace | The GPU has memory that cannot be repaired. |
+| `uncorrectable` | fail | reset | There were double-bit or uncorrectable SRAM errors since the driver loaded. |
+| `remap-pending` | fail | reset | A bad row waits for a reset. |
+| `remap-pending` | warn | | The same, where all remapped rows had corrected errors only. |
+| `retirement-pending` | fail | reset | A bad page waits for a reset, and can be allocated until then. |
+| `repair-pending` | fail | reset | The repair of a memory channel or TPC waits for a reset. |
+| `no-gpu` | unknown | | nvidia-smi shows no GPU. The `gpu` check says why. |
+| `off` | warn | | ECC is switched off. |
+| `retired-pages` | warn | | The GPU has retired many pages. |
+| `no-counters` | skip | | The GPUs report no ECC counters. |
+"""
+
 from collections.abc import Iterator
 
 from pydantic import Field

@@ -1,3 +1,24 @@
+"""The service is required where the PCI bus has NVSwitches. B200 and B300 boards show none, and are recognised by the
+VPD of their ConnectX functions, which only root can read. Without root or sudo, give those nodes `service: true`.
+PCIe boxes, GB200 trays and saved output are judged by the GPUs' fabric state alone.
+
+| Code | Status | Remedy | Meaning |
+|---|---|---|---|
+| `not-running` | fail | fix | Fabric Manager is stopped, has failed or is not installed. |
+| `version-mismatch` | fail | fix | Its version is not the driver's. |
+| `not-joined` | fail | fix | A GPU has not finished joining the fabric. |
+| `misconfigured` | fail | fix | A GPU reports an incorrect configuration. |
+| `join-failed` | fail | reset | A GPU finished joining with an error. |
+| `unhealthy` | fail | reset | A GPU reports an unhealthy fabric or route. |
+| `starting` | unknown | | The service is still starting. |
+| `service-unknown` | unknown | | systemd does not give the state of the service. |
+| `no-gpu` | unknown | | nvidia-smi shows no GPU. The `gpu` check says why. |
+| `degraded` | warn | | A GPU reports limited capacity or degraded bandwidth. |
+| `recovering` | warn | | A GPU is recovering its routes. |
+| `no-unit` | warn | | All GPUs have joined, but the service has no systemd unit. |
+| `no-fabric` | skip | | There is no NVSwitch, and the GPUs report no fabric. |
+"""
+
 from collections.abc import Iterator
 
 from pydantic import Field

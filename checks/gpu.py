@@ -1,3 +1,22 @@
+"""Slurm counts each MIG instance as a GPU, and so does this check. More GPUs than `Gres` promises are no fault.
+Saved output has no `Gres`, so there only the `count` setting gives a number to expect.
+
+| Code | Status | Remedy | Meaning |
+|---|---|---|---|
+| `driver-mismatch` | fail | reboot | The loaded driver and its library differ in version, as after an upgrade. |
+| `driver-not-loaded` | fail | reboot | The driver does not answer. |
+| `library-missing` | fail | fix | The NVML library is missing or incomplete. |
+| `lost` | fail | reboot | A GPU has fallen off the bus, or does not answer. |
+| `missing` | fail | reboot | There are fewer GPUs than promised, or none. |
+| `mig-layout` | fail | fix | With MIG, there are fewer devices than promised. Instances do not survive a reboot. |
+| `recovery-pending` | fail | reset, reboot | The driver asks for a recovery action. A reboot only if it says so. |
+| `query-failed` | fail | reset | A GPU gives `Unknown Error` for its temperature or another health value. |
+| `interrupts` | fail | reboot | The kernel has a problem with a GPU's interrupts. |
+| `power-cable` | fail | replace | A GPU's power cables are not attached. |
+| `inforom-corrupt` | fail | replace | A GPU's infoROM is corrupt. |
+| `no-access` | unknown | | The login may not use the GPUs, or it landed in a job's cgroup. |
+"""
+
 from collections.abc import Iterator
 
 from pydantic import Field
