@@ -1,0 +1,44 @@
+"""Judges text as a sweep does, and holds every finding against docs/checks.md."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from smedic.checking import all_checks
+from smedic.judge import Verdict, judge
+from smedic.probes import PROBES, Output
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def read(kind, stdout, stderr="", exit_code=None):
+    return PROBES[kind].read(Output(stdout, stderr, exit_code))
+
+
+def verdict_of(name, facts, **settings):
+    check, verdict = all_checks()[name], Verdict()
+    judge(check, facts, check.settings_class(**settings), verdict)
+    return verdict
+
+
+def judged(name, facts, **settings):
+    findings = verdict_of(name, facts, **settings).findings
+    assert not [finding.message for finding in findings if finding.code == "check-failed"]
+    return findings
+
+
+def brief(findings):
+    """Each as `status code remedy gpuN`, as far as it has them."""
+    for finding in findings:
+        assert (finding.code, finding.status, finding.remedy or "") in documented(finding.check), finding
+    parts = ((f.status, f.code, f.remedy, None if f.gpu is None else f"gpu{f.gpu}") for f in findings)
+    return [" ".join(filter(None, words)) for words in parts]
+
+
+@cache
+def documented(check):
+    """Each code, status and remedy that the page lists for this check or for all."""
+    common, *sections = (DOCS / "checks.md").read_text().split("\n## ")
+    text = common + next(section for section in sections if section.startswith(f"{check}\n"))
+    rows = re.findall(r"^\| `(\S+)` \| (\w+) \|([^|]*)\|", text, re.MULTILINE)
+    return {(code, status, remedy.strip()) for code, status, remedies in rows for remedy in remedies.split(",")}

@@ -1,0 +1,78 @@
+import pytest
+
+from judging import read
+from printed.smi import HOPPER, PASCAL, TURING, address, mig, report, without_counters
+from smedic.api import DriverError, NvidiaSmi
+from smedic.probes import Unavailable
+
+HEALTHY = report(HOPPER, HOPPER)
+HANDLE = "Unable to determine the device handle for"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEALTHY.partition('.dtd">')[2],
+        HEALTHY.replace("\n", "\r\n"),
+        HEALTHY.replace("\n", "").replace("\t", ""),
+        f"root@node:~# nvidia-smi -q -x\n{HEALTHY}root@node:~# ",
+    ],
+    ids=["no DOCTYPE", "CRLF", "one line", "prompts"],
+)
+def test_the_envelope_makes_no_difference(text):
+    assert read(NvidiaSmi, text).gpus == read(NvidiaSmi, HEALTHY).gpus
+
+
+def test_a_deprecation_note_is_not_part_of_the_driver_version():
+    assert read(NvidiaSmi, report(HOPPER, driver="610.57.04 [Deprecated]")).driver == "610.57.04"
+
+
+def test_what_is_not_reported_is_none_and_not_zero():
+    reported, silent, pascal = (
+        gpu.memory for gpu in read(NvidiaSmi, report(TURING, without_counters(TURING), PASCAL)).gpus
+    )
+    assert (reported.double_bit_errors, reported.sram_errors, reported.retirement_pending) == (0, 0, False)
+    assert (silent.double_bit_errors, silent.sram_errors, pascal.sram_errors, pascal.remap_failed) == (None,) * 4
+
+
+def test_mig_with_no_instances_differs_from_no_mig():
+    assert [gpu.mig_instances for gpu in read(NvidiaSmi, report(HOPPER, mig(0), mig(3))).gpus] == [None, 0, 3]
+
+
+@pytest.mark.parametrize("named", ["GPU1: ", "GPU"])
+def test_gpus_after_a_lost_one_keep_their_indices(named):
+    smi = read(NvidiaSmi, report(HOPPER, None, HOPPER), stderr=f"{HANDLE} {named}{address(1)}: Unknown Error")
+    assert [(gpu.index, gpu.bus_id) for gpu in smi.gpus] == [(0, address(0)), (2, address(2))]
+
+
+@pytest.mark.parametrize("name", ["No devices were found", "R&D <1>", "</nvidia_smi_log>"])
+def test_the_name_of_a_users_process_changes_nothing(name):
+    text = report(HOPPER | {"processes/process_info/process_name": "NAME"}, HOPPER).replace("NAME", name)
+    assert read(NvidiaSmi, text) == read(NvidiaSmi, HEALTHY)
+
+
+def test_an_error_on_stderr_counts():
+    smi = read(NvidiaSmi, "", "Failed to initialize NVML: Driver/library version mismatch", 255)
+    assert smi.error is DriverError.MISMATCH
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        (" \n", "printed nothing"),
+        ("Segmentation fault", "printed something unexpected: Segmentation fault"),
+        (HEALTHY[:900], "cut off"),
+        (HEALTHY[900:], "cut off"),
+        (HEALTHY * 2, "several reports"),
+        (HEALTHY.replace("</gpu>", "", 1), "broken XML"),
+        (HEALTHY.replace("NVIDIA GPU", "&name;"), "broken XML"),
+        (report(), "has no GPU"),
+        (report({}), "no details of GPU 0"),
+        (f"{HEALTHY}{HANDLE} GPU 00", "cannot reach a GPU"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_cannot_be_read_says_why(text, why):
+    fact = read(NvidiaSmi, text)
+    assert isinstance(fact, Unavailable)
+    assert why in fact.message

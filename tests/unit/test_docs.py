@@ -1,0 +1,89 @@
+import ast
+import inspect
+import json
+import re
+import runpy
+import subprocess
+import sys
+
+import pytest
+from pydantic import Field
+
+from judging import DOCS, documented
+from smedic.api import Cause, Duration
+from smedic.checking import all_checks
+from smedic.checks.gpu import DRIVER_FAULTS
+from smedic.settings.load import load
+from smedic.settings.selection import Selection
+from smedic.settings.values import Section
+
+generate = runpy.run_path(str(DOCS / "generate.py"))
+COMPUTED_CODES = {"gpu": {code for code, _ in DRIVER_FAULTS.values()}, "dcgm": set(Cause), "clock": {"offset"}}
+
+
+@pytest.mark.parametrize("page", ["settings.md", "checks.md"])
+def test_the_generated_page_is_current(page):
+    assert (DOCS / page).read_text() == generate["pages"]()[page], "run `make docs`"
+
+
+@pytest.mark.parametrize("name", all_checks())
+def test_a_check_documents_its_codes_and_no_others(name):
+    module = inspect.getmodule(all_checks()[name].judge)
+    codes = COMPUTED_CODES.get(name, set()) | {
+        call.args[0].value
+        for call in ast.walk(ast.parse(inspect.getsource(module)))
+        if isinstance(call, ast.Call)
+        and ast.unparse(call.func) in ("fail", "warn", "unknown", "skip")
+        and isinstance(call.args[0], ast.Constant)
+    }
+    assert codes <= {code for code, _, _ in documented(name)}
+    assert set(re.findall(r"^\| `(\S+)`", module.__doc__, re.MULTILINE)) <= codes
+
+
+def test_the_example_settings_do_what_they_say(tmp_path):
+    [example] = re.findall(r"```yaml\n(.*?)```", (DOCS / "settings.md").read_text(), re.DOTALL)
+    (tmp_path / "example.yaml").write_text(example)
+    selection = Selection(load(tmp_path / "example.yaml"))
+    b200 = {check.name: settings for check, settings in selection.for_node("b200-07")}
+    assert (b200["fabric"].service, b200["dcgm"].idle_only, b200["clock"].warn_offset) == (True, True, 0.25)
+    assert [check.name for check, _ in selection.for_node("cpu01", ["cpu"])] == ["clock"]
+
+
+class Inner(Section):
+    wait: Duration = Field(default=120, description="How long.")
+
+
+class Outer(Section):
+    one: Inner | None = None
+    many: tuple[Inner, ...] = Field(default=(), description="Several.")
+    named: dict[str, Inner] = Field(default={})
+    host: str = Field(description="a | b")
+
+
+def test_the_settings_table_follows_sections_into_lists_and_dictionaries():
+    assert generate["table"](Outer.model_fields).splitlines()[2:] == [
+        "| `one.wait` | `2m` | How long. |",
+        "| `many` | not set | Several. |",
+        "| `many[].wait` | `2m` | How long. |",
+        "| `named.NAME.wait` | `2m` | How long. |",
+        r"| `host` | required | a \| b |",
+    ]
+
+
+def test_the_samples_get_the_verdicts_that_their_names_promise():
+    samples = sorted(path.name for path in (DOCS / "samples").iterdir())
+    command = [sys.executable, "-m", "smedic", "inspect", *samples, "--json"]
+    run = subprocess.run(command, cwd=DOCS / "samples", capture_output=True, check=False)
+    verdicts = {
+        node["name"]: [(f["status"], f["code"], f["gpu"]) for f in node["findings"] if f["status"] != "pass"]
+        for node in json.loads(run.stdout)["nodes"]
+    }
+    assert verdicts == {
+        "chronyc-30s-behind.txt": [("fail", "offset", None)],
+        "dcgmi-persistence-off.json": [("warn", "persistence-mode", 0)],
+        "dcgmi-remap-failed.txt": [("fail", "faulty-memory", 3)],
+        "smi-double-bit.xml": [("fail", "uncorrectable", 1)],
+        "smi-driver-mismatch.txt": [("fail", "driver-mismatch", None), *[("unknown", "no-gpu", None)] * 2],
+        "smi-healthy.xml": [],
+    }
+    assert run.returncode == 2
