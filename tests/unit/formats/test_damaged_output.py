@@ -23,7 +23,7 @@ FAILING = {
 }
 
 failing = pytest.mark.parametrize(("kind", "text"), FAILING.values(), ids=FAILING)
-chatter = st.sampled_from(["root@node:~# ", "\x1b[0m", "Last login: today", "<b>", "}", "=" * 78, "| motd |"])
+chatter = st.sampled_from(["root@node:~# ", "\x1b[0m", "Last login: today", "<b>", "}", '{"', "=" * 78, "| motd |"])
 scribble = st.text('09aZ.,:-+*|<>/&{}[]"\\ \t\r\n\x00²é\ufffd', max_size=12)
 noise = st.lists(chatter | scribble, max_size=4).map("\n".join)
 

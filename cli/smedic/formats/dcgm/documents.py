@@ -11,6 +11,7 @@ from smedic.probes import Unreadable
 ROOTS = ("DCGM Diagnostic", "DCGM GPU Diagnostic")
 LOOKS_LIKE = r'"DCGM (?:GPU )?Diagnostic"\s*:'
 _START = re.compile(r'\{\s*"')
+_OWN_START = re.compile(r'\{\s*"(?:DCGM|Overall Result|iterations)')
 
 
 def read(text: str) -> tuple[list[DiagnosticTest], str | None]:
@@ -34,8 +35,11 @@ def _documents(text: str) -> Iterator[dict[str, Any]]:
         try:
             document, position = json.JSONDecoder(strict=False).raw_decode(text, start.start())
         except ValueError:
-            raise Unreadable("output is cut off, or its JSON is broken") from None
-        yield document
+            if _OWN_START.match(text, start.start()):
+                raise Unreadable("output is cut off, or its JSON is broken") from None
+            position = start.end()
+        else:
+            yield document
 
 
 def _test(entry: dict[str, Any]) -> DiagnosticTest:

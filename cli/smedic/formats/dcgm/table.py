@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from smedic.formats.dcgm.results import DiagnosticTest, TestBuilder
 from smedic.probes import Unreadable
 
-LOOKS_LIKE = r"\| Diagnostic +\| Result +\||[|+]-----  Deployment  -"
+_HEADER = re.compile(r"\| Diagnostic +\| Result +\|")
+LOOKS_LIKE = rf"{_HEADER.pattern}|[|+]-----  Deployment  -"
 WRAP = 45
 
 _RULE = re.compile(r"\+-{27}\+-{48}\+")
@@ -47,17 +48,19 @@ def _rows(text: str) -> list[_Row]:
     """The rows about tests, with wrapped messages joined."""
     rows: list[_Row] = []
     section, begun = None, False
-    for line in map(str.strip, text.splitlines()):
+    lines = [line.strip() for line in text.splitlines()]
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
         if heading := _HEADING.match(line):
             # Without the start of its table, a section may follow a failure that we cannot see.
             if section is None and heading[1] not in ("Metadata", "Deployment") and not begun:
                 raise Unreadable("output is cut off")
             section = heading[1]
-        elif section and _RULE.fullmatch(line):
+        # The same rule opens a table, which must not pass for the end of one that broke off.
+        elif section and _RULE.fullmatch(line) and not _HEADER.match(following):
             section, begun = None, False
         elif row := _ROW.match(line):
             name, value = row[1].strip(), row[2]
-            if (name, value.strip()) == ("Diagnostic", "Result"):
+            if _HEADER.match(line):
                 if section or begun:
                     raise Unreadable("output is cut off")
                 begun = True
