@@ -1,14 +1,13 @@
 """Collect and judge: one connection to each host, and each host judged as its answer arrives."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from smedic.checking import all_checks
 from smedic.fanout.choose import transport_for
 from smedic.fanout.local import LocalTransport
-from smedic.fanout.script import GRACE, Answer, command_for
-from smedic.fanout.transport import Ended, Host, Line, Started, Task, Transport
+from smedic.fanout.script import GRACE, Answer, script_for
+from smedic.fanout.transport import Ended, Event, Host, Line, Started, Task, Transport
 from smedic.findings import TOOL_MISSING, Finding, skip, unknown
 from smedic.formats.machine import Machine
 from smedic.judge import Verdict, compare, judge
@@ -40,8 +39,7 @@ def examine(
     for visit in visits:
         if not visit.checks:
             progress()
-    for _ in _collect(transport_for(settings), visits, selection, sudo=settings.ssh.sudo):
-        progress()
+    _collect(transport_for(settings), visits, settings.probe_timeout, progress, sudo=settings.ssh.sudo)
 
     verdicts = {visit.host.name: visit.verdict for visit in visits}
     comparing = {name for verdict in verdicts.values() for name in verdict.summaries}
@@ -50,7 +48,7 @@ def examine(
     if settings.transport != "local" and comparing:
         own = Selection(settings, sorted(comparing)).for_node(witness.host.name)
         witness.checks = tuple((check, values) for check, values in own if not check.needs_gpu)
-        list(_collect(LocalTransport(), [witness], selection, sudo=False))
+        _collect(LocalTransport(), [witness], settings.probe_timeout, lambda: None, sudo=False)
     this_host = compare(all_checks().values(), verdicts, witness.verdict)
     return Examination({name: tuple(verdict.findings) for name, verdict in verdicts.items()}, tuple(this_host))
 
@@ -79,28 +77,31 @@ def _deadlines(visit: _Visit, default: float) -> dict[type, float]:
     return deadlines
 
 
-def _collect(transport: Transport, visits: list[_Visit], selection: Selection, *, sudo: bool | None) -> Iterator[str]:
-    """Judge each host as it ends, and yield its name."""
+def _collect(
+    transport: Transport, visits: list[_Visit], timeout: float, progress: Callable[[], None], *, sudo: bool | None
+) -> None:
     by_name = {visit.host.name: visit for visit in visits if visit.checks}
-    answers = {name: Answer(_deadlines(visit, selection.settings.probe_timeout)) for name, visit in by_name.items()}
+    answers = {name: Answer(_deadlines(visit, timeout)) for name, visit in by_name.items()}
     tasks = [
         Task(
             by_name[name].host,
-            command_for(tuple(answer.deadlines.items()), sudo),
+            script_for(tuple(answer.deadlines.items()), sudo),
             max(answer.deadlines.values(), default=0) + GRACE,
         )
         for name, answer in answers.items()
     ]
-    with closing(transport.run(tasks)) as events:
-        for event in events:
-            match event:
-                case Started():
-                    answers[event.name].asked = event.at
-                case Line():
-                    answers[event.name].add(event)
-                case Ended():
-                    _judge(by_name[event.name], answers.pop(event.name), event)
-                    yield event.name
+
+    def follow(event: Event) -> None:
+        match event:
+            case Started():
+                answers[event.name].asked = event.at
+            case Line():
+                answers[event.name].add(event)
+            case Ended():
+                _judge(by_name[event.name], answers.pop(event.name), event)
+                progress()
+
+    transport.run(tasks, follow)
 
 
 def _judge(visit: _Visit, answer: Answer, ended: Ended) -> None:

@@ -19,7 +19,7 @@ from smedic.settings.selection import Selection
 from smedic.slurm.client import Slurm
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
-from smedic.targets import slurm_nodes, this_machine
+from smedic.targets.select import slurm_nodes, this_machine
 
 
 def person() -> str:
@@ -41,7 +41,7 @@ def drain(hostlists: Sequence[str], text: str, settings: Settings, *, force: boo
     slurm = Slurm(settings.slurm)
     cluster = slurm.cluster()
     results = []
-    for name in slurm_nodes(hostlists, cluster):
+    for name in slurm_nodes(hostlists, cluster, settings):
         node = cluster.nodes[name]
         hold = hold_on(node)
         why = f"was {hold.description}" if hold else f"asked for by {person()}"

@@ -17,10 +17,15 @@ _TERM = re.compile(r"(?:[^\s,\[]|\[[^\]]*\]?)+")
 _RANGES = re.compile(r"\[(\d{1,18}(?:-\d{1,18})?(?:,\d{1,18}(?:-\d{1,18})?)*)\]", re.ASCII)
 
 
+def terms(text: str) -> list[str]:
+    """Commas and white space separate them, but not inside brackets."""
+    return _TERM.findall(text)
+
+
 def expand(text: str) -> list[str]:
-    """The names in a host list, each once. Commas and white space separate."""
+    """The names in a host list, each once."""
     names: dict[str, None] = {}
-    for term in _TERM.findall(text):
+    for term in terms(text):
         shown = one_line(term, 60)
         if not HOST_NAME.fullmatch(_RANGES.sub("0", term)):
             raise SmedicError(f"bad host list '{shown}': expected names such as gpu01 or gpu[01-04,07]")

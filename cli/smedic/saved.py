@@ -1,25 +1,33 @@
 """Judging saved output with the code that judges a sweep."""
 
+import io
 import sys
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from smedic.checking import all_checks
 from smedic.errors import SmedicError
-from smedic.findings import Finding, unknown
+from smedic.findings import Finding, Status, unknown, worst
 from smedic.judge import Verdict, judge
-from smedic.probes import PROBES, Output
+from smedic.nodesets import natural
+from smedic.probes import PROBES, Output, Probe
 from smedic.results import NodeResult, Report
 from smedic.settings.schema import Settings
 from smedic.settings.selection import Selection
+from smedic.transcripts import Transcript, by_host
 
 MAX_BYTES = 256 * 2**20
 KNOWN = "nvidia-smi -q -x, dcgmi diag, chronyc tracking, ntpq -p or timedatectl"
 
 
-def inspect(names: Sequence[str], settings: Settings) -> Report:
+def inspect(files: Sequence[str], settings: Settings) -> Report:
     selection = Selection(settings, also=list(all_checks()))
-    return Report(tuple(NodeResult(name, judge_text(_read(name), name, selection)) for name in dict.fromkeys(names)))
+    findings: dict[str, tuple[Finding, ...]] = defaultdict(tuple)
+    for file in dict.fromkeys(files):
+        for name, found in _judge_file(_read(file), file, selection):
+            findings[name] += found
+    return Report(tuple(NodeResult(name, found) for name, found in findings.items()))
 
 
 def _read(name: str) -> str:
@@ -30,13 +38,45 @@ def _read(name: str) -> str:
         raise SmedicError(f"cannot read {name}: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise SmedicError(f"{name} is larger than {MAX_BYTES >> 20} MiB")
-    return "\n".join(data.decode("utf-8-sig", errors="replace").splitlines())
+    # Unlike splitlines, this breaks only at line ends, so a process name cannot pose as another host's line.
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
 
 
-def judge_text(text: str, name: str, selection: Selection) -> tuple[Finding, ...]:
+def _judge_file(text: str, file: str, selection: Selection) -> Iterator[tuple[str, tuple[Finding, ...]]]:
+    hosts, rest = by_host(text)
+    # `Stratum: 3` looks like a host's line too, so it takes a tool's output behind a prefix, or nothing but prefixes.
+    certain = any(host.remark or _shown("\n".join(host.lines)) for host in hosts.values())
+    if not certain and (rest.strip() or not hosts):
+        yield file, judge_text(text, file, selection)
+        return
+    for name in sorted(hosts, key=natural):
+        yield name, _judge_host(hosts[name], name, selection)
+    if _shown(rest):
+        yield file, judge_text(rest, file, selection)
+
+
+def _judge_host(host: Transcript, name: str, selection: Selection) -> tuple[Finding, ...]:
+    text, verdict = "\n".join(host.lines), Verdict()
+    kinds = len(_shown(text))
+    if not kinds:
+        last_words = text.strip().rpartition("\n")[2] or host.remark or "it printed nothing"
+        # Without its name, the hosts that ssh turned away fold into one line.
+        verdict.add("inspect", unknown("unrecognised", f"nothing to judge: {last_words}".replace(f" {name} ", " ")))
+        return tuple(verdict.findings)
+    # Of several commands, nothing shows whose exit code it is.
+    verdict.findings += judge_text(text, name, selection, host.exit_code if kinds == 1 else None)
+    if host.remark and host.exit_code != 0 and worst(f.status for f in verdict.findings).rank <= Status.PASS.rank:
+        verdict.add("inspect", unknown("command-failed", f"the output looks healthy, but: {host.remark}"))
+    return tuple(verdict.findings)
+
+
+def _shown(text: str) -> dict[type, Probe]:
+    return {kind: probe for kind, probe in PROBES.items() if probe.looks_like and probe.looks_like.search(text)}
+
+
+def judge_text(text: str, name: str, selection: Selection, exit_code: int | None = None) -> tuple[Finding, ...]:
     """Judge what the text shows, and leave the rest out."""
-    shown = {kind: probe for kind, probe in PROBES.items() if probe.looks_like and probe.looks_like.search(text)}
-    facts = {kind: probe.read(Output(text)) for kind, probe in shown.items()}
+    facts = {kind: probe.read(Output(text, exit_code=exit_code)) for kind, probe in _shown(text).items()}
     verdict = Verdict()
     for check, settings in selection.for_node(name):
         required = {input.kind for input in check.inputs if input.kind in PROBES and not input.optional}

@@ -1,38 +1,19 @@
-"""The sweep: select, collect, judge, decide, act."""
+"""The sweep: collect, judge, decide, act."""
 
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from smedic.act import carry_out
-from smedic.errors import SmedicError
 from smedic.examine import examine
 from smedic.fanout.transport import Host
 from smedic.policy.decide import decide, objection
 from smedic.policy.holds import holder
 from smedic.results import NodeResult, Report
-from smedic.settings.schema import Settings
 from smedic.settings.selection import Selection
-from smedic.slurm.client import NoSlurm, Slurm
+from smedic.slurm.client import Slurm
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
-from smedic.targets import Targets, this_machine
-
-
-def select(targets: Targets, settings: Settings) -> tuple[list[Host], Cluster]:
-    local = settings.transport == "local"
-    try:
-        cluster = Slurm(settings.slurm).cluster()
-    except NoSlurm as error:
-        if not local:
-            raise SmedicError(f"{error}; to check just this machine, use --transport local") from None
-        cluster = Cluster()
-    if not local:
-        return targets.resolve(cluster), cluster
-    host = this_machine(cluster)
-    if targets not in (Targets(), Targets(nodes=(host.name,))):
-        raise SmedicError(f"--transport local checks this machine, {host.name}, and takes no other targets")
-    return [host], cluster
 
 
 def sweep(

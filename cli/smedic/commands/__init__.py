@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from smedic import __version__
-from smedic.commands import holds, inspect, sweep
+from smedic.commands import execute, holds, inspect, sweep
 
 app = typer.Typer(
     help="Finds sick GPU nodes in a Slurm cluster and drains them without hurting a job.",
@@ -16,6 +16,8 @@ app = typer.Typer(
 )
 for command in (sweep.sweep, inspect.inspect, holds.drain, holds.resume):
     app.command()(command)
+# The command's own options are not ours, even without a `--`.
+app.command("exec", context_settings={"allow_interspersed_args": False})(execute.execute)
 
 
 def _print_version(asked: bool) -> None:

@@ -7,7 +7,9 @@ from smedic.commands import options
 if TYPE_CHECKING:
     from smedic.results import Report
 
-NodeList = Annotated[list[str], typer.Argument(metavar="NODES", help="A host list: gpu[01-04,07].")]
+NodeList = Annotated[
+    list[str], typer.Argument(metavar="NODES", help="gpu[01-04,07], @group, ^file, or - for standard input.")
+]
 
 
 def drain(
@@ -40,11 +42,11 @@ def resume(
     from smedic import manual
     from smedic.report.terminal import progress_bar
     from smedic.slurm.client import Slurm
-    from smedic.targets import slurm_nodes
+    from smedic.targets.select import slurm_nodes
 
     settings = options.settings_from(config, transport, fanout, timeout)
     cluster = Slurm(settings.slurm).cluster()
-    chosen = [cluster.nodes[name] for name in slurm_nodes(nodes, cluster)]
+    chosen = [cluster.nodes[name] for name in slurm_nodes(nodes, cluster, settings)]
     with progress_bar(len(chosen)) as progress:
         report = manual.resume(chosen, cluster, settings, force=force, progress=progress)
     _finish(report, json=json, verbose=verbose)

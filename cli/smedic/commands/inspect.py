@@ -13,7 +13,8 @@ def inspect(
 ) -> None:
     """Judge saved output as a sweep would.
 
-    It recognises nvidia-smi -q -x, dcgmi diag, chronyc tracking, ntpq -p and timedatectl by their content.
+    It recognises nvidia-smi -q -x, dcgmi diag, chronyc tracking, ntpq -p and timedatectl by their content. In the
+    output of pdsh, clush or dshbak it judges each host.
     """
     from smedic import saved
     from smedic.report import document, terminal
@@ -22,5 +23,7 @@ def inspect(
     if json:
         print(document.as_json(report, report.status))
     else:
-        terminal.show(report, verbose=verbose, noun="file")
+        terminal.show(
+            report, verbose=verbose, noun="file" if all(node.name in files for node in report.nodes) else "node"
+        )
     raise typer.Exit(report.status.exit_code)

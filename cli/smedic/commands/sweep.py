@@ -10,6 +10,7 @@ from smedic.commands import options
 def sweep(
     nodes: options.Nodes = None,
     exclude: options.Exclude = None,
+    group: options.Group = None,
     partition: options.Partition = None,
     state: options.State = None,
     job: options.Job = None,
@@ -31,11 +32,11 @@ def sweep(
     from smedic.report import document, terminal
     from smedic.settings.selection import Selection
     from smedic.targets import Targets, split
+    from smedic.targets.select import select_for_sweep
 
     settings = options.settings_from(config, transport, fanout, timeout)
     selection = Selection(settings, only=split(check or ()))
-    targets = Targets(*(tuple(values or ()) for values in (nodes, exclude, partition, state, job)))
-    hosts, cluster = sweeping.select(targets, settings)
+    hosts, cluster = select_for_sweep(Targets.of(nodes, exclude, group, partition, state, job), settings)
     with terminal.progress_bar(len(hosts)) as progress:
         report = sweeping.sweep(hosts, cluster, selection, apply=apply, ignore_limits=ignore_limits, progress=progress)
     if json:

@@ -4,26 +4,29 @@ import os
 import selectors
 import subprocess
 from collections.abc import Generator, Sequence
+from contextlib import closing
 
-from smedic.fanout.transport import Ended, Event, LineSplitter, Problem, Started, Task, now
+from smedic.fanout.transport import Emit, Ended, Event, LineSplitter, Problem, Started, Task, now
 from smedic.words import span
 
 
 class LocalTransport:
-    def run(self, tasks: Sequence[Task]) -> Generator[Event, None, None]:
+    def run(self, tasks: Sequence[Task], emit: Emit) -> None:
         for task in tasks:
-            yield from _run(task)
+            with closing(_run(task)) as events:
+                for event in events:
+                    emit(event)
 
 
 def _run(task: Task) -> Generator[Event, None, None]:
     name, end = task.host.name, now() + task.deadline
     yield Started(name, now())
     pipe = subprocess.PIPE
-    process = subprocess.Popen(["/bin/sh", "-c", task.command], stdin=pipe, stdout=pipe, stderr=pipe)
-    streams = [stream for stream in (process.stdin, process.stdout, process.stderr) if stream]
+    process = subprocess.Popen(["/bin/sh", "-c", task.script], stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
+    streams = [stream for stream in (process.stdout, process.stderr) if stream]
     try:
         with selectors.DefaultSelector() as selector:
-            for stream in streams[1:]:
+            for stream in streams:
                 selector.register(stream, selectors.EVENT_READ, LineSplitter(name, stderr=stream is process.stderr))
             while selector.get_map() and now() < end:
                 for key, _ in selector.select(end - now()):

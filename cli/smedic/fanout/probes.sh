@@ -1,5 +1,5 @@
 # The start of the script that a sweep runs on a node. It needs sh and coreutils, and uses sed and gzip if they exist.
-# script.py sets $token and $limit, and adds a `probe ... &` line for each probe and a call of `report`.
+# script.py sets $token, $limit and $width, and adds a `probe ... &` line for each probe and a call of `report`.
 
 PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 export PATH LC_ALL=C
@@ -65,7 +65,7 @@ encode() {
     fi
 }
 
-# One line for each probe: TOKEN KEY END STDOUT STDERR
+# One line for each probe, TOKEN KEY END STDOUT STDERR, folded where pdsh would break it.
 report() {
     wait
     for key; do
@@ -75,5 +75,5 @@ report() {
         printf ' '
         encode "$work/$key.err"
         printf ' .\n'
-    done
+    done | fold -b -w "$width"
 }

@@ -3,14 +3,13 @@
 import base64
 import binascii
 import re
-import secrets
 import shlex
 import zlib
 from collections.abc import Mapping
 from functools import cache
-from importlib.resources import files
 
-from smedic.fanout.transport import Line, for_any_shell
+from smedic.fanout.shell import TOKEN, assemble
+from smedic.fanout.transport import Line
 from smedic.findings import TOOL_MISSING
 from smedic.probes import PROBES, ClockReading, Output, Probe, Unavailable
 from smedic.words import span
@@ -19,16 +18,7 @@ OUTPUT_LIMIT = 2 * 2**20
 GRACE = 10
 """Seconds for the script's own work, on top of the longest deadline."""
 
-_TOKEN = f"smedic-{secrets.token_hex(8)}"
-
-# The probes see the login's PATH either way, so that a tool in an unusual place is found with and without sudo.
-_AS_USER = 'uid=$(id -u); eval "$script"'
-_AS_ROOT = 'exec sudo -n sh -c "PATH=\\$1 uid=0; $script" smedic "$PATH"'
-_LAUNCH = {
-    False: _AS_USER,
-    True: f'uid=$(id -u); [ "$uid" = 0 ] || {_AS_ROOT}; eval "$script"',
-    None: f'uid=$(id -u); [ "$uid" = 0 ] || ! sudo -n sh -c : 2>/dev/null || {_AS_ROOT}; eval "$script"',
-}
+_WIDTH = 60_000
 
 
 def _key(probe: Probe) -> str:
@@ -36,17 +26,15 @@ def _key(probe: Probe) -> str:
 
 
 @cache
-def command_for(deadlines: tuple[tuple[type, float], ...], sudo: bool | None) -> str:
-    """Nodes that need the same facts get the same command."""
-    library = (files("smedic.fanout") / "probes.sh").read_text()
-    lines = [f"token={_TOKEN} limit={OUTPUT_LIMIT + 1}", re.sub(r"(?m)^\s*(#.*\n)?", "", library)]
+def script_for(deadlines: tuple[tuple[type, float], ...], sudo: bool | None) -> str:
+    """Nodes that need the same facts get the same script."""
+    lines = []
     for kind, seconds in deadlines:
         probe = PROBES[kind]
         arguments = [_key(probe), f"{seconds:f}", " ".join(probe.tools), probe.command, probe.trim]
         lines.append(f"probe {shlex.join(arguments)} &")
     lines.append(shlex.join(["report", *(_key(PROBES[kind]) for kind, _ in deadlines)]))
-    script = "\n".join(lines)
-    return for_any_shell(f"script={shlex.quote(script)}\n{_LAUNCH[sudo]}")
+    return assemble("probes.sh", {"limit": OUTPUT_LIMIT + 1, "width": _WIDTH}, lines, sudo=sudo)
 
 
 class Answer:
@@ -58,14 +46,23 @@ class Answer:
         self.reading: ClockReading | None = None
         self.frames: dict[str, list[bytes]] = {}
         self.last_words = ""
+        self.folded: list[bytes] = []
 
     def add(self, line: Line) -> None:
-        match line.data.split():
-            case [token, b"time", time] if token == _TOKEN.encode():
+        data = line.data
+        if not line.stderr and (self.folded or data.startswith(TOKEN)):
+            if data.startswith(TOKEN) or len(self.folded) * _WIDTH > 4 * OUTPUT_LIMIT:
+                self.folded.clear()
+            self.folded.append(data)
+            if len(data) == _WIDTH and not data.endswith(b"."):
+                return
+            data, self.folded = b"".join(self.folded), []
+        match data.split():
+            case [token, b"time", time] if token == TOKEN:
                 # A date without %N gives whole seconds, which would read as a clock that is behind.
                 if self.asked is not None and re.fullmatch(rb"\d+\.\d+", time):
                     self.reading = ClockReading(float(time), self.asked, line.at)
-            case [token, key, *frame, b"."] if token == _TOKEN.encode() and len(frame) == 3:
+            case [token, key, *frame, b"."] if token == TOKEN and len(frame) == 3:
                 self.frames[key.decode(errors="replace")] = frame
             case [_, *_] if line.stderr or not self.last_words:
                 self.last_words = line.data[:300].decode(errors="replace")

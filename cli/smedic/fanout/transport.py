@@ -1,10 +1,12 @@
-"""What every transport does: it runs a command on each host, and tells what happens as it happens."""
+"""What every transport does: it runs a script on each host, and tells what happens as it happens."""
 
 import base64
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
+
+from smedic.words import span
 
 _BOOT = time.time() - time.monotonic()
 
@@ -23,14 +25,15 @@ class Host:
 @dataclass(frozen=True)
 class Task:
     host: Host
-    command: str
+    script: str
+    """POSIX shell."""
     deadline: float
     """Seconds from the login until the transport gives up."""
 
 
 @dataclass(frozen=True)
 class Started:
-    """The command cannot have begun before this."""
+    """The script cannot have begun before this."""
 
     name: str
     at: float
@@ -54,6 +57,7 @@ class Ended:
 
 
 Event = Started | Line | Ended
+Emit = Callable[[Event], None]
 
 
 class Problem(Exception):
@@ -63,10 +67,21 @@ class Problem(Exception):
         super().__init__(message)
         self.code = code
 
+    @classmethod
+    def silent(cls, seconds: float) -> "Problem":
+        return cls("timeout", f"no answer in {span(seconds)}")
+
+    @classmethod
+    def late(cls, task: Task) -> "Problem":
+        return cls("timeout", f"logged in, but did not finish in {span(task.deadline)}")
+
 
 class Transport(Protocol):
-    def run(self, tasks: Sequence[Task]) -> Generator[Event, None, None]:
-        """Closing the generator ends whatever still runs."""
+    def run(self, tasks: Sequence[Task], emit: Emit) -> None:
+        """Calls `emit` in the caller's thread. An exception from it, or Ctrl-C, closes every connection.
+
+        Lines of printable ASCII up to 64 KB arrive intact. OpenSSH's carriers mangle others, so scripts encode.
+        """
 
 
 def for_any_shell(script: str) -> str:

@@ -81,14 +81,14 @@ def _align(row: list[Text], widths: list[int]) -> Text:
 
 
 @contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[], None]]:
+def progress_bar(total: int, doing: str = "Checking") -> Iterator[Callable[[], None]]:
     """Yields the function to call for each node that is done. It draws on stderr, and only on a terminal."""
     if not sys.stderr.isatty():
         yield lambda: None
         return
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    columns = ("Checking", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    columns = (doing, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=total)
         yield lambda: bar.advance(task)

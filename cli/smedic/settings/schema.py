@@ -9,7 +9,7 @@ from smedic.errors import SmedicError
 from smedic.nodesets import expand
 from smedic.settings.values import Deadline, Duration, Names, Section
 
-TransportName = Literal["fabric", "local"]
+TransportName = Literal["fabric", "ssh", "pdsh", "local"]
 
 
 def _lower(value: object) -> object:
@@ -37,6 +37,15 @@ class SshSettings(Section):
         default=None,
         description="Run the probes through `sudo -n`. By default, where the login is not root and sudo allows it.",
     )
+
+
+class Gateways(Section):
+    hosts: Hosts = Field(min_length=1, description="A host list. They share the work, and stand in for each other.")
+    nodes: Hosts | None = Field(default=None, description="The nodes behind them. By default, all.")
+    python: str = Field(default="python3", description="Their Python that has ClusterShell.")
+
+    def serve(self, name: str) -> bool:
+        return self.nodes is None or name in self.nodes
 
 
 class SlurmSettings(Section):
@@ -91,10 +100,14 @@ class Settings(Section):
     resume_after: Duration = Field(
         default=600, description="Accepted, with no effect yet: a sweep never resumes a node."
     )
-    transport: Annotated[TransportName, BeforeValidator(_lower)] = Field(
-        default="fabric", description="How to reach nodes."
+    transport: Annotated[TransportName | None, BeforeValidator(_lower)] = Field(
+        default=None, description="`fabric`, `ssh`, `pdsh` or `local`. By default `fabric`, or `ssh` with `gateways`."
     )
-    fanout: int = Field(default=64, ge=1, description="How many nodes at a time.")
+    fanout: int = Field(default=64, ge=1, description="How many nodes at a time, from this host and from each gateway.")
+    gateways: tuple[Gateways, ...] = Field(
+        default=(), description="Hosts that fan out for the `ssh` transport. A node uses the first entry that has it."
+    )
+    groups: dict[str, Hosts] = Field(default={}, description="Host lists by name, for `-g`.")
     probe_timeout: Deadline = Field(default=30, description="Deadline of each command on a node.")
     ssh: SshSettings = Field(default_factory=SshSettings)
     slurm: SlurmSettings = Field(default_factory=SlurmSettings)

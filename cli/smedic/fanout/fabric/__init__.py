@@ -1,70 +1,78 @@
-"""`--transport fabric`: Fabric resolves each connection, and the command runs on a Paramiko channel."""
+"""`--transport fabric`: Fabric resolves each connection, and the script runs on a Paramiko channel."""
 
+import contextlib
 import logging
 import queue
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import paramiko
 
 from smedic.fanout.fabric.connect import Connector, Watchdog
-from smedic.fanout.transport import Ended, Event, LineSplitter, Problem, Started, Task, now
+from smedic.fanout.transport import Emit, Ended, Event, LineSplitter, Problem, Started, Task, for_any_shell, now
 from smedic.settings.schema import SshSettings
-from smedic.words import span
 
 # Its threads log a traceback for every connection that fails, and we report those ourselves.
 logging.getLogger("paramiko").setLevel(logging.CRITICAL + 1)
+
+BACKLOG = 10_000
+"""How many events may wait before the nodes have to."""
 
 
 class FabricTransport:
     def __init__(self, settings: SshSettings, fanout: int) -> None:
         self.settings, self.fanout = settings, fanout
 
-    def run(self, tasks: Sequence[Task]) -> Generator[Event, None, None]:
+    def run(self, tasks: Sequence[Task], emit: Emit) -> None:
         connector = Connector(self.settings, [task.host for task in tasks])
-        events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        events: queue.Queue[Event] = queue.Queue(BACKLOG)
+
+        def post(event: Event) -> None:
+            while not connector.closed:
+                with contextlib.suppress(queue.Full):
+                    return events.put(event, timeout=0.2)
+            return None
+
         pool = ThreadPoolExecutor(self.fanout)
         try:
             for task in tasks:
-                pool.submit(_visit, task, connector, events)
+                pool.submit(_visit, task, connector, post)
             remaining = len(tasks)
             while remaining:
                 event = events.get()
                 remaining -= isinstance(event, Ended)
-                yield event
+                emit(event)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             connector.close()
 
 
-def _visit(task: Task, connector: Connector, events: queue.SimpleQueue[Event]) -> None:
+def _visit(task: Task, connector: Connector, post: Emit) -> None:
     name = task.host.name
     try:
-        with connector.session(task.host) as session:
-            late = Problem("timeout", f"logged in, but did not finish in {span(task.deadline)}")
-            with Watchdog(task.deadline, late) as watchdog:
-                watchdog.guard(session)
-                ended = Ended(name, _execute(session, task, events))
+        with connector.session(task.host) as session, Watchdog(task.deadline, Problem.late(task)) as watchdog:
+            watchdog.guard(session)
+            ended = Ended(name, _execute(session, task, post))
     except Problem as problem:
         ended = Ended(name, problem=problem)
     except Exception as error:  # Whatever went wrong, the host must get its last event.
         ended = Ended(name, problem=Problem("connection-lost", f"the connection broke: {error or repr(error)}"))
-    events.put(ended)
+    post(ended)
 
 
-def _execute(session: paramiko.Transport, task: Task, events: queue.SimpleQueue[Event]) -> int:
+def _execute(session: paramiko.Transport, task: Task, post: Emit) -> int:
     name = task.host.name
     channel = session.open_session()
-    events.put(Started(name, now()))
-    channel.exec_command(task.command)
+    post(Started(name, now()))
+    channel.exec_command(for_any_shell(task.script))
 
     def forward(*, stderr: bool) -> None:
         receive, splitter = channel.recv_stderr if stderr else channel.recv, LineSplitter(name, stderr=stderr)
         while True:
             chunk = receive(2**16)
             for line in splitter.feed(chunk):
-                events.put(line)
+                post(line)
             if not chunk:
                 return
 

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 import paramiko
 
-from smedic.fanout.transport import Problem
+from smedic.fanout.fabric.problems import BeyondFabric
 
 OPTIONS = {"Ciphers": "ciphers", "KexAlgorithms": "kex", "MACs": "digests", "HostKeyAlgorithms": "key_types"}
 ALIASES = {"curve25519-sha256@libssh.org": "curve25519-sha256"}
@@ -17,7 +17,7 @@ def restrict(session: paramiko.Transport, options: Mapping[str, str], known_kind
         if policy := options.get(option.lower()):
             allowed = _allowed(getattr(security, attribute), policy)
             if not allowed:
-                raise Problem("ssh-config", f"Fabric supports none of the {option} that ssh_config allows")
+                raise BeyondFabric("ssh-config", f"Fabric supports none of the {option} that ssh_config allows")
             setattr(security, attribute, allowed)
     # A server has several host keys. Ask first for a kind that we can verify.
     security.key_types = sorted(

@@ -16,9 +16,10 @@ from smedic.fanout.fabric import algorithms
 from smedic.fanout.fabric.config import UserConfig
 from smedic.fanout.fabric.hostkeys import HostKeys
 from smedic.fanout.fabric.login import Identities
+from smedic.fanout.fabric.problems import BeyondFabric
+from smedic.fanout.ssh_config import SshConfig
 from smedic.fanout.transport import Host, Problem, now
 from smedic.settings.schema import SshSettings
-from smedic.words import span
 
 ATTEMPTS = 3
 
@@ -65,8 +66,9 @@ class Route(fabric.Connection):  # type: ignore[misc]
 class Connector:
     def __init__(self, settings: SshSettings, hosts: Sequence[Host]) -> None:
         self.settings = settings
-        self.ssh_config = UserConfig(settings.config, {host.name: host.address for host in hosts})
-        self.config = fabric.Config(ssh_config=self.ssh_config, lazy=True)
+        self.files = SshConfig(settings.config)
+        addresses = {host.name: host.address for host in hosts}
+        self.config = fabric.Config(ssh_config=UserConfig(self.files, addresses), lazy=True)
         self.host_keys, self.identities = HostKeys(), Identities()
         self.lock = threading.Lock()
         self.open: set[Closable] = set()
@@ -76,9 +78,7 @@ class Connector:
 
     @contextlib.contextmanager
     def session(self, host: Host) -> Iterator[paramiko.Transport]:
-        # An ssh_config can speak of a node by its name or by Slurm's NodeAddr.
-        alias = host.name if self.ssh_config.mentions(host.name) else host.address
-        route = self._route(alias, self.settings.user)
+        route = self._route(self.files.aliases(host)[0], self.settings.user)
         session = self._connect(route, self._hops(route), also_known_as=host.name)
         try:
             yield session
@@ -105,7 +105,7 @@ class Connector:
             with self.lock:  # Fabric would otherwise gather every host's identity files in the shared config.
                 return Route(alias, user, config=self.config, forward_agent=False, connect_kwargs={"key_filename": []})
         except (ValueError, KeyError, paramiko.SSHException) as error:
-            raise Problem("ssh-config", f"Fabric cannot follow the SSH configuration: {error!r}") from None
+            raise BeyondFabric("ssh-config", f"Fabric cannot follow the SSH configuration: {error!r}") from None
 
     def _hops(self, route: Route, seen: tuple[str, ...] = ()) -> tuple[str, ...]:
         """The jump hosts, the nearest first. The first can have jump hosts of its own."""
@@ -125,14 +125,14 @@ class Connector:
             reraise=True,
         )
         try:
-            with Watchdog(seconds, Problem("timeout", f"no answer in {span(seconds)}")) as watchdog:
+            with Watchdog(seconds, Problem.silent(seconds)) as watchdog:
                 return retrying(self._attempt, route, jump, watchdog, also_known_as)
         except socket.gaierror:
             raise Problem("unreachable", "its name does not resolve") from None
         except OSError as error:
             raise Problem("unreachable", (error.strerror or str(error)).lower()) from None
         except paramiko.SSHException as error:
-            raise Problem("handshake", f"the SSH handshake failed: {error}") from None
+            raise BeyondFabric("handshake", f"the SSH handshake failed: {error}") from None
 
     def _attempt(
         self, route: Route, jump: paramiko.Transport | None, watchdog: Watchdog, also_known_as: str | None

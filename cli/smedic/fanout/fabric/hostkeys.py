@@ -16,6 +16,7 @@ from pathlib import Path
 
 import paramiko
 
+from smedic.fanout.fabric.problems import BeyondFabric
 from smedic.fanout.transport import Problem
 
 DEFAULT_FILES = {
@@ -97,9 +98,9 @@ class HostKeys:
         elif lenient or (checking == "accept-new" and not any(entry.marker != "@revoked" for entry in known)):
             self._remember(key, name, options)
         elif any(entry.marker == "@cert-authority" for entry in known):
-            raise Problem("host-key", "Fabric cannot verify a host certificate")
+            raise BeyondFabric("host-key", "Fabric cannot verify a host certificate")
         else:
-            raise Problem("host-key", "its host key is not in known_hosts; add it, for example by one login with ssh")
+            raise BeyondFabric("host-key", "its host key is not in known_hosts")
 
     def _remember(self, key: paramiko.PKey, name: str, options: Mapping[str, str]) -> None:
         if options.get("hashknownhosts", "no").lower() == "yes":

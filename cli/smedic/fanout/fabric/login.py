@@ -13,7 +13,7 @@ import paramiko
 from paramiko.agent import AgentSSH
 from paramiko.pkey import UnknownKeyType
 
-from smedic.fanout.transport import Problem
+from smedic.fanout.fabric.problems import BeyondFabric
 
 DEFAULT_IDENTITIES = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"]
 
@@ -46,8 +46,8 @@ class Identities:
                 if not session.is_active():
                     break
         if offered:
-            raise Problem("login", f"it accepts none of our keys for {user}")
-        raise Problem("login", "there is no key to log in with: none in an agent, and no file without a passphrase")
+            raise BeyondFabric("login", f"it accepts none of our keys for {user}")
+        raise BeyondFabric("login", "no key in an agent, and no key file without a passphrase")
 
 
 def _load(path: Path) -> tuple[paramiko.PKey | None, str | None]:

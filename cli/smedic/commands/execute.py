@@ -1,0 +1,66 @@
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from smedic.commands import options
+from smedic.errors import SmedicError
+
+INTERRUPTED = 130
+
+
+def execute(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="A line of shell, as for pdsh.")],
+    nodes: options.Nodes = None,
+    exclude: options.Exclude = None,
+    group: options.Group = None,
+    partition: options.Partition = None,
+    state: options.State = None,
+    job: options.Job = None,
+    diff: Annotated[bool, typer.Option("--diff", help="Show how the odd ones differ from the rest.")] = False,
+    stream: Annotated[bool, typer.Option("--stream", help="Print 'host: line' as lines arrive.")] = False,
+    sudo: Annotated[bool, typer.Option("--sudo", help="Run it as root, through sudo -n.")] = False,
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="Each node stops it after this long.")] = "10m",
+    transport: options.Transport = None,
+    fanout: options.Fanout = None,
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Run a command on many nodes, and show each different result once.
+
+    The exit code is 0 if it succeeded everywhere, 2 if it failed somewhere, and else 3 if a node gave no result.
+    """
+    from smedic import execute as executing
+    from smedic.report import outputs, terminal
+    from smedic.targets import Targets
+    from smedic.targets.select import select_for_exec
+
+    if diff + stream + json > 1:
+        raise SmedicError("choose one of --diff, --stream and --json")
+    if not (line := " ".join(command)).strip():
+        raise SmedicError("the command is empty")
+    seconds, settings = options.deadline(timeout), options.settings_from(config, transport, fanout)
+    hosts, remark = select_for_exec(Targets.of(nodes, exclude, group, partition, state, job), settings)
+    if remark:
+        print(f"smedic: {remark}", file=sys.stderr)
+
+    started = time.monotonic()
+    if stream:
+        execution = executing.execute(
+            hosts, line, settings, seconds, sudo=sudo, stream=outputs.stream_line, done=outputs.stream_outcome
+        )
+    else:
+        with terminal.progress_bar(len(hosts), "Running") as progress:
+            execution = executing.execute(
+                hosts, line, settings, seconds, sudo=sudo, stream=None, done=lambda *_: progress()
+            )
+    took = time.monotonic() - started
+    if json:
+        print(outputs.as_json(execution, line, took))
+    else:
+        if not stream:
+            outputs.gathered(execution, diff=diff)
+        sys.stdout.flush()
+        print(outputs.tally(execution, took), file=sys.stderr)
+    raise typer.Exit(INTERRUPTED if execution.interrupted else outputs.status_of(execution).exit_code)

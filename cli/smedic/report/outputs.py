@@ -1,0 +1,98 @@
+"""What `smedic exec` prints: gathered as `dshbak -c` would, as differences, line by line as pdsh does, or as JSON."""
+
+import difflib
+import json
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+from rich.console import Console
+
+from smedic.execute import OUTPUT_LIMIT, Execution, Outcome
+from smedic.fanout.transport import Line
+from smedic.findings import Status, worst
+from smedic.nodesets import fold
+from smedic.report.document import SCHEMA
+from smedic.report.terminal import STYLES
+from smedic.words import count, printable
+
+RULE = "-" * 16
+Styled = tuple[str, str]
+
+
+def status_of(execution: Execution) -> Status:
+    return worst(outcome.status for outcome in execution.outcomes.values())
+
+
+def stream_line(line: Line) -> None:
+    print(f"{line.name}: {printable(_text(line.data))}", file=sys.stderr if line.stderr else sys.stdout, flush=True)
+
+
+def stream_outcome(name: str, outcome: Outcome) -> None:
+    if outcome.status is not Status.PASS:
+        print(f"smedic: {name}: {outcome.message}", file=sys.stderr)
+
+
+def gathered(execution: Execution, *, diff: bool) -> None:
+    """The most common result first, so that the odd ones are still on the screen at the end."""
+    names: dict[Outcome, list[str]] = defaultdict(list)
+    for name, outcome in execution.outcomes.items():
+        names[outcome].append(name)
+    groups = sorted(names, key=lambda outcome: (outcome.exit_code is None, -len(names[outcome]), outcome.status.rank))
+    usual, console = groups[0], Console(highlight=False)
+    for outcome in groups:
+        note = _note(outcome)
+        body: Iterator[Styled] = ((line, "") for line in _lines(outcome))
+        if diff and outcome is usual and len(groups) > 1:
+            note, body = [*note, f"the reference, {count(len(_lines(usual)), 'line')}"], iter(())
+        elif diff and outcome is not usual and outcome.exit_code is not None:
+            body = _difference(usual, outcome)
+        title = f"{fold(names[outcome])} ({len(names[outcome])})" + (f": {', '.join(note)}" if note else "")
+        console.out(f"{RULE}\n{title}\n{RULE}", style=STYLES[outcome.status])
+        for line, style in body:
+            # Rich takes a hundred times as long over a line, and expands its tabs.
+            console.out(line, style=style) if style and console.is_terminal else print(line)
+
+
+def tally(execution: Execution, seconds: float) -> str:
+    counts = Counter(outcome.status for outcome in execution.outcomes.values())
+    words = {Status.PASS: "succeeded", Status.FAIL: "failed", Status.UNKNOWN: "unknown"}
+    parts = ", ".join(f"{counts[status]} {word}" for status, word in words.items() if counts[status])
+    total = f"{count(len(execution.outcomes), 'node')} in {seconds:.1f} s: {parts}."
+    return f"Interrupted. {total}" if execution.interrupted else total
+
+
+def as_json(execution: Execution, command: str, seconds: float) -> str:
+    nodes = [
+        {"name": name}
+        | {key: getattr(outcome, key) for key in ("status", "code", "message", "exit_code", "truncated")}
+        | {"stdout": _text(outcome.stdout), "stderr": _text(outcome.stderr)}
+        for name, outcome in execution.outcomes.items()
+    ]
+    head = {"schema": SCHEMA, "status": status_of(execution), "command": command, "seconds": round(seconds, 3)}
+    return json.dumps(head | {"interrupted": execution.interrupted, "nodes": nodes})
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="backslashreplace")
+
+
+def _lines(outcome: Outcome) -> list[str]:
+    streams = (("", outcome.stdout), ("stderr: ", outcome.stderr))
+    return [
+        mark + printable(line) for mark, data in streams if data for line in _text(data).removesuffix("\n").split("\n")
+    ]
+
+
+def _note(outcome: Outcome) -> list[str]:
+    silent = outcome.exit_code is not None and not outcome.stdout and not outcome.stderr
+    notes = [outcome.message] * (silent or outcome.status is not Status.PASS) + ["no output"] * silent
+    return notes + [f"cut off at {OUTPUT_LIMIT >> 20} MiB"] * outcome.truncated
+
+
+def _difference(usual: Outcome, odd: Outcome) -> Iterator[Styled]:
+    lines = list(islice(difflib.unified_diff(_lines(usual), _lines(odd), n=2, lineterm=""), 2, None))
+    if not lines and (usual.stdout, usual.stderr) != (odd.stdout, odd.stderr):
+        lines = ["\\ only the last newline differs"]
+    return ((line, {"+": "green", "-": "red", "@": "cyan"}.get(line[0], "")) for line in lines)
