@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint docs
+.PHONY: setup demo test lint docs bench
 
 setup: .venv/installed
 
@@ -23,3 +23,9 @@ lint: setup
 
 docs: setup
 	$(BIN)/python docs/generate.py
+
+bench: export TESTBED_NAME = bench
+bench: setup
+	docker/testbed up --nodes 2 >/dev/null
+	trap 'docker/testbed down' EXIT INT; \
+	docker/testbed shell -- env PYTHONPATH=/opt/smedic/docker /opt/venv/bin/python -m bench $(ARGS)

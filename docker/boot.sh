@@ -24,6 +24,8 @@ until [ -e /shared/ready ]; do sleep 0.1; done
 cp -R /shared/etc/slurm /etc
 cp /shared/etc/genders /etc
 cp /shared/etc/ssh_known_hosts /etc/ssh
+# OpenSSH's default key exchange costs four times as much, and all hosts share a few cores.
+echo 'KexAlgorithms curve25519-sha256' >/etc/ssh/ssh_config.d/testbed.conf
 install -m 600 "/shared/keys/$host" /etc/ssh/ssh_host_ed25519_key
 install -m 400 -o munge /shared/keys/munge /etc/munge/munge.key
 for user in root admin; do

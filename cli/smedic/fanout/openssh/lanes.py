@@ -174,7 +174,7 @@ def worker_class(config: Path | None) -> type:
         def _on_nodeset_msgline(self, nodes: Any, msg: bytes, sname: str) -> None:
             # What a gateway's login shell prints is not XML, and would end the channel.
             if sname == PropagationChannel.SNAME_READER and not self.in_protocol:
-                _, start, rest = msg.partition(b"<?xml ")
+                _, start, rest = msg.rpartition(b"<?xml version=")
                 msg, self.in_protocol = start + rest, bool(start)
                 if not start:
                     return

@@ -1,0 +1,60 @@
+"""Turns the head node into thousands of nodes: one sshd answers for every loopback address."""
+
+import subprocess
+import time
+from pathlib import Path
+
+GATEWAYS = [f"gw{n}" for n in range(1, 5)]
+COMMANDS = {
+    "nvidia-smi": "nvidia-smi -q -x",
+    "dcgmi": "dcgmi diag -r 1 -j",
+    "chronyc": "chronyc -c tracking",
+    "systemctl": "systemctl show --property=LoadState,ActiveState,SubState,Job nvidia-fabricmanager.service",
+    "nv-fabricmanager": "nv-fabricmanager --version",
+}
+BIN, CANNED, HANG = Path("/usr/local/bin"), Path("/var/lib/canned"), Path("/var/lib/canned/hang")
+
+
+def sh(script: str) -> str:
+    return subprocess.run(script, shell=True, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def prepare() -> None:
+    """Real nodes bring their own CPUs, so the mocks, which are Python, give way to `cat` of what they print."""
+    sh("mocks install gpu")
+    CANNED.mkdir()
+    for tool, command in COMMANDS.items():
+        (CANNED / tool).write_text(sh(command))
+        (BIN / tool).write_text(f"#!/bin/sh\nexec cat {CANNED / tool}\n")
+    every_tenth = f"set -- $SSH_CONNECTION; case $3 in *5) [ ! -e {HANG} ] || sleep 999 ;; esac"
+    (BIN / "nvidia-smi").write_text(f"#!/bin/sh\n{every_tenth}\nexec cat {CANNED / 'nvidia-smi'}\n")
+    (BIN / "date").unlink()
+    Path("/etc/ssh/sshd_config.d/farm.conf").write_text("MaxStartups 2000\n")
+    sh("pkill -HUP --pidfile /run/sshd.pid")
+    Path("/etc/ssh/ssh_config.d/testbed.conf").unlink()
+
+    # A copy, because Python cannot keep its bytecode in the read-only checkout as it does in an installation.
+    sh("cp -RL /opt/smedic/cli/smedic /opt/venv/lib/python3*/site-packages")
+    sh("/opt/venv/bin/python -m compileall -q /opt/venv/lib/python3*/site-packages/smedic")
+    sh("cp /etc/hosts /etc/hosts.bed")
+
+
+def resize(size: int) -> str:
+    """Make that many nodes known to the resolver, to ssh and to Slurm, and return their host list."""
+    hostlist = f"n[0001-{size:04}]"
+    addresses = {f"n{n:04}": f"127.1.{n // 100}.{100 + n % 100}" for n in range(1, size + 1)}
+    addresses |= {name: f"127.2.0.{n}" for n, name in enumerate(GATEWAYS, 1)}
+    entries = "".join(f"{address} {name}\n" for name, address in addresses.items())
+    Path("/etc/hosts").write_text(Path("/etc/hosts.bed").read_text() + entries)
+    key = Path("/shared/keys/head.pub").read_text().strip()
+    Path("/etc/ssh/ssh_known_hosts").write_text("".join(f"{name} {key}\n" for name in addresses))
+
+    # They run no slurmd, which a sweep does not mind.
+    Path("/etc/slurm/topology.conf").write_text(f"SwitchName=all Nodes={hostlist}\n")
+    Path("/etc/slurm/nodes.conf").write_text(
+        f"SlurmdTimeout=0\nNodeName={hostlist} CPUs=32 Gres=gpu:h100:8\nPartitionName=gpu Nodes={hostlist}\n"
+    )
+    sh("pkill -9 -x slurmctld; while pgrep -x slurmctld; do sleep 0.1; done; slurmctld -c")
+    while sh("sinfo --noheader --format=%D || true").strip() != str(size):
+        time.sleep(0.5)
+    return hostlist
