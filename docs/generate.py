@@ -73,7 +73,10 @@ Any check can report these:
 | `no-gpus` | skip | | The check is for GPUs, and the node has none in its `Gres` or, without Slurm, on its bus. |
 | `off` | skip | | The node is powered down, or a FUTURE node. |
 | `busy` | skip | | The node has a job, and the check is set to `idle_only`. |
-| `no-input` | skip | | Something that the check needs does not exist here, such as Slurm's record of the node. |"""
+| `no-input` | skip | | Something that the check needs does not exist here, such as Slurm's record of the node. |
+
+A node that cannot be reached has one finding of `ssh` instead ([transports.md](transports.md#when-a-node-is-unknown)).
+Saved output that cannot be judged has one of `inspect` ([inspect.md](inspect.md))."""
 
 
 def pages() -> dict[str, str]:

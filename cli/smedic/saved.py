@@ -1,7 +1,9 @@
 """Judging saved output with the code that judges a sweep."""
 
 import io
+import re
 import sys
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -39,7 +41,9 @@ def _read(name: str) -> str:
     if len(data) > MAX_BYTES:
         raise SmedicError(f"{name} is larger than {MAX_BYTES >> 20} MiB")
     # Unlike splitlines, this breaks only at line ends, so a process name cannot pose as another host's line.
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
+    # A terminal's colours, and the no-break spaces of a ticket or a chat.
+    return unicodedata.normalize("NFKC", re.sub(r"\x1b\[[\d;]*[mK]", "", text))
 
 
 def _judge_file(text: str, file: str, selection: Selection) -> Iterator[tuple[str, tuple[Finding, ...]]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,9 +13,9 @@ from smedic.nodesets import expand
 _HOSTS = r"[A-Za-z0-9_][\w.,\[\]-]*"
 _GROUP = rf"({_HOSTS})(?: \(\d+\))?"
 _PREFIXED = re.compile(rf"\s*({_HOSTS}):(?: (.*))?")
-_REMARK = re.compile(rf"\s*(?:pdsh@\S+|clush|smedic): {_GROUP}: (.*)")
-_TITLE = re.compile(rf"\s*{_GROUP}(?:: (.*))?\s*")
-_RULE = re.compile(r"\s*-{15,16}\s*")
+_REMARK = re.compile(rf"\s*(?:pdsh@\S+|clush|smedic): {_GROUP}: (.*?)\s*")
+_TITLE = re.compile(rf"\s*{_GROUP}(?:: (.*?))?\s*")
+_HEADING = re.compile(r"^ *-{15,16} *\n+ *(\S.*)\n+ *-{15,16} *$", re.MULTILINE)
 _EXIT = re.compile(r"exit code (\d+)")
 # The tools themselves begin lines like this.
 _NOT_HOSTS = {"error", "warning", "info", "note", "clush", "smedic"}
@@ -36,33 +37,36 @@ def by_host(text: str) -> tuple[dict[str, Transcript], str]:
     """What looks like each host's, and the rest of the text."""
     hosts: dict[str, Transcript] = defaultdict(Transcript)
     rest: list[str] = []
-    block: list[str] = []
     names = cache(_names)
-    lines = text.split("\n")
-    position = 0
-    while position < len(lines):
-        line = lines[position]
-        position += 1
-        if _RULE.fullmatch(line) and (title := _title(lines[position : position + 2])) and names(title[1]):
-            block, position = names(title[1]), position + 2
-            for name in block:
-                hosts[name].remark = title[2] or hosts[name].remark
-        elif (remark := _REMARK.fullmatch(line)) and names(remark[1]):
-            for name in names(remark[1]):
-                hosts[name].remark = hosts[name].remark or remark[2].strip()
-        elif block:
-            for name in block:
-                hosts[name].lines.append(line)
-        elif (prefixed := _PREFIXED.fullmatch(line)) and names(prefixed[1]):
-            for name in names(prefixed[1]):
-                hosts[name].lines.append(prefixed[2] or "")
-        else:
-            rest.append(line)
+
+    def note(remark: re.Match[str] | None) -> bool:
+        if not remark or not names(remark[1]):
+            return False
+        for name in names(remark[1]):
+            hosts[name].remark = hosts[name].remark or remark[2]
+        return True
+
+    for title, lines in _blocks(text):
+        gathered = _TITLE.fullmatch(title)
+        note(gathered)
+        for line in lines:
+            # dshbak takes pdsh's own remarks for the output of a host named pdsh@head.
+            if note((_TITLE if title.startswith("pdsh@") else _REMARK).fullmatch(line)):
+                continue
+            prefixed = None if gathered else _PREFIXED.fullmatch(line)
+            owner = gathered or prefixed
+            if not owner or not names(owner[1]):
+                rest.append(line)
+                continue
+            for name in names(owner[1]):
+                hosts[name].lines.append(prefixed[2] or "" if prefixed else line)
     return dict(hosts), "\n".join(rest)
 
 
-def _title(lines: list[str]) -> re.Match[str] | None:
-    return _TITLE.fullmatch(lines[0]) if len(lines) == 2 and _RULE.fullmatch(lines[1]) else None
+def _blocks(text: str) -> Iterator[tuple[str, list[str]]]:
+    """The lines under each title. Those before the first title have an empty one."""
+    parts = ["", *_HEADING.split(text)]
+    return zip(parts[::2], (part.split("\n") for part in parts[1::2]), strict=True)
 
 
 def _names(hostlist: str) -> list[str]:

@@ -1,3 +1,4 @@
+import signal
 import sys
 import time
 from typing import Annotated
@@ -45,6 +46,9 @@ def execute(
     if remark:
         print(f"smedic: {remark}", file=sys.stderr)
 
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     started = time.monotonic()
     if stream:
         execution = executing.execute(

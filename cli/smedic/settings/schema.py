@@ -24,6 +24,7 @@ def _hosts(value: object) -> list[str]:
 
 
 Hosts = Annotated[frozenset[str], BeforeValidator(_hosts)]
+Percent = Annotated[float, Field(ge=0, le=100, description="Rounded down.")]
 CheckNames = Annotated[Names, Field(min_length=1)]
 
 
@@ -56,23 +57,23 @@ class SlurmSettings(Section):
 class Share(Section):
     """So many nodes or so many percent, whichever is more."""
 
-    nodes: int = Field(default=4, ge=0)
-    percent: float = Field(ge=0, le=100)
+    nodes: int = Field(default=4, ge=0, description="The floor, for small clusters.")
+    percent: Percent
 
     def of(self, total: int) -> int:
         return max(self.nodes, int(total * self.percent / 100))
 
 
 class HourlyShare(Share):
-    percent: float = Field(default=5, ge=0, le=100)
+    percent: Percent = 5
 
 
 class PartitionShare(Share):
-    percent: float = Field(default=20, ge=0, le=100)
+    percent: Percent = 20
 
 
 class IncidentShare(Share):
-    percent: float = Field(default=50, ge=0, le=100)
+    percent: Percent = 50
 
 
 class Limits(Section):

@@ -41,16 +41,15 @@ def test_the_node_enforces_the_deadline(admin, way):
     assert admin.run(GONE, "gpu01").stdout == ""
 
 
-@pytest.mark.parametrize("signal", ["INT", "KILL"])
+@pytest.mark.parametrize("signal", ["INT", "TERM"])
 def test_an_interrupted_run_leaves_nothing_running(admin, way, signal):
     command = on_hosts(gpu01="echo done", others="echo begun; sleep 1; touch /shared/begun; sleep 98765")
     run = admin.run(
         f"env --default-signal=INT smedic exec -w gpu[01-03] -f 1 -- {command} & "
         f"until rm /shared/begun 2>/dev/null; do sleep 0.1; done; kill -{signal} $!; wait $!"
     )
-    if signal == "INT":
-        blocks = ["gpu01 (1)", "done", "gpu02 (1): interrupted", "begun", "gpu03 (1): not started"]
-        assert (run.code, [line for line in run.stdout.splitlines() if line != RULE]) == (130, blocks)
+    blocks = ["gpu01 (1)", "done", "gpu02 (1): interrupted", "begun", "gpu03 (1): not started"]
+    assert (run.code, [line for line in run.stdout.splitlines() if line != RULE]) == (130, blocks)
     admin.bed.wait_for(f"ssh gpu02 {shlex.quote(GONE)}; pgrep -x 'ssh|pdsh'; ssh cpu01 pgrep -x ssh; true", [], 30)
 
 

@@ -45,7 +45,9 @@ def test_gpus_after_a_lost_one_keep_their_indices(named):
     assert [(gpu.index, gpu.bus_id) for gpu in smi.gpus] == [(0, address(0)), (2, address(2))]
 
 
-@pytest.mark.parametrize("name", ["No devices were found", "R&D <1>", "</nvidia_smi_log>"])
+@pytest.mark.parametrize(
+    "name", ["No devices were found", "R&D <1>", "</nvidia_smi_log>", "</process_name>No devices were found"]
+)
 def test_the_name_of_a_users_process_changes_nothing(name):
     text = report(HOPPER | {"processes/process_info/process_name": "NAME"}, HOPPER).replace("NAME", name)
     assert read(NvidiaSmi, text) == read(NvidiaSmi, HEALTHY)

@@ -53,11 +53,10 @@ class Lane(EventHandler):  # type: ignore[misc]
             wave.hang_up(str(node), rc)
 
     def ev_close(self, worker: Any, timedout: bool) -> None:
+        """Hosts that are still open have run out of time, unless the whole run is being ended."""
         if (wave := self.waves.pop(worker, None)) and timedout:
             for alias in list(wave.open):
                 wave.hang_up(alias, None)
-        elif wave:
-            wave.fail(Problem("connection-lost", "ssh was killed"))
 
 
 class Direct(Lane):
@@ -94,7 +93,9 @@ class Gateway(Lane):
             self._lose("it stopped answering" if overdue[0] in self.started else f"no answer in {span(2 * wait)}")
         if not self.failure:
             super().fill()
-        elif all(gateway.failure for gateway in self.colleagues):
+            return
+        self._hand_over(self.failure)
+        if all(gateway.failure for gateway in self.colleagues):
             self.roster.abandon(self.failure)
 
     def _worker(self, wave: Wave) -> Any:
@@ -129,16 +130,19 @@ class Gateway(Lane):
             self._lose(str(understand("\n".join(self.complaints), self.roster.connect_timeout).problem))
 
     def ev_close(self, worker: Any, timedout: bool) -> None:
-        super().ev_close(worker, timedout)
+        if not self.failure:
+            super().ev_close(worker, timedout)
         worker.release()
 
     def _lose(self, why: str) -> None:
-        """What it has begun may have run, and is not begun again."""
         self.failure = self.failure or Problem("gateway", f"gateway {self.host}: {why}")
+
+    def _hand_over(self, failure: Problem) -> None:
+        """What it has begun may have run, and is not begun again."""
         waves, self.waves = self.waves, {}
         for worker, wave in waves.items():
             if worker in self.started:
-                wave.fail(self.failure)
+                wave.fail(failure)
             else:
                 wave.give_back()
         if waves and (channel := self.engine.gateways.get(self.host)):

@@ -97,6 +97,8 @@ class _Pdsh:
         if line.stderr and alias.startswith("pdsh@"):
             self._note(line.data.decode(errors="replace"))
             return
+        if alias not in self.wave.open:
+            self.last_words = self.last_words or line.data.decode(errors="replace")
         self.wave.hear(alias, data, line.at, stderr=line.stderr)
         # pdsh has no word for a host that went well.
         if self.wave.has_said_all(alias):

@@ -12,8 +12,8 @@ from smedic.probes import Output, Unreadable, not_understood, probe
 
 OPEN, CLOSE = "<nvidia_smi_log>", "</nvidia_smi_log>"
 
-# Users choose the names of their processes, so no verdict may depend on one.
-_PROCESS_NAME = re.compile(r"<process_name>.*?(?:</process_name>|\Z)", re.DOTALL)
+# Users choose the names of their processes, so no verdict may depend on one, even if it holds the closing tag.
+_PROCESS_NAME = re.compile(r"<process_name>.*?(?:</process_name>(?:[^\n]{0,4096}</process_name>)?|\Z)", re.DOTALL)
 
 
 @dataclass(frozen=True)
