@@ -74,7 +74,9 @@ def _gravest(findings: Sequence[Finding]) -> Finding | None:
 
 
 def _drain(node: Node, cause: Finding, budget: Budget | None) -> Action:
-    if hold := hold_on(node):  # It is out of service already, so this costs the cluster nothing.
+    if hold := hold_on(node):  # It is out of service already, so no limit stands in the way.
+        if budget:
+            budget.spend(node, cause.remedy, this_hour=False)
         return Action(Kind.DRAIN, f"{cause.label} is graver than {hold.label}", reason_for(cause))
     if budget:
         if limit := budget.objection(node, cause.remedy):

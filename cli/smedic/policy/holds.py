@@ -17,7 +17,7 @@ MAX_REASON = 200
 
 # Slurm appends to a reason and restamps it, so neither its end nor the stamp's user says whose it is.
 _OURS = re.compile(rf"{PREFIX} (\S+/\S+) \(({'|'.join(Remedy)})\)")
-_SIGNED = re.compile(r"(.*) \((\S+) via smedic\)(.*)", re.DOTALL)
+_SIGNED = re.compile(r"(.*) \((\S+) via smedic\)((?: : .*)?)")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,10 @@ class Hold:
     label: str | None = None
     """For our own holds, the finding's check and code."""
     remedy: Remedy | None = None
+
+    @property
+    def check(self) -> str | None:
+        return self.label.partition("/")[0] if self.label else None
 
 
 def reason_for(finding: Finding) -> str:

@@ -15,6 +15,7 @@ Applies = Callable[[str, Node], bool]
 """Whether a check, by name, is meant for a node at all."""
 
 HOUR = 3600
+_TAKES_NO_JOB = {"NOT_RESPONDING", "INVALID_REG", "MAINTENANCE"}
 
 
 def find_incidents(
@@ -28,7 +29,7 @@ def find_incidents(
                 failing[finding.label].add(node.name)
         # A sweep of a few nodes cannot see the whole incident, but earlier holds show the rest of it.
         hold = hold_on(node)
-        if hold and hold.label and not any(hold.label.startswith(f"{finding.check}/") for finding in seen):
+        if hold and hold.label and all(finding.check != hold.check for finding in seen):
             failing[hold.label].add(node.name)
 
     incidents = []
@@ -55,35 +56,39 @@ class Budget:
         nodes = [node for node in cluster.nodes.values() if not node.is_future]
         self.hourly = limits.drains_per_hour.of(len(nodes))
         self.sizes = Counter(partition for node in nodes for partition in node.partitions)
-        self.in_service = self.sizes.copy()
-        # By partition, and under None for the last hour.
-        self.holds: Counter[str | None] = Counter()
-        self.fix_holds: Counter[str | None] = Counter()
+        # Names of nodes by partition, and under None for the last hour.
+        self.holds: dict[str | None, set[str]] = defaultdict(set)
+        self.in_service: dict[str | None, set[str]] = defaultdict(set)
+        self.held_for_a_fix: set[str] = set()
         for node in nodes:
             if (hold := hold_on(node)) and hold.ours:
                 since = node.reason.time if node.reason else None
                 self.spend(node, hold.remedy, this_hour=since is None or since > now - HOUR)
-            elif hold:
-                self.in_service.subtract(node.partitions)
+            elif not hold and not node.flags & _TAKES_NO_JOB and node.name not in cluster.maintenance:
+                for partition in node.partitions:
+                    self.in_service[partition].add(node.name)
 
     def objection(self, node: Node, remedy: Remedy | None) -> str | None:
         scopes: dict[str | None, int] = {None: self.hourly}
         scopes |= {name: self.limits.holds_per_partition.of(self.sizes[name]) for name in node.partitions}
         for scope, limit in scopes.items():
             noun, where = ("drain", "an hour") if scope is None else ("hold", f"in partition {scope}")
-            if self.holds[scope] >= limit:
+            if len(self.holds[scope]) >= limit:
                 return f"at the limit of {count(limit, noun)} {where}"
             if remedy is Remedy.FIX:
                 share = int(limit * self.limits.fix_percent / 100)
-                if self.fix_holds[scope] >= share:
+                if len(self.holds[scope] & self.held_for_a_fix) >= share:
                     return f"at the limit of {count(share, f'fix {noun}')} {where}"
-                if scope is not None and self.in_service[scope] <= self.limits.keep_in_service:
-                    return f"partition {scope} has only {count(self.in_service[scope], 'node')} in service"
+                left = len(self.in_service[scope] - {node.name})
+                if scope is not None and left < self.limits.keep_in_service:
+                    return f"it would leave partition {scope} with {count(left, 'node')} in service"
         return None
 
     def spend(self, node: Node, remedy: Remedy | None, *, this_hour: bool = True) -> None:
-        scopes = [*node.partitions, *[None] * this_hour]
-        self.holds.update(scopes)
+        for scope in [*node.partitions, *[None] * this_hour]:
+            self.holds[scope].add(node.name)
+            self.in_service[scope].discard(node.name)
         if remedy is Remedy.FIX:
-            self.fix_holds.update(scopes)
-        self.in_service.subtract(node.partitions)
+            self.held_for_a_fix.add(node.name)
+        else:
+            self.held_for_a_fix.discard(node.name)

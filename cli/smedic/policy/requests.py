@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 
 from smedic.findings import Finding, Status
-from smedic.policy.holds import hold_on
+from smedic.policy.holds import Hold, hold_on
 from smedic.results import Action, Kind, Withheld
 from smedic.slurm.nodes import Node
 
 
 def against_drain(node: Node, person: str, *, force: bool) -> Action | None:
-    hold = hold_on(node)
-    if force:
-        return None
-    if hold and not hold.ours and hold.signed_by != person:
-        return _refusal(hold.description)
+    # --force is about someone else's reason. Nobody who types it means to end a job.
     if node.is_allocated and node.flags & {"POWERING_UP", "POWERED_DOWN"}:
         return _refusal("it is powering up for a job, which a drain would end")
+    hold = hold_on(node)
+    if hold and not hold.ours and hold.signed_by != person and not force:
+        return _refusal(f"{hold.description}; --force replaces that reason")
     return None
 
 
@@ -31,15 +30,21 @@ def against_resume(
     # Even --force was meant for the hold that the person saw.
     if hold != hold_on(checked):
         return _refusal(f"its hold changed during the checks, and it is now {hold.description}")
-    if force:
-        return None
+    if not force and (doubt := _doubt(hold, checked, findings, person)):
+        return _refusal(f"{doubt}; --force resumes it anyway")
+    return None
+
+
+def _doubt(hold: Hold, checked: Node, findings: Sequence[Finding], person: str) -> str | None:
     if not hold.ours and hold.signed_by != person:
-        return _refusal(hold.description)
+        return hold.description
     for status, verdict in ((Status.FAIL, "it still fails"), (Status.UNKNOWN, "could not check")):
         if checks := dict.fromkeys(finding.check for finding in findings if finding.status is status):
-            return _refusal(f"{verdict}: {', '.join(checks)}")
+            return f"{verdict} {', '.join(checks)}"
     if checked.is_off:
-        return _refusal("it is powered down, so it cannot be checked")
+        return "it is powered down, so it cannot be checked"
+    if hold.check and all(finding.status is Status.SKIP for finding in findings if finding.check == hold.check):
+        return f"it is held for {hold.label}, and that check did not run"
     return None
 
 

@@ -1,0 +1,100 @@
+"""The default limits, by example."""
+
+from dataclasses import replace
+
+import pytest
+
+from made_up import DOUBLE_BIT, FABRIC_DOWN, HEALTHY, HELD_FOR_ECC, HELD_FOR_FABRIC, NOW, REMAP_FAILED, cluster, node
+from smedic.findings import Status
+from smedic.policy.decide import decide
+from smedic.settings.schema import Limits
+
+
+def sweep(size, faults, *unusual):
+    """Of gpu1 to gpuSIZE, the first have the `faults`, and no other is looked at."""
+    nodes = [*(node(f"gpu{n}") for n in range(1, size + 1)), *unusual]
+    findings = {f"gpu{n}": [fault] for n, fault in enumerate(faults, 1)}
+    return decide(findings, cluster(*nodes), Limits(), lambda check, node: True, NOW)
+
+
+def drained(decision):
+    return sorted(int(name[3:]) for name, action in decision.actions.items() if action.kind == "drain")
+
+
+def held(numbers, reason=HELD_FOR_ECC, **more):
+    return [node(f"gpu{n}", "IDLE+DRAIN", reason, **more) for n in numbers]
+
+
+@pytest.mark.parametrize(
+    ("size", "fault", "drains", "why"),
+    [
+        (40, DOUBLE_BIT, 4, "at the limit of 4 drains an hour"),
+        (119, DOUBLE_BIT, 5, "at the limit of 5 drains an hour"),
+        (200, DOUBLE_BIT, 10, "at the limit of 10 drains an hour"),
+        (40, FABRIC_DOWN, 2, "at the limit of 2 fix drains an hour"),
+        (200, FABRIC_DOWN, 5, "at the limit of 5 fix drains an hour"),
+    ],
+)
+def test_an_hour_allows_four_drains_or_five_percent_and_half_of_that_for_a_fix(size, fault, drains, why):
+    decision = sweep(size, [fault] * 15)
+    assert drained(decision) == list(range(1, drains + 1))
+    assert (decision.actions["gpu15"].withheld, decision.actions["gpu15"].why) == ("limit", why)
+
+
+def test_the_gravest_faults_get_the_room():
+    assert drained(sweep(40, [FABRIC_DOWN] * 2 + [DOUBLE_BIT] * 3 + [REMAP_FAILED] * 2)) == [3, 4, 6, 7]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "drains"),
+    [
+        (held([38, 39, 40], age=3599), [1]),
+        (held([38, 39, 40], age=3601), [1, 2, 3]),
+        (held([38, 39, 40], "PSU swap"), [1, 2, 3]),
+        (held(range(34, 41), age=86400), [1]),
+    ],
+    ids=["ours of this hour", "ours of an earlier hour", "someone else's", "a partition with 7 of its 8"],
+)
+def test_earlier_holds_of_ours_use_up_the_limits(earlier, drains):
+    assert drained(sweep(40, [DOUBLE_BIT] * 3, *earlier)) == drains
+
+
+@pytest.mark.parametrize("other", ["IDLE+DRAIN", "DOWN", "IDLE+NOT_RESPONDING", "IDLE+MAINTENANCE", "FUTURE"])
+def test_only_a_grave_fault_takes_the_last_node_that_can_run_a_job(other):
+    action = sweep(2, [FABRIC_DOWN], node("gpu2", other)).actions["gpu1"]
+    assert (action.withheld, action.why) == ("limit", "it would leave partition gpu with 0 nodes in service")
+    assert drained(sweep(2, [DOUBLE_BIT], node("gpu2", other))) == [1]
+
+
+def test_a_graver_reason_needs_no_room():
+    assert drained(sweep(8, [REMAP_FAILED], *held([1, 2, 3, 4]))) == [1]
+
+
+def test_a_fix_hold_that_turns_grave_makes_room_in_the_same_sweep():
+    assert drained(sweep(8, [DOUBLE_BIT, FABRIC_DOWN], *held([1, 8], HELD_FOR_FABRIC))) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("failing", "size", "incident"), [(4, 4, False), (5, 5, True), (5, 9, True), (5, 10, False), (51, 100, True)]
+)
+def test_an_incident_takes_more_than_four_nodes_and_more_than_half(failing, size, incident):
+    decision = sweep(size, [DOUBLE_BIT] * failing)
+    assert [(len(found.nodes), found.out_of) for found in decision.incidents] == [(failing, size)] * incident
+    assert bool(drained(decision)) != incident
+
+
+def test_a_small_sweep_sees_an_incident_through_earlier_holds():
+    (incident,) = sweep(8, [DOUBLE_BIT], *held([5, 6, 7, 8], age=86400)).incidents
+    assert incident.nodes == ("gpu1", "gpu5", "gpu6", "gpu7", "gpu8")
+
+
+def test_nodes_that_are_off_or_skipped_do_not_dilute_an_incident():
+    off = [node(f"gpu{n}", "IDLE+POWERED_DOWN") for n in range(12, 21)]
+    (incident,) = sweep(20, [DOUBLE_BIT] * 5 + [replace(HEALTHY, status=Status.SKIP)] * 5, *off).incidents
+    assert incident.out_of == 6
+
+
+def test_a_fault_of_its_own_drains_a_node_during_an_incident():
+    findings = {f"gpu{n}": [DOUBLE_BIT] for n in range(1, 9)} | {"gpu3": [DOUBLE_BIT, FABRIC_DOWN]}
+    decision = decide(findings, cluster(*map(node, findings)), Limits(), lambda check, node: True, NOW)
+    assert decision.causes == {"gpu3": FABRIC_DOWN}

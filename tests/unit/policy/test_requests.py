@@ -1,0 +1,74 @@
+"""What speaks against alice's `drain` and `resume`."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from made_up import DOUBLE_BIT, HEALTHY, HELD_FOR_ECC, HELD_FOR_FABRIC, NO_ANSWER, node
+from scenes import findings, in_any_state
+from smedic.findings import Status
+from smedic.policy.requests import against_drain, against_resume
+
+thorough = settings(max_examples=400)
+
+
+def someone_elses(machine):
+    hers = machine.note.signed_by == "alice" and not machine.flags & {"FAIL", "REBOOT_REQUESTED", "REBOOT_ISSUED"}
+    return machine.held and not (machine.ours or hers)
+
+
+@thorough
+@given(in_any_state(), st.booleans())
+def test_drain_is_refused_only_to_save_a_job_or_someone_elses_reason(machine, force):
+    has_job = machine.state in ("ALLOCATED", "MIXED") or "COMPLETING" in machine.flags
+    ends_job = has_job and bool(machine.flags & {"POWERING_UP", "POWERED_DOWN"})
+    refused = against_drain(machine.as_node(), "alice", force=force) is not None
+    assert refused == (ends_job or (someone_elses(machine) and not force))
+
+
+@thorough
+@given(in_any_state(), findings())
+def test_resume_needs_a_hold_of_her_own_or_ours_and_a_clean_look_at_its_cause(machine, seen):
+    cause = machine.note.label.split("/")[0] if machine.ours and machine.note.label else None
+    clean = all(f.status in ("pass", "warn") or (f.status == "skip" and f.check != cause) for f in seen)
+    resumed = against_resume(machine.as_node(), machine.as_node(), seen, "alice", force=False) is None
+    assert resumed == (machine.held and not someone_elses(machine) and not machine.off and clean)
+
+
+@thorough
+@given(in_any_state(), findings())
+def test_force_resumes_any_held_node_but_a_future_one(machine, seen):
+    resumed = against_resume(machine.as_node(), machine.as_node(), seen, "alice", force=True) is None
+    assert resumed == (machine.held and machine.state != "FUTURE")
+
+
+@pytest.mark.parametrize("force", [False, True])
+@pytest.mark.parametrize(
+    "now",
+    [
+        node(state="IDLE+DRAIN", reason="PSU swap", by="bob"),
+        node(state="IDLE+DRAIN", reason=HELD_FOR_ECC),
+        node(state="IDLE+DRAIN+REBOOT_REQUESTED", reason=HELD_FOR_FABRIC),
+    ],
+)
+def test_resume_leaves_a_hold_that_changed_during_the_checks(now, force):
+    checked = node(state="IDLE+DRAIN", reason=HELD_FOR_FABRIC)
+    refusal = against_resume(now, checked, [replace(HEALTHY, check="fabric")], "alice", force=force)
+    assert refusal.withheld == "refused"
+    assert "changed during the checks" in refusal.why
+
+
+@pytest.mark.parametrize(
+    ("seen", "why"),
+    [
+        ([DOUBLE_BIT, NO_ANSWER], "it still fails ecc"),
+        ([NO_ANSWER], "could not check ssh"),
+        ([replace(HEALTHY, status=Status.SKIP)], "it is held for ecc/uncorrectable, and that check did not run"),
+        ([replace(HEALTHY, check="clock")], "it is held for ecc/uncorrectable, and that check did not run"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_the_way_past_it(seen, why):
+    held = node(state="IDLE+DRAIN", reason=HELD_FOR_ECC)
+    assert against_resume(held, held, seen, "alice", force=False).why == f"{why}; --force resumes it anyway"
