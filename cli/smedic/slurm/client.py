@@ -7,6 +7,8 @@ import subprocess
 from collections.abc import Callable
 from typing import TypeVar
 
+from ClusterShell.NodeSet import NodeSetException
+
 from smedic.errors import SmedicError
 from smedic.settings.schema import SlurmSettings
 from smedic.slurm import jobs
@@ -66,7 +68,7 @@ class Slurm:
         text = self._run(program, *arguments)
         try:
             return parse(text)
-        except (KeyError, ValueError) as error:
+        except (KeyError, ValueError, NodeSetException) as error:
             raise SlurmError(f"cannot understand what {program} printed: {error!r}") from None
 
     def _run(self, program: str, *arguments: str, through: tuple[str, ...] = ()) -> str:
@@ -83,7 +85,7 @@ class Slurm:
         except subprocess.TimeoutExpired:
             raise SlurmError(f"the Slurm controller did not answer {program} in {self.settings.timeout:g} s") from None
         except OSError as error:
-            raise SlurmError(f"cannot run {error.filename}: {error.strerror}") from None
+            raise SlurmError(f"cannot run {error.filename or program}: {error.strerror}") from None
         stdout, stderr = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
         if "Could not establish a configuration source" in stderr:
             raise NoSlurm(f"{program} finds no slurm.conf")

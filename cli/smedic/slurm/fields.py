@@ -5,12 +5,18 @@ from datetime import UTC, datetime
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
 
+from smedic.words import one_line
+
 _NO_VALUE = {"", "(null)", "N/A", "n/a", "None", "Unknown"}
+_NOTHING_TO_SHOW = re.compile(r"(No \w+ in the system)?")
 
 
 def records(text: str, first_key: str) -> list[str]:
     """The records of `scontrol show`. Blank lines cannot tell them apart: some versions print one inside a record."""
-    return [f"{first_key}={record}" for record in f"\n{text}".split(f"\n{first_key}=")[1:]]
+    before, *found = f"\n{text}".split(f"\n{first_key}=")
+    if not found and not _NOTHING_TO_SHOW.fullmatch(before.strip()):
+        raise ValueError(f"no {first_key} in '{one_line(before, 60)}'")
+    return [f"{first_key}={record}" for record in found]
 
 
 def pairs(text: str) -> dict[str, str]:
