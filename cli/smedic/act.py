@@ -22,24 +22,41 @@ def carry_out(slurm: Slurm, cluster: Cluster, name: str, action: Action, objecti
     try:
         if instead := objection(slurm.node(name)):
             return instead
+    except SlurmError as error:
+        return _failed(action, str(error))
+
+    # A write that timed out may have landed all the same, so Slurm's state has the last word.
+    complaint = _write(slurm, name, action)
+    try:
+        node = slurm.node(name)
+    except SlurmError as error:
+        return _failed(replace(action, applied=not complaint), complaint or f"Slurm accepted it, but then {error}")
+    if _shows(node, action):
+        return replace(action, applied=True, waits_for=_occupancy(cluster, node) if action.kind is Kind.DRAIN else None)
+    found = f'{node.full_state}, "{node.reason.text}"' if node.reason else node.full_state
+    return _failed(action, complaint or f"Slurm accepted it, but the node is now {found}")
+
+
+def _write(slurm: Slurm, name: str, action: Action) -> str | None:
+    """Slurm's complaint, if it has one."""
+    try:
         if action.kind is Kind.DRAIN:
             slurm.drain(name, action.reason or "")
         else:
             slurm.resume(name)
     except SlurmError as error:
-        return replace(action, why=str(error), withheld=Withheld.ERROR)
-    try:
-        node = slurm.node(name)
-    except SlurmError as error:
-        return replace(action, why=f"Slurm accepted it, but then {error}", applied=True)
+        return str(error)
+    return None
 
+
+def _shows(node: Node, action: Action) -> bool:
     if action.kind is Kind.RESUME:
-        if hold_on(node) is None:
-            return replace(action, applied=True)
-    elif "DRAIN" in node.flags and node.reason and node.reason.text.startswith(action.reason or ""):
-        return replace(action, applied=True, waits_for=_occupancy(cluster, node))
-    found = f'{node.full_state}, "{node.reason.text}"' if node.reason else node.full_state
-    return replace(action, why=f"Slurm accepted it, but the node is now {found}", withheld=Withheld.ERROR)
+        return hold_on(node) is None
+    return "DRAIN" in node.flags and node.reason is not None and node.reason.text.startswith(action.reason or "")
+
+
+def _failed(action: Action, why: str) -> Action:
+    return replace(action, why=why, withheld=Withheld.ERROR)
 
 
 def _occupancy(cluster: Cluster, node: Node) -> str | None:

@@ -21,6 +21,7 @@ class Withheld(StrEnum):
     POWER = "power"
     REFUSED = "refused"
     ERROR = "error"
+    """With `applied`, Slurm accepted the change and then could not be read."""
 
 
 @dataclass(frozen=True)
