@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from smedic.findings import Finding, Status
 from smedic.nodesets import fold, natural
 from smedic.policy.holds import SMEDIC
-from smedic.results import Kind, NodeResult, Report, Withheld
+from smedic.results import Action, Kind, NodeResult, Report, Withheld
 
 
 @dataclass(frozen=True)
 class Row:
-    status: Status
+    status: Status | None
+    """None for a node that was not checked."""
     nodes: str
     checks: str
     message: str
@@ -20,17 +21,19 @@ class Row:
 
 
 def rows(report: Report, *, verbose: bool) -> list[Row]:
-    names: dict[tuple[Status, str, str, str, bool], list[str]] = defaultdict(list)
+    names: dict[tuple[Status | None, str, str, str, bool], list[str]] = defaultdict(list)
     for node in sorted(report.nodes, key=lambda node: natural(node.name)):
         for n, (status, checks, message) in enumerate(_lines(node, verbose=verbose)):
             loud = n == 0 and bool(node.action and node.action.withheld)
             names[status, checks, message, "" if n else outcome(node), loud].append(node.name)
     folded = [Row(line[0], fold(nodes), *line[1:]) for line, nodes in names.items()]
     folded += [Row(f.status, "this host", f.check, f.message, "", False) for f in report.this_host]
-    return sorted(folded, key=lambda row: -row.status.rank)
+    return sorted(folded, key=lambda row: (-row.status.rank if row.status else 1, not row.loud))
 
 
-def _lines(node: NodeResult, *, verbose: bool) -> list[tuple[Status, str, str]]:
+def _lines(node: NodeResult, *, verbose: bool) -> list[tuple[Status | None, str, str]]:
+    if not node.findings:
+        return [(None, "", "")]
     shown = [f for f in node.findings if verbose or f.status.rank > Status.PASS.rank or node.status is Status.SKIP]
     if node.status is Status.FAIL and not verbose:
         # A broken driver blinds the other checks too, which is no news.
@@ -59,10 +62,8 @@ def outcome(node: NodeResult) -> str:
     action = node.action
     if action is None:
         return ""
-    if action.withheld is Withheld.REFUSED:
-        return f"REFUSED: {action.why}"
     if action.withheld:
-        return f"NOT {'RESUMED' if action.kind is Kind.RESUME else 'DRAINED'}: {action.why}"
+        return f"{_setback(action, held=bool(node.held_by))}: {action.why}"
     if action.kind is Kind.RESUME:
         return f"resumed; {action.why}"
     if action.kind is Kind.DRAIN:
@@ -75,3 +76,13 @@ def outcome(node: NodeResult) -> str:
     if node.held_by or node.status is Status.FAIL:
         return f"left alone: {action.why}"
     return "left alone" if node.status is Status.UNKNOWN else ""
+
+
+def _setback(action: Action, *, held: bool) -> str:
+    if action.withheld is Withheld.REFUSED:
+        return "REFUSED"
+    if action.applied:
+        return "NOT CONFIRMED"
+    if action.kind is Kind.RESUME:
+        return "NOT RESUMED"
+    return "REASON NOT CHANGED" if held else "NOT DRAINED"

@@ -19,7 +19,8 @@ def alarms(report: Report) -> Iterator[str]:
     left = [
         node.name
         for node in report.nodes
-        if node.action and node.action.withheld and node.status is Status.FAIL and not node.held_by
+        if node.action and node.action.withheld and not node.action.applied
+        if node.status is Status.FAIL and not node.held_by
     ]
     if left:
         yield f"WITHHELD: {count(len(left), 'failing node')} left in service: {fold(left)}"
@@ -49,7 +50,8 @@ def next_command(report: Report, command: str) -> str | None:
     if any(action.kind is Kind.DRAIN and not (action.applied or action.withheld) for action in actions.values()):
         return f"{command} --apply"
     if any(action.withheld is Withheld.LIMIT for action in actions.values()):
-        return f"{command} --ignore-limits, to drain the rest"
+        apply = "" if "--apply" in command.split() else " --apply"
+        return f"{command}{apply} --ignore-limits, to drain the rest"
     if healed := [n.name for n in actions if n.held_by == SMEDIC and n.status in (Status.PASS, Status.WARN)]:
         return f"smedic resume {fold(healed)}, if repaired"
     if held := [n.name for n, action in actions.items() if action.applied or n.held_by == SMEDIC]:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from smedic.findings import Status
@@ -24,60 +23,76 @@ STYLES = {
 GAP = 2
 WIDEST_CELL = (7, 32, 26, 56)
 """A longer cell sticks out, so that one long message does not push every line's outcome to the right."""
+WIDEST_WHEN_NARROW = (7, 16, 8)
 
 
 def show(report: Report, *, verbose: bool = False, noun: str | None = None, command: str | None = None) -> None:
     """With a `noun` for what was looked at, a summary follows."""
     console = Console(highlight=False)
-    _table(console, rows(report, verbose=verbose), with_status=any(node.findings for node in report.nodes))
+    _table(console, rows(report, verbose=verbose))
     notes = [Text(one_line(line, 1000), "bold red") for line in summary.alarms(report)]
     notes += [Text(one_line(line, 1000)) for line in summary.missing_tools(report)]
     if noun:
-        step = summary.next_command(report, command) if command else None
-        notes.append(Text(one_line(summary.tally(report, noun) + (f" Next: {step}" if step else ""), 10_000)))
+        ending = [summary.tally(report, noun)]
+        if command and (step := summary.next_command(report, command)):
+            ending.append(one_line(f"Next: {step}", 10_000))
+        crowded = console.is_terminal and len(" ".join(ending)) > console.width
+        notes.append(Text(("\n" if crowded else " ").join(ending)))
     if notes and report.nodes:
         console.print()
     for note in notes:
         console.print(note, soft_wrap=True)
 
 
-def _table(console: Console, lines: list[Row], *, with_status: bool) -> None:
-    cells = [
-        [
-            Text(row.status.upper() if with_status else "", STYLES[row.status]),
-            Text(one_line(row.nodes, 100_000), "bold"),
-            Text(row.checks),
-            Text(one_line(row.message, 1000)),
-            Text(one_line(row.outcome), "bold red" if row.loud else ""),
-        ]
-        for row in lines
-    ]
-    # The range of healthy nodes ends its line, so it need not fit its column.
-    widths = [
-        min(max((len(row[n]) for row in cells if any(row[n + 1 :])), default=0), widest)
-        for n, widest in enumerate(WIDEST_CELL)
-    ]
+def _table(console: Console, lines: list[Row]) -> None:
+    cells = [_cells(row) for row in lines]
+    widths = _widths(cells, WIDEST_CELL)
     texts = [_align(row, widths) for row in cells]
-    if not console.is_terminal or all(len(text) <= console.width for text in texts):
-        for text in texts:
-            console.print(text, soft_wrap=True)
-        return
-    # Too narrow for five columns: the outcome goes under the message.
-    table = Table.grid(padding=(0, GAP))
-    for widest in (*WIDEST_CELL[:3], None):
-        table.add_column(overflow="fold", max_width=widest)
-    for *head, message, outcome in cells:
-        table.add_row(*head, Text("\n").join(filter(None, [message, outcome and Text("-> ") + outcome])))
-    console.print(table)
+    if console.is_terminal and any(text.cell_len > console.width for text in texts):
+        widths = _widths(cells, WIDEST_WHEN_NARROW)
+        texts = [text for row in cells for text in _stack(row, widths, console)]
+    for text in texts:
+        console.print(text, soft_wrap=True)
+
+
+def _cells(row: Row) -> list[Text]:
+    return [
+        Text(row.status.upper(), STYLES[row.status]) if row.status else Text(),
+        Text(one_line(row.nodes, 100_000), "bold"),
+        Text(row.checks),
+        Text(one_line(row.message, 1000)),
+        Text(one_line(row.outcome, 1000), "bold red" if row.loud else ""),
+    ]
+
+
+def _widths(cells: list[list[Text]], caps: tuple[int, ...]) -> list[int]:
+    # The range of healthy nodes ends its line, so it need not fit its column.
+    return [
+        min(max((row[n].cell_len for row in cells if any(row[n + 1 :])), default=0), cap) for n, cap in enumerate(caps)
+    ]
 
 
 def _align(row: list[Text], widths: list[int]) -> Text:
     line, column = Text(), 0
     for cell, width in zip(row, [*widths, 0], strict=True):
         if cell:
-            line += Text(" " * max(column - len(line), GAP if line else 0)) + cell
+            line += Text(" " * max(column - line.cell_len, GAP if line else 0)) + cell
         column += width + GAP if width else 0
     return line
+
+
+def _stack(row: list[Text], widths: list[int], console: Console) -> list[Text]:
+    """For a narrow terminal: the outcome goes under the message, and both wrap. A host list stays in one piece."""
+    *head, message, outcome = row
+    indent = sum(width + GAP for width in widths if width)
+    parts = filter(None, [message, Text("-> ") + outcome if message and outcome else outcome])
+    body = [line for part in parts for line in part.wrap(console, max(console.width - indent, 20))]
+    for line in body:
+        line.rstrip()
+    first = _align([*head, Text()], widths)
+    if body and first.cell_len + GAP <= indent:
+        first = _align([*head, body.pop(0)], widths)
+    return [first, *(Text(" " * indent) + line for line in body)]
 
 
 @contextmanager

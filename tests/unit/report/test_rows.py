@@ -1,0 +1,60 @@
+from dataclasses import replace
+
+import pytest
+
+from made_up import DOUBLE_BIT, FABRIC_DOWN, HEALTHY, NO_ANSWER
+from smedic.findings import Finding, Status
+from smedic.report.rows import outcome, rows
+from smedic.results import Action, Kind, NodeResult, Report, Withheld
+
+
+def lines(*findings, verbose=False):
+    report = Report((NodeResult("gpu01", findings, Action(Kind.DRAIN, "", applied=True)),))
+    return [(row.checks, row.message, row.outcome) for row in rows(report, verbose=verbose)]
+
+
+def test_the_gravest_finding_leads_and_carries_the_outcome():
+    assert lines(FABRIC_DOWN, DOUBLE_BIT) == [
+        ("ecc", DOUBLE_BIT.message, "drained"),
+        ("fabric", FABRIC_DOWN.message, ""),
+    ]
+
+
+def test_gpus_with_the_same_message_share_a_range():
+    findings = [replace(DOUBLE_BIT, gpu=n, message=f"GPU {n} has ECC off") for n in (0, 1, 2, 7)]
+    assert lines(*findings) == [("ecc", "GPU [0-2,7] has ECC off", "drained")]
+
+
+@pytest.mark.parametrize(("verbose", "checks"), [(False, ["fabric"]), (True, ["fabric", "ssh", "ecc"])])
+def test_a_failure_hides_what_passed_or_was_blinded_unless_verbose(verbose, checks):
+    assert [line[0] for line in lines(HEALTHY, NO_ANSWER, FABRIC_DOWN, verbose=verbose)] == checks
+
+
+def test_trouble_on_the_sweeping_host_has_its_own_line():
+    skew = Finding(Status.WARN, "skew", "its clock is off", check="clock")
+    report = Report((NodeResult("gpu01", (HEALTHY,)),), this_host=(skew,))
+    assert [(row.status, row.nodes) for row in rows(report, verbose=False)] == [
+        ("warn", "this host"),
+        ("pass", "gpu01"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("action", "held_by", "words"),
+    [
+        (None, None, ""),
+        (Action(Kind.DRAIN, "why"), None, "would drain"),
+        (Action(Kind.DRAIN, "why"), "smedic", "would give a graver reason"),
+        (Action(Kind.DRAIN, "why", applied=True), "smedic", "drained; why"),
+        (Action(Kind.DRAIN, "why", withheld=Withheld.ERROR), None, "NOT DRAINED: why"),
+        (Action(Kind.DRAIN, "why", withheld=Withheld.ERROR), "smedic", "REASON NOT CHANGED: why"),
+        (Action(Kind.DRAIN, "why", applied=True, withheld=Withheld.ERROR), None, "NOT CONFIRMED: why"),
+        (Action(Kind.RESUME, "why", withheld=Withheld.ERROR), "smedic", "NOT RESUMED: why"),
+        (Action(Kind.NONE, "why", withheld=Withheld.LIMIT), None, "NOT DRAINED: why"),
+        (Action(Kind.NONE, "why", withheld=Withheld.REFUSED), "alice", "REFUSED: why"),
+        (Action(Kind.NONE, "why"), "alice", "left alone: why"),
+        (Action(Kind.NONE, "why"), "smedic", "why"),
+    ],
+)
+def test_the_outcome_says_what_became_of_the_node(action, held_by, words):
+    assert outcome(NodeResult("gpu01", (DOUBLE_BIT,), action, held_by)) == words

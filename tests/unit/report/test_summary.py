@@ -1,0 +1,55 @@
+import pytest
+
+from made_up import DOUBLE_BIT, HEALTHY, NO_ANSWER
+from smedic.findings import Finding, Status
+from smedic.report import summary
+from smedic.results import Action, Incident, Kind, NodeResult, Report, Withheld
+
+NOTHING = Action(Kind.NONE, "")
+WOULD_DRAIN = NodeResult("gpu01", (DOUBLE_BIT,), Action(Kind.DRAIN, ""))
+DRAINED = NodeResult("gpu02", (DOUBLE_BIT,), Action(Kind.DRAIN, "", applied=True))
+AT_THE_LIMIT = NodeResult("gpu03", (DOUBLE_BIT,), Action(Kind.NONE, "", withheld=Withheld.LIMIT))
+WRITE_FAILED = NodeResult("gpu04", (DOUBLE_BIT,), Action(Kind.DRAIN, "", withheld=Withheld.ERROR))
+UNCONFIRMED = NodeResult("gpu05", (DOUBLE_BIT,), Action(Kind.DRAIN, "", applied=True, withheld=Withheld.ERROR))
+HEALED = NodeResult("gpu06", (HEALTHY,), NOTHING, "smedic")
+ALICES = NodeResult("gpu07", (HEALTHY,), NOTHING, "alice")
+SILENT = NodeResult("gpu08", (NO_ANSWER,), NOTHING)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "typed", "step"),
+    [
+        ((WOULD_DRAIN, AT_THE_LIMIT), "smedic sweep -p gpu", "smedic sweep -p gpu --apply"),
+        ((DRAINED, AT_THE_LIMIT), "smedic sweep --apply", "smedic sweep --apply --ignore-limits, to drain the rest"),
+        ((AT_THE_LIMIT,), "smedic sweep", "smedic sweep --apply --ignore-limits, to drain the rest"),
+        ((DRAINED, HEALED), "smedic sweep --apply", "smedic resume gpu06, if repaired"),
+        ((DRAINED, SILENT), "smedic sweep --apply", "repair, then smedic resume gpu02"),
+        ((SILENT,), "smedic sweep", "ssh gpu08"),
+        ((ALICES, WRITE_FAILED), "smedic sweep --apply", None),
+    ],
+)
+def test_the_next_command_is_the_most_pressing_one(nodes, typed, step):
+    assert summary.next_command(Report(nodes), typed) == step
+
+
+def test_incidents_and_failing_nodes_left_in_service_raise_an_alarm():
+    incident = Incident("gpu/lost", tuple(f"gpu0{n}" for n in range(5)), 8)
+    assert list(summary.alarms(Report((DRAINED, AT_THE_LIMIT, WRITE_FAILED, UNCONFIRMED), (incident,)))) == [
+        "INCIDENT: gpu/lost fails on 5 of 8 nodes. That points to a common cause, so it drains none.",
+        "WITHHELD: 2 failing nodes left in service: gpu[03-04]",
+    ]
+
+
+def test_only_checks_skipped_for_want_of_a_tool_are_named():
+    no_tool = Finding(Status.SKIP, "tool-missing", "dcgmi is not installed", check="dcgm")
+    no_switch = Finding(Status.SKIP, "no-fabric", "no NVSwitch", check="fabric")
+    report = Report(tuple(NodeResult(name, (no_tool, no_switch)) for name in ("gpu01", "gpu02")))
+    assert list(summary.missing_tools(report)) == ["Skipped dcgm on gpu[01-02]: dcgmi is not installed."]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "line"),
+    [((), "No node matches."), ((SILENT,), "1 node: 1 unknown."), ((DRAINED, HEALED), "2 nodes: 1 pass, 1 fail.")],
+)
+def test_the_tally_leaves_out_what_did_not_occur(nodes, line):
+    assert summary.tally(Report(nodes), "node") == line
