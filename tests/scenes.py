@@ -44,7 +44,7 @@ def our_note(label, appended=""):
 
 
 OUR_NOTES = [our_note(label, appended) for label in FAULTS for appended in ("", " : Not responding")]
-NOTES = [
+OTHER_NOTES = [
     Note(None),
     Note("PSU swap"),
     Note("Not responding"),
@@ -56,8 +56,8 @@ NOTES = [
     Note("PSU swap (alice via smedic) : Not responding", signed_by="alice"),
     Note("PSU swap (alice via smedic) (bob via smedic)", signed_by="bob"),
     Note("PSU swap (alice via smedic), and bob says keep it out"),
-    *OUR_NOTES,
 ]
+NOTES = OTHER_NOTES + OUR_NOTES
 
 
 def failure(label):
@@ -69,7 +69,7 @@ def failure(label):
 class Machine:
     state: str = "IDLE"
     flags: frozenset = frozenset()
-    note: Note = NOTES[0]
+    note: Note = OTHER_NOTES[0]
     age: int = 0
     partitions: tuple = ("a",)
     reserved: bool = False
@@ -145,56 +145,82 @@ def _findings(labels, otherwise):
     return (*map(failure, labels), *(Finding(otherwise, "other", "so it is", check=check) for check in quiet))
 
 
-def findings(labels=tuple(FAULTS)):
-    failing = st.lists(st.sampled_from(labels), max_size=2, unique=True)
+def findings(*, at_least=0):
+    failing = st.lists(st.sampled_from(tuple(FAULTS)), min_size=at_least, max_size=2, unique=True)
     return st.builds(_findings, failing, st.sampled_from([Status.PASS, Status.WARN, Status.UNKNOWN, Status.SKIP]))
 
 
-def in_any_state(**more):
-    flags = st.frozensets(st.sampled_from(FLAGS), max_size=4)
+# Left to chance alone, few nodes would be one flag away from a drain, and no limit would be one drain from biting.
+# So the strategies lean that way.
+_TELLING = ("FAIL", "MAINTENANCE", "POWERED_DOWN", "POWERING_UP", "POWERING_DOWN", "REBOOT_REQUESTED", "REBOOT_ISSUED")
+FLAG_SETS = st.builds(
+    lambda drain, telling, others: frozenset(drain + telling + others),
+    st.sampled_from([[], ["DRAIN"]]),
+    st.lists(st.sampled_from(_TELLING), max_size=1),
+    st.just([]) | st.lists(st.sampled_from(FLAGS), max_size=4),
+)
+_PLACE = {
+    "partitions": st.sampled_from([("a",), ("a",), ("a",), ("b",), ("a", "b"), ()]),
+    "age": st.sampled_from([3599, 0, 3601]),
+    "has_gpus": st.sampled_from([True, True, True, False]),
+}
+
+
+def _in_any_state(**more):
     return st.builds(
         Machine,
         state=st.sampled_from(STATES),
-        flags=flags | flags.map(lambda some: some | {"DRAIN"}),
-        note=st.sampled_from(NOTES),
-        reserved=st.sampled_from([False, False, False, True]),
+        flags=FLAG_SETS,
+        note=st.sampled_from(OTHER_NOTES) | st.sampled_from(OUR_NOTES),
+        reserved=st.sampled_from([False] * 7 + [True]),
         **more,
     )
 
 
-def _limits():
-    def share(percents):
-        return st.fixed_dictionaries({"nodes": st.integers(0, 6), "percent": st.sampled_from(percents)})
-
-    return st.fixed_dictionaries(
-        {
-            "drains_per_hour": share([0, 5, 30, 100]),
-            "holds_per_partition": share([0, 20, 50, 100]),
-            "incident": share([25, 50, 100]),
-            "fix_percent": st.sampled_from([0, 50, 100]),
-            "keep_in_service": st.integers(0, 2),
-        }
-    ).map(Limits.model_validate)
+def _share(percents):
+    return st.fixed_dictionaries({"nodes": st.sampled_from([4, 6, 2, 10, 1, 0]), "percent": st.sampled_from(percents)})
 
 
-@st.composite
-def scenes(draw, *, limited=None):
-    """Left to chance alone, few nodes would be drainable and no two would share a fault, so no limit would bite."""
-    labels = draw(st.lists(st.sampled_from(tuple(FAULTS)), min_size=1, max_size=4, unique=True))
-    common = {
-        "findings": st.one_of(findings(labels), st.just(_findings(labels[:1], Status.PASS)), st.none()),
-        "partitions": st.sampled_from([("a",), ("a",), ("b",), ("a", "b"), ("c",), ()]),
-        "age": st.sampled_from([0, 3599, 3601, 86400]),
-        "has_gpus": st.sampled_from([True, True, True, False]),
+LIMITS = st.just(Limits()) | st.fixed_dictionaries(
+    {
+        "drains_per_hour": _share([5, 30, 100, 0]),
+        "holds_per_partition": _share([100, 50, 20, 0]),
+        "incident": _share([100, 50, 25]),
+        "fix_percent": st.sampled_from([50, 100, 25, 0]),
+        "keep_in_service": st.integers(0, 2),
     }
-    machine = st.one_of(
-        st.builds(Machine, state=st.just("IDLE"), **common),
-        st.builds(Machine, state=st.sampled_from(["MIXED", "ALLOCATED"]), **common),
-        st.builds(Machine, flags=st.just(frozenset({"DRAIN"})), note=st.sampled_from(OUR_NOTES), **common),
-        in_any_state(**common),
+).map(Limits.model_validate)
+
+
+def _groups(machines, least, most, copies=(1,)):
+    return st.lists(st.tuples(machines, st.sampled_from(copies)), min_size=least, max_size=most)
+
+
+def _scene(limits, *kinds):
+    machines = [machine for groups in kinds for machine, copies in groups for _ in range(copies)]
+    return Scene({f"n{n}": machine for n, machine in enumerate(machines)}, limits)
+
+
+def odd_scenes():
+    """Failing nodes in any state."""
+    machine = _in_any_state(findings=findings(at_least=1), **_PLACE)
+    return st.builds(_scene, st.none() | LIMITS, _groups(machine, 8, 16))
+
+
+def crowded_scenes():
+    """Groups of like nodes that compete for the limits: some in service, some held by smedic, some off or odd."""
+    one_fault = st.sampled_from([_findings([label], Status.PASS) for label in FAULTS])
+    seen = one_fault | findings() | st.none()
+    sick = st.builds(Machine, state=st.sampled_from(STATES[:3]), findings=one_fault, **_PLACE)
+    held = st.builds(
+        Machine, flags=st.just(frozenset({"DRAIN"})), note=st.sampled_from(OUR_NOTES), findings=seen, **_PLACE
     )
-    groups = draw(st.lists(st.tuples(machine, st.sampled_from([1, 1, 2, 5])), min_size=1, max_size=10))
-    machines = [machine for machine, copies in groups for _ in range(copies)]
-    limits = st.just(Limits()) | _limits()
-    chosen = draw({True: limits, False: st.none(), None: limits | st.none()}[limited])
-    return Scene({f"n{n}": machine for n, machine in enumerate(machines)}, chosen)
+    off = st.builds(Machine, flags=st.just(frozenset({"POWERED_DOWN"})), **_PLACE)
+    return st.builds(
+        _scene,
+        LIMITS,
+        _groups(sick, 2, 5, copies=[3, 1, 2, 5]),
+        _groups(held, 1, 3, copies=[1, 2]),
+        _groups(off, 0, 1, copies=[9, 1]),
+        _groups(_in_any_state(findings=seen, **_PLACE), 0, 3),
+    )

@@ -1,17 +1,20 @@
 """What speaks against alice's `drain` and `resume`."""
 
 from dataclasses import replace
+from itertools import product
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given
 
 from made_up import DOUBLE_BIT, HEALTHY, HELD_FOR_ECC, HELD_FOR_FABRIC, NO_ANSWER, node
-from scenes import findings, in_any_state
+from scenes import FLAG_SETS, NOTES, STATES, Machine, findings
 from smedic.findings import Status
 from smedic.policy.requests import against_drain, against_resume
 
-thorough = settings(max_examples=400)
+
+def machines(flags):
+    """Every state and reason, with and without DRAIN."""
+    return [Machine(state, flags | drain, note) for state, drain, note in product(STATES, [set(), {"DRAIN"}], NOTES)]
 
 
 def someone_elses(machine):
@@ -19,29 +22,29 @@ def someone_elses(machine):
     return machine.held and not (machine.ours or hers)
 
 
-@thorough
-@given(in_any_state(), st.booleans())
-def test_drain_is_refused_only_to_save_a_job_or_someone_elses_reason(machine, force):
-    has_job = machine.state in ("ALLOCATED", "MIXED") or "COMPLETING" in machine.flags
-    ends_job = has_job and bool(machine.flags & {"POWERING_UP", "POWERED_DOWN"})
-    refused = against_drain(machine.as_node(), "alice", force=force) is not None
-    assert refused == (ends_job or (someone_elses(machine) and not force))
+@given(FLAG_SETS)
+def test_drain_is_refused_only_to_save_a_job_or_someone_elses_reason(flags):
+    for machine, force in product(machines(flags), [False, True]):
+        has_job = machine.state in ("ALLOCATED", "MIXED") or "COMPLETING" in flags
+        ends_job = has_job and bool(flags & {"POWERING_UP", "POWERED_DOWN"})
+        refused = against_drain(machine.as_node(), "alice", force=force) is not None
+        assert refused == (ends_job or (someone_elses(machine) and not force)), machine
 
 
-@thorough
-@given(in_any_state(), findings())
-def test_resume_needs_a_hold_of_her_own_or_ours_and_a_clean_look_at_its_cause(machine, seen):
-    cause = machine.note.label.split("/")[0] if machine.ours and machine.note.label else None
-    clean = all(f.status in ("pass", "warn") or (f.status == "skip" and f.check != cause) for f in seen)
-    resumed = against_resume(machine.as_node(), machine.as_node(), seen, "alice", force=False) is None
-    assert resumed == (machine.held and not someone_elses(machine) and not machine.off and clean)
+@given(FLAG_SETS, findings())
+def test_resume_needs_a_hold_of_her_own_or_ours_and_a_clean_look_at_its_cause(flags, seen):
+    for machine in machines(flags):
+        cause = machine.note.label.split("/")[0] if machine.ours and machine.note.label else None
+        clean = all(f.status in ("pass", "warn") or (f.status == "skip" and f.check != cause) for f in seen)
+        resumed = against_resume(machine.as_node(), machine.as_node(), seen, "alice", force=False) is None
+        assert resumed == (machine.held and not someone_elses(machine) and not machine.off and clean), machine
 
 
-@thorough
-@given(in_any_state(), findings())
-def test_force_resumes_any_held_node_but_a_future_one(machine, seen):
-    resumed = against_resume(machine.as_node(), machine.as_node(), seen, "alice", force=True) is None
-    assert resumed == (machine.held and machine.state != "FUTURE")
+@given(FLAG_SETS, findings())
+def test_force_resumes_any_held_node_but_a_future_one(flags, seen):
+    for machine in machines(flags):
+        resumed = against_resume(machine.as_node(), machine.as_node(), seen, "alice", force=True) is None
+        assert resumed == (machine.held and machine.state != "FUTURE"), machine
 
 
 @pytest.mark.parametrize("force", [False, True])

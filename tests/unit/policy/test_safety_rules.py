@@ -7,11 +7,23 @@ from itertools import combinations_with_replacement, product
 import pytest
 from hypothesis import given, settings
 
-from scenes import FAULTS, FLAGS, MILD_TO_GRAVE, NOTES, STATES, Machine, Scene, failure, our_note, scenes
+from scenes import (
+    FAULTS,
+    FLAGS,
+    MILD_TO_GRAVE,
+    NOTES,
+    STATES,
+    Machine,
+    Scene,
+    crowded_scenes,
+    failure,
+    odd_scenes,
+    our_note,
+)
 from smedic.findings import Status
 from smedic.settings.schema import Limits
 
-thorough = settings(max_examples=200)
+thorough = settings(max_examples=300)
 
 
 def gravity(label):
@@ -50,8 +62,7 @@ def incidents(scene):
     return found
 
 
-@thorough
-@given(scenes())
+@given(odd_scenes())
 def test_deciding_changes_nothing_and_explains_every_node(scene):
     before = deepcopy(scene)
     actions = scene.decide().actions
@@ -60,43 +71,37 @@ def test_deciding_changes_nothing_and_explains_every_node(scene):
     assert all(action.why and not action.applied for action in actions.values())
 
 
-@thorough
-@given(scenes())
+@given(odd_scenes())
 def test_nodes_in_maintenance_are_never_changed(scene):
     assert not [name for name in scene.drains() if scene.machines[name].in_maintenance]
 
 
-@thorough
-@given(scenes())
+@given(odd_scenes())
 def test_someone_elses_hold_is_never_rewritten(scene):
     assert all(scene.machines[name].ours or not scene.machines[name].held for name in scene.drains())
 
 
-@thorough
-@given(scenes())
+@given(odd_scenes())
 def test_our_own_reason_gives_way_only_to_a_graver_one(scene):
     for name, label in scene.drains().items():
         if (machine := scene.machines[name]).held:
             assert gravity(label) > gravity(machine.note.label)
 
 
-@thorough
-@given(scenes())
+@given(odd_scenes())
 def test_a_sweep_only_ever_drains_and_never_where_that_would_end_a_job(scene):
     assert {action.kind for action in scene.decide().actions.values()} <= {"drain", "none"}
     assert not [name for name in scene.drains() if scene.machines[name].flags & {"POWERING_UP", "POWERED_DOWN"}]
 
 
-@thorough
-@given(scenes())
+@given(odd_scenes())
 def test_a_drain_names_a_failure_of_that_node_in_a_reason_of_ours(scene):
     for name, action in scene.decide().actions.items():
         if action.kind == "drain":
             assert action.reason in {our_note(label).text for label in scene.machines[name].failures}
 
 
-@thorough
-@given(scenes())
+@given(odd_scenes())
 def test_a_blind_sweep_drains_nothing(scene):
     def blinded(machine):
         findings = machine.findings and tuple(replace(f, status=Status.UNKNOWN) for f in machine.findings)
@@ -106,7 +111,7 @@ def test_a_blind_sweep_drains_nothing(scene):
 
 
 @thorough
-@given(scenes(limited=True))
+@given(crowded_scenes())
 def test_drains_stay_within_the_hourly_limit(scene):
     limit = allowed(scene.limits.drains_per_hour, real(scene))
     new, after = new_holds(scene), scene.afterwards().machines
@@ -119,7 +124,7 @@ def test_drains_stay_within_the_hourly_limit(scene):
 
 
 @thorough
-@given(scenes(limited=True))
+@given(crowded_scenes())
 def test_holds_stay_within_the_limit_of_every_partition(scene):
     after = scene.afterwards()
     for name, label in new_holds(scene).items():
@@ -133,14 +138,14 @@ def test_holds_stay_within_the_limit_of_every_partition(scene):
 
 
 @thorough
-@given(scenes(limited=True))
+@given(crowded_scenes())
 def test_an_incident_is_reported_once_and_drains_nothing(scene):
     assert sorted(incident.label for incident in scene.decide().incidents) == sorted(incidents(scene))
     assert not incidents(scene) & set(scene.drains().values())
 
 
 @thorough
-@given(scenes(limited=True))
+@given(crowded_scenes())
 def test_the_gravest_go_first(scene):
     new, common = new_holds(scene), incidents(scene)
     for name, waiting in scene.machines.items():
@@ -150,15 +155,14 @@ def test_the_gravest_go_first(scene):
 
 
 @thorough
-@given(scenes())
+@given(crowded_scenes())
 def test_a_failing_node_that_stays_in_service_is_marked_as_withheld(scene):
     for name, action in scene.decide().actions.items():
         if scene.machines[name].failures and not scene.machines[name].held:
             assert (action.kind == "drain") != bool(action.withheld)
 
 
-@thorough
-@given(scenes(limited=False))
+@given(odd_scenes().map(lambda scene: replace(scene, limits=None)))
 def test_without_limits_every_failing_node_is_drained_for_its_gravest_failure(scene):
     sick = {name: m for name, m in scene.machines.items() if m.failures and may_be_drained(m)}
     expected = {name: max(map(gravity, machine.failures)) for name, machine in sick.items()}
@@ -166,16 +170,23 @@ def test_without_limits_every_failing_node_is_drained_for_its_gravest_failure(sc
 
 
 @thorough
-@given(scenes())
+@given(crowded_scenes())
 def test_a_second_sweep_changes_nothing(scene):
     assert not scene.afterwards().drains()
 
 
 @pytest.mark.parametrize("state", STATES)
 def test_every_pair_of_flags_is_drained_exactly_when_the_rules_allow(state):
-    notes = [NOTES[0], NOTES[1], our_note("clock/skew"), our_note("ecc/remap-failed")]
+    notes = [*NOTES[:2], our_note("clock/skew"), our_note("ecc/remap-failed")]
     for flags, note in product(combinations_with_replacement(FLAGS, 2), notes):
         machine = Machine(state, frozenset(flags), note, findings=(failure("gpu/lost"),))
         released = replace(machine, state=state.replace("DOWN", "IDLE"), flags=machine.flags - {"DRAIN"})
         expected = may_be_drained(released if machine.held_for_a_fix else machine)
         assert bool(Scene({"n0": machine}, Limits()).drains()) == expected, machine
+
+
+@pytest.mark.parametrize("note", NOTES, ids=lambda note: note.text)
+@pytest.mark.parametrize(("state", "flags"), [("DOWN", ()), ("MIXED", ("DRAIN",))])
+def test_only_a_milder_reason_with_our_prefix_is_rewritten(state, flags, note):
+    machine = Machine(state, frozenset(flags), note, findings=(failure("ecc/remap-failed"),))
+    assert bool(Scene({"n0": machine}, None).drains()) == (note.label not in (None, "ecc/remap-failed"))
