@@ -24,7 +24,9 @@ app = typer.Typer(help="A mini Slurm cluster with mocked GPUs.", add_completion=
 def up(
     nodes: Annotated[int, typer.Option(min=2, max=250, help="How many nodes of 8 H100s.")] = 8,
     extras: Annotated[str, typer.Option(help=f"Further nodes, any of {','.join(EXTRAS)}.")] = "",
-    debian: Annotated[int, typer.Option(min=min(RELEASES), max=max(RELEASES), help="Slurm 22.05 or 24.11.")] = 12,
+    debian: Annotated[
+        int, typer.Option(min=min(RELEASES), max=max(RELEASES), envvar="TESTBED_DEBIAN", help="Slurm 22.05 or 24.11.")
+    ] = 12,
     runtime: Annotated[Literal["containers", "namespaces"] | None, typer.Option(help="Default: what works.")] = None,
 ) -> None:
     """Start the cluster, in place of the one that runs."""

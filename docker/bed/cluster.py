@@ -21,6 +21,10 @@ STATE = Path(os.environ.get("XDG_STATE_HOME", Path.home() / ".local/state")) / "
 
 
 def best_runtime() -> str | None:
+    if named := os.environ.get("TESTBED_RUNTIME"):
+        if named not in RUNTIMES:
+            raise BedError(f"TESTBED_RUNTIME must be {' or '.join(RUNTIMES)}")
+        return named
     if containers.available():
         return "containers"
     return "namespaces" if namespaces.available() else None

@@ -1,5 +1,6 @@
 """What `make demo` shows."""
 
+import os
 import subprocess
 import sys
 
@@ -21,7 +22,7 @@ def run() -> None:
 
 def _live(runtime: str) -> None:
     print(f"Starting a Slurm cluster of 8 nodes in {runtime}.", flush=True)
-    bed = Bed.up("demo", Layout(), runtime)
+    bed = Bed.up("demo", Layout(debian=int(os.environ.get("TESTBED_DEBIAN", "12"))), runtime)
     try:
         _show(bed, JOB)
         bed.wait_for("squeue --noheader --format=%T", ["RUNNING"])

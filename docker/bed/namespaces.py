@@ -1,6 +1,7 @@
 """Hosts as Linux namespaces, for root on a machine with no Docker engine or no image registry."""
 
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -15,7 +16,9 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 def available() -> bool:
     probe = ["unshare", "--net", "--mount", "--pid", "--fork", "true"]
-    return os.geteuid() == 0 and subprocess.run(probe, capture_output=True).returncode == 0
+    if os.geteuid() != 0 or not shutil.which("unshare"):
+        return False
+    return subprocess.run(probe, capture_output=True).returncode == 0
 
 
 class Namespaces:
