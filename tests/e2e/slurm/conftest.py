@@ -1,0 +1,23 @@
+import os
+
+import pytest
+
+from bed.cluster import Bed
+from bed.layout import Layout
+from slurm_admin import SlurmAdmin
+
+
+@pytest.fixture
+def slurm(bed, admin):
+    slurm = SlurmAdmin(bed)
+    yield slurm
+    admin.tidy_up()
+    slurm.return_to_idle()
+
+
+@pytest.fixture
+def spare_bed(runtime, debian):
+    """Three nodes for one test, which may leave them in a state with no quick way back."""
+    bed = Bed.up(f"spare-{os.getpid()}", Layout(3, debian=debian), runtime)
+    yield bed
+    bed.down()

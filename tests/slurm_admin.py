@@ -1,0 +1,52 @@
+"""Slurm on the test bed, read and changed with its own commands, so that smedic never vouches for itself."""
+
+
+class SlurmAdmin:
+    def __init__(self, bed):
+        self.bed = bed
+
+    def update(self, nodes, changes):
+        self.bed.run(f"scontrol update nodename='{nodes}' {changes}")
+
+    def holds(self):
+        """The reason of every node that is drained, down or failing."""
+        lines = self.bed.run("sinfo --list-reasons --Node --noheader --format='%N|%E'").stdout.splitlines()
+        return dict(line.split("|", 1) for line in lines)
+
+    def state(self, node):
+        return self.bed.run(self._state_of(node)).stdout.strip()
+
+    def wait_for_state(self, node, state):
+        self.bed.wait_for(self._state_of(node), [state])
+
+    def updates(self):
+        """What the controller has logged of changes to nodes, even of those that left a node as it was."""
+        return self.bed.run("sed -n /update_node/p /var/log/slurm/slurmctld.log").stdout.splitlines()
+
+    def submit(self, nodes):
+        """The job runs until `finish`."""
+        script = "until [ -e /shared/finish-$SLURM_JOB_ID ]; do sleep 0.2; done"
+        command = f"sbatch --parsable -w '{nodes}' --gres=gpu:8 -t 130 -o /dev/null --wrap '{script}'"
+        return self.bed.run(command).stdout.strip()
+
+    def start_job(self, nodes):
+        job = self.submit(nodes)
+        self.wait_for_job(job, "RUNNING")
+        return job
+
+    def wait_for_job(self, job, state):
+        self.bed.wait_for(f"squeue --noheader --states=all --job={job} --format=%T", [state])
+
+    def finish(self, job):
+        self.bed.run(f"touch /shared/finish-{job}")
+
+    def return_to_idle(self):
+        self.bed.run("scancel --user=root")
+        self.bed.wait_for("squeue --noheader", [])
+        if held := self.holds():
+            self.update(",".join(held), "state=resume")
+        self.bed.wait_until_idle()
+
+    @staticmethod
+    def _state_of(node):
+        return f"scontrol --future show node {node} | sed -n 's/^ *State=\\([^ ]*\\).*/\\1/p'"
