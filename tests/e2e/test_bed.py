@@ -92,7 +92,6 @@ def test_the_demo_ends_with_the_broken_nodes_drained(runtime, tmp_path):
     assert not list(tmp_path.glob("smedic-testbed/*"))
 
 
-@pytest.mark.xfail(not SAMPLES, reason="docs/samples is empty", strict=True)
 def test_where_no_runtime_works_the_demo_judges_the_samples(tmp_path):
     done = demo(tmp_path, TESTBED_RUNTIME="", PATH=str(tmp_path))
     assert (done.returncode, done.stderr) == (0, "")
