@@ -1,13 +1,19 @@
 """The user's ssh_config in the form that Fabric takes."""
 
 from collections.abc import Mapping
+from functools import partial
+from types import SimpleNamespace
 
+import invoke
 import paramiko
 from paramiko.config import SSHConfigDict
 
 from smedic.errors import SmedicError
 from smedic.fanout.fabric.problems import HINT
 from smedic.fanout.ssh_config import SshConfig
+
+# Unlike ssh, Paramiko hands our standard input to `Match exec`, which would swallow the rest of a shell loop's hosts.
+vars(paramiko.config)["invoke"] = SimpleNamespace(run=partial(invoke.run, in_stream=False))
 
 
 class UserConfig(paramiko.SSHConfig):
