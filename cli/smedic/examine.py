@@ -1,5 +1,6 @@
 """Collect and judge: one connection to each host, and each host judged as its answer arrives."""
 
+import gc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -101,6 +102,9 @@ def _collect(
                 _judge(by_name[event.name], answers.pop(event.name), event)
                 progress()
 
+    # Parsing makes thousands of objects a node, and each batch would have the collector walk every imported module.
+    gc.freeze()
+    gc.set_threshold(20_000)
     transport.run(tasks, follow)
 
 

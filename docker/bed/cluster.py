@@ -1,5 +1,6 @@
 """A running test bed, whichever runtime holds it."""
 
+import compileall
 import json
 import os
 import shutil
@@ -10,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from bed import containers, namespaces
-from bed.layout import Layout
+from bed.layout import CHECKOUT, Layout
 from bed.runtime import BedError, Runtime
 
 RUNTIMES: dict[str, Callable[[Path], Runtime]] = {
@@ -51,6 +52,9 @@ class Bed:
             cls(name).down()
         (STATE / name).mkdir(parents=True, exist_ok=True)
         (STATE / name / "bed.json").write_text(json.dumps({"runtime": runtime, **asdict(layout)}))
+        # The hosts cannot write in the checkout, and would compile it anew for every command.
+        for folder in ("checks", "cli", "docker/mocks"):
+            compileall.compile_dir(CHECKOUT / folder, quiet=2)
         bed = cls(name)
         try:
             bed.runtime.start(layout)

@@ -16,6 +16,7 @@ SSH_CONFIG, GATEWAY_SETTINGS = Path("/root/.ssh/config"), Path("/root/gateways.y
 TUNED = "KexAlgorithms curve25519-sha256\n"
 SWEEP = f"/opt/venv/bin/python -m smedic sweep --json -f {FANOUT}"
 PEER, FOUR, OURS = "tuned `pdsh true`", "four tuned pdsh commands", "`smedic sweep`"
+ROOMY = "the same with `ulimit -n 20000`"
 TREE, HANGING, LARGE = "sweep through 4 gateways", "sweep, 10% of the nodes hang", "sweep of ten times the nodes"
 
 
@@ -36,6 +37,7 @@ def one_round(hosts: str, size: int) -> dict[str, Cost]:
     costs = {"default `pdsh true`": succeeds(f"{pdsh} -S true")}
     SSH_CONFIG.write_text(TUNED)
     costs[PEER] = succeeds(f"{pdsh} -S true")
+    costs[ROOMY] = succeeds(f"ulimit -Sn 20000; {pdsh} -S true")
     costs["tuned `clush true`"] = succeeds(f"/opt/venv/bin/clush -n -S -f {FANOUT} -w {hosts} true")
     costs[FOUR] = measure(four, lambda text: text.count("\n") == lines * size)
     costs[OURS] = measure(SWEEP, passes(size))

@@ -1,9 +1,11 @@
+import subprocess
+
 import pytest
 
 from judging import read
-from printed.smi import HOPPER, PASCAL, TURING, address, mig, report, without_counters
+from printed.smi import GENERATIONS, HOPPER, PASCAL, TURING, address, mig, report, without_counters
 from smedic.api import DriverError, NvidiaSmi
-from smedic.probes import Unavailable
+from smedic.probes import PROBES, Unavailable
 
 HEALTHY = report(HOPPER, HOPPER)
 HANDLE = "Unable to determine the device handle for"
@@ -21,6 +23,16 @@ HANDLE = "Unable to determine the device handle for"
 )
 def test_the_envelope_makes_no_difference(text):
     assert read(NvidiaSmi, text).gpus == read(NvidiaSmi, HEALTHY).gpus
+
+
+@pytest.mark.parametrize("gpu", GENERATIONS.values(), ids=GENERATIONS)
+@pytest.mark.parametrize("process", ["python", "a MHz</b>\nFailed to initialize NVML", "N/A"])
+def test_what_the_node_trims_makes_no_difference(gpu, process):
+    whole = report(gpu | {"clocks/sm_clock": "1980 MHz", "processes/process_info/process_name": "NAME"})
+    whole = whole.replace("NAME", process)
+    trimmed = subprocess.check_output(["sed", PROBES[NvidiaSmi].trim], input=whole, text=True)
+    assert "1980" not in trimmed
+    assert read(NvidiaSmi, trimmed) == read(NvidiaSmi, report(gpu))
 
 
 def test_a_deprecation_note_is_not_part_of_the_driver_version():

@@ -3,13 +3,13 @@
 import contextlib
 import logging
 import queue
-import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import paramiko
 
-from smedic.fanout.fabric.connect import Connector, Watchdog
+from smedic.fanout.fabric.connect import Connector
+from smedic.fanout.fabric.watchdog import Watchdog
 from smedic.fanout.transport import Emit, Ended, Event, LineSplitter, Problem, Started, Task, for_any_shell, now
 from smedic.settings.schema import SshSettings
 
@@ -66,20 +66,18 @@ def _execute(session: paramiko.Transport, task: Task, post: Emit) -> int:
     channel = session.open_session()
     post(Started(name, now()))
     channel.exec_command(for_any_shell(task.script))
-
-    def forward(*, stderr: bool) -> None:
-        receive, splitter = channel.recv_stderr if stderr else channel.recv, LineSplitter(name, stderr=stderr)
-        while True:
-            chunk = receive(2**16)
-            for line in splitter.feed(chunk):
-                post(line)
-            if not chunk:
-                return
-
-    errors = threading.Thread(target=forward, kwargs={"stderr": True}, daemon=True)
-    errors.start()
-    forward(stderr=False)
-    errors.join()
+    # Our scripts speak on stdout. Stderr only has to be emptied now and then, which spares it a thread.
+    channel.settimeout(1)
+    out, errors = LineSplitter(name), LineSplitter(name, stderr=True)
+    chunk = None
+    while chunk != b"":
+        lines = []
+        with contextlib.suppress(TimeoutError):
+            lines += out.feed(chunk := channel.recv(2**16))
+        while channel.recv_stderr_ready():
+            lines += errors.feed(channel.recv_stderr(2**21))
+        for line in [*lines, *(errors.feed(b"") if chunk == b"" else ())]:
+            post(line)
     if (exit_code := channel.recv_exit_status()) < 0:
         raise Problem("connection-lost", "the command was killed, or the connection broke")
     return exit_code

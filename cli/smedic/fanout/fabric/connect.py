@@ -6,7 +6,7 @@ import subprocess
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol, Self
+from typing import Any
 
 import fabric
 import paramiko
@@ -17,47 +17,22 @@ from smedic.fanout.fabric.config import UserConfig
 from smedic.fanout.fabric.hostkeys import HostKeys
 from smedic.fanout.fabric.login import Identities
 from smedic.fanout.fabric.problems import BeyondFabric
+from smedic.fanout.fabric.watchdog import Closable, Watchdog
 from smedic.fanout.ssh_config import SshConfig
-from smedic.fanout.transport import Host, Problem, now
+from smedic.fanout.transport import Host, Problem
 from smedic.settings.schema import SshSettings
 
 ATTEMPTS = 3
 
 
-class Closable(Protocol):
-    def close(self) -> object: ...
-
-
-class Watchdog:
-    """Closes a session when time is up, which wakes any Paramiko call, and then raises `late`."""
-
-    def __init__(self, seconds: float, late: Problem) -> None:
-        self.late, self.end = late, now() + seconds
-        self.guarded: Closable | None = None
-        self.timer = threading.Timer(seconds, lambda: self.guarded and self.guarded.close())
-        self.timer.daemon = True
-
-    def guard(self, session: Closable) -> None:
-        self.guarded = session
-        self.remaining()
-
-    def remaining(self) -> float:
-        if (seconds := self.end - now()) <= 0:
-            raise self.late
-        return seconds
-
-    def __enter__(self) -> Self:
-        self.timer.start()
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.timer.cancel()
-        if error:
-            self.remaining()
-
-
 class Route(fabric.Connection):  # type: ignore[misc]
     """Fabric's view of a host: its address, port, user and options."""
+
+    # Fabric would write each host's attributes and identity files into the config that all hosts share.
+    __setattr__ = object.__setattr__
+
+    def resolve_connect_kwargs(self, connect_kwargs: object) -> None:
+        """The login reads the options itself."""
 
     def get_gateway(self) -> None:
         """Fabric's own would take the hops in reverse order and verify none of their keys."""
@@ -102,8 +77,7 @@ class Connector:
 
     def _route(self, alias: str, user: str | None = None) -> Route:
         try:
-            with self.lock:  # Fabric would otherwise gather every host's identity files in the shared config.
-                return Route(alias, user, config=self.config, forward_agent=False, connect_kwargs={"key_filename": []})
+            return Route(alias, user, config=self.config, forward_agent=False, connect_timeout=0, inline_ssh_env=False)
         except (ValueError, KeyError, paramiko.SSHException) as error:
             raise BeyondFabric("ssh-config", f"Fabric cannot follow the SSH configuration: {error!r}") from None
 
@@ -145,6 +119,7 @@ class Connector:
         names = [options["hostkeyalias"].lower()] if "hostkeyalias" in options else names
         known = self.host_keys.known(names, options)
         session = paramiko.Transport(self._socket(route, jump, watchdog))
+        session.sock.settimeout(1)  # Its thread would wake ten times a second, only to see whether it should end.
         self._track(session)
         try:
             watchdog.guard(session)

@@ -12,6 +12,13 @@ from smedic.probes import Output, Unreadable, not_understood, probe
 
 OPEN, CLOSE = "<nvidia_smi_log>", "</nvidia_smi_log>"
 
+# Clock rates and absent values are two thirds of the report. Only whole elements go, and never a name.
+TRIM = r"""
+/_name>/b
+/ MHz<\/[a-z_]*>$/d
+/>N\/A<\/[a-z_]*>$/d
+"""
+
 # Users choose the names of their processes, so no verdict may depend on one, even if it holds the closing tag.
 _PROCESS_NAME = re.compile(r"<process_name>.*?(?:</process_name>(?:[^\n]{0,4096}</process_name>)?|\Z)", re.DOTALL)
 
@@ -34,7 +41,7 @@ class NvidiaSmi:
     needs_gpu=True,
     required=True,
     looks_like=rf"</?nvidia_smi_log|{errors.LOOKS_LIKE_ERROR}",
-    trim="/^[[:space:]]*<supported_graphics_clock>/d",
+    trim=TRIM,
 )
 def parse(output: Output) -> NvidiaSmi:
     text = _PROCESS_NAME.sub("", output.stdout)

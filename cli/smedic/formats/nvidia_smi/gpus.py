@@ -7,6 +7,8 @@ from xml.etree.ElementTree import Element
 from smedic.probes import Unreadable
 
 LOST, NEEDS_RESET, QUERY_FAILED = "GPU is lost", "GPU requires reset", "Unknown Error"
+_ERRORS = {LOST, NEEDS_RESET, QUERY_FAILED}
+_PADDING = " \t\r\n[]"
 _NOT_DATA = {"", "N/A", "Not Supported", "Insufficient Permissions", "Requested functionality has been deprecated"}
 _FLAGS = {"Yes": True, "True": True, "Enabled": True, "No": False, "False": False, "Disabled": False}
 _DOUBLE_BIT_PLACES = ("device_memory", "register_file", "l1_cache", "l2_cache", "texture_memory", "texture_shm", "cbu")
@@ -76,28 +78,34 @@ class _Fields:
         return next((f"'{value}' for {path}" for path, value in self.errors.items()), None)
 
     def text(self, path: str) -> str | None:
-        element: Element | None = self.gpu
-        value = ""
+        element, value = self.gpu, ""
         for tag in path.split("/"):
-            element = None if element is None else element.find(tag)
-            value = "" if element is None else (element.text or "").strip().strip("[]")
+            if (child := element.find(tag)) is None:
+                return None
+            element, value = child, (child.text or "").strip(_PADDING)
             # An error can stand for a whole block.
-            if value in (LOST, NEEDS_RESET, QUERY_FAILED):
+            if value in _ERRORS:
                 self.errors[path] = value
                 return None
         return None if value in _NOT_DATA else value
 
     def total(self, block: str, *tags: str) -> int | None:
-        return _sum(*map(int, self._values([f"{block}/{tag}" for tag in tags], str.isdecimal)))
+        values = self._values([f"{block}/{tag}" for tag in tags], str.isdecimal)
+        return sum(map(int, values)) if values else None
 
     def flag(self, *paths: str) -> bool | None:
         """Whether any of these is set."""
-        return max((_FLAGS[value] for value in self._values(paths, _FLAGS.__contains__)), default=None)
+        values = self._values(paths, _FLAGS.__contains__)
+        return any(map(_FLAGS.get, values)) if values else None
 
     def _values(self, paths: Iterable[str], is_valid: Callable[[str], bool]) -> list[str]:
-        values = {path: value for path in paths if (value := self.text(path))}
-        self.errors |= {path: value for path, value in values.items() if not is_valid(value)}
-        return list(filter(is_valid, values.values()))
+        values = []
+        for path in paths:
+            if (value := self.text(path)) and is_valid(value):
+                values.append(value)
+            elif value:
+                self.errors[path] = value
+        return values
 
 
 def bus_id(address: str) -> str:
@@ -145,8 +153,9 @@ def _memory(fields: _Fields, instances: list[Element]) -> Memory:
         block = f"ecc_errors/{period}"
         sram = ("sram_uncorrectable", "sram_uncorrectable_parity", "sram_uncorrectable_secded")
         double_bit = fields.total(block, "dram_uncorrectable", "double_bit/total")
-        by_place = fields.total(f"{block}/double_bit", *_DOUBLE_BIT_PLACES)
-        return by_place if double_bit is None else double_bit, fields.total(block, *sram)
+        if double_bit is None:
+            double_bit = fields.total(f"{block}/double_bit", *_DOUBLE_BIT_PLACES)
+        return double_bit, fields.total(block, *sram)
 
     double_bit, sram = uncorrectable("volatile")
     if sram is None:  # Some drivers count only for each MIG instance.
