@@ -84,8 +84,7 @@ def probe(
 
     `command` is POSIX shell. It runs where at least one of `tools` is installed and, with `needs_gpu`, on GPU nodes
     only. Where a `required` probe has no tool, its checks are unknown instead of skipped. `looks_like` is a pattern by
-    which `smedic inspect` recognises saved output. `trim` is a sed script that drops useless bulk on the node; what
-    it leaves travels compressed.
+    which `smedic inspect` recognises saved output. `trim` is a sed script that drops useless bulk on the node.
     """
 
     def register(parse: Callable[[Output], Fact]) -> Callable[[Output], Fact]:

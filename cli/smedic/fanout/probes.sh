@@ -44,7 +44,7 @@ probe() {
     fi
 
     trim=
-    [ -n "$5" ] && command -v sed && trim='| sed "$4"' && : >"$file.out.bulky"
+    [ -n "$5" ] && command -v sed && trim='| sed "$4"'
     timeout -k 2 "$2" sh -c '
         { { (eval "$3"); echo $? >"$1.end"; } '"$trim"' | head -c "$2" >"$1.out"; } 2>&1 | head -c "$2" >"$1.err"
     ' smedic-probe "$file" "$limit" "$4" "$5" &
@@ -58,7 +58,7 @@ probe() {
 encode() {
     if [ ! -s "$1" ]; then
         printf -- -
-    elif [ -e "$1.bulky" ] && command -v gzip >/dev/null; then
+    elif command -v gzip >/dev/null; then
         printf z && gzip -1 <"$1" | base64 -w0
     else
         printf b && base64 -w0 <"$1"
