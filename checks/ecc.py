@@ -67,7 +67,7 @@ def _faults(gpu: Gpu) -> Iterator[Finding]:
 
     errors = {"double-bit error": memory.double_bit_errors, "uncorrectable SRAM error": memory.sram_errors}
     if found := [count(number, kind) for kind, number in errors.items() if number]:
-        yield fail("uncorrectable", f"has {' and '.join(found)}", Remedy.RESET, gpu=n)
+        yield fail("uncorrectable", f"has {' and '.join(found)}", Remedy.RESET, gpu=n, hangs_jobs=True)
 
     if memory.remap_pending and memory.rows_remapped_correctable and memory.rows_remapped_uncorrectable == 0:
         yield warn("remap-pending", "will remap a row with corrected errors at its next reset", gpu=n)

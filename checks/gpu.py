@@ -67,20 +67,24 @@ def gpu(smi: NvidiaSmi, node: Node | None, machine: Machine | None, settings: Gp
             yield fail("inforom-corrupt", "has a corrupt infoROM", Remedy.REPLACE, gpu=index)
     elif smi.error:
         code, remedy = DRIVER_FAULTS[smi.error]
-        yield fail(code, smi.error.value, remedy)
+        yield fail(code, smi.error.value, remedy, hangs_jobs=code == "lost")
     elif shortfall:
         yield shortfall
 
     for lost in smi.lost:
         subject = "the GPU " if lost.index is None else ""
-        yield fail("lost", f"{subject}at {lost.bus_id} does not answer ({lost.why})", Remedy.REBOOT, gpu=lost.index)
+        message = f"{subject}at {lost.bus_id} does not answer ({lost.why})"
+        yield fail("lost", message, Remedy.REBOOT, gpu=lost.index, hangs_jobs=True)
     for gpu in smi.gpus:
         # NVIDIA keeps adding actions, and one that we do not know is a fault too.
         if action := gpu.recovery_action:
             remedy = Remedy.REBOOT if "reboot" in action.lower() else Remedy.RESET
-            yield fail("recovery-pending", f"asks for the recovery action '{action}'", remedy, gpu=gpu.index)
+            message = f"asks for the recovery action '{action}'"
+            # With an action that starts with "Drain", the driver lets running work go on.
+            yield fail("recovery-pending", message, remedy, gpu=gpu.index, hangs_jobs=not action.startswith("Drain"))
         if gpu.failed_queries:
-            yield fail("query-failed", f"cannot report {', '.join(gpu.failed_queries)}", Remedy.RESET, gpu=gpu.index)
+            message = f"cannot report {', '.join(gpu.failed_queries)}"
+            yield fail("query-failed", message, Remedy.RESET, gpu=gpu.index, hangs_jobs=True)
         elif gpu.unreadable and not action:
             yield unknown("unreadable", f"reports {gpu.unreadable}", gpu=gpu.index)
     yield passed(f"{count(len(smi.gpus), 'GPU')}, driver {smi.driver or 'not named'}")

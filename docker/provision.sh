@@ -24,7 +24,10 @@ python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["p
     /opt/venv/bin/pip install --disable-pip-version-check --no-cache-dir -c constraints.txt -r /dev/stdin
 echo /opt/smedic/cli >"$(/opt/venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/smedic.pth"
 printf '#!/bin/sh\nexec /opt/venv/bin/python -m smedic "$@"\n' >/usr/local/bin/smedic
-chmod +x /usr/local/bin/smedic
+for hook in prolog epilog healthcheck; do
+    printf '#!/opt/venv/bin/python\nfrom smedic import hook\nhook.%s()\n' $hook >/usr/local/bin/smedic-$hook
+done
+chmod +x /usr/local/bin/smedic*
 
 for user in admin researcher; do
     id "$user" >/dev/null 2>&1 || useradd --create-home --shell /bin/bash --password '*' "$user"

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
+from datetime import time
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -65,6 +66,7 @@ Any check can report these:
 |---|---|---|---|
 | `ok` | pass | | It looked, and found nothing wrong. |
 | `timeout` | unknown | | A tool did not finish in time, or still hangs from an earlier sweep. |
+| `hung` | fail | reboot, fix | A GPU tool has hung for three sweeps in a row. A reboot for nvidia-smi. |
 | `unreadable` | unknown | | The output, or a value in it, is empty, cut off or not understood. |
 | `too-large` | unknown | | A tool printed so much that its output was cut off on the node. |
 | `check-failed` | unknown | | The check itself has a bug. |
@@ -179,6 +181,8 @@ def _yaml(value: Any) -> str:
         return f"[{', '.join(map(_yaml, value))}]"
     if isinstance(value, dict):
         return f"{{{', '.join(f'{key}: {_yaml(item)}' for key, item in value.items())}}}"
+    if isinstance(value, time):
+        return f"{value:%H:%M}"
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

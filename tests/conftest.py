@@ -6,7 +6,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def no_settings_of_this_machine(monkeypatch, tmp_path_factory):
+def nothing_of_this_machine(monkeypatch, tmp_path_factory):
     empty = tmp_path_factory.getbasetemp() / "empty.yaml"
     empty.touch()
     monkeypatch.setenv("SMEDIC_CONFIG", str(empty))
+    monkeypatch.setenv("SMEDIC_STATE_DIR", str(tmp_path_factory.mktemp("state")))

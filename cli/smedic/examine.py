@@ -1,18 +1,23 @@
 """Collect and judge: one connection to each host, and each host judged as its answer arrives."""
 
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from smedic.checking import all_checks
+from smedic.checking import Check, all_checks
 from smedic.fanout.choose import transport_for
+from smedic.fanout.collect import collect
 from smedic.fanout.local import LocalTransport
-from smedic.fanout.script import GRACE, Answer, script_for
-from smedic.fanout.transport import Ended, Event, Host, Line, Started, Task, Transport
-from smedic.findings import TOOL_MISSING, Finding, skip, unknown
+from smedic.fanout.script import Answer
+from smedic.fanout.transport import Host, Problem, Transport
+from smedic.findings import TOOL_MISSING, Finding, Status, skip, unknown
 from smedic.formats.machine import Machine
+from smedic.formats.nvidia_smi import NvidiaSmi
+from smedic.history.records import Card, Evidence, Observation
 from smedic.judge import Verdict, compare, judge
-from smedic.probes import PROBES, Unavailable
+from smedic.policy.hangs import as_failure
+from smedic.policy.holds import hold_on
+from smedic.probes import PROBES, ClockReading, Output, Unavailable
 from smedic.settings.selection import Configured, Selection
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
@@ -20,7 +25,7 @@ from smedic.slurm.nodes import Node
 
 @dataclass(frozen=True)
 class Examination:
-    findings: dict[str, tuple[Finding, ...]]
+    nodes: dict[str, Observation]
     this_host: tuple[Finding, ...]
 
 
@@ -28,8 +33,20 @@ class Examination:
 class _Visit:
     host: Host
     node: Node | None
+    complete: bool = False
     checks: Configured = ()
     verdict: Verdict = field(default_factory=Verdict)
+    cards: tuple[Card, ...] = ()
+    gpu_tools: dict[str, Finding | None] = field(default_factory=dict)
+    evidence: list[Evidence] = field(default_factory=list)
+
+    @property
+    def failing(self) -> set[str]:
+        return {finding.check for finding in self.verdict.findings if finding.status is Status.FAIL}
+
+    def observation(self) -> Observation:
+        evidence = tuple(item for item in self.evidence if self.failing.intersection(item.checks))
+        return Observation(tuple(self.verdict.findings), self.complete, self.cards, self.gpu_tools, evidence)
 
 
 def examine(
@@ -40,7 +57,11 @@ def examine(
     for visit in visits:
         if not visit.checks:
             progress()
-    _collect(transport_for(settings), visits, settings.probe_timeout, progress, sudo=settings.ssh.sudo)
+    transport = transport_for(settings)
+    # Parsing makes thousands of objects a node, and each batch would have the collector walk every imported module.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    _visit_all(transport, visits, settings.probe_timeout, progress, sudo=settings.ssh.sudo)
 
     verdicts = {visit.host.name: visit.verdict for visit in visits}
     comparing = {name for verdict in verdicts.values() for name in verdict.summaries}
@@ -49,15 +70,17 @@ def examine(
     if settings.transport != "local" and comparing:
         own = Selection(settings, sorted(comparing)).for_node(witness.host.name)
         witness.checks = tuple((check, values) for check, values in own if not check.needs_gpu)
-        _collect(LocalTransport(), [witness], settings.probe_timeout, lambda: None, sudo=False)
+        _visit_all(LocalTransport(), [witness], settings.probe_timeout, lambda: None, sudo=False)
     this_host = compare(all_checks().values(), verdicts, witness.verdict)
-    return Examination({name: tuple(verdict.findings) for name, verdict in verdicts.items()}, tuple(this_host))
+    return Examination({visit.host.name: visit.observation() for visit in visits}, tuple(this_host))
 
 
 def _plan(host: Host, cluster: Cluster, selection: Selection) -> _Visit:
     node = cluster.nodes.get(host.name)
-    visit = _Visit(host, node)
-    for check, settings in selection.for_node(host.name, node.partitions if node else ()):
+    hold = hold_on(node) if node else None
+    where = (host.name, node.partitions if node else (), hold.check if hold else None)
+    visit = _Visit(host, node, complete=selection.is_complete(*where))
+    for check, settings in selection.for_node(*where):
         if node and node.is_off:
             visit.verdict.add(check.name, skip("off", "a FUTURE node" if node.is_future else "powered down"))
         elif node and check.needs_gpu and not node.gpus:
@@ -78,55 +101,55 @@ def _deadlines(visit: _Visit, default: float) -> dict[type, float]:
     return deadlines
 
 
-def _collect(
+def _visit_all(
     transport: Transport, visits: list[_Visit], timeout: float, progress: Callable[[], None], *, sudo: bool | None
 ) -> None:
     by_name = {visit.host.name: visit for visit in visits if visit.checks}
-    answers = {name: Answer(_deadlines(visit, timeout)) for name, visit in by_name.items()}
-    tasks = [
-        Task(
-            by_name[name].host,
-            script_for(tuple(answer.deadlines.items()), sudo),
-            max(answer.deadlines.values(), default=0) + GRACE,
-        )
-        for name, answer in answers.items()
-    ]
+    wanted = {
+        visit.host: {PROBES[kind]: seconds for kind, seconds in _deadlines(visit, timeout).items()}
+        for visit in by_name.values()
+    }
 
-    def follow(event: Event) -> None:
-        match event:
-            case Started():
-                answers[event.name].asked = event.at
-            case Line():
-                answers[event.name].add(event)
-            case Ended():
-                _judge(by_name[event.name], answers.pop(event.name), event)
-                progress()
-
-    # Parsing makes thousands of objects a node, and each batch would have the collector walk every imported module.
-    gc.freeze()
-    gc.set_threshold(20_000)
-    transport.run(tasks, follow)
-
-
-def _judge(visit: _Visit, answer: Answer, ended: Ended) -> None:
-    if not answer.frames and (answer.deadlines or not answer.reading):
-        if ended.problem:
-            visit.verdict.add("ssh", unknown(ended.problem.code, str(ended.problem)))
+    def done(name: str, answer: Answer | Problem) -> None:
+        if isinstance(answer, Problem):
+            by_name[name].verdict.add("ssh", unknown(answer.code, str(answer)))
         else:
-            why = answer.last_words or f"no output, exit code {ended.exit_code}"
-            visit.verdict.add("ssh", unknown("no-result", f"the probes did not run: {why}"))
-        return
-    facts = answer.facts() | ({Node: visit.node} if visit.node else {})
+            _judge(by_name[name], answer)
+        progress()
+
+    collect(transport, wanted, done, sudo=sudo)
+
+
+def _judge(visit: _Visit, answer: Answer) -> None:
+    outputs = {kind: answer.output(probe) for kind, probe in PROBES.items() if probe in answer.deadlines}
+    facts = {kind: PROBES[kind].read(got) if isinstance(got, Output) else got for kind, got in outputs.items()}
+    facts |= {kind: fact for kind, fact in ((Node, visit.node), (ClockReading, answer.reading)) if fact}
     for check, settings in visit.checks:
         if check.needs_gpu and visit.node is None and _has_no_gpu(facts):
             visit.verdict.add(check.name, skip("no-gpus", "no NVIDIA GPU on the PCI bus"))
         else:
             judge(check, facts, settings, visit.verdict)
 
+    if isinstance(smi := facts.get(NvidiaSmi), NvidiaSmi):
+        visit.cards = tuple(Card(gpu.index, gpu.bus_id, gpu.model, gpu.serial, gpu.uuid) for gpu in smi.gpus)
+    _keep(visit, outputs, [check for check, _ in visit.checks])
+
+
+def _keep(visit: _Visit, outputs: Mapping[type, Output | Unavailable], checks: Sequence[Check]) -> None:
+    """Which GPU tools hung, and the raw output of the checks that fail or may yet fail in a comparison."""
+    suspects = visit.failing | set(visit.verdict.summaries)
+    for kind, output in outputs.items():
+        probe, users = PROBES[kind], [check.name for check in checks if kind in check.probes]
+        if probe.is_gpu_tool:
+            hung = isinstance(output, Unavailable) and output.code == "timeout"
+            visit.gpu_tools[probe.name] = as_failure(probe, users[0]) if hung else None
+        if isinstance(output, Output) and (about := tuple(filter(suspects.__contains__, users))):
+            visit.evidence.append(Evidence.of(visit.host.name, probe.name, about, output))
+
 
 def _has_no_gpu(facts: dict[type, object]) -> bool:
     """For a host that has no Gres to tell."""
     machine = facts.get(Machine)
-    tools = [fact for kind, fact in facts.items() if PROBES.get(kind) and PROBES[kind].needs_gpu and PROBES[kind].tools]
+    tools = [fact for kind, fact in facts.items() if kind in PROBES and PROBES[kind].is_gpu_tool]
     missing = all(isinstance(fact, Unavailable) and fact.code == TOOL_MISSING for fact in tools)
     return isinstance(machine, Machine) and not machine.gpus and missing

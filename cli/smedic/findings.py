@@ -1,7 +1,7 @@
 """What a check has to say about a node."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from smedic.words import one_line
@@ -48,10 +48,15 @@ class Finding:
     gpu: int | None = None
     remedy: Remedy | None = None
     check: str = ""
+    hangs_jobs: bool = False
 
     @property
     def label(self) -> str:
         return f"{self.check}/{self.code}"
+
+    @property
+    def is_problem(self) -> bool:
+        return self.status not in (Status.PASS, Status.SKIP)
 
     @property
     def gravity(self) -> tuple[int, int]:
@@ -60,6 +65,11 @@ class Finding:
 
 def worst(statuses: Iterable[Status]) -> Status:
     return max(statuses, key=lambda status: status.rank, default=Status.SKIP)
+
+
+def gravest(findings: Iterable[Finding]) -> Finding | None:
+    """Of those that fail."""
+    return max((f for f in findings if f.status is Status.FAIL), key=lambda f: f.gravity, default=None)
 
 
 def passed(message: str) -> Finding:
@@ -82,9 +92,12 @@ def unknown(code: str, message: str, *, gpu: int | None = None) -> Finding:
     return _finding(Status.UNKNOWN, code, message, gpu)
 
 
-def fail(code: str, message: str, remedy: Remedy, *, gpu: int | None = None) -> Finding:
-    """No new job should land here. With `gpu`, the message goes on from "GPU 2", as in the other findings."""
-    return _finding(Status.FAIL, code, message, gpu, remedy)
+def fail(code: str, message: str, remedy: Remedy, *, gpu: int | None = None, hangs_jobs: bool = False) -> Finding:
+    """No new job should land here. With `gpu`, the message goes on from "GPU 2", as in the other findings.
+
+    `hangs_jobs` says that a job which runs there has probably stopped making progress.
+    """
+    return replace(_finding(Status.FAIL, code, message, gpu, remedy), hangs_jobs=hangs_jobs)
 
 
 def _finding(status: Status, code: str, message: str, gpu: int | None = None, remedy: Remedy | None = None) -> Finding:

@@ -1,25 +1,28 @@
-"""A person's `drain` and `resume`."""
+"""A person's `drain`, `adopt` and `resume`."""
 
 import os
 import pwd
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
-from smedic.act import carry_out
-from smedic.checking import all_checks
 from smedic.errors import SmedicError
-from smedic.examine import examine
+from smedic.examine import Examination, examine
 from smedic.fanout.transport import Host
-from smedic.findings import Status, worst
-from smedic.policy.holds import MAX_REASON, PREFIX, hold_on, holder, signed
-from smedic.policy.requests import against_drain, against_resume
+from smedic.findings import Remedy, Status, fail, gravest, worst
+from smedic.history.journal import Journal, Plan
+from smedic.history.records import EventKind, NodeRecord
+from smedic.nodesets import fold
+from smedic.policy.holds import ADOPTED, MAX_REASON, PREFIX, hold_on, holder, keeping, reason_for, signed
+from smedic.policy.requests import against_adoption, against_drain, against_resume
 from smedic.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.settings.schema import Settings
 from smedic.settings.selection import Selection
 from smedic.slurm.client import Slurm
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
-from smedic.targets.select import slurm_nodes, this_machine
+from smedic.targets.select import this_machine
 
 
 def person() -> str:
@@ -32,48 +35,99 @@ def person() -> str:
         return f"uid{os.geteuid()}"
 
 
-def drain(hostlists: Sequence[str], text: str, settings: Settings, *, force: bool) -> Report:
+def plain_reason(text: str) -> str:
     text = " ".join(text.split())
     if not text or not text.isprintable() or len(text) > MAX_REASON:
         raise SmedicError(f"--reason needs 1 to {MAX_REASON} characters of plain text")
-    if text.lower().startswith(PREFIX):
+    return text
+
+
+def hold_reason(text: str) -> str:
+    if (text := plain_reason(text)).lower().startswith(PREFIX):
         raise SmedicError(f"a reason that starts with '{PREFIX}' would make the hold smedic's own; word it differently")
-    slurm = Slurm(settings.slurm)
-    cluster = slurm.cluster()
-    results = []
-    for name in slurm_nodes(hostlists, cluster, settings):
-        node = cluster.nodes[name]
-        hold = hold_on(node)
-        why = f"was {hold.description}" if hold else f"asked for by {person()}"
-        action = Action(Kind.DRAIN, why, signed(text, person()))
-        action = carry_out(slurm, cluster, name, action, partial(against_drain, person=person(), force=force))
-        results.append(NodeResult(name, (), action, holder(node)))
-    return Report(tuple(results))
+    return signed(text, person())
+
+
+def drain(nodes: Sequence[Node], reason: str, settings: Settings, *, force: bool) -> Report:
+    def plan(node: Node, record: NodeRecord) -> Plan:
+        why = f"was {hold.description}" if (hold := hold_on(node)) else f"asked for by {person()}"
+        return Action(Kind.DRAIN, why, reason), partial(against_drain, person=person(), force=force)
+
+    return _request(nodes, Examination({}, ()), time.time(), settings, plan)
 
 
 def resume(
     nodes: Sequence[Node], cluster: Cluster, settings: Settings, *, force: bool, progress: Callable[[], None]
 ) -> Report:
+    started, examination = time.time(), _examine_held(nodes, cluster, settings, progress)
+
+    def plan(node: Node, record: NodeRecord) -> Plan | Action:
+        if not (hold := hold_on(node)):
+            return Action(Kind.NONE, "not held")
+        findings = examination.nodes[node.name].findings
+        objection = partial(against_resume, checked=node, findings=findings, person=person(), force=force)
+        return Action(Kind.RESUME, f"was {hold.description}"), objection
+
+    report = _request(nodes, examination, started, settings, plan)
+    warning = "it still fails, so the next sweep drains it again unless that is silenced"
+    still_fails = {n.name for n in report.nodes if n.action and n.action.applied and n.status is Status.FAIL}
+    return replace(
+        report, nodes=tuple(replace(n, remark=warning) if n.name in still_fails else n for n in report.nodes)
+    )
+
+
+def adopt(
+    nodes: Sequence[Node], cluster: Cluster, settings: Settings, remedy: Remedy, progress: Callable[[], None]
+) -> Report:
+    """The hold becomes that of the gravest fault known since the node left service, and no milder than `remedy`."""
+
+    def plan(node: Node, record: NodeRecord) -> Plan:
+        check, _, code = ADOPTED.partition("/")
+        nothing_worse = replace(fail(code, f"by {person()}", remedy), check=check)
+        cause = gravest(filter(None, [record.held_for, nothing_worse])) or nothing_worse
+        outlook = "a sweep resumes it once it is clean" if cause.remedy is Remedy.FIX else "only a person resumes it"
+        reason = reason_for(cause, keeping(node.reason.text if node.reason else ""))
+        action = Action(Kind.DRAIN, f"adopted for {cause.label} ({cause.remedy}); {outlook}", reason)
+        return action, partial(against_adoption, checked=node)
+
+    started = time.time()
+    return _request(nodes, _examine_held(nodes, cluster, settings, progress), started, settings, plan, EventKind.ADOPT)
+
+
+def _examine_held(
+    nodes: Sequence[Node], cluster: Cluster, settings: Settings, progress: Callable[[], None]
+) -> Examination:
     # The findings of this machine must never vouch for another.
     if settings.transport == "local" and [node.name for node in nodes] != [this_machine(cluster).name]:
         raise SmedicError(f"--transport local can check only this machine, {this_machine(cluster).name}")
-    holds = {node.name: hold for node in nodes if (hold := hold_on(node))}
-    causes = {hold.label.partition("/")[0] for hold in holds.values() if hold.label}
-    selection = Selection(settings, also=sorted(causes & set(all_checks())))
-    examination = examine([Host(name, cluster.nodes[name].address) for name in holds], cluster, selection, progress)
+    hosts = [Host(node.name, node.address) for node in nodes if hold_on(node)]
+    return examine(hosts, cluster, Selection(settings), progress)
 
-    slurm, results = Slurm(settings.slurm), []
-    for node in nodes:
-        if node.name not in holds:
-            results.append(NodeResult(node.name, (), Action(Kind.NONE, "not held")))
-            continue
-        findings = examination.findings[node.name]
-        objection = partial(against_resume, checked=node, findings=findings, person=person(), force=force)
-        action = carry_out(
-            slurm, cluster, node.name, Action(Kind.RESUME, f"was {holds[node.name].description}"), objection
-        )
-        results.append(NodeResult(node.name, findings, action, holder(node)))
-    return Report(tuple(results), this_host=examination.this_host)
+
+def _request(
+    nodes: Sequence[Node],
+    examination: Examination,
+    started: float,
+    settings: Settings,
+    plan: Callable[[Node, NodeRecord], Plan | Action],
+    kind: EventKind | None = None,
+) -> Report:
+    """`nodes` are as they were when the person asked."""
+    slurm = Slurm(settings.slurm)
+    with Journal.open(settings) as journal:
+        journal.catch_up(slurm.cluster())
+        if gone := [node.name for node in nodes if node.name not in journal.cluster.nodes]:
+            raise SmedicError(f"Slurm no longer has {fold(gone)}")
+        # Not `complete`, since this is no sweep and must not count as a clean one.
+        findings = {
+            name: journal.observe(name, replace(seen, complete=False), started, hold_on(journal.cluster.nodes[name]))
+            for name, seen in examination.nodes.items()
+        }
+        plans = {node.name: plan(node, journal.record(node.name)) for node in nodes}
+        actions = {name: action for name, action in plans.items() if isinstance(action, Action)}
+        actions |= journal.act(slurm, {n: p for n, p in plans.items() if isinstance(p, tuple)}, person(), kind)
+    results = (NodeResult(n.name, findings.get(n.name, ()), actions[n.name], holder(n)) for n in nodes)
+    return Report(tuple(results), this_host=(*examination.this_host, *journal.findings))
 
 
 def status_of(report: Report) -> Status:

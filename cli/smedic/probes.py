@@ -43,16 +43,21 @@ class Unreadable(Exception):
     """Raised by a parser whose input is cut off or not in its format."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Probe:
     name: str
     command: str
-    parse: Callable[[Output], Any]
-    tools: tuple[str, ...]
-    needs_gpu: bool
-    required: bool
-    looks_like: re.Pattern[str] | None
-    trim: str
+    parse: Callable[[Output], Any] = lambda output: output
+    tools: tuple[str, ...] = ()
+    needs_gpu: bool = False
+    required: bool = False
+    looks_like: re.Pattern[str] | None = None
+    trim: str = ""
+    telling: str = ""
+
+    @property
+    def is_gpu_tool(self) -> bool:
+        return self.needs_gpu and bool(self.tools)
 
     def read(self, output: Output) -> object:
         """The fact, or why there is none."""
@@ -79,17 +84,20 @@ def probe(
     required: bool = False,
     looks_like: str | None = None,
     trim: str = "",
+    telling: str = "",
 ) -> Callable[[Callable[[Output], Fact]], Callable[[Output], Fact]]:
     """Declare a parser as the source of the fact that it returns.
 
     `command` is POSIX shell. It runs where at least one of `tools` is installed and, with `needs_gpu`, on GPU nodes
     only. Where a `required` probe has no tool, its checks are unknown instead of skipped. `looks_like` is a pattern by
     which `smedic inspect` recognises saved output. `trim` is a sed script that drops useless bulk on the node.
+    `telling` is a pattern for the lines of a long output that `smedic node` shows as evidence.
     """
 
     def register(parse: Callable[[Output], Fact]) -> Callable[[Output], Fact]:
         pattern = re.compile(looks_like, re.MULTILINE) if looks_like else None
-        PROBES[get_type_hints(parse)["return"]] = Probe(name, command, parse, tools, needs_gpu, required, pattern, trim)
+        kind = get_type_hints(parse)["return"]
+        PROBES[kind] = Probe(name, command, parse, tools, needs_gpu, required, pattern, trim, telling)
         return parse
 
     return register

@@ -19,6 +19,10 @@ class Withheld(StrEnum):
     INCIDENT = "incident"
     MAINTENANCE = "maintenance"
     POWER = "power"
+    PAUSED = "paused"
+    SILENCED = "silenced"
+    OVERTAKEN = "overtaken"
+    """Someone resumed the node while the sweep was collecting, so its findings may be older than the repair."""
     REFUSED = "refused"
     ERROR = "error"
     """With `applied`, Slurm accepted the change and then could not be read."""
@@ -52,6 +56,8 @@ class NodeResult:
     action: Action | None = None
     held_by: str | None = None
     """Who held the node before the action: `smedic`, a person, or None if it was in service."""
+    remark: str | None = None
+    silenced: tuple[Finding, ...] = ()
 
     @property
     def status(self) -> Status:

@@ -1,5 +1,7 @@
 """Small pieces of the sentences that smedic writes."""
 
+import time
+
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
@@ -14,6 +16,15 @@ def span(seconds: float) -> str:
     hours, minutes = divmod(round(seconds / 60), 60)
     days, hours = divmod(hours, 24)
     return f"{days}d{hours}h" if days else f"{hours}h{minutes:02}m" if hours else f"{minutes}m"
+
+
+def age(seconds: float) -> str:
+    """As `span`, but no finer than matters for how long ago something was: `40 s`, `4m`, `2h10m`."""
+    return f"{max(seconds, 0):.0f} s" if seconds < 90 else f"{seconds / 60:.0f}m" if seconds < 600 else span(seconds)
+
+
+def moment(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
 
 
 def one_line(text: str, limit: int = 300) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from smedic import __version__
-from smedic.commands import execute, holds, inspect, sweep
+from smedic.commands import execute, holds, inspect, oncall, overrule, setup, sweep
 
 app = typer.Typer(
     help="Finds sick GPU nodes in a Slurm cluster and drains them without hurting a job.",
@@ -14,7 +14,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (sweep.sweep, inspect.inspect, holds.drain, holds.resume):
+for command in (
+    *(sweep.sweep, oncall.status, oncall.node, oncall.history, oncall.bundle, inspect.inspect),
+    *(holds.drain, holds.resume, holds.adopt, overrule.pause, overrule.silence),
+    *(setup.init, setup.doctor, setup.hook),
+):
     app.command()(command)
 # The command's own options are not ours, even without a `--`.
 app.command("exec", context_settings={"allow_interspersed_args": False})(execute.execute)

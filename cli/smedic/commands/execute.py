@@ -37,8 +37,7 @@ def execute(
     from smedic.targets import Targets
     from smedic.targets.select import select_for_exec
 
-    if diff + stream + json > 1:
-        raise SmedicError("choose one of --diff, --stream and --json")
+    options.one_of(diff=diff, stream=stream, json=json)
     if not (line := " ".join(command)).strip():
         raise SmedicError("the command is empty")
     seconds, settings = options.deadline(timeout), options.settings_from(config, transport, fanout)

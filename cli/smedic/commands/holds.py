@@ -1,8 +1,10 @@
-from typing import TYPE_CHECKING, Annotated, NoReturn
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
 from smedic.commands import options
+from smedic.errors import SmedicError
 
 if TYPE_CHECKING:
     from smedic.results import Report
@@ -16,16 +18,52 @@ def drain(
     nodes: NodeList,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, as sinfo -R will show it.")],
     force: Annotated[bool, typer.Option("--force", help="Also replace someone else's reason.")] = False,
+    requeue: Annotated[bool, typer.Option("--requeue", help="Send their jobs back to the queue.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Return only once they are idle.")] = False,
+    timeout: Annotated[str | None, typer.Option(metavar="DURATION", help="Give up waiting after this long.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say which jobs would be hit.")] = False,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Take nodes out of service. Running jobs finish.
+    """Take nodes out of service. Running jobs finish, unless you requeue them.
 
     The hold is yours: no sweep changes it, and you can lift it with resume.
     """
-    from smedic import manual
+    from smedic import evacuate, manual
+    from smedic.findings import Status, worst
+    from smedic.report import document, jobs, terminal
+    from smedic.results import Report
+    from smedic.slurm.client import Slurm
+    from smedic.targets.select import slurm_nodes
 
-    _finish(manual.drain(nodes, reason, options.settings_from(config), force=force), json=json)
+    if timeout and not wait:
+        raise SmedicError("--timeout goes with --wait")
+    limit, reason = options.deadline(timeout) if timeout else None, manual.hold_reason(reason)
+    settings = options.settings_from(config)
+    slurm = Slurm(settings.slurm)
+    chosen = slurm_nodes(nodes, cluster := slurm.cluster(), settings)
+
+    def say(line: str) -> None:
+        print(line, file=sys.stderr if json else sys.stdout, flush=True)
+
+    hits = evacuate.jobs_hit(cluster, {node.name for node in chosen})
+    if requeue or wait or dry_run:
+        say(jobs.forecast(hits, requeue=requeue))
+    report = Report(()) if dry_run else manual.drain(chosen, reason, settings, force=force)
+    if not json:
+        terminal.show(report)
+    statuses = [manual.status_of(report)]
+    drained = [node.name for node in report.nodes if node.action and node.action.applied]
+    if requeue and drained and (hits := evacuate.requeue(drained, settings)):
+        say(jobs.outcome(hits))
+        statuses += [Status.FAIL for hit in hits if not hit.requeued and not wait]
+    if wait and drained:
+        for status, line in evacuate.wait_until_idle(drained, slurm, limit):
+            say(f"{line[0].upper()}{line[1:]}.")
+            statuses += filter(None, [status])
+    if json:
+        print(document.as_json(report, worst(statuses), jobs=[jobs.hit_keys(hit) for hit in hits]))
+    raise typer.Exit(worst(statuses).exit_code)
 
 
 def resume(
@@ -45,10 +83,36 @@ def resume(
     from smedic.targets.select import slurm_nodes
 
     settings = options.settings_from(config, transport, fanout, timeout)
-    cluster = Slurm(settings.slurm).cluster()
-    chosen = [cluster.nodes[name] for name in slurm_nodes(nodes, cluster, settings)]
+    chosen = slurm_nodes(nodes, cluster := Slurm(settings.slurm).cluster(), settings)
     with progress_bar(len(chosen)) as progress:
         report = manual.resume(chosen, cluster, settings, force=force, progress=progress)
+    _finish(report, json=json, verbose=verbose)
+
+
+def adopt(
+    nodes: NodeList,
+    remedy: Annotated[
+        Literal["fix", "reset", "reboot", "replace"],
+        typer.Option(help="The least that they need. Only after a fix does a sweep resume them."),
+    ] = "fix",
+    transport: options.Transport = None,
+    fanout: options.Fanout = None,
+    timeout: options.Timeout = None,
+    config: options.Config = None,
+    json: options.Json = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Make someone else's holds smedic's own. The reason keeps the old text."""
+    from smedic import manual
+    from smedic.findings import Remedy
+    from smedic.report.terminal import progress_bar
+    from smedic.slurm.client import Slurm
+    from smedic.targets.select import slurm_nodes
+
+    settings = options.settings_from(config, transport, fanout, timeout)
+    chosen = slurm_nodes(nodes, cluster := Slurm(settings.slurm).cluster(), settings)
+    with progress_bar(len(chosen)) as progress:
+        report = manual.adopt(chosen, cluster, settings, Remedy(remedy), progress)
     _finish(report, json=json, verbose=verbose)
 
 

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -28,6 +30,7 @@ Timeout = Annotated[str | None, typer.Option(metavar="DURATION", help="Deadline 
 
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="The settings file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Nagios = Annotated[bool, typer.Option("--nagios", help="Print one line, as a Nagios plug-in.")]
 Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Show every finding, also those that pass.")]
 
 
@@ -43,6 +46,25 @@ def settings_from(
         "probe_timeout": None if timeout is None else deadline(timeout),
     }
     return load(config).model_copy(update={key: value for key, value in options.items() if value is not None})
+
+
+def one_of(**given: bool) -> None:
+    if len(names := [f"--{name}" for name, is_given in given.items() if is_given]) > 1:
+        raise SmedicError(f"choose one of {' and '.join(names)}")
+
+
+@contextmanager
+def errors_for_nagios(nagios: bool) -> Iterator[None]:
+    """Nagios reads only stdout."""
+    try:
+        yield
+    except SmedicError as error:
+        if not nagios:
+            raise
+        from smedic.report.nagios import error as line
+
+        print(line(str(error)))
+        raise typer.Exit(3) from None
 
 
 def deadline(text: str) -> float:

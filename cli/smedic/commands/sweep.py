@@ -1,10 +1,14 @@
 import shlex
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from smedic.commands import options
+
+if TYPE_CHECKING:
+    from smedic.results import Report
 
 
 def sweep(
@@ -15,13 +19,18 @@ def sweep(
     state: options.State = None,
     job: options.Job = None,
     check: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Run these checks, not the default.")] = None,
-    apply: Annotated[bool, typer.Option("--apply", help="Drain the nodes that fail.")] = False,
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Drain nodes that fail, and resume those that have earned it.")
+    ] = False,
     ignore_limits: Annotated[bool, typer.Option("--ignore-limits", help="Drain however many fail.")] = False,
+    quiet: Annotated[bool, typer.Option("-q", "--quiet", help="Print only what has changed, for cron.")] = False,
     transport: options.Transport = None,
     fanout: options.Fanout = None,
     timeout: options.Timeout = None,
     config: options.Config = None,
     json: options.Json = False,
+    nagios: options.Nagios = False,
+    metrics: Annotated[Path | None, typer.Option(metavar="FILE", help="Write Prometheus metrics here.")] = None,
     verbose: options.Verbose = False,
 ) -> None:
     """Check nodes, and with --apply drain those that fail.
@@ -34,13 +43,37 @@ def sweep(
     from smedic.targets import Targets, split
     from smedic.targets.select import select_for_sweep
 
-    settings = options.settings_from(config, transport, fanout, timeout)
-    selection = Selection(settings, only=split(check or ()))
-    hosts, cluster = select_for_sweep(Targets.of(nodes, exclude, group, partition, state, job), settings)
-    with terminal.progress_bar(len(hosts)) as progress:
-        report = sweeping.sweep(hosts, cluster, selection, apply=apply, ignore_limits=ignore_limits, progress=progress)
+    options.one_of(json=json, nagios=nagios)
+    options.one_of(quiet=quiet, nagios=nagios)
+    with options.errors_for_nagios(nagios):
+        settings = options.settings_from(config, transport, fanout, timeout)
+        settings = settings.model_copy(update={"metrics_file": metrics or settings.metrics_file})
+        selection = Selection(settings, only=split(check or ()))
+        targets = Targets.of(nodes, exclude, group, partition, state, job)
+        hosts, cluster = select_for_sweep(targets, settings)
+        mode = sweeping.Mode(apply, ignore_limits, quiet, whole=targets == Targets() and not check)
+        with terminal.progress_bar(len(hosts)) as progress:
+            report, news = sweeping.sweep(hosts, cluster, selection, mode, progress)
+    if nagios:
+        _for_nagios(report)
     if json:
-        print(document.as_json(report, report.status))
-    else:
-        terminal.show(report, verbose=verbose, noun="node", command=shlex.join(["smedic", *sys.argv[1:]]))
+        print(document.as_json(report, report.status, only=news))
+    elif news.nodes or news.this_host or not quiet:
+        terminal.show(report, verbose=verbose, noun="node", command=shlex.join(["smedic", *sys.argv[1:]]), only=news)
     raise typer.Exit(report.status.exit_code)
+
+
+def _for_nagios(report: "Report") -> None:
+    from smedic.findings import Status, worst
+    from smedic.history.records import THIS_HOST
+    from smedic.report import nagios
+    from smedic.results import Kind
+
+    statuses = [
+        (n.name, worst([Status.PASS, *(f.status for f in n.findings if f not in n.silenced)])) for n in report.nodes
+    ]
+    statuses += [(THIS_HOST, finding.status) for finding in report.this_host]
+    held = sum(n.action.kind is Kind.DRAIN if n.action and n.action.applied else bool(n.held_by) for n in report.nodes)
+    line, code = nagios.line(statuses, held)
+    print(line)
+    raise typer.Exit(code)

@@ -11,7 +11,7 @@ from functools import cache
 from smedic.fanout.shell import TOKEN, assemble
 from smedic.fanout.transport import Line
 from smedic.findings import TOOL_MISSING
-from smedic.probes import PROBES, ClockReading, Output, Probe, Unavailable
+from smedic.probes import ClockReading, Output, Probe, Unavailable
 from smedic.words import span
 
 OUTPUT_LIMIT = 2 * 2**20
@@ -26,21 +26,20 @@ def _key(probe: Probe) -> str:
 
 
 @cache
-def script_for(deadlines: tuple[tuple[type, float], ...], sudo: bool | None) -> str:
+def script_for(deadlines: tuple[tuple[Probe, float], ...], sudo: bool | None) -> str:
     """Nodes that need the same facts get the same script."""
     lines = []
-    for kind, seconds in deadlines:
-        probe = PROBES[kind]
+    for probe, seconds in deadlines:
         arguments = [_key(probe), f"{seconds:f}", " ".join(probe.tools), probe.command, probe.trim]
         lines.append(f"probe {shlex.join(arguments)} &")
-    lines.append(shlex.join(["report", *(_key(PROBES[kind]) for kind, _ in deadlines)]))
+    lines.append(shlex.join(["report", *(_key(probe) for probe, _ in deadlines)]))
     return assemble("probes.sh", {"limit": OUTPUT_LIMIT + 1, "width": _WIDTH}, lines, sudo=sudo)
 
 
 class Answer:
     """Picks the script's lines out of all that a node prints."""
 
-    def __init__(self, deadlines: Mapping[type, float]) -> None:
+    def __init__(self, deadlines: Mapping[Probe, float]) -> None:
         self.deadlines = deadlines
         self.asked: float | None = None
         self.reading: ClockReading | None = None
@@ -67,16 +66,12 @@ class Answer:
             case [_, *_] if line.stderr or not self.last_words:
                 self.last_words = line.data[:300].decode(errors="replace")
 
-    def facts(self) -> dict[type, object]:
-        facts: dict[type, object] = {kind: self._fact(PROBES[kind], limit) for kind, limit in self.deadlines.items()}
-        return facts | ({ClockReading: self.reading} if self.reading else {})
-
-    def _fact(self, probe: Probe, seconds: float) -> object:
+    def output(self, probe: Probe) -> Output | Unavailable:
         end, *streams = self.frames.get(_key(probe), [b"lost"])
         if end == b"missing":
             return Unavailable(TOOL_MISSING, f"{' or '.join(probe.tools)} is not installed")
         if end == b"timeout":
-            return Unavailable("timeout", f"{probe.name} did not finish in {span(seconds)}")
+            return Unavailable("timeout", f"{probe.name} did not finish in {span(self.deadlines[probe])}")
         if end == b"hanging":
             return Unavailable("timeout", f"{probe.name} still hangs from an earlier sweep, and was not started again")
         try:
@@ -86,7 +81,7 @@ class Answer:
             return Unavailable("unreadable", f"the output of {probe.name} did not arrive whole")
         if max(len(stdout), len(stderr)) > OUTPUT_LIMIT:
             return Unavailable("too-large", f"{probe.name} printed more than {OUTPUT_LIMIT >> 20} MiB and was cut off")
-        return probe.read(Output(stdout.decode(errors="replace"), stderr.decode(errors="replace"), exit_code))
+        return Output(stdout.decode(errors="replace"), stderr.decode(errors="replace"), exit_code)
 
 
 def _decode(field: bytes) -> bytes:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from smedic.findings import Finding, Remedy, Status
 from smedic.policy.holds import hold_on
@@ -29,7 +30,7 @@ def find_incidents(
                 failing[finding.label].add(node.name)
         # A sweep of a few nodes cannot see the whole incident, but earlier holds show the rest of it.
         hold = hold_on(node)
-        if hold and hold.label and all(finding.check != hold.check for finding in seen):
+        if hold and hold.label and hold.check and all(finding.check != hold.check for finding in seen):
             failing[hold.label].add(node.name)
 
     incidents = []
@@ -92,3 +93,18 @@ class Budget:
             self.held_for_a_fix.add(node.name)
         else:
             self.held_for_a_fix.discard(node.name)
+
+
+def overdraft(name: str, cluster: Cluster, limits: Limits, now: float) -> str | None:
+    """The limit that smedic's hold on this node passes, if the holds take their places by stamp and then by name."""
+
+    def place(node: Node) -> tuple[float, str]:
+        return (node.reason and node.reason.time) or 0, node.name
+
+    mine = cluster.nodes[name]
+    later = (node for node in cluster.nodes.values() if (h := hold_on(node)) and h.ours and place(node) >= place(mine))
+    undone = {node.name: replace(node, flags=node.flags - {"DRAIN"}, reason=None) for node in later}
+    hold = hold_on(mine)
+    return Budget(replace(cluster, nodes={**cluster.nodes, **undone}), limits, now).objection(
+        mine, hold.remedy if hold else None
+    )

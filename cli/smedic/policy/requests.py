@@ -1,4 +1,4 @@
-"""What speaks against a person's `drain` or `resume`. The limits never do."""
+"""What speaks against a person's `drain`, `adopt` or `resume`. The limits never do."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,19 @@ def against_drain(node: Node, person: str, *, force: bool) -> Action | None:
     if hold and not hold.ours and hold.signed_by != person and not force:
         return _refusal(f"{hold.description}; --force replaces that reason")
     return None
+
+
+def against_adoption(node: Node, checked: Node) -> Action | None:
+    hold = hold_on(node)
+    if hold is None:
+        return _refusal("it is in service, so there is no hold to take over")
+    if hold.ours:
+        return Action(Kind.NONE, f"already {hold.description}")
+    if node.flags & {"REBOOT_REQUESTED", "REBOOT_ISSUED"}:
+        return _refusal(f"{hold.description}; wait until it is back")
+    if hold != hold_on(checked):
+        return _refusal(f"its hold changed during the checks, and it is now {hold.description}")
+    return against_drain(node, "", force=True)
 
 
 def against_resume(

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import asdict
+from datetime import datetime
 from typing import Any
 
 from smedic.findings import Finding, Status
@@ -11,27 +12,40 @@ from smedic.results import NodeResult, Report
 SCHEMA = 1
 
 
-def as_json(report: Report, status: Status) -> str:
+def dump(**keys: object) -> str:
+    return json.dumps({"schema": SCHEMA, **keys})
+
+
+def as_json(report: Report, status: Status, only: Report | None = None, **more: object) -> str:
+    """With `only`, the status and the counts are all that speak of the rest."""
+    shown = only or report
     counts = Counter(node.status for node in report.nodes)
-    document = {
-        "schema": SCHEMA,
-        "status": status,
-        "counts": {status: counts[status] for status in Status},
-        "seconds": None if report.seconds is None else round(report.seconds, 3),
-        "nodes": [_node(node) for node in report.nodes],
-        "incidents": [_incident(**asdict(incident)) for incident in report.incidents],
-        "this_host": [_finding(finding) for finding in report.this_host],
-    }
-    return json.dumps(document)
+    return dump(
+        status=status,
+        counts={status: counts[status] for status in Status},
+        seconds=None if report.seconds is None else round(report.seconds, 3),
+        nodes=[_node(node) for node in shown.nodes],
+        incidents=[_incident(**asdict(incident)) for incident in shown.incidents],
+        this_host=[finding_keys(finding) for finding in shown.this_host],
+        **more,
+    )
 
 
 def _node(node: NodeResult) -> dict[str, Any]:
-    document = {"name": node.name, "status": node.status, "findings": [_finding(f) for f in node.findings]}
-    return document | ({"held_by": node.held_by, "action": asdict(node.action)} if node.action else {})
+    findings = [finding_keys(finding, silenced=finding in node.silenced) for finding in node.findings]
+    document: dict[str, Any] = {"name": node.name, "status": node.status, "findings": findings}
+    if node.action:
+        document |= {"held_by": node.held_by, "action": asdict(node.action), "remark": node.remark}
+    return document
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
-    return {key: getattr(finding, key) for key in ("check", "code", "status", "gpu", "remedy", "message")}
+def finding_keys(finding: Finding, *, silenced: bool = False) -> dict[str, Any]:
+    keys = {key: getattr(finding, key) for key in ("check", "code", "status", "gpu", "remedy", "message")}
+    return keys | {"silenced": silenced}
+
+
+def stamp(at: float | None) -> str | None:
+    return None if at is None else datetime.fromtimestamp(at).astimezone().isoformat(timespec="seconds")
 
 
 def _incident(label: str, nodes: tuple[str, ...], out_of: int) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from smedic.findings import Finding, Status
+from smedic.history.records import THIS_HOST
 from smedic.nodesets import fold, natural
 from smedic.policy.holds import SMEDIC
 from smedic.results import Action, Kind, NodeResult, Report, Withheld
@@ -24,10 +25,11 @@ def rows(report: Report, *, verbose: bool) -> list[Row]:
     names: dict[tuple[Status | None, str, str, str, bool], list[str]] = defaultdict(list)
     for node in sorted(report.nodes, key=lambda node: natural(node.name)):
         for n, (status, checks, message) in enumerate(_lines(node, verbose=verbose)):
-            loud = n == 0 and bool(node.action and node.action.withheld)
-            names[status, checks, message, "" if n else outcome(node), loud].append(node.name)
+            loud = n == 0 and bool(node.action and node.action.withheld not in (None, Withheld.SILENCED))
+            ending = "" if n else "; ".join(filter(None, [outcome(node), node.remark]))
+            names[status, checks, message, ending, loud].append(node.name)
     folded = [Row(line[0], fold(nodes), *line[1:]) for line, nodes in names.items()]
-    folded += [Row(f.status, "this host", f.check, f.message, "", False) for f in report.this_host]
+    folded += [Row(f.status, THIS_HOST, f.check, f.message, "", False) for f in report.this_host]
     return sorted(folded, key=lambda row: (-row.status.rank if row.status else 1, not row.loud))
 
 
@@ -40,7 +42,7 @@ def _lines(node: NodeResult, *, verbose: bool) -> list[tuple[Status | None, str,
         shown = [finding for finding in shown if finding.status is not Status.UNKNOWN]
     checks: dict[tuple[Status, str], dict[str, None]] = defaultdict(dict)
     for finding, message in _by_gpu(sorted(shown, key=lambda f: f.gravity, reverse=True)):
-        checks[finding.status, message][finding.check] = None
+        checks[finding.status, f"{message} (silenced)" if finding in node.silenced else message][finding.check] = None
     return [(status, ",".join(names), message) for (status, message), names in checks.items()] or [
         (node.status, "", "")
     ]
@@ -62,10 +64,10 @@ def outcome(node: NodeResult) -> str:
     action = node.action
     if action is None:
         return ""
-    if action.withheld:
+    if action.withheld not in (None, Withheld.SILENCED):
         return f"{_setback(action, held=bool(node.held_by))}: {action.why}"
     if action.kind is Kind.RESUME:
-        return f"resumed; {action.why}"
+        return f"{'resumed' if action.applied else 'would resume'}; {action.why}"
     if action.kind is Kind.DRAIN:
         if not action.applied:
             return "would give a graver reason" if node.held_by else "would drain"

@@ -19,7 +19,7 @@ def alarms(report: Report) -> Iterator[str]:
     left = [
         node.name
         for node in report.nodes
-        if node.action and node.action.withheld and not node.action.applied
+        if node.action and node.action.withheld not in (None, Withheld.SILENCED) and not node.action.applied
         if node.status is Status.FAIL and not node.held_by
     ]
     if left:
@@ -47,14 +47,11 @@ def tally(report: Report, noun: str) -> str:
 def next_command(report: Report, command: str) -> str | None:
     """`command` is the sweep as it was typed."""
     actions = {node: node.action for node in report.nodes if node.action}
-    if any(action.kind is Kind.DRAIN and not (action.applied or action.withheld) for action in actions.values()):
+    if any(action.kind is not Kind.NONE and not (action.applied or action.withheld) for action in actions.values()):
         return f"{command} --apply"
     if any(action.withheld is Withheld.LIMIT for action in actions.values()):
         apply = "" if "--apply" in command.split() else " --apply"
         return f"{command}{apply} --ignore-limits, to drain the rest"
-    if healed := [n.name for n in actions if n.held_by == SMEDIC and n.status in (Status.PASS, Status.WARN)]:
-        return f"smedic resume {fold(healed)}, if repaired"
-    if held := [n.name for n, action in actions.items() if action.applied or n.held_by == SMEDIC]:
-        return f"repair, then smedic resume {fold(held)}"
-    silent = [node.name for node in actions if any(finding.check == "ssh" for finding in node.findings)]
-    return f"ssh {silent[0]}" if silent else None
+    notable = [node for node in actions if node.status.rank > Status.PASS.rank or node.held_by == SMEDIC]
+    gravest = max(notable, key=lambda node: max((f.gravity for f in node.findings), default=(0, 0)), default=None)
+    return f"smedic node {gravest.name}" if gravest else None

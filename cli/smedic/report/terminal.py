@@ -26,15 +26,22 @@ WIDEST_CELL = (7, 32, 26, 56)
 WIDEST_WHEN_NARROW = (7, 16, 8)
 
 
-def show(report: Report, *, verbose: bool = False, noun: str | None = None, command: str | None = None) -> None:
-    """With a `noun` for what was looked at, a summary follows."""
-    console = Console(highlight=False)
-    _table(console, rows(report, verbose=verbose))
-    notes = [Text(one_line(line, 1000), "bold red") for line in summary.alarms(report)]
-    notes += [Text(one_line(line, 1000)) for line in summary.missing_tools(report)]
+def show(
+    report: Report,
+    *,
+    verbose: bool = False,
+    noun: str | None = None,
+    command: str | None = None,
+    only: Report | None = None,
+) -> None:
+    """With a `noun` for what was looked at, a summary follows. With `only`, that is all that speaks of the rest."""
+    console, shown = Console(highlight=False), only or report
+    _table(console, rows(shown, verbose=verbose))
+    notes = [Text(one_line(line, 1000), "bold red") for line in summary.alarms(shown)]
+    notes += [Text(one_line(line, 1000)) for line in summary.missing_tools(shown)]
     if noun:
         ending = [summary.tally(report, noun)]
-        if command and (step := summary.next_command(report, command)):
+        if command and (step := summary.next_command(shown, command)):
             ending.append(one_line(f"Next: {step}", 10_000))
         crowded = console.is_terminal and len(" ".join(ending)) > console.width
         notes.append(Text(("\n" if crowded else " ").join(ending)))

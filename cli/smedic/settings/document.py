@@ -57,7 +57,7 @@ class Document:
             problem = "expected a list"
         elif error["type"] == "too_short":
             problem = "must not be empty"
-        elif isinstance(error["input"], str):
+        elif isinstance(error["input"], str) and "://" not in error["input"]:  # A URL may hold a secret.
             problem += f", not '{error['input']}'"
         raise self.error(location + error["loc"], problem)
 

@@ -12,12 +12,13 @@ SYSTEM_FILE = Path("/etc/smedic/config.yaml")
 
 
 def load(given: Path | None) -> Settings:
-    path = given or _find()
+    path = given or find()
     if path is None:
         return Settings()
     document = Document(path)
     settings = document.validate(Settings, document.data)
     _validate_checks(document, settings, ())
+    _require_checks(document, ((name, ("hooks", "checks", n)) for n, name in enumerate(settings.hooks.checks)))
     for n, override in enumerate(settings.overrides):
         if not override.nodes and not override.partitions:
             raise document.error(("overrides", n), "an override needs `nodes` or `partitions`")
@@ -25,23 +26,27 @@ def load(given: Path | None) -> Settings:
     return settings
 
 
-def _find() -> Path | None:
+def find() -> Path | None:
     if named := os.environ.get("SMEDIC_CONFIG"):
         return Path(named)
+    return next(filter(os.path.lexists, (user_file(), SYSTEM_FILE)), None)
+
+
+def user_file() -> Path:
     # Unlike pathlib, os.path raises neither for a user with no home nor on another user's, which `sudo -u` can leave.
     folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")  # noqa: PTH111
-    return next(filter(os.path.lexists, (Path(folder, "smedic/config.yaml"), SYSTEM_FILE)), None)
+    return Path(folder, "smedic/config.yaml")
+
+
+def _require_checks(document: Document, names: Iterable[tuple[str, Location]]) -> None:
+    for name, location in names:
+        if name not in all_checks():
+            raise document.error(location, f"there is no check '{name}'; {nearest(name, all_checks())}")
 
 
 def _validate_checks(document: Document, section: Settings | Override, at: Location) -> None:
-    checks = all_checks()
-
-    def require_known(names: Iterable[tuple[str, Location]]) -> None:
-        for name, location in names:
-            if name not in checks:
-                raise document.error(location, f"there is no check '{name}'; {nearest(name, checks)}")
-
-    require_known((name, (*at, "default_checks", n)) for n, name in enumerate(section.default_checks or ()))
-    require_known((name, (*at, "checks", name)) for name in section.checks)
+    listed = enumerate(section.default_checks or ())
+    _require_checks(document, ((name, (*at, "default_checks", n)) for n, name in listed))
+    _require_checks(document, ((name, (*at, "checks", name)) for name in section.checks))
     for name, values in section.checks.items():
-        document.validate(checks[name].settings_class, values, (*at, "checks", name))
+        document.validate(all_checks()[name].settings_class, values, (*at, "checks", name))

@@ -1,5 +1,6 @@
 """Every setting, with its default."""
 
+from datetime import time
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,6 +15,17 @@ TransportName = Literal["fabric", "ssh", "pdsh", "local"]
 
 def _lower(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
+
+
+def _words(value: object) -> object:
+    return value.split() if isinstance(value, str) else value
+
+
+def _time_of_day(value: object) -> time:
+    try:
+        return time(*map(int, str(value).split(":")))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise ValueError("expected a time of day such as 9:00 or 17:30") from None
 
 
 def _hosts(value: object) -> list[str]:
@@ -52,6 +64,38 @@ class Gateways(Section):
 class SlurmSettings(Section):
     timeout: Deadline = Field(default=30, description="Deadline of one Slurm command.")
     sudo: bool = Field(default=True, description="When not root, change nodes through `sudo -n`.")
+    bin_dir: Path | None = Field(default=None, description="Where `scontrol` and `squeue` are, if not on the `PATH`.")
+    conf: Path | None = Field(default=None, description="The slurm.conf, in place of `$SLURM_CONF`.")
+
+
+class Flapping(Section):
+    """A node that sweeps have resumed this often stays held the next time."""
+
+    resumes: int = Field(default=2, ge=0, le=20, description="With 0, a sweep never resumes a node.")
+    within: Duration = Field(default=7 * 86400, description="Counted back from the start of the hold.")
+
+
+class HistorySettings(Section):
+    keep: Duration = Field(default=90 * 86400, ge=86400, description="How long events and evidence are kept.")
+    overdue_after: Deadline = Field(default=1800, description="With no sweep for this long, `status` complains.")
+
+
+class NotifySettings(Section):
+    urls: Annotated[tuple[str, ...], BeforeValidator(_words)] = Field(default=(), description="Apprise URLs.")
+    file: Path | None = Field(default=None, description="More of them, one a line, in a file that only root reads.")
+    digest_at: Annotated[time, BeforeValidator(_time_of_day)] = Field(
+        default=time(9), description="The first sweep after this local time sends the day's digest."
+    )
+
+
+class HookSettings(Section):
+    checks: CheckNames = Field(
+        default=("gpu", "ecc", "fabric"), description="What a hook runs, as far as they are the node's default checks."
+    )
+    timeout: Deadline = Field(default=15, le=30, description="Deadline of each of a hook's probes.")
+    in_use: bool | None = Field(
+        default=None, description="Copy pauses and silences to the nodes. By default, if slurm.conf runs smedic."
+    )
 
 
 class Share(Section):
@@ -99,7 +143,7 @@ class Settings(Section):
         default=("gpu", "ecc", "fabric", "clock", "dcgm"), description="What a sweep runs without `--check`."
     )
     resume_after: Duration = Field(
-        default=600, description="Accepted, with no effect yet: a sweep never resumes a node."
+        default=600, description="How long a node that is held for a `fix` must be clean before a sweep resumes it."
     )
     transport: Annotated[TransportName | None, BeforeValidator(_lower)] = Field(
         default=None, description="`fabric`, `ssh`, `pdsh` or `local`. By default `fabric`, or `ssh` with `gateways`."
@@ -113,5 +157,10 @@ class Settings(Section):
     ssh: SshSettings = Field(default_factory=SshSettings)
     slurm: SlurmSettings = Field(default_factory=SlurmSettings)
     limits: Limits = Field(default_factory=Limits)
+    flapping: Flapping = Field(default_factory=Flapping)
+    history: HistorySettings = Field(default_factory=HistorySettings)
+    notify: NotifySettings = Field(default_factory=NotifySettings)
+    hooks: HookSettings = Field(default_factory=HookSettings)
+    metrics_file: Path | None = Field(default=None, description="Each sweep writes Prometheus metrics here.")
     checks: dict[str, dict[str, Any]] = Field(default={}, description="Each check's settings, under its name.")
     overrides: tuple[Override, ...] = Field(default=(), description="Other settings for some nodes. Later entries win.")

@@ -13,8 +13,10 @@ from smedic.errors import SmedicError
 from smedic.settings.schema import SlurmSettings
 from smedic.slurm import jobs
 from smedic.slurm.cluster import Cluster
+from smedic.slurm.config import Config, parse_config
 from smedic.slurm.nodes import Node, parse_nodes
 from smedic.slurm.reservations import parse_maintenance
+from smedic.slurm.topology import parse_switches
 
 T = TypeVar("T")
 
@@ -36,11 +38,13 @@ class Slurm:
         self.settings = settings
         self.environment = {name: value for name, value in os.environ.items() if not _MEDDLING.fullmatch(name)}
         self.environment |= {"SLURM_TIME_FORMAT": "standard", "TZ": "UTC", "LC_ALL": "C"}
+        if settings.conf:
+            self.environment["SLURM_CONF"] = str(settings.conf)
 
     def cluster(self) -> Cluster:
         return Cluster(
             self._read(parse_nodes, *_SHOW, "node"),
-            self._read(jobs.parse_jobs, "squeue", "--all", "--noheader", "--states=all", f"--format={jobs.FORMAT}"),
+            self._read(jobs.parse_jobs, "squeue", "--all", "--noheader", "--states=all", f"--Format={jobs.FORMAT}"),
             self._read(parse_maintenance, *_SHOW, "reservation"),
         )
 
@@ -50,6 +54,26 @@ class Slurm:
             raise SlurmError(f"Slurm does not know {name}")
         return nodes[name]
 
+    def record_of(self, name: str) -> str:
+        return self._run("scontrol", "--details", *_SHOW[1:], "node", name)
+
+    def config(self) -> Config:
+        return self._read(parse_config, "scontrol", "show", "config")
+
+    def switches(self) -> dict[str, str]:
+        """By node. Some versions fail where there is no topology, and nothing depends on having one."""
+        try:
+            return self._read(parse_switches, "scontrol", "show", "topology")
+        except SlurmError:
+            return {}
+
+    def gpus_of(self, job: jobs.Job) -> int | None:
+        """None if Slurm no longer tells."""
+        try:
+            return self._read(jobs.parse_job_gpus, "scontrol", "--details", "show", "job", job.id)
+        except SlurmError:
+            return None
+
     def drain(self, name: str, reason: str) -> None:
         # scontrol takes one quote off each end.
         self._update(name, "state=drain", f'reason="{reason}"' if '"' in reason else f"reason={reason}")
@@ -57,12 +81,31 @@ class Slurm:
     def resume(self, name: str) -> None:
         self._update(name, "state=resume")
 
+    def undrain(self, name: str) -> None:
+        self._update(name, "state=undrain")
+
+    def requeue(self, job: jobs.Job) -> None:
+        self._run("scontrol", "requeue", job.id, through=self._sudo)
+
+    def try_privileges(self) -> None:
+        """Raises if a change would fail for want of sudo."""
+        self._run("scontrol", "--version", through=self._sudo)
+
+    def path_of(self, program: str) -> str:
+        folder = self.settings.bin_dir
+        if not (path := shutil.which(program, path=folder)):
+            raise SlurmError(f"{program} is not in {folder}") if folder else NoSlurm(f"{program} is not on the PATH")
+        return path
+
+    @property
+    def _sudo(self) -> tuple[str, ...]:
+        if os.geteuid() == 0 or not self.settings.sudo:
+            return ()
+        return ("sudo", "-n", *["--preserve-env=SLURM_CONF"] * ("SLURM_CONF" in self.environment))
+
     def _update(self, name: str, *changes: str) -> None:
         """One node at a time, because an update of several can stop half-way and names none in its error."""
-        sudo: tuple[str, ...] = ()
-        if os.geteuid() != 0 and self.settings.sudo:
-            sudo = ("sudo", "-n", *["--preserve-env=SLURM_CONF"] * ("SLURM_CONF" in self.environment))
-        self._run("scontrol", "update", f"nodename={name}", *changes, through=sudo)
+        self._run("scontrol", "update", f"nodename={name}", *changes, through=self._sudo)
 
     def _read(self, parse: Callable[[str], T], program: str, *arguments: str) -> T:
         text = self._run(program, *arguments)
@@ -72,11 +115,9 @@ class Slurm:
             raise SlurmError(f"cannot understand what {program} printed: {error!r}") from None
 
     def _run(self, program: str, *arguments: str, through: tuple[str, ...] = ()) -> str:
-        if not (path := shutil.which(program)):
-            raise NoSlurm(f"{program} is not on the PATH")
         try:
             done = subprocess.run(
-                [*through, path, *arguments],
+                [*through, self.path_of(program), *arguments],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 env=self.environment,

@@ -38,3 +38,11 @@ class Cluster:
     def is_idle(self, node: Node) -> bool:
         # PrivateData can hide the jobs, and a suspended job does not show in the node's state.
         return not node.is_allocated and not self.jobs_on(node)
+
+    def occupancy(self, node: Node) -> str | None:
+        """What a drain of this node waits for."""
+        jobs = self.jobs_on(node)
+        if not jobs:
+            return "a job is on it" if node.is_allocated else None
+        last = max(jobs, key=lambda job: (job.state == "SUSPENDED", job.ends is None, job.ends or 0))
+        return f"{'job' if len(jobs) == 1 else f'{len(jobs)} jobs, of which'} {last.id} {last.outlook}"

@@ -1,10 +1,14 @@
-"""`squeue`, asked only for fields in which a user can write nothing."""
+"""`squeue`, asked only for fields in which a user can write nothing, and the GPUs in `scontrol -d show job`."""
 
+import re
+import time
 from dataclasses import dataclass
 
 from smedic.slurm.fields import hostlist, timestamp
+from smedic.slurm.nodes import gpus_in
+from smedic.words import span
 
-FORMAT = "%i|%A|%T|%e|%N"
+FORMAT = "JobArrayID:|,JobID:|,State:|,EndTime:|,UserName:|,Requeue:|,BatchFlag:|,NodeList:"
 _FINISHED_OR_WAITING = {
     *("PENDING", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE"),
     *("OUT_OF_MEMORY", "REVOKED", "SPECIAL_EXIT", "REQUEUE_HOLD", "RESV_DEL_HOLD"),
@@ -19,6 +23,23 @@ class Job:
     state: str
     ends: float | None
     nodes: tuple[str, ...]
+    user: str = ""
+    may_requeue: bool = True
+    is_batch: bool = True
+
+    @property
+    def outlook(self) -> str:
+        if self.state != "RUNNING":
+            return f"is {self.state.lower()}"
+        left = None if self.ends is None else self.ends - time.time()
+        # Slurm shows a job with no time limit as ending in a year.
+        return "has no time limit" if left is None or left > 300 * 86400 else f"ends in {span(max(left, 1))}"
+
+    @property
+    def why_no_requeue(self) -> str | None:
+        if not self.is_batch:
+            return "it is no batch job"
+        return None if self.may_requeue else "it is set not to be requeued"
 
     def has_id(self, text: str) -> bool:
         return text in (self.id, self.number, self.id.partition("_")[0].partition("+")[0])
@@ -28,7 +49,13 @@ def parse_jobs(text: str) -> tuple[Job, ...]:
     """The jobs that occupy nodes. Suspended, configuring and completing ones do, and so does any state new to us."""
     rows = (line.strip().split("|") for line in text.splitlines() if line.strip())
     return tuple(
-        Job(job, number, state, timestamp(ends), hostlist(nodes))
-        for job, number, state, ends, nodes in rows
+        Job(job, number, state, timestamp(ends), hostlist(nodes), user, requeue != "0", batch != "0")
+        for job, number, state, ends, user, requeue, batch, nodes in rows
         if state not in _FINISHED_OR_WAITING
     )
+
+
+def parse_job_gpus(text: str) -> int:
+    """`AllocTRES` has GPUs only where the site accounts for them, so this counts those of each line of nodes."""
+    lines = re.findall(r"^ {5}Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES=(\S*)$", text, re.MULTILINE)
+    return sum(len(hostlist(nodes)) * number for nodes, gres in lines for _, number in gpus_in(gres))

@@ -60,7 +60,7 @@ def _node(record: str) -> Node:
     name = record.split()[0].removeprefix("NodeName=")
     state, *flags = fields["State"].split("+")
     reason = next((text for text in _FREE_TEXT.findall(record) if text.startswith("   Reason=")), None)
-    gpus = _gpus(fields.get("Gres", ""))
+    gpus = gpus_in(fields.get("Gres", ""))
     return Node(
         name=name,
         state=state,
@@ -82,7 +82,7 @@ def _reason(text: str) -> Reason:
     return Reason("\n".join([first, *rest]))
 
 
-def _gpus(gres: str) -> list[tuple[str, int]]:
+def gpus_in(gres: str) -> list[tuple[str, int]]:
     """Each type with its count. Shards and MPS are shares of the same cards."""
     entries = map(_GRES_GPU.fullmatch, re.sub(r"\([^)]*\)", "", gres).split(","))
     return [(gpu[1] or "", int(gpu[2] or 1) * 1024 ** " KMG".index(gpu[3] or " ")) for gpu in entries if gpu]

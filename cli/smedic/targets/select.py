@@ -11,6 +11,7 @@ from smedic.nodesets import fold, natural
 from smedic.settings.schema import Settings
 from smedic.slurm.client import NoSlurm, Slurm, SlurmError
 from smedic.slurm.cluster import Cluster
+from smedic.slurm.nodes import Node
 from smedic.targets import Targets, in_slurm
 from smedic.targets.groups import Groups
 from smedic.targets.lists import read_lists
@@ -92,12 +93,22 @@ def select_for_exec(targets: Targets, settings: Settings) -> tuple[list[Host], s
     return hosts, remark
 
 
-def slurm_nodes(hostlists: Sequence[str], cluster: Cluster, settings: Settings) -> list[str]:
+def select_names(targets: Targets, settings: Settings) -> list[str] | None:
+    """For pauses and silences. None is every node, which needs no controller."""
+    if targets == Targets():
+        return None
+    hosts, _ = select_for_sweep(targets, settings.model_copy(update={"transport": None}))
+    if not hosts:
+        raise SmedicError("no node matches")
+    return [host.name for host in hosts]
+
+
+def slurm_nodes(hostlists: Sequence[str], cluster: Cluster, settings: Settings) -> list[Node]:
     """For commands that change nodes, and so take no other hosts."""
     names = read_lists(hostlists, Groups(settings.groups)).hosts
     if strangers := [name for name in names if name not in cluster.nodes]:
         raise SmedicError(f"Slurm has no node {fold(strangers)}")
-    return _sorted(names)
+    return [cluster.nodes[name] for name in _sorted(names)]
 
 
 def this_machine(cluster: Cluster) -> Host:

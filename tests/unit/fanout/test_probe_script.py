@@ -12,26 +12,21 @@ from smedic.fanout import script
 from smedic.fanout.local import LocalTransport
 from smedic.fanout.shell import TOKEN
 from smedic.fanout.transport import Host, Line, Task
-from smedic.probes import PROBES, Output, Probe, Unavailable
+from smedic.probes import Output, Probe, Unavailable
 
 
 @pytest.fixture
-def collect(monkeypatch):
+def collect():
     """Runs commands as probes. Each fact is the `Output` itself."""
 
     def collect(*commands, seconds=60, tools=(), before="", alter=lambda lines: lines):
-        deadlines = {}
-        for n, command in enumerate(commands):
-            kind = type(f"Fact{n}", (), {})
-            probe = Probe(f"test{os.getpid()}-{n}", command, lambda output: output, tools, False, False, None, "")
-            monkeypatch.setitem(PROBES, kind, probe)
-            deadlines[kind] = seconds
+        deadlines = {Probe(f"test{os.getpid()}-{n}", line, tools=tools): seconds for n, line in enumerate(commands)}
         events, answer = [], script.Answer(deadlines)
         text = before + script.script_for(tuple(deadlines.items()), False)
         LocalTransport().run([Task(Host("here", "here"), text, 120)], events.append)
         for line in alter([event for event in events if isinstance(event, Line)]):
             answer.add(line)
-        return [fact.code if isinstance(fact, Unavailable) else fact for fact in answer.facts().values()]
+        return [fact.code if isinstance(fact, Unavailable) else fact for fact in map(answer.output, deadlines)]
 
     return collect
 

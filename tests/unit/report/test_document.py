@@ -14,7 +14,14 @@ def test_schema_1_has_these_keys_and_values():
     report = Report(
         (NodeResult("gpu03", (DOUBLE_BIT,), action),), (Incident("gpu/lost", ("a", "b"), 3),), (HEALTHY,), 1.23456
     )
-    finding = {"check": "ecc", "code": "uncorrectable", "status": "fail", "gpu": 2, "remedy": "reset"}
+    finding = {
+        "check": "ecc",
+        "code": "uncorrectable",
+        "status": "fail",
+        "gpu": 2,
+        "remedy": "reset",
+        "silenced": False,
+    }
     assert json.loads(as_json(report, report.status)) == {
         "schema": 1,
         "status": "fail",
@@ -26,6 +33,7 @@ def test_schema_1_has_these_keys_and_values():
                 "status": "fail",
                 "findings": [finding | {"message": "GPU 2 has 3 double-bit errors"}],
                 "held_by": None,
+                "remark": None,
                 "action": {
                     "kind": "drain",
                     "why": "ecc/uncorrectable fails",
@@ -39,6 +47,7 @@ def test_schema_1_has_these_keys_and_values():
         "incidents": [{"check": "gpu", "code": "lost", "nodes": ["a", "b"], "out_of": 3}],
         "this_host": [
             {"check": "ecc", "code": "ok", "status": "pass", "gpu": None, "remedy": None, "message": "nothing wrong"}
+            | {"silenced": False}
         ],
     }
 

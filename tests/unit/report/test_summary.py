@@ -22,10 +22,10 @@ SILENT = NodeResult("gpu08", (NO_ANSWER,), NOTHING)
         ((WOULD_DRAIN, AT_THE_LIMIT), "smedic sweep -p gpu", "smedic sweep -p gpu --apply"),
         ((DRAINED, AT_THE_LIMIT), "smedic sweep --apply", "smedic sweep --apply --ignore-limits, to drain the rest"),
         ((AT_THE_LIMIT,), "smedic sweep", "smedic sweep --apply --ignore-limits, to drain the rest"),
-        ((DRAINED, HEALED), "smedic sweep --apply", "smedic resume gpu06, if repaired"),
-        ((DRAINED, SILENT), "smedic sweep --apply", "repair, then smedic resume gpu02"),
-        ((SILENT,), "smedic sweep", "ssh gpu08"),
-        ((ALICES, WRITE_FAILED), "smedic sweep --apply", None),
+        ((HEALED, SILENT, DRAINED), "smedic sweep --apply", "smedic node gpu02"),
+        ((HEALED, SILENT), "smedic sweep", "smedic node gpu08"),
+        ((ALICES, HEALED), "smedic sweep", "smedic node gpu06"),
+        ((ALICES,), "smedic sweep --apply", None),
     ],
 )
 def test_the_next_command_is_the_most_pressing_one(nodes, typed, step):

@@ -46,7 +46,7 @@ def test_problems_come_first_and_like_nodes_share_a_line(show, columns):
         "UNKNOWN  gpu08       ssh     no answer in 10 s              left alone",
         "PASS     gpu[01-02,04]",
         "",
-        "8 nodes in 1.9 s: 3 pass, 4 fail, 1 unknown. Next: repair, then smedic resume gpu[03,05-06]",
+        "8 nodes in 1.9 s: 3 pass, 4 fail, 1 unknown. Next: smedic node gpu03",
     ]
 
 
@@ -62,8 +62,7 @@ def test_80_columns_put_the_outcome_under_the_message(show):
         "                             -> left alone",
         "PASS     gpu[01-02,04]",
         "",
-        "8 nodes in 1.9 s: 3 pass, 4 fail, 1 unknown.",
-        "Next: repair, then smedic resume gpu[03,05-06]",
+        "8 nodes in 1.9 s: 3 pass, 4 fail, 1 unknown. Next: smedic node gpu03",
     ]
 
 

@@ -31,7 +31,7 @@ def install(tmp_path, monkeypatch):
         ("echo NodeName=gpu01 CPUAl", "", "cannot understand what scontrol printed"),
         ("echo Closed for the upgrade", "", "cannot understand what scontrol printed.*Closed for the upgrade"),
         ("", "echo '1|1|RUNN'", "cannot understand what squeue printed"),
-        ("", "echo '1|1|RUNNING|N/A|gpu[01-'", "cannot understand what squeue printed"),
+        ("", "echo '1|1|RUNNING|N/A|ann|1|1|gpu[01-'", "cannot understand what squeue printed"),
     ],
 )
 def test_a_failed_or_garbled_answer_is_an_error_and_never_an_empty_cluster(install, scontrol, squeue, message):

@@ -30,6 +30,7 @@ class Diagnostic:
     "dcgmi",
     "dcgmi diag -r 1 -j",
     tools=("dcgmi",),
+    telling=r'Fail|"(warning|error_id|runtime_error)"',
     needs_gpu=True,
     looks_like=rf"{documents.LOOKS_LIKE}|{table.LOOKS_LIKE}|Successfully ran diagnostic for group|{_REFUSAL}",
 )

@@ -19,6 +19,9 @@ TRIM = r"""
 />N\/A<\/[a-z_]*>$/d
 """
 
+_WATCHED = r"\w*(?:uncorrectable|double_bit|_unc\b|_pending|_failure|exceeded|recovery_action|reset_req|unrepair)\w*"
+TELLING = rf"<{_WATCHED}>(?!0<|No<|None<|N/A<|False<|Requested |$)|Unknown Error|GPU (is lost|requires)|In Progress"
+
 # Users choose the names of their processes, so no verdict may depend on one, even if it holds the closing tag.
 _PROCESS_NAME = re.compile(r"<process_name>.*?(?:</process_name>(?:[^\n]{0,4096}</process_name>)?|\Z)", re.DOTALL)
 
@@ -42,6 +45,7 @@ class NvidiaSmi:
     required=True,
     looks_like=rf"</?nvidia_smi_log|{errors.LOOKS_LIKE_ERROR}",
     trim=TRIM,
+    telling=TELLING,
 )
 def parse(output: Output) -> NvidiaSmi:
     text = _PROCESS_NAME.sub("", output.stdout)

@@ -55,6 +55,8 @@ class Gpu:
     index: int
     bus_id: str
     model: str | None
+    serial: str | None
+    uuid: str | None
     mig_instances: int | None
     """None unless MIG is on."""
     recovery_action: str | None
@@ -129,6 +131,8 @@ def read_gpu(element: Element, index: int) -> Gpu:
         index=index,
         bus_id=bus_id(element.get("id", "")),
         model=model,
+        serial=_Fields(element).text("serial"),
+        uuid=_Fields(element).text("uuid"),
         mig_instances=len(instances) if mig_on else None,
         recovery_action=action or ("Reset" if NEEDS_RESET in errors.values() else None),
         lost=LOST in (*errors.values(), (element.text or "").strip()),

@@ -1,0 +1,158 @@
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from smedic.commands import options
+from smedic.errors import SmedicError
+
+if TYPE_CHECKING:
+    from smedic.history.journal import Journal
+    from smedic.settings.schema import Settings
+    from smedic.slurm.client import Slurm
+
+NodeName = Annotated[str, typer.Argument(metavar="NODE")]
+
+
+def status(
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write one web page. A - is stdout.")] = None,
+    config: options.Config = None,
+    json: options.Json = False,
+    nagios: options.Nagios = False,
+) -> None:
+    """Show what is broken, whom it hurts and what to type. It needs neither SSH nor root."""
+    from smedic.oncall.overview import overview
+    from smedic.report import status as report
+
+    options.one_of(html=bool(html), json=json, nagios=nagios)
+    with options.errors_for_nagios(nagios):
+        journal, slurm = _look(options.settings_from(config))
+        seen = overview(journal, slurm)
+    if nagios:
+        from smedic.report.nagios import line
+
+        doubt = next(iter(seen.troubles), seen.freshness.removesuffix(".") if seen.overdue else None)
+        statuses = [(view.name, view.status) for view in seen.views if view.record.standing]
+        text, code = line(statuses, sum(bool(view.hold) for view in seen.nodes), doubt)
+        print(text)
+        raise typer.Exit(code)
+    if html:
+        from smedic.files import replace_file
+        from smedic.report.page import as_html
+
+        page = as_html(seen, journal).encode()
+        sys.stdout.buffer.write(page) if str(html) == "-" else replace_file(html, page)
+    elif json:
+        print(report.as_json(seen))
+    else:
+        report.show(seen)
+
+
+def node(
+    name: NodeName,
+    evidence: Annotated[bool, typer.Option("--evidence", help="Print the raw output behind its failures.")] = False,
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Show all about one node, and why smedic did or did not act."""
+    from smedic.oncall.dossier import dossier
+    from smedic.report import node as report
+
+    options.one_of(evidence=evidence, json=json)
+    found = dossier(name, *_look(options.settings_from(config)))
+    if evidence and not found.current_evidence:
+        raise SmedicError(next(iter(found.troubles), f"{name} has no failure for which output is kept"))
+    if json:
+        print(report.as_json(found))
+    else:
+        report.show_evidence(found) if evidence else report.show(found)
+
+
+def history(
+    hosts: Annotated[list[str] | None, typer.Argument(metavar="[NODES]", help="The same as -w.")] = None,
+    nodes: Annotated[
+        list[str] | None, typer.Option("-w", "--nodes", "--node", metavar="LIST", help="Only these.")
+    ] = None,
+    check: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Only these checks, or codes: ecc/off.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="From then on: 2d, 2026-12-24.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Only before then.")] = None,
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Show what happened, who did it and why."""
+    from smedic.history import database
+    from smedic.history.store import state_folder
+    from smedic.overrule import subject_of
+    from smedic.report import events
+    from smedic.targets import split
+    from smedic.targets.groups import Groups
+    from smedic.targets.lists import read_lists
+    from smedic.times import past
+
+    lists, checks = [*(hosts or ()), *(nodes or ())], [word.lower() for word in split(check or ())]
+    groups = Groups(options.settings_from(config).groups)
+    found = database.events(
+        state_folder(),
+        since=0 if since is None else past(since, "--since"),
+        until=float("inf") if until is None else past(until, "--until"),
+        nodes=read_lists(lists, groups).hosts if lists else None,
+        checks=checks or None,
+    )
+    if not found:
+        for word in checks:  # A check that has events need not be installed any more.
+            subject_of(word)
+    if json:
+        print(events.as_json(found))
+    elif found:
+        events.show(found)
+    else:
+        print(f"Nothing of the kind is on record in {state_folder()}.")
+
+
+def bundle(
+    name: NodeName,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="PATH", help="The .tar.gz, or its folder.")
+    ] = None,
+    transport: options.Transport = None,
+    timeout: options.Timeout = None,
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Pack a node's serials, findings, raw output and logs for a vendor's ticket."""
+    from smedic.oncall.bundle import write_bundle
+    from smedic.oncall.dossier import dossier
+    from smedic.report.document import dump
+    from smedic.words import one_line
+
+    settings = options.settings_from(config, transport, None, timeout)
+    journal, slurm = _look(settings)
+    found, path = dossier(name, journal, slurm), output or Path()
+    if path.is_dir():
+        path /= f"{name}-{time.strftime('%Y%m%d-%H%M%S')}.tar.gz"
+    if path.exists():
+        raise SmedicError(f"{path} exists already")
+    files, missing = write_bundle(found, path, journal, slurm)
+    print(dump(path=str(path), files=files, missing=missing) if json else path)
+    for line in missing:
+        print(f"smedic: not in the bundle: {one_line(line)}", file=sys.stderr)
+
+
+def _look(settings: "Settings") -> tuple["Journal", "Slurm"]:
+    from smedic.history.journal import Journal
+    from smedic.slurm.client import NoSlurm, Slurm
+    from smedic.slurm.cluster import Cluster
+
+    slurm = Slurm(settings.slurm)
+    try:
+        return Journal.read(settings, slurm.cluster()), slurm
+    except NoSlurm:
+        # Hosts can be swept with no Slurm. A cluster's history without its Slurm would show every node as in service.
+        journal = Journal.read(settings, Cluster())
+        if not journal.last_sweep or any(record.held for record in journal.memory.records.values()):
+            raise
+        return journal, slurm

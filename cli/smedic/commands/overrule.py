@@ -1,0 +1,100 @@
+from typing import Annotated
+
+import typer
+
+from smedic.commands import options
+from smedic.errors import SmedicError
+
+For = Annotated[str | None, typer.Option("--for", metavar="DURATION", help="For how long: 4h.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Or until when: 17:30, 2026-12-24.")]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, as status will show it.")]
+End = Annotated[bool, typer.Option("--end", help="End it now.")]
+
+
+def pause(
+    hosts: Annotated[list[str] | None, typer.Argument(metavar="[NODES]", help="The same as -w.")] = None,
+    nodes: options.Nodes = None,
+    exclude: options.Exclude = None,
+    group: options.Group = None,
+    partition: options.Partition = None,
+    state: options.State = None,
+    job: options.Job = None,
+    duration: For = None,
+    until: Until = None,
+    reason: Reason = None,
+    end: End = False,
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Stop all automatic drains and resumes for a while.
+
+    With no targets it pauses the whole cluster. Sweeps go on checking and reporting.
+    """
+    from smedic import manual, overrule
+    from smedic.report.overrule import show
+    from smedic.targets import Targets
+    from smedic.targets.select import select_names
+
+    settings, ends = options.settings_from(config), _ends(duration, until, end=end)
+    names = select_names(Targets.of([*(hosts or ()), *(nodes or ())], exclude, group, partition, state, job), settings)
+    if end:
+        change = overrule.end_pauses(names, settings)
+    elif ends and reason is not None:
+        change = overrule.pause(names, ends, manual.plain_reason(reason), settings)
+    else:
+        raise SmedicError("say for how long and why: smedic pause --for 4h --reason TEXT")
+    show(change, "Nothing was paused there.", json=json)
+    raise typer.Exit(bool(change.warnings))
+
+
+def silence(
+    check: Annotated[str | None, typer.Argument(metavar="[CHECK]", help="ecc, or one code of it: ecc/off.")] = None,
+    nodes: options.Nodes = None,
+    exclude: options.Exclude = None,
+    group: options.Group = None,
+    partition: options.Partition = None,
+    state: options.State = None,
+    job: options.Job = None,
+    named: Annotated[str | None, typer.Option("--check", metavar="CHECK", help="The same as CHECK.")] = None,
+    duration: For = None,
+    until: Until = None,
+    reason: Reason = None,
+    baseline: Annotated[bool, typer.Option("--baseline", help="Only today's warnings, and with no end.")] = False,
+    end: End = False,
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Keep a check from notifying and draining for a while.
+
+    With no targets it does so on all nodes. The check still runs, and reports show what it finds.
+    """
+    from smedic import manual, overrule
+    from smedic.report.overrule import show
+    from smedic.targets import Targets
+    from smedic.targets.select import select_names
+
+    if check and named:
+        raise SmedicError("name one check, and the nodes with -w")
+    options.one_of(baseline=baseline, end=end)
+    settings, ends, check = options.settings_from(config), _ends(duration, until, end=end), check or named
+    text = "" if reason is None else manual.plain_reason(reason)
+    names = select_names(Targets.of(nodes, exclude, group, partition, state, job), settings)
+    if end:
+        change = overrule.end_silences(check, names, settings)
+    elif baseline:
+        change = overrule.baseline(check, names, ends, text, settings)
+    elif check and ends:
+        change = overrule.silence(check, names, ends, text, settings)
+    else:
+        raise SmedicError("say which check and for how long: smedic silence ecc -w gpu03 --for 2d")
+    show(change, "Nothing was silenced there." if end else "There is no warning to silence.", json=json)
+    raise typer.Exit(bool(change.warnings))
+
+
+def _ends(duration: str | None, until: str | None, *, end: bool) -> float | None:
+    from smedic.times import future
+
+    options.one_of(**{"for": duration is not None}, until=until is not None, end=end)
+    if duration is not None:
+        return future(duration, "--for")
+    return None if until is None else future(until, "--until")

@@ -1,0 +1,75 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from smedic.commands import options
+from smedic.errors import SmedicError
+
+
+def init(
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the settings.")] = None,
+    only_print: Annotated[bool, typer.Option("--print", help="Write nothing, and print the settings too.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace the settings, and keep them as FILE.old.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Write a settings file for this cluster, and print the lines for cron, systemd, sudo and Slurm."""
+    import getpass
+
+    from smedic.report.document import dump
+    from smedic.settings.schema import SlurmSettings
+    from smedic.setup import init as setup
+    from smedic.slurm.client import Slurm
+
+    path, slurm = config or setup.default_path(), Slurm(SlurmSettings())
+    if path.exists() and not force and not only_print:
+        raise SmedicError(f"{path} exists already; --print shows what init would write, and --force replaces it")
+    slurm_config = slurm.config()
+    text = setup.settings_text(slurm, slurm_config)
+    snippets = setup.snippets(path, slurm, slurm_config, getpass.getuser())
+    if only_print:
+        snippets.insert(0, setup.Snippet("settings", f"The settings, in {path}", text.rstrip()))
+    else:
+        setup.write(path, text)
+    if json:
+        print(dump(path=str(path), written=not only_print, **{snippet.key: snippet.text for snippet in snippets}))
+        return
+    blocks = [f"### {snippet.title}\n{snippet.text}" for snippet in snippets]
+    print(*[f"Wrote {path}."] * (not only_print), *blocks, "Next: smedic doctor", sep="\n\n")
+
+
+def doctor(
+    nodes: options.Nodes = None,
+    exclude: options.Exclude = None,
+    group: options.Group = None,
+    partition: options.Partition = None,
+    state: options.State = None,
+    job: options.Job = None,
+    notify: Annotated[bool, typer.Option("--notify", help="Also send a test message.")] = False,
+    transport: options.Transport = None,
+    fanout: options.Fanout = None,
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Test all that unattended sweeps depend on, and say how to mend it."""
+    from smedic.findings import worst
+    from smedic.report import doctor as report
+    from smedic.settings.load import find
+    from smedic.setup.doctor import diagnose
+    from smedic.targets import Targets
+
+    targets = Targets.of(nodes, exclude, group, partition, state, job)
+    diagnoses = list(diagnose(targets, options.settings_from(config, transport, fanout), config or find(), send=notify))
+    status = worst(diagnosis.status for diagnosis in diagnoses)
+    print(report.as_json(diagnoses, status)) if json else report.show(diagnoses)
+    raise typer.Exit(status.exit_code)
+
+
+def hook(kind: Literal["prolog", "epilog", "healthcheck"], config: options.Config = None) -> None:
+    """Check this node for Slurm, and drain it if it fails.
+
+    Only the prolog ever exits non-zero, and only on a node that fails and is drained.
+    """
+    from smedic.hook import run
+
+    raise typer.Exit(run(kind, config))

@@ -1,0 +1,82 @@
+"""`smedic drain --requeue` and `--wait`: getting the jobs off nodes that are drained."""
+
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+
+from smedic.findings import Status
+from smedic.history.journal import Journal
+from smedic.history.records import Event, EventKind, Intent
+from smedic.manual import person
+from smedic.nodesets import fold, natural
+from smedic.policy.holds import hold_on
+from smedic.settings.schema import Settings
+from smedic.slurm.client import Slurm, SlurmError
+from smedic.slurm.cluster import Cluster
+from smedic.slurm.jobs import Job
+
+LONGEST_POLL = 30
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A job on one of the nodes."""
+
+    job: Job
+    nodes: tuple[str, ...]
+    requeued: bool = False
+    why_not: str | None = None
+
+
+def jobs_hit(cluster: Cluster, names: Collection[str]) -> list[Hit]:
+    shared = ((job, tuple(name for name in job.nodes if name in names)) for job in cluster.jobs)
+    hits = (Hit(job, nodes, why_not=job.why_no_requeue) for job, nodes in shared if nodes and job.state != "COMPLETING")
+    return sorted(hits, key=lambda hit: natural(hit.job.id))
+
+
+def requeue(names: Collection[str], settings: Settings) -> list[Hit]:
+    """Slurm is read anew, because a job may have landed just before the drain."""
+    slurm = Slurm(settings.slurm)
+    with Journal.open(settings) as journal:
+        cluster = slurm.cluster()
+        held = {name for name in names if name in cluster.nodes and hold_on(cluster.nodes[name])}
+        return [hit if hit.why_not else _requeue(hit, slurm, journal) for hit in jobs_hit(cluster, held)]
+
+
+def _requeue(hit: Hit, slurm: Slurm, journal: Journal) -> Hit:
+    text = f"job {hit.job.id} of {hit.job.user}"
+    intents = [Intent(Event(time.time(), name, EventKind.REQUEUE, text, person()), None) for name in hit.nodes]
+    journal.intend(intents)
+    try:
+        slurm.requeue(hit.job)
+    except SlurmError as error:
+        for intent in intents:
+            journal.give_up(intent, str(error))
+        return replace(hit, why_not=str(error))
+    for intent in intents:
+        journal.confirm(intent)
+    return replace(hit, requeued=True)
+
+
+def wait_until_idle(names: Collection[str], slurm: Slurm, limit: float | None) -> Iterator[tuple[Status | None, str]]:
+    """Says what it waits for whenever that changes, and ends with a status. It outlasts a restart of the controller."""
+    end, pause, said = time.monotonic() + (limit or float("inf")), 0.5, None
+    while True:
+        try:
+            cluster = slurm.cluster()
+        except SlurmError as error:
+            state = f"waiting for Slurm: {error}"
+        else:
+            if lifted := [name for name in names if name not in cluster.nodes or not hold_on(cluster.nodes[name])]:
+                yield Status.FAIL, f"someone has resumed {fold(lifted)}"
+                return
+            if not (busy := [name for name in names if not cluster.is_idle(cluster.nodes[name])]):
+                yield Status.PASS, f"idle: {fold(names)}"
+                return
+            state = f"waiting for {fold(busy)}"
+        if time.monotonic() >= end:
+            yield Status.UNKNOWN, f"gave up {state}"
+            return
+        if state != said:
+            yield None, (said := state)
+        time.sleep(min(pause := min(pause * 1.2, LONGEST_POLL), max(end - time.monotonic(), 0)))

@@ -1,0 +1,42 @@
+"""Runs probes on many hosts, with one connection to each."""
+
+from collections.abc import Callable, Mapping
+
+from smedic.fanout.script import GRACE, Answer, script_for
+from smedic.fanout.transport import Ended, Event, Host, Line, Problem, Started, Task, Transport
+from smedic.probes import Probe
+
+Deadlines = Mapping[Probe, float]
+
+
+def collect(
+    transport: Transport,
+    wanted: Mapping[Host, Deadlines],
+    done: Callable[[str, Answer | Problem], None],
+    *,
+    sudo: bool | None,
+) -> None:
+    """Calls `done` for each host as its answer arrives, and keeps none of them."""
+    answers = {host.name: Answer(deadlines) for host, deadlines in wanted.items()}
+    tasks = [
+        Task(host, script_for(tuple(deadlines.items()), sudo), max(deadlines.values(), default=0) + GRACE)
+        for host, deadlines in wanted.items()
+    ]
+
+    def follow(event: Event) -> None:
+        match event:
+            case Started():
+                answers[event.name].asked = event.at
+            case Line():
+                answers[event.name].add(event)
+            case Ended():
+                done(event.name, _result(answers.pop(event.name), event))
+
+    transport.run(tasks, follow)
+
+
+def _result(answer: Answer, ended: Ended) -> Answer | Problem:
+    if answer.frames or (answer.reading and not answer.deadlines):
+        return answer
+    why = answer.last_words or f"no output, exit code {ended.exit_code}"
+    return ended.problem or Problem("no-result", f"the probes did not run: {why}")

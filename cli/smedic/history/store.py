@@ -1,0 +1,104 @@
+"""The state folder: where it is, who may write in it, and the lock that lets one run act at a time."""
+
+import fcntl
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from smedic.errors import SmedicError
+from smedic.files import make_folder
+from smedic.history import clerk, database
+from smedic.history.clerk import CONTROLS, Reply, Request
+from smedic.history.database import HistoryError
+from smedic.history.records import Evidence
+from smedic.policy.controls import Controls
+from smedic.words import one_line
+
+SYSTEM_FOLDER = Path("/var/lib/smedic")
+PATIENCE = 60
+"""Seconds to wait for the lock. A run that hangs while it holds it must not keep sick nodes in service."""
+
+
+def state_folder() -> Path:
+    if named := os.environ.get("SMEDIC_STATE_DIR"):
+        return Path(named).absolute()
+    if os.geteuid() == 0 or SYSTEM_FOLDER.is_dir():
+        return SYSTEM_FOLDER
+    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "smedic").absolute()  # noqa: PTH111
+
+
+class Store:
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or state_folder()
+
+    @property
+    def clerk_command(self) -> list[str]:
+        return [sys.executable, "-I", "-m", clerk.__name__, str(self.folder)]
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether this user writes here without sudo."""
+        paths = [self.folder / database.HISTORY, self.folder, *self.folder.parents]
+        return os.geteuid() == 0 or os.access(next(filter(os.path.exists, paths)), os.W_OK)
+
+    def controls(self) -> Controls:
+        """They have a file of their own, so that a pause outlasts a damaged or locked database."""
+        path = self.folder / CONTROLS
+        try:
+            return TypeAdapter(Controls).validate_json(path.read_bytes())
+        except FileNotFoundError:
+            return Controls()
+        except OSError as error:
+            raise HistoryError(f"cannot read {path}: {error.strerror}") from None
+        except ValidationError:
+            raise HistoryError(f"{path} is damaged or from a newer smedic; move it away, and pause again") from None
+
+    def evidence(self, node: str) -> tuple[Evidence, ...]:
+        path = self.folder / database.EVIDENCE
+        if os.access(path, os.R_OK) or not os.path.exists(path):  # noqa: PTH110
+            return clerk.perform(self.folder, Request(evidence_of=node)).evidence
+        return self._through_sudo(Request(evidence_of=node)).evidence
+
+    def write(self, request: Request) -> Reply:
+        return clerk.perform(self.folder, request) if self.is_ours else self._through_sudo(request)
+
+    def _through_sudo(self, request: Request) -> Reply:
+        requests, replies = clerk.wire()
+        command = ["sudo", "-n", *self.clerk_command]
+        try:
+            done = subprocess.run(command, input=requests.dump_json((request,)), capture_output=True, timeout=PATIENCE)
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise HistoryError(f"{self.folder} takes root, and sudo failed: {error}") from None
+        if done.returncode:
+            raise HistoryError(f"{self.folder} takes root: {one_line(done.stderr.decode(errors='replace'), 200)}")
+        return replies.validate_json(done.stdout)[0]
+
+    @contextmanager
+    def lock(self) -> Iterator[str | None]:
+        """Yields why it goes on without the lock, or None. The lock is on the folder, so a full disk is no obstacle."""
+        with ExitStack() as stack:
+            with suppress(SmedicError):
+                make_folder(self.folder)
+            try:
+                descriptor = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
+                stack.callback(os.close, descriptor)
+                trouble = None if _acquire(descriptor) else f"another run has locked {self.folder} for {PATIENCE} s"
+            except OSError as error:
+                trouble = f"cannot lock {self.folder}: {error.strerror}"
+            yield trouble
+
+
+def _acquire(descriptor: int) -> bool:
+    end = time.monotonic() + PATIENCE
+    while time.monotonic() < end:
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        time.sleep(0.05)
+    return False

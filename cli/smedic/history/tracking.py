@@ -1,0 +1,113 @@
+"""How a node's record follows what sweeps see and what Slurm shows. There is no I/O here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from smedic.findings import Finding, Status, gravest
+from smedic.history.records import Event, EventKind, Held, NodeRecord, Observation, Standing
+from smedic.policy import hangs, returns
+from smedic.policy.holds import Hold, hold_on
+from smedic.slurm.nodes import Node
+
+_DID_NOT_LOOK = ("busy", "off")
+
+
+def after_sweep(
+    record: NodeRecord, seen: Observation, hold: Hold | None, started: float, now: float
+) -> tuple[NodeRecord, tuple[Finding, ...]]:
+    """The new record, and the findings with any hang that has now lasted.
+
+    `hold` is given only if it was there all through the sweep.
+    """
+    # Sweeps that overlap have seen the same moment, and count as one. A record from the future means a stepped clock.
+    overlaps = started < (record.recorded or 0) <= now
+    counts, lasting = hangs.count(record.hangs, seen, is_new=not overlaps)
+    findings = (*seen.findings, *lasting)
+    held = record.held and replace(record.held, gravest=gravest([*filter(None, [record.held_for]), *findings]))
+    if overlaps and started < (record.seen or 0):
+        return replace(record, held=held, streak=None if gravest(findings) else record.streak), findings
+
+    standing = tuple(_standing(record.standing, findings, started, complete=seen.complete))
+    cards = {card.bus_id: card for card in (*record.cards, *seen.cards)}
+    fails_on = record.release and any(s.finding.status is Status.FAIL and s.since < record.release.at for s in standing)
+    record = replace(
+        record,
+        seen=started,
+        recorded=now,
+        standing=standing,
+        # A GPU that has gone is the one whose serial the vendor will ask for.
+        cards=seen.cards if len(seen.cards) >= len(record.cards) else tuple(cards.values()),
+        hangs=counts,
+        held=held,
+        release=record.release if fails_on else None,
+    )
+    streak = returns.streak(record, hold, started, counts=seen.complete and not overlaps)
+    return replace(record, streak=streak), findings
+
+
+def _key(finding: Finding) -> tuple[str, str, Status, int | None]:
+    return finding.check, finding.code, finding.status, finding.gpu
+
+
+def _standing(old: Sequence[Standing], new: Sequence[Finding], at: float, *, complete: bool) -> Iterator[Standing]:
+    known = {_key(standing.finding): standing for standing in old}
+    for key, finding in {_key(finding): finding for finding in new}.items():
+        before = known.pop(key, None)
+        yield Standing(finding, before.since, before.sweeps + 1) if before else Standing(finding, at)
+
+    ran = {finding.check for finding in new}
+    for standing in known.values():
+        finding = standing.finding
+        if finding.check == "ssh":
+            continue
+        if finding.check in ran:
+            # A fault does not end because its check cannot look.
+            stays = finding.status in (Status.FAIL, Status.WARN) and any(_is_blind(f, finding) for f in new)
+        else:
+            stays = finding.is_problem if "ssh" in ran else not complete
+        if stays:
+            yield standing
+
+
+def _is_blind(new: Finding, old: Finding) -> bool:
+    blind = new.status is Status.UNKNOWN or (new.status is Status.SKIP and new.code in _DID_NOT_LOOK)
+    return blind and new.check == old.check and new.gpu in (None, old.gpu)
+
+
+def changes(before: NodeRecord, after: NodeRecord, at: float) -> Iterator[Event]:
+    """A message that differs only in its figures is no change."""
+    old, new = ({_key(f): f for f in record.findings if f.is_problem} for record in (before, after))
+    checked = {"ssh", *(finding.check for finding in after.findings)}
+    for key, finding in old.items():
+        if key not in new:
+            kind = EventKind.CLEARED if finding.check in checked else EventKind.DROPPED
+            yield event_about(after, finding, kind, f"was: {finding.message}", at)
+    for key, finding in new.items():
+        if key not in old:
+            yield event_about(after, finding, EventKind(finding.status), finding.message, at)
+
+    serials = {card.bus_id: card.serial for card in before.cards}
+    for card in after.cards:
+        if card.serial and (was := serials.get(card.bus_id)) and was != card.serial:
+            text = f"GPU {card.index} was replaced: serial {was} is now {card.serial}"
+            yield Event(at, after.name, EventKind.GPU, text, gpu=card.index, serial=card.serial)
+
+
+def event_about(
+    record: NodeRecord, finding: Finding | None, kind: EventKind, text: str, at: float, who: str | None = None
+) -> Event:
+    if finding is None:
+        return Event(at, record.name, kind, text, who)
+    return Event(at, record.name, kind, text, who, finding.check, finding.code, finding.gpu, record.serial_of(finding))
+
+
+def with_hold(record: NodeRecord, node: Node, now: float) -> NodeRecord:
+    """The record as Slurm's hold on the node makes it."""
+    if not (hold := hold_on(node)):
+        return replace(record, held=None, streak=None) if record.held else record
+    before, stamp = record.held, node.reason.time if node.reason else None
+    if before and (before.description, before.stamp) == (hold.description, stamp):
+        return record
+    cause = gravest(filter(None, [record.held_for, hold.cause]))
+    since = before.since if before else min(stamp or now, now)
+    return replace(record, held=Held(hold.description, since, stamp, node.gpus, cause), streak=None, release=None)

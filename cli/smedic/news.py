@@ -1,0 +1,43 @@
+"""What `--quiet` prints: the nodes about which cron has something new to say."""
+
+from dataclasses import replace
+
+from smedic.findings import Finding
+from smedic.history.journal import Journal
+from smedic.history.records import THIS_HOST
+from smedic.policy.holds import hold_on
+from smedic.results import NodeResult, Report, Withheld
+
+
+def unprinted(report: Report, journal: Journal) -> Report:
+    """It also takes note that they are printed now."""
+    nodes = tuple(node for node in report.nodes if _is_news(node, journal))
+    names = {node.name for node in nodes}
+    host_has_news = _is_news(NodeResult(THIS_HOST, report.this_host), journal) or journal.troubles
+    return replace(
+        report,
+        nodes=nodes,
+        incidents=tuple(incident for incident in report.incidents if names.intersection(incident.nodes)),
+        this_host=report.this_host if host_has_news else (),
+    )
+
+
+def _is_news(node: NodeResult, journal: Journal) -> bool:
+    """What an admin does with a healthy node is no news to them, nor that a problem is quiet since they silenced it."""
+    record, action = journal.record(node.name), node.action
+    hold = hold_on(journal.cluster.nodes[node.name]) if node.name in journal.cluster.nodes else None
+    holds = {f"held {hold.label or ''}"} if hold else set()
+    state = set(map(_entry, journal.controls.audible(node.name, record.findings)))
+    if state or (hold and hold.ours):
+        state |= holds
+    if action and action.withheld not in (None, Withheld.SILENCED):
+        state.add(f"withheld {action.withheld}")
+    journal.update(node.name, told=replace(record.told, printed=tuple(sorted(state))))
+
+    before = set(record.told.printed)
+    ended = {entry for entry in before if not entry.startswith("withheld")} - holds - set(map(_entry, record.findings))
+    return bool((action and action.applied) or state - before or ended)
+
+
+def _entry(finding: Finding) -> str:
+    return f"{finding.status} {finding.label} {finding.gpu}"

@@ -1,0 +1,43 @@
+"""Notifications: each is written to the outbox first, and stays there until it has been delivered."""
+
+import time
+from dataclasses import replace
+
+from smedic.errors import SmedicError
+from smedic.history.journal import Journal
+from smedic.notify.alerts import alerts
+from smedic.notify.destinations import Destination, destinations
+from smedic.notify.digest import digest
+from smedic.results import Report
+from smedic.slurm.client import Slurm
+from smedic.words import count, moment
+
+GIVE_UP_AFTER = 7 * 86400
+LATE = 60
+
+
+def notify(report: Report, journal: Journal, slurm: Slurm) -> None:
+    now, known = time.time(), destinations(journal.settings.notify)
+    journal.save()  # Which shows whether it can remember what it is about to send.
+    news = [*alerts(report, journal, slurm, now), *digest(journal, slurm, now)]
+    new = [replace(message, destination=key, id=f"{message.id}.{key}") for message in news for key in known]
+    journal.batch.outbox += new
+    journal.save()
+
+    waiting, failed = [], dict[str, Destination]()
+    for message in [*journal.memory.outbox, *new]:
+        # Another admin's settings may name other destinations, whose messages are theirs to send.
+        destination = None if message.destination in failed else known.get(message.destination)
+        late = f"\n\nThis is from {moment(message.at)}, and could not be sent then." * (now - message.at > LATE)
+        if now - message.at > GIVE_UP_AFTER or (destination and destination.send(message, late)):
+            journal.batch.settled.append(message.id)
+            journal.save()
+        else:
+            waiting.append(message)
+            failed |= {message.destination: destination} if destination else {}
+    journal.memory.outbox = waiting
+    if failed:
+        unsent = sum(message.destination in failed for message in waiting)
+        names = ", ".join(destination.name for destination in failed.values())
+        outlook = "the next sweep tries again" if journal.writes else "without the history they are lost"
+        raise SmedicError(f"could not send {count(unsent, 'message')} to {names}; {outlook}")

@@ -1,0 +1,87 @@
+"""The messages that go out at once: new failures, and drains that were withheld. One cause makes one message."""
+
+import socket
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from smedic.findings import Finding, Remedy, Status, gravest
+from smedic.history.journal import Journal
+from smedic.history.records import Message
+from smedic.nodesets import fold
+from smedic.oncall.views import View, hung_jobs, view_of
+from smedic.report import summary
+from smedic.report.rows import rows
+from smedic.results import NodeResult, Report, Withheld
+from smedic.slurm.client import Slurm
+from smedic.words import one_line
+
+MOST_LINES = 20
+
+
+def alerts(report: Report, journal: Journal, slurm: Slurm, now: float) -> Iterator[Message]:
+    paged = {entry for record in journal.memory.records.values() for entry in record.told.paged}
+    # Nodes that join an incident are no new one.
+    known = {incident.label for incident in report.incidents if f"{incident.label} {Withheld.INCIDENT}" in paged}
+    groups: dict[str, list[tuple[NodeResult, View, Finding]]] = defaultdict(list)
+    for node in report.nodes:
+        view = view_of(node.name, journal)
+        topics, told = _topics(node, view), view.record.told
+        journal.update(node.name, told=replace(told, paged=tuple(sorted(topics))))
+        cause = gravest(f for topic, f in topics.items() if topic not in told.paged and f.label not in known)
+        # With no memory, only a change in Slurm is known to be new.
+        if cause and (journal.writes or (node.action and node.action.applied)):
+            # A lost time source shows as `offset` on one node and as `skew` on the next.
+            groups[cause.check if cause.remedy is Remedy.FIX else cause.label].append((node, view, cause))
+
+    switches = slurm.switches() if groups and journal.cluster.nodes else {}
+    for members in groups.values():
+        nodes, views, causes = zip(*members, strict=True)
+        names, labels = [node.name for node in nodes], sorted({cause.label for cause in causes})
+        incidents = tuple(incident for incident in report.incidents if incident.label in labels)
+        part = Report(nodes, incidents)
+        lines = [*shortened(_lines(part, views)), *summary.alarms(part), *shared_switch(names, switches)]
+        lines += shortened([f"{one.description}. Run: {one.command}" for one in hung_jobs(views, slurm)])
+        what = causes[0].message if len(members) == 1 else f"{', '.join(labels)} on {len(members)} nodes"
+        yield message(now, f"{fold(names)}: {what}", [*lines, f"Next: smedic node {names[0]}"], urgent=True)
+
+
+def _topics(node: NodeResult, view: View) -> dict[str, Finding]:
+    """All that is worth a message about this node, each with the failure behind it."""
+    topics = {finding.label: finding for finding in reversed(view.problems) if finding.status is Status.FAIL}
+    # A hook may have drained it for a fault that this sweep does not see.
+    if view.hold and view.hold.check and (cause := view.hold.cause) and not node.silenced:
+        topics.setdefault(cause.label, cause)
+    if failure := view.failure:
+        if node.action and node.action.withheld:
+            topics[f"{failure.label} {node.action.withheld}"] = failure
+        if node.remark:
+            topics[f"{failure.label} resumed"] = failure
+    return topics
+
+
+def _lines(part: Report, views: Sequence[View]) -> list[str]:
+    lines = [
+        f"{row.nodes}: {row.checks}: {row.message}" + (f" ({row.outcome})" if row.outcome else "")
+        for row in rows(part, verbose=False)
+        if row.status is Status.FAIL
+    ]
+    unseen = (view for view in views if view.hold and not any(f.status is Status.FAIL for f in view.record.findings))
+    return lines + [f"{v.name}: {v.hold.description}: {v.hold.message}; it does not fail now" for v in unseen if v.hold]
+
+
+def shared_switch(names: Collection[str], switches: Mapping[str, str]) -> list[str]:
+    under = {switches.get(name) for name in names}
+    if len(names) < 2 or len(under) > 1 or None in under or len(set(switches.values())) < 2:
+        return []
+    (switch,) = under
+    return [f"These are {len(names)} of the {sum(its == switch for its in switches.values())} nodes under {switch}."]
+
+
+def shortened(lines: list[str]) -> list[str]:
+    return lines if len(lines) <= MOST_LINES else [*lines[:MOST_LINES], f"... and {len(lines) - MOST_LINES} more"]
+
+
+def message(now: float, title: str, lines: Sequence[str], *, urgent: bool) -> Message:
+    title = one_line(f"smedic on {socket.gethostname()}: {title}", 200)
+    return Message(now, title, "\n".join(one_line(line, 500) for line in lines), urgent)

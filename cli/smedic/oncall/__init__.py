@@ -1,0 +1,1 @@
+"""The answers for the admin on call, from Slurm and the history."""

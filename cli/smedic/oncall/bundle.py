@@ -1,0 +1,86 @@
+"""`smedic bundle`: one archive for a vendor's ticket. It holds no settings and no environment, so no secrets."""
+
+import io
+import re
+import tarfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from smedic.errors import SmedicError
+from smedic.fanout.choose import transport_for
+from smedic.fanout.collect import collect
+from smedic.fanout.script import Answer
+from smedic.fanout.transport import Host, Problem
+from smedic.files import replace_file
+from smedic.history.journal import Journal
+from smedic.oncall.dossier import Dossier
+from smedic.probes import Output, Probe
+from smedic.report import node as node_report
+from smedic.settings.schema import Settings
+from smedic.slurm.client import Slurm
+from smedic.targets.select import this_machine
+
+_KERNEL_LINES = "NVRM|Xid|nvidia|nvswitch|nvlink|mlx5|AER|EDAC|mce:"
+_DMI = "sys_vendor product_name product_serial board_serial chassis_serial bios_version"
+LIVE = [
+    Probe("nvidia-smi.xml", "nvidia-smi -q -x", tools=("nvidia-smi",)),
+    Probe("kernel.log", f"dmesg --time-format iso | grep -iE '{_KERNEL_LINES}' | tail -n 2000", tools=("dmesg",)),
+    Probe("fabricmanager.log", "tail -n 1000 /var/log/fabricmanager.log"),
+    Probe(
+        "services.log",
+        "journalctl --no-pager -o short-iso -n 1000 -u nvidia-fabricmanager -u nvidia-dcgm -u nvidia-persistenced",
+        tools=("journalctl",),
+    ),
+    Probe(
+        "system.txt",
+        f"uname -a; cat /etc/os-release /proc/driver/nvidia/version; cd /sys/class/dmi/id && grep . {_DMI}",
+    ),
+]
+
+
+def write_bundle(dossier: Dossier, path: Path, journal: Journal, slurm: Slurm) -> tuple[list[str], list[str]]:
+    """The files in it, and what is missing. A node that is dead still gets a bundle of what the history has."""
+    view, missing = dossier.view, list(dossier.troubles)
+    files = {"summary.txt": node_report.as_text(dossier), "summary.json": node_report.as_json(dossier)}
+    for item in dossier.evidence:
+        stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(item.at))
+        files[f"evidence/{stamp}-{_file_name(item.probe)}.txt"] = item.text
+    if view.node:
+        files["slurm.txt"] = slurm.record_of(view.name)
+    host, settings = Host(view.name, view.node.address if view.node else view.name), journal.settings
+    if settings.transport == "local" and view.name != (here := this_machine(journal.cluster).name):
+        raise SmedicError(f"--transport local reaches only this machine, {here}")
+    for name, text, lack in _live(host, settings):
+        files |= {f"now/{name}": text} if text else {}
+        missing += [f"{name}: {lack}"] if lack else []
+    if missing:
+        files["missing.txt"] = "".join(f"{line}\n" for line in missing)
+
+    buffer, folder = io.BytesIO(), _file_name(path.name.removesuffix(".tar.gz"))
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for name, text in files.items():
+            member, data = tarfile.TarInfo(f"{folder}/{name}"), text.encode()
+            member.size, member.mtime = len(data), int(time.time())
+            archive.addfile(member, io.BytesIO(data))
+    replace_file(path, buffer.getvalue(), 0o600)
+    return list(files), missing
+
+
+def _live(host: Host, settings: Settings) -> Iterator[tuple[str, str, str | None]]:
+    """Each file's name and text, and what went wrong with it."""
+    answers: dict[str, Answer | Problem] = {}
+    wanted = {host: dict.fromkeys(LIVE, settings.probe_timeout)}
+    collect(transport_for(settings), wanted, answers.__setitem__, sudo=settings.ssh.sudo)
+    if isinstance(answer := answers[host.name], Problem):
+        yield "all that is on the node", "", str(answer)
+        return
+    for probe in LIVE:
+        if isinstance(output := answer.output(probe), Output):
+            yield probe.name, output.stdout, output.stderr.strip().partition("\n")[0]
+        else:
+            yield probe.name, "", output.message
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+|^\.+", "-", text)

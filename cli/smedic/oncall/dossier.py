@@ -1,0 +1,81 @@
+"""`smedic node`: the file on one node."""
+
+import re
+from dataclasses import dataclass
+
+from smedic.checking import all_checks
+from smedic.errors import SmedicError
+from smedic.findings import Status
+from smedic.history import database
+from smedic.history.database import HistoryError
+from smedic.history.journal import Journal
+from smedic.history.records import Event, EventKind, Evidence
+from smedic.oncall.advice import Step, explanation, next_steps
+from smedic.oncall.views import HungJob, View, hung_jobs, view_of
+from smedic.policy.controls import Silence
+from smedic.settings.document import nearest
+from smedic.slurm.client import Slurm
+
+EXCERPT_LINES = 8
+
+
+@dataclass(frozen=True)
+class Dossier:
+    view: View
+    switch: str | None
+    silences: list[Silence]
+    hung: list[HungJob]
+    events: list[Event]
+    evidence: list[Evidence]
+    """All that is kept, the oldest first."""
+    explanation: str
+    steps: list[Step]
+    troubles: list[str]
+
+    @property
+    def current_evidence(self) -> list[Evidence]:
+        """The latest output of each probe behind a failure that stands, or that the node is held for."""
+        record = self.view.record
+        failures = [*record.findings, *filter(None, [record.held_for])]
+        checks = {finding.check for finding in failures if finding.status is Status.FAIL}
+        return list({item.probe: item for item in self.evidence if checks.intersection(item.checks)}.values())
+
+
+def dossier(name: str, journal: Journal, slurm: Slurm) -> Dossier:
+    if name not in (known := {*journal.cluster.nodes, *journal.memory.records}):
+        hint = f"; {nearest(name, known)}" if 0 < len(known) <= 12 else ""
+        raise SmedicError(f"neither Slurm nor the history knows a node {name}{hint}")
+    view, troubles = view_of(name, journal), list(journal.troubles)
+    events, evidence = [], []
+    try:
+        events = database.events(journal.store.folder, nodes=[name]) if journal.has_memory else []
+        evidence = (
+            list(journal.store.evidence(name))
+            if any(event.kind is EventKind.FAIL for event in events) or view.hold
+            else []
+        )
+    except HistoryError as error:
+        troubles.append(f"no evidence is shown: {error}")
+    events += [event for event in journal.batch.events if event.node == name]
+    hung = hung_jobs([view], slurm)
+    return Dossier(
+        view,
+        slurm.switches().get(name) if view.node else None,
+        [silence for silence in journal.controls.silences if silence.covers(name)],
+        hung,
+        sorted(events, key=lambda event: event.at),
+        evidence,
+        explanation(view),
+        next_steps(view, hung),
+        troubles,
+    )
+
+
+def excerpt(evidence: Evidence) -> list[str]:
+    """All of a short output, and the telling lines of a long one."""
+    lines = [line.strip() for line in evidence.text.splitlines() if line.strip()]
+    probes = (probe for check in all_checks().values() for probe in check.probes.values())
+    telling = next((probe.telling for probe in probes if probe.name == evidence.probe), "")
+    if len(lines) > EXCERPT_LINES:
+        lines = [line for line in lines if telling and re.search(telling, line)]
+    return list(dict.fromkeys(lines))[:EXCERPT_LINES]

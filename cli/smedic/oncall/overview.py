@@ -1,0 +1,166 @@
+"""`smedic status`: the state of the cluster, in the same sections for the terminal, the page and JSON."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from smedic.findings import Remedy, Status
+from smedic.history.journal import Journal
+from smedic.nodesets import fold, natural
+from smedic.oncall.advice import why_in_service
+from smedic.oncall.views import HungJob, View, all_views, hung_jobs
+from smedic.policy.controls import Controls
+from smedic.slurm.client import Slurm
+from smedic.words import age
+
+NO_SWITCH = "no switch"
+
+
+@dataclass(frozen=True)
+class Entry:
+    nodes: str
+    since: float | None
+    who: str | None
+    text: str
+
+
+@dataclass(frozen=True)
+class Section:
+    key: str
+    title: str
+    entries: list[Entry]
+    urgent: bool = False
+
+
+@dataclass(frozen=True)
+class Overview:
+    now: float
+    views: list[View]
+    switches: Mapping[str, list[View]]
+    sections: list[Section]
+    hung: list[HungJob]
+    controls: Controls
+    swept: float | None
+    overdue: bool
+    troubles: list[str]
+
+    @property
+    def nodes(self) -> list[View]:
+        """Those that are in the cluster today."""
+        return [view for view in self.views if view.node and not view.node.is_future]
+
+    @property
+    def gpus(self) -> int:
+        return sum(view.node.gpus for view in self.nodes if view.node)
+
+    @property
+    def gpus_lost(self) -> int:
+        return sum(view.node.gpus for view in self.nodes if view.node and view.hold)
+
+    @property
+    def headline(self) -> str:
+        held = sum(bool(view.hold) for view in self.nodes)
+        return f"{held} of {len(self.nodes)} nodes and {self.gpus_lost} of {self.gpus} GPUs are out of service."
+
+    @property
+    def freshness(self) -> str:
+        if self.swept is None:
+            return "No sweep is on record."
+        return f"The last sweep was {age(self.now - self.swept)} ago{', which is OVERDUE' if self.overdue else ''}."
+
+    @property
+    def next_command(self) -> str | None:
+        if self.overdue:
+            return "smedic doctor" if self.swept else "smedic sweep"
+        notable = (view for view in self.views if view.node and (view.problems or (view.hold and view.hold.ours)))
+        first = max(notable, key=_urgency, default=None)
+        return f"smedic node {first.name}" if first else None
+
+
+def overview(journal: Journal, slurm: Slurm) -> Overview:
+    now, views, switch_of = time.time(), all_views(journal), slurm.switches() if journal.cluster.nodes else {}
+    switches: dict[str, list[View]] = defaultdict(list)
+    for view in views:
+        if view.node:
+            switches[switch_of.get(view.name, NO_SWITCH)].append(view)
+    switches = dict(sorted(switches.items(), key=lambda item: natural(item[0])))
+    hung, swept = hung_jobs(views, slurm), journal.last_sweep
+    stalled = [Entry(fold(one.culprits), None, None, f"{one.description}. Run: {one.command}") for one in hung]
+    controls = (*journal.controls.pauses, *journal.controls.silences)
+    sections = [
+        Section("hung_jobs", "Jobs that have probably hung", stalled, urgent=True),
+        Section("failing", "Failing, and not out of service", _entries(views, _failing), urgent=True),
+        Section("out_of_service", "Out of service", _entries(views, _out_of_service)),
+        Section("stuck", "Holds that will not end by themselves", _entries(views, _stuck)),
+        Section("other_holds", "Other people's holds to look at", _entries(views, _other_hold)),
+        Section("problems", "Warnings and unknowns", _entries(views, _lesser_problems)),
+        Section(
+            "paused", "Paused and silenced", [Entry(c.nodes or "all", None, None, c.description) for c in controls]
+        ),
+    ]
+    overdue = swept is None or now - swept > journal.settings.history.overdue_after
+    return Overview(now, views, switches, sections, hung, journal.controls, swept, overdue, journal.troubles)
+
+
+Line = tuple[float | None, str | None, str]
+
+
+def _entries(views: Iterable[View], lines_of: Callable[[View], Iterator[Line]]) -> list[Entry]:
+    """Nodes with the same line share it, if it began within the same ten minutes."""
+    groups: dict[tuple[float, str | None, str], dict[str, float | None]] = defaultdict(dict)
+    for view in views:
+        for since, who, text in lines_of(view):
+            groups[(since or 0) // 600, who, text][view.name] = since
+    return [
+        Entry(fold(began), min(filter(None, began.values()), default=None), who, text)
+        for (_, who, text), began in groups.items()
+    ]
+
+
+def _failing(view: View) -> Iterator[Line]:
+    if (failure := view.failure) and not view.hold:
+        since = next(standing.since for standing in view.record.standing if standing.finding == failure)
+        yield since, None, f"{failure.label}: {failure.message}; {why_in_service(view)}"
+
+
+def _out_of_service(view: View) -> Iterator[Line]:
+    if view.hold and view.node and view.record.held:
+        reason = view.node.reason.text.removeprefix("smedic: ") if view.node.reason else view.hold.description
+        yield (
+            view.record.held.since,
+            view.hold.holder,
+            reason + (f"; draining: {view.waits_for}" if view.waits_for else ""),
+        )
+
+
+def _stuck(view: View) -> Iterator[Line]:
+    if view.obstacle and view.obstacle.needs_a_person:
+        yield None, None, view.obstacle.why
+    elif view.hold and view.hold.ours and view.pause:
+        yield None, None, view.pause.description
+
+
+def _other_hold(view: View) -> Iterator[Line]:
+    record = view.record
+    if not view.hold or view.hold.ours or not record.held:
+        return
+    if (fault := record.held_for) and fault.remedy is not Remedy.FIX:
+        shows = "hides" if fault.label in {f.label for f in record.findings} else "passes now, but had"
+        yield None, view.hold.holder, f"{shows} {fault.label} ({fault.remedy}): {fault.message}"
+    elif record.status in (Status.PASS, Status.WARN) and (record.seen or 0) > record.held.since:
+        yield None, view.hold.holder, "passes all checks"
+
+
+def _lesser_problems(view: View) -> Iterator[Line]:
+    if not view.failure:
+        labels = set()
+        for standing in view.record.standing:
+            if (finding := standing.finding) in view.problems and finding.label not in labels:
+                labels.add(finding.label)
+                yield standing.since, None, f"{finding.status} {finding.label}: {finding.message}"
+
+
+def _urgency(view: View) -> tuple[bool, bool, tuple[int, int]]:
+    hurts = bool(view.jobs) and any(finding.hangs_jobs for finding in view.problems)
+    return hurts, bool(view.failure and not view.hold), view.problems[0].gravity if view.problems else (0, 0)

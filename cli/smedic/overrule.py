@@ -1,0 +1,156 @@
+"""`smedic pause` and `smedic silence`."""
+
+import base64
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from pydantic import TypeAdapter
+
+from smedic.checking import all_checks
+from smedic.errors import SmedicError
+from smedic.execute import execute
+from smedic.fanout.transport import Host
+from smedic.findings import Status
+from smedic.history import database
+from smedic.history.clerk import CONTROLS, Request
+from smedic.history.journal import Journal
+from smedic.history.records import EVERY_NODE, THIS_HOST, Event, EventKind
+from smedic.history.store import SYSTEM_FOLDER
+from smedic.hook import hooks_in
+from smedic.manual import person
+from smedic.nodesets import fold
+from smedic.policy.controls import Controls, Pause, Silence
+from smedic.settings.document import nearest
+from smedic.settings.schema import Settings
+from smedic.slurm.client import NoSlurm, Slurm, SlurmError
+
+Control = TypeVar("Control", bound=Pause)
+Names = Collection[str] | None
+"""None is every node."""
+
+NOT_CHECKS = ("ssh", "history", "notify", "metrics")
+"""These leave findings too."""
+
+
+@dataclass(frozen=True)
+class Change:
+    added: Sequence[Pause] = ()
+    ended: Sequence[Pause] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def pause(names: Names, until: float, reason: str, settings: Settings) -> Change:
+    new = Pause(fold(names) if names else None, until, person(), reason)
+    return _change(names, settings, lambda journal: Change([new]))
+
+
+def silence(subject: str, names: Names, until: float, reason: str, settings: Settings) -> Change:
+    new = Silence(fold(names) if names else None, until, person(), reason, *subject_of(subject))
+    return _change(names, settings, lambda journal: Change([new]))
+
+
+def baseline(subject: str | None, names: Names, until: float | None, reason: str, settings: Settings) -> Change:
+    """Silences each warning that the last sweep left, on just the nodes that have it."""
+    check, code = subject_of(subject) if subject else (None, None)
+
+    def plan(journal: Journal) -> Change:
+        if not journal.last_sweep:
+            raise SmedicError(next(iter(journal.troubles), "there is no sweep to take a baseline from; run one first"))
+        warned: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for name, record in journal.memory.records.items():
+            for finding in journal.controls.audible(name, record.findings):
+                chosen = (
+                    (names is None or name in names) and check in (None, finding.check) and code in (None, finding.code)
+                )
+                if chosen and finding.status is Status.WARN and name != THIS_HOST:
+                    warned[finding.check, finding.code].add(name)
+        return Change([Silence(fold(on), until, person(), reason, *key, baseline=True) for key, on in warned.items()])
+
+    return _change(names, settings, plan)
+
+
+def end_pauses(names: Names, settings: Settings) -> Change:
+    return _change(names, settings, lambda journal: Change(ended=journal.controls.pauses))
+
+
+def end_silences(subject: str | None, names: Names, settings: Settings) -> Change:
+    check, code = subject_of(subject) if subject else (None, None)
+
+    def plan(journal: Journal) -> Change:
+        silences = journal.controls.silences
+        return Change(ended=[one for one in silences if check in (None, one.check) and code in (None, one.code)])
+
+    return _change(names, settings, plan)
+
+
+def subject_of(text: str) -> tuple[str, str | None]:
+    check, _, code = text.strip().lower().partition("/")
+    if check not in (known := [*all_checks(), *NOT_CHECKS]):
+        raise SmedicError(f"there is no check '{check}'; {nearest(check, known)}")
+    return check, code or None
+
+
+def _change(names: Names, settings: Settings, plan: Callable[[Journal], Change]) -> Change:
+    """Under the lock, so that no sweep changes a node once this has returned."""
+    with Journal.open(settings) as journal:
+        old = journal.store.controls().at(time.time())  # It raises, so that a file we cannot read is not overwritten.
+        change, kept, ended = plan(journal), list[Pause](), list[Pause]()
+        for control in (*old.pauses, *old.silences):
+            gone, left = _split(control, names, settings) if control in change.ended else (None, control)
+            ended += filter(None, [gone])
+            kept += filter(None, [left])
+        kept += change.added
+        new = Controls(
+            tuple(one for one in kept if not isinstance(one, Silence)),
+            tuple(one for one in kept if isinstance(one, Silence)),
+        )
+        journal.store.write(Request(controls=new))
+        for controls, verb in ((change.added, ""), (ended, "ended; was ")):
+            for control in controls:
+                journal.note(*_events(control, verb))
+    return Change(change.added, ended, (*journal.troubles, *_tell_hooks(new, names, settings)))
+
+
+def _split(control: Control, names: Names, settings: Settings) -> tuple[Control | None, Control | None]:
+    """Its part on these nodes, and the rest."""
+    if names is None:
+        return control, None
+    covered = control.names if control.nodes else frozenset(Slurm(settings.slurm).cluster().nodes).union(names)
+    inside, outside = covered.intersection(names), covered.difference(names)
+    return (
+        replace(control, nodes=fold(inside)) if inside else None,
+        replace(control, nodes=fold(outside)) if outside else None,
+    )
+
+
+def _events(control: Pause, verb: str) -> list[Event]:
+    event = Event(time.time(), EVERY_NODE, EventKind.PAUSE, f"{verb}{control.description}", person())
+    if isinstance(control, Silence):
+        event = replace(event, kind=EventKind.SILENCE, check=control.check, code=control.code)
+    return [replace(event, node=name) for name in control.names] or [event]
+
+
+def _tell_hooks(controls: Controls, names: Names, settings: Settings) -> list[str]:
+    """Hooks run on the nodes, and so need a copy. A node that has a history of its own is left as it is."""
+    slurm = Slurm(settings.slurm)
+    try:
+        if not (hooks_in(slurm.config()) if settings.hooks.in_use is None else settings.hooks.in_use):
+            return []
+        nodes = [node for node in slurm.cluster().nodes.values() if names is None or node.name in names]
+    except NoSlurm:
+        return []
+    except SlurmError as error:
+        return [f"any hooks on the nodes were not told: {error}"]
+    data = base64.b64encode(TypeAdapter(Controls).dump_json(controls)).decode()
+    command = (
+        f"umask 022; mkdir -p {SYSTEM_FOLDER} && cd {SYSTEM_FOLDER} && {{ [ -e {database.HISTORY} ] ||"
+        f" {{ echo {data} | base64 -d >.controls.$$ && mv .controls.$$ {CONTROLS}; }}; }}"
+    )
+    hosts = [Host(node.name, node.address) for node in nodes if not node.is_off]
+    remote = settings.model_copy(update={"transport": None}) if settings.transport == "local" else settings
+    outcomes = execute(hosts, command, remote, 10, sudo=True, stream=None, done=lambda *_: None).outcomes
+    missed = [node.name for node in nodes if node.name not in outcomes or outcomes[node.name].exit_code != 0]
+    return [f"the hooks on {fold(missed)} could not be told; repeat this when they answer"] if missed else []

@@ -1,0 +1,27 @@
+"""Safety rule 4: the one way by which `unknown` leads to a drain."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from smedic.findings import Finding, Remedy, fail
+from smedic.history.records import Observation
+from smedic.probes import Probe
+
+SWEEPS = 3
+
+
+def as_failure(tool: Probe, check: str) -> Finding:
+    """A required tool hangs in the driver. Another may only have lost its own daemon."""
+    remedy = Remedy.REBOOT if tool.required else Remedy.FIX
+    message = f"{tool.name} has hung for {SWEEPS} sweeps in a row"
+    return replace(fail("hung", message, remedy, hangs_jobs=tool.required), check=check)
+
+
+def count(before: Mapping[str, int], seen: Observation, *, is_new: bool) -> tuple[dict[str, int], list[Finding]]:
+    """The new counts, and the hangs that have lasted. A sweep that could not reach the node ends every row."""
+    if any(finding.check == "ssh" for finding in seen.findings):
+        return {}, []
+    not_run = {} if seen.complete else {tool: n for tool, n in before.items() if tool not in seen.gpu_tools}
+    hung = {tool: failure for tool, failure in seen.gpu_tools.items() if failure}
+    counts = not_run | {tool: before.get(tool, 0) + is_new for tool in hung}
+    return counts, [failure for tool, failure in hung.items() if counts[tool] >= SWEEPS]

@@ -1,0 +1,47 @@
+"""The textfile for Prometheus. It shows all that the history knows, so a sweep of a few nodes drops no series."""
+
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from smedic.files import replace_file
+from smedic.history.journal import Journal
+from smedic.history.records import THIS_HOST
+from smedic.oncall.views import all_views
+
+
+def write_metrics(path: Path, journal: Journal) -> None:
+    registry = CollectorRegistry()
+
+    def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(f"smedic_{name}", meaning, labels, registry=registry)
+
+    gauge("last_sweep_timestamp_seconds", "When the last sweep ended.").set(journal.last_sweep or 0)
+    gauge("last_sweep_duration_seconds", "How long it took.").set(journal.memory.marks.sweep_seconds or 0)
+    gauge("history_ok", "Whether the history could be read and written.").set(not journal.troubles)
+    gauge("notifications_waiting", "Messages that could not be sent yet.").set(len(journal.memory.outbox))
+    gpus, lost = gauge("gpus", "GPUs in Slurm's Gres."), gauge("gpus_out_of_service", "Those on held nodes.")
+    status = gauge("node_status", "0 pass, 1 warn, 2 fail, 3 unknown, without silenced findings.", "node")
+    findings = gauge("findings", "Problems that stand.", "node", "check", "code", "status", "silenced")
+    held = gauge("node_held_since_timestamp_seconds", "When a held node left service.", "node", "by")
+    withheld = gauge("node_withheld", "A failing node that is in service, and why.", "node", "why")
+    paused = gauge("node_paused", "A node on which automatic changes are paused.", "node")
+
+    for view in all_views(journal):
+        name, record = view.name, view.record
+        if record.standing and name != THIS_HOST:
+            status.labels(name).set(view.status.exit_code)
+        for finding in record.findings:
+            if finding.is_problem:
+                silenced = str(finding not in view.problems).lower()
+                findings.labels(name, finding.check, finding.code, finding.status, silenced).inc()
+        if view.node and not view.node.is_future:
+            gpus.inc(view.node.gpus)
+            lost.inc(view.node.gpus if view.hold else 0)
+            if view.hold and record.held:
+                held.labels(name, "smedic" if view.hold.ours else "others").set(record.held.since)
+            elif view.failure and not view.hold:
+                withheld.labels(name, view.withheld or "not-applied").set(1)
+            if view.pause:
+                paused.labels(name).set(1)
+    replace_file(path, generate_latest(registry))

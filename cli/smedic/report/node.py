@@ -1,0 +1,152 @@
+"""`smedic node` for the terminal, for a bundle and as JSON."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from smedic.findings import Status
+from smedic.nodesets import fold
+from smedic.oncall.dossier import Dossier, excerpt
+from smedic.oncall.views import HungJob, View
+from smedic.report import events
+from smedic.report.columns import Cell, columns, emit, plain
+from smedic.report.document import dump, finding_keys, stamp
+from smedic.report.terminal import STYLES
+from smedic.words import age, count, moment, printable
+
+LATEST_EVENTS = 8
+
+
+def show(dossier: Dossier) -> None:
+    console = Console(highlight=False)
+    emit(_lines(dossier, console, whole=False), console)
+
+
+def as_text(dossier: Dossier) -> str:
+    """With every GPU and all events, and with no advice to the admin."""
+    return "".join(f"{line.plain}\n" for line in _lines(dossier, None, whole=True))
+
+
+def show_evidence(dossier: Dossier) -> None:
+    for item in dossier.current_evidence:
+        print(f"# {item.probe} on {item.node}, {moment(item.at)}, exit code {item.exit_code}")
+        print(*map(printable, item.text.splitlines()), sep="\n")
+
+
+def _lines(dossier: Dossier, console: Console | None, *, whole: bool) -> Iterator[Text]:
+    view, now = dossier.view, time.time()
+    record = view.record
+    yield plain(view.name, "bold") + Text("  ") + plain(_description(dossier))
+    if view.hold and record.held:
+        yield plain(f"Out of service for {age(now - record.held.since)}, {view.hold.description}.", "bold")
+    for control in filter(None, [view.pause, *dossier.silences]):
+        yield plain(f"{control.description[0].upper()}{control.description[1:]}.")
+
+    cards = [
+        (f"GPU {card.index}", card.bus_id, card.serial or "", f"{card.model} {card.uuid or ''}")
+        for card in record.cards
+    ]
+    sections: dict[str, list[Any]] = {
+        f"Findings, {age(now - (record.recorded or 0))} old": _findings(view),
+        **{
+            f"Evidence: {item.probe}, {moment(item.at)}": [(line,) for line in excerpt(item)]
+            for item in dossier.current_evidence
+        },
+        "GPUs": cards if whole else [],
+        f"Jobs: {view.waits_for}" if len(view.jobs) > 1 else "Jobs": [] if whole else _jobs(dossier),
+        "History": [(at, *rest) for at, _, *rest in events.rows(dossier.events)][0 if whole else -LATEST_EVENTS :],
+    }
+    for title, rows in sections.items():
+        if rows:
+            yield Text()
+            yield plain(title, "bold")
+            yield from columns(rows, console)
+    if not whole:
+        yield Text()
+        yield from (plain(trouble, "bold yellow") for trouble in dossier.troubles)
+        yield plain(dossier.explanation)
+        if dossier.steps:
+            yield Text("Next", "bold")
+            yield from (Text("  ") + plain(step.command) + Text(f"  # {step.purpose}", "dim") for step in dossier.steps)
+
+
+def _description(dossier: Dossier) -> str:
+    if not (node := dossier.view.node):
+        return "not a Slurm node"
+    parts = [node.full_state, count(node.gpus, "GPU"), f"partition {','.join(node.partitions) or 'none'}"]
+    parts += filter(None, [dossier.switch and f"switch {dossier.switch}", "" if dossier.view.waits_for else "no job"])
+    return ", ".join(parts)
+
+
+def _findings(view: View) -> list[tuple[Cell, ...]]:
+    rows: list[tuple[Cell, ...]] = []
+    for standing in sorted(view.record.standing, key=lambda standing: standing.finding.gravity, reverse=True):
+        finding = standing.finding
+        notes = []
+        if finding.is_problem:
+            serial = view.record.serial_of(finding)
+            notes += [f"since {moment(standing.since)}", finding.remedy and f"remedy {finding.remedy}"]
+            notes += [serial and f"serial {serial}", "" if finding in view.problems else "silenced"]
+        text = f"{finding.message} ({', '.join(filter(None, notes))})" if notes else finding.message
+        label = finding.check if finding.status is Status.PASS else finding.label
+        rows.append((Text(finding.status.upper(), STYLES[finding.status]), label, text))
+    return rows
+
+
+def _jobs(dossier: Dossier) -> list[tuple[Cell, ...]]:
+    view, hung = dossier.view, {one.job: one for one in dossier.hung}
+    rows: list[tuple[Cell, ...]] = []
+    for job in view.jobs:
+        rows.append((job.id, job.user, f"on {fold(job.nodes)}, {job.outlook}"))
+        rows += [("", "", plain(hung[job].description, "bold red"))] if job in hung else []
+    return rows
+
+
+def as_json(dossier: Dossier) -> str:
+    view = dossier.view
+    return dump(
+        **view_keys(view, dossier.switch),
+        cards=[asdict(card) for card in view.record.cards],
+        jobs=[{"id": job.id, "user": job.user, "state": job.state, "ends": stamp(job.ends)} for job in view.jobs],
+        hung_jobs=[hung_job_keys(one) for one in dossier.hung],
+        evidence=[
+            {"probe": item.probe, "checks": item.checks, "at": stamp(item.at), "excerpt": excerpt(item)}
+            for item in dossier.current_evidence
+        ],
+        events=[events.event_keys(event) for event in dossier.events],
+        explanation=dossier.explanation,
+        next=[asdict(step) for step in dossier.steps],
+        troubles=dossier.troubles,
+    )
+
+
+def view_keys(view: View, switch: str | None) -> dict[str, Any]:
+    record, node = view.record, view.node
+    return {
+        "name": view.name,
+        "status": record.status,
+        "condition": view.condition,
+        "state": node and node.full_state,
+        "switch": switch,
+        "gpus": node and node.gpus,
+        "held_by": view.hold and view.hold.holder,
+        "held_since": stamp(record.held.since) if view.hold and record.held else None,
+        "reason": node.reason.text if view.hold and node and node.reason else None,
+        "waits_for": view.waits_for,
+        "paused": bool(view.pause),
+        "checked": stamp(record.recorded),
+        "findings": [
+            finding_keys(s.finding, silenced=s.finding.is_problem and s.finding not in view.problems)
+            | {"since": stamp(s.since)}
+            for s in record.standing
+        ],
+    }
+
+
+def hung_job_keys(hung: HungJob) -> dict[str, Any]:
+    job = hung.job
+    return {"id": job.id, "user": job.user, "gpus": hung.gpus, "culprits": hung.culprits, "command": hung.command}

@@ -1,0 +1,30 @@
+"""What `smedic pause` and `smedic silence` print."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from smedic.policy.controls import Pause, Silence
+from smedic.report.document import dump, stamp
+from smedic.words import one_line
+
+if TYPE_CHECKING:
+    from smedic.overrule import Change
+
+
+def show(change: "Change", nothing: str, *, json: bool) -> None:
+    if json:
+        added, ended = ([control_keys(one) for one in controls] for controls in (change.added, change.ended))
+        print(dump(added=added, ended=ended, warnings=change.warnings))
+    else:
+        lines = [f"{one.nodes or 'All nodes'}: {one.description}" for one in change.added]
+        lines += [f"{one.nodes or 'All nodes'}: no longer {one.description}" for one in change.ended]
+        print(*(one_line(line, 10_000) for line in lines or [nothing]), sep="\n")
+    for warning in change.warnings:
+        print(f"smedic: {one_line(warning, 1000)}", file=sys.stderr)
+
+
+def control_keys(control: Pause) -> dict[str, Any]:
+    keys = {"nodes": control.nodes, "until": stamp(control.until), "who": control.who, "reason": control.reason}
+    if isinstance(control, Silence):
+        return keys | {"check": control.check, "code": control.code, "baseline": control.baseline}
+    return keys

@@ -1,0 +1,40 @@
+"""`smedic status --html`: one page that loads nothing and runs no script."""
+
+import socket
+from contextlib import suppress
+from importlib.resources import files
+
+import jinja2
+
+from smedic.history import database
+from smedic.history.database import HistoryError
+from smedic.history.journal import Journal
+from smedic.history.records import Outage
+from smedic.oncall.advice import explanation
+from smedic.oncall.availability import availability
+from smedic.oncall.overview import Overview
+from smedic.report.status import MARKS
+from smedic.words import age, moment, printable
+
+
+def as_html(overview: Overview, journal: Journal) -> str:
+    now = overview.now
+    outages = [Outage(v.name, held.since, now, held.gpus) for v in overview.nodes if (held := v.record.held)]
+    outages += journal.batch.outages
+    with suppress(HistoryError):  # The page says so among its troubles.
+        outages += database.outages(journal.store.folder, now - 31 * 86400)
+    days = availability(outages, overview.gpus, journal.memory.marks.began or now, now)
+    # The axis starts below the worst day, since on most clusters all that matters lies in the last few percent.
+    lowest = min((day.share for day in days if day.share is not None), default=1)
+    floor = next(floor for floor in (0.95, 0.9, 0.8, 0.5, 0) if floor <= lowest)
+
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: "" if value is None else printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {"moment": moment, "age": lambda since: age(now - since), "explanation": explanation}
+    template = environment.from_string((files("smedic.report") / "page.html").read_text(encoding="utf-8"))
+    return template.render(overview=overview, host=socket.gethostname(), marks=MARKS, days=days, floor=floor)

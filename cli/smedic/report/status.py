@@ -1,0 +1,102 @@
+"""`smedic status` for the terminal and as JSON."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from rich.console import Console
+from rich.text import Text
+
+from smedic.nodesets import expand, fold
+from smedic.oncall.overview import Overview
+from smedic.oncall.views import Condition, View
+from smedic.report.columns import Cell, columns, emit, plain
+from smedic.report.document import dump, stamp
+from smedic.report.node import hung_job_keys, view_keys
+from smedic.report.overrule import control_keys
+from smedic.words import age
+
+MARKS = {
+    Condition.PASS: (".", "green", "pass"),
+    Condition.WARN: ("w", "bold yellow", "warn"),
+    Condition.UNKNOWN: ("?", "bold magenta", "unknown"),
+    Condition.FAIL: ("F", "bold reverse red", "failing in service"),
+    Condition.OURS: ("D", "bold red", "held by smedic"),
+    Condition.THEIRS: ("h", "bold blue", "held by others"),
+    Condition.OFF: ("_", "dim", "off"),
+    Condition.UNCHECKED: ("-", "dim", "not checked"),
+}
+MOST_SWITCHES = 12
+"""With more, those under which all is well share a line."""
+
+
+def show(overview: Overview) -> None:
+    console = Console(highlight=False)
+    emit(_lines(overview, console), console)
+
+
+def _lines(overview: Overview, console: Console) -> Iterator[Text]:
+    yield from _map(overview, console)
+    for section in overview.sections:
+        if section.entries:
+            yield Text()
+            yield Text(section.title, "bold red" if section.urgent else "bold")
+            rows = [
+                (
+                    plain(entry.nodes, "bold"),
+                    age(overview.now - entry.since) if entry.since else "",
+                    entry.who or "",
+                    entry.text,
+                )
+                for entry in section.entries
+            ]
+            yield from columns(rows, console)
+    yield Text()
+    yield from (plain(f"The history is incomplete: {trouble}", "bold yellow") for trouble in overview.troubles)
+    if overview.nodes:
+        yield Text(overview.headline)
+    step = f" Next: {overview.next_command}" if overview.next_command else ""
+    yield Text(overview.freshness, "bold red" if overview.overdue else "") + Text(step)
+
+
+def _map(overview: Overview, console: Console) -> Iterator[Text]:
+    switches = dict(overview.switches)
+    well = [name for name, views in switches.items() if all(view.condition is Condition.PASS for view in views)]
+    rows: list[tuple[Cell, Cell, Cell]] = []
+    if well and len(switches) > MOST_SWITCHES:
+        rows.append((fold(well), "", f"all {sum(len(switches.pop(name)) for name in well)} nodes pass"))
+    rows += [(name, fold(view.name for view in views), _marks(views)) for name, views in switches.items()]
+    yield from columns(rows, console, indent=0)
+    counts = Counter(view.condition for views in overview.switches.values() for view in views)
+    legend = (
+        Text(mark, style) + Text(f" {counts[c]} {words}") for c, (mark, style, words) in MARKS.items() if counts[c]
+    )
+    yield Text("   ").join(legend)
+
+
+def _marks(views: list[View]) -> Text:
+    """In the order of the host list beside them, and in groups of eight."""
+    by_name, line = {view.name: view for view in views}, Text()
+    for n, name in enumerate(expand(fold(by_name))):
+        line.append(" " * (n > 0 and n % 8 == 0))
+        line.append(*MARKS[by_name[name].condition][:2])
+    return line
+
+
+def as_json(overview: Overview) -> str:
+    switch_of = {view.name: switch for switch, views in overview.switches.items() for view in views}
+    return dump(
+        last_sweep=stamp(overview.swept),
+        overdue=overview.overdue,
+        gpus=overview.gpus,
+        gpus_out_of_service=overview.gpus_lost,
+        nodes=[view_keys(view, switch_of.get(view.name)) for view in overview.views if view.node or view.problems],
+        hung_jobs=[hung_job_keys(one) for one in overview.hung],
+        pauses=[control_keys(pause) for pause in overview.controls.pauses],
+        silences=[control_keys(silence) for silence in overview.controls.silences],
+        sections={
+            section.key: [asdict(entry) | {"since": stamp(entry.since)} for entry in section.entries]
+            for section in overview.sections
+        },
+        troubles=overview.troubles,
+    )

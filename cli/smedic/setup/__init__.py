@@ -1,0 +1,1 @@
+"""Getting smedic to run unattended: `init` and `doctor`."""

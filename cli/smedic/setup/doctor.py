@@ -1,0 +1,117 @@
+"""`smedic doctor`: whether this host is fit to sweep unattended. It changes nothing."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from smedic.errors import SmedicError
+from smedic.history import database
+from smedic.history.clerk import Request
+from smedic.history.journal import Journal
+from smedic.history.records import Message
+from smedic.history.store import Store
+from smedic.notify.destinations import destinations
+from smedic.settings.schema import Settings
+from smedic.setup.diagnosis import Diagnosis, broken, fine, risky
+from smedic.setup.nodes import diagnose_nodes
+from smedic.setup.slurm_conf import diagnose_slurm
+from smedic.slurm.client import Slurm, SlurmError
+from smedic.targets import Targets
+from smedic.targets.select import select_for_sweep
+from smedic.words import age, count
+
+CRON_PATH = "/usr/bin:/bin"
+
+
+def diagnose(targets: Targets, settings: Settings, path: Path | None, *, send: bool) -> Iterator[Diagnosis]:
+    slurm = Slurm(settings.slurm)
+    yield fine("settings", f"from {path}" if path else "there is no file, so the defaults apply")
+    hosts, cluster = select_for_sweep(targets, settings)
+    if cluster.nodes:
+        config = slurm.config()
+        yield fine("slurm", f"version {config.text('SLURM_VERSION')} answers, with {count(len(cluster.nodes), 'node')}")
+        yield from _cron(settings)
+        yield _privileges(slurm)
+        yield from diagnose_slurm(config, cluster, settings)
+    yield from diagnose_nodes(hosts, cluster, settings)
+    yield from _history(settings)
+    yield from _notifications(settings, path, send=send)
+    if settings.metrics_file and not settings.metrics_file.parent.is_dir():
+        yield broken("metrics", f"{settings.metrics_file.parent} is no folder", "create it, or change metrics_file")
+
+
+def _cron(settings: Settings) -> Iterator[Diagnosis]:
+    mend = "smedic init records it in the settings"
+    if not settings.slurm.bin_dir and not shutil.which("scontrol", path=CRON_PATH):
+        yield broken("cron", "scontrol is not on cron's PATH", f"{mend}, as slurm.bin_dir")
+    if not settings.slurm.conf and "SLURM_CONF" in os.environ:
+        yield risky("cron", "cron will not have your $SLURM_CONF", f"{mend}, as slurm.conf")
+    if "SMEDIC_STATE_DIR" in os.environ:
+        yield risky("cron", "cron and others will not have your $SMEDIC_STATE_DIR", "set it for them too, or unset it")
+
+
+def _privileges(slurm: Slurm) -> Diagnosis:
+    if os.geteuid() == 0:
+        return fine("privileges", "root may drain and resume")
+    if not slurm.settings.sudo:
+        mend = "sacctmgr show user $USER must give AdminLevel Administrator"
+        return risky("privileges", "slurm.sudo is off, and only a change would show whether Slurm allows it", mend)
+    try:
+        slurm.try_privileges()
+    except SlurmError as error:
+        return broken("privileges", f"you cannot drain: {error}", "add the sudoers lines of smedic init --print")
+    return fine("privileges", "you may drain and resume through sudo")
+
+
+def _history(settings: Settings) -> Iterator[Diagnosis]:
+    store = Store()
+    journal = Journal(store, settings, writes=False)
+    try:
+        database.verify(store.folder)
+        if not store.is_ours:
+            store.write(Request())
+    except SmedicError as error:
+        journal.troubles += [str(error)] * (str(error) not in journal.troubles)
+    for trouble in journal.troubles:
+        mend = "add the sudoers lines of smedic init --print" if "takes root" in trouble else None
+        yield broken("history", trouble, mend or f"see to {store.folder}; until then no sweep resumes a node")
+    if store.folder.is_dir() and (free := shutil.disk_usage(store.folder).free) < 100e6:
+        yield risky("history", f"only {free / 1e6:.0f} MB are free for {store.folder}", "make room on that disk")
+    elif not journal.troubles:
+        yield fine("history", f"in {store.folder}")
+
+    mend = "install the cron entry or the timer of smedic init --print, and read its mail or log"
+    if not (swept := journal.last_sweep):
+        yield risky("last sweep", "none is on record", mend)
+    elif (since := time.time() - swept) > settings.history.overdue_after:
+        yield broken("last sweep", f"{age(since)} ago", mend)
+    else:
+        yield fine("last sweep", f"{age(since)} ago")
+    if waiting := len(journal.memory.outbox):
+        yield broken("notify", f"{count(waiting, 'message')} could not be sent yet", "try smedic doctor --notify")
+
+
+def _notifications(settings: Settings, path: Path | None, *, send: bool) -> Iterator[Diagnosis]:
+    notify = settings.notify
+    if not notify.urls and not notify.file:
+        if send:
+            yield broken("notify", "there is nowhere to send to", "set notify.file or notify.urls")
+        return
+    try:
+        known = destinations(notify)
+    except SmedicError as error:
+        yield risky("notify", str(error), "run this as the user who sweeps, or correct notify.file")
+        return
+    for file in filter(None, [path if notify.urls else None, notify.file]):
+        if file.stat().st_mode & 0o004:
+            yield risky("notify", f"everyone can read the URLs in {file}", "keep them in notify.file, with mode 600")
+    test = Message(time.time(), "smedic: a test", "Someone ran smedic doctor --notify. Nothing is wrong.", urgent=False)
+    for destination in known.values():
+        if not destination.service():
+            yield broken("notify", f"Apprise does not understand {destination.name}", "see Apprise's list of services")
+        elif send and not destination.send(test):
+            yield broken("notify", f"could not send to {destination.name}", "apprise -vv -b test URL shows why")
+        else:
+            yield fine("notify", f"{destination.name} {'took a test message' if send else 'is valid'}")

@@ -1,0 +1,141 @@
+"""`smedic init`: a settings file for this cluster, and the lines that other files need."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from smedic.files import make_folder, replace_file
+from smedic.history.store import SYSTEM_FOLDER, Store
+from smedic.hook import SLURM_KEYS
+from smedic.settings.load import SYSTEM_FILE, user_file
+from smedic.settings.schema import Settings
+from smedic.slurm.client import Slurm
+from smedic.slurm.config import Config
+from smedic.words import count, one_line
+
+PROLOG_NEEDS = {"PrologFlags": "Alloc", "SchedulerParameters": "nohold_on_prolog_fail"}
+
+SETTINGS = """\
+# smedic on {cluster}: {size}.
+# Every setting is in docs/settings.md. The commented ones show the defaults, or an example.
+version: 1
+
+# cron loads no modules, so it has to be told where Slurm is.
+slurm:
+  bin_dir: {bin_dir}
+{conf}
+default_checks: [{checks}]
+
+# A node that is held for a software fault returns after this long with clean sweeps.
+# resume_after: 10m
+
+# Apprise URLs, one a line, in a file that only root can read.
+# notify:
+#   file: /etc/smedic/notify.urls
+
+# metrics_file: /var/lib/prometheus/node-exporter/smedic.prom
+"""
+
+TIMER = """\
+# smedic.service
+[Service]
+Type=oneshot
+{user}{environment}ExecStart={command}
+# These report on nodes, and are no failure of the unit.
+SuccessExitStatus=1 2 3
+
+# smedic.timer
+[Timer]
+OnCalendar=*:0/5
+
+[Install]
+WantedBy=timers.target"""
+
+
+@dataclass(frozen=True)
+class Snippet:
+    key: str
+    title: str
+    text: str
+
+
+def default_path() -> Path:
+    if named := os.environ.get("SMEDIC_CONFIG"):
+        return Path(named)
+    return SYSTEM_FILE if os.geteuid() == 0 else user_file()
+
+
+def settings_text(slurm: Slurm, config: Config) -> str:
+    nodes = [node for node in slurm.cluster().nodes.values() if not node.is_future]
+    shapes = Counter(node.gpus for node in nodes)
+    size = ", ".join(f"{count(number, 'node')} with {count(gpus, 'GPU')}" for gpus, number in shapes.most_common())
+    # The controller names its own copy, which a login node or a configless client need not have.
+    conf = os.environ.get("SLURM_CONF") or config.text("SLURM_CONF")
+    return SETTINGS.format(
+        cluster=one_line(config.text("ClusterName")),
+        size=size or "no node",
+        bin_dir=_quoted(Path(slurm.path_of("scontrol")).parent),
+        conf=f"  conf: {_quoted(Path(conf))}\n" if os.access(conf, os.R_OK) else "",
+        checks=", ".join(Settings().default_checks if any(shapes) else ["clock"]),
+    )
+
+
+def write(path: Path, text: str) -> None:
+    """Readable for all, since `status` needs it to find Slurm."""
+    make_folder(path.parent)
+    if path.is_file():
+        replace_file(path.with_name(f"{path.name}.old"), path.read_bytes(), path.stat().st_mode & 0o777)
+    replace_file(path, text.encode())
+
+
+def _quoted(path: Path) -> str:
+    return json.dumps(str(path.absolute()), ensure_ascii=False)
+
+
+def snippets(path: Path, slurm: Slurm, config: Config, user: str) -> list[Snippet]:
+    smedic = _program("smedic")
+    program = [smedic] if os.access(smedic, os.X_OK) else [sys.executable, "-m", "smedic"]
+    command = shlex.join([*program, "sweep", "--apply", "--quiet", "--config", str(path.absolute())])
+    folder = Store().folder
+    variable = f"SMEDIC_STATE_DIR={shlex.quote(str(folder))}" * (folder != SYSTEM_FOLDER)
+    cron = " ".join(filter(None, ["*/5 * * * *", user, variable, command])).replace("%", r"\%")
+    timer = TIMER.format(
+        user=f"User={user}\n" * (user != "root"),
+        environment=variable and f"Environment={variable}\n".replace("%", "%%"),
+        command=command.replace("%", "%%"),
+    )
+    clerk = " ".join(word.replace(" ", r"\ ") for word in Store().clerk_command)
+    sudoers = f"%smedic ALL=(root) NOPASSWD:SETENV: {slurm.path_of('scontrol')}\n%smedic ALL=(root) NOPASSWD: {clerk}"
+    return [
+        Snippet("cron", "Sweep every five minutes, in /etc/cron.d/smedic", f"MAILTO={user}\n{cron}"),
+        Snippet("systemd", "Or with systemd, in /etc/systemd/system", timer),
+        Snippet("sudoers", "For admins in a group smedic who are not root, in /etc/sudoers.d/smedic", sudoers),
+        Snippet("slurm_conf", "Only if smedic is installed on the nodes too, in slurm.conf", _hook_lines(config)),
+    ]
+
+
+def _program(name: str) -> str:
+    beside_python = Path(sys.executable).with_name(name)
+    return str(beside_python) if beside_python.exists() else shutil.which(name) or str(beside_python)
+
+
+def _hook_lines(config: Config) -> str:
+    lines = []
+    for kind, key in SLURM_KEYS.items():
+        ours = _program(f"smedic-{kind}")
+        taken = [path for path in config.all(key) if path != ours]
+        ending = "exec " * (kind == "prolog")
+        lines.append(f"# {key} is {taken[0]}; end that with: {ending}{ours}" if taken else f"{key}={ours}")
+    lines.append(f"HealthCheckInterval={config.number('HealthCheckInterval') or 300}")
+    return "\n".join([*lines, *(with_flag(config, key, flag) for key, flag in PROLOG_NEEDS.items())])
+
+
+def with_flag(config: Config, key: str, flag: str) -> str:
+    """The line for slurm.conf, which keeps the flags that are there."""
+    flags = [config.text(key), *[flag] * (not config.has(key, flag))]
+    return f"{key}={','.join(filter(None, flags))}"

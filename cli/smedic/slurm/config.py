@@ -1,0 +1,34 @@
+"""`scontrol show config`."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Config:
+    values: dict[str, list[str]]
+    """Newer versions take several prologs and epilogs, and print `Prolog[0]`."""
+
+    def all(self, key: str) -> list[str]:
+        return self.values.get(key, [])
+
+    def text(self, key: str) -> str:
+        return next(iter(self.all(key)), "")
+
+    def number(self, key: str) -> int | None:
+        digits = re.match(r"\d+", self.text(key))
+        return int(digits[0]) if digits else None
+
+    def has(self, key: str, flag: str) -> bool:
+        return flag.lower() in self.text(key).lower().split(",")
+
+
+def parse_config(text: str) -> Config:
+    values = defaultdict(list)
+    for key, value in re.findall(r"^(\w+)(?:\[\d+\])? *= (.*)", text, re.MULTILINE):
+        if value.strip() != "(null)":
+            values[key].append(value.strip())
+    if "SLURM_VERSION" not in values:
+        raise ValueError("no SLURM_VERSION")
+    return Config(dict(values))
