@@ -9,11 +9,17 @@ NOW = 1_800_000_000
 HEALTHY = Finding(Status.PASS, "ok", "nothing wrong", check="ecc")
 NO_ANSWER = Finding(Status.UNKNOWN, "timeout", "no answer in 10 s", check="ssh")
 FABRIC_DOWN = Finding(Status.FAIL, "not-running", "Fabric Manager is not running", None, Remedy.FIX, "fabric")
-DOUBLE_BIT = Finding(Status.FAIL, "uncorrectable", "GPU 2 has 3 double-bit errors", 2, Remedy.RESET, "ecc")
+DOUBLE_BIT = Finding(Status.FAIL, "uncorrectable", "GPU 2 has 3 double-bit errors", 2, Remedy.RESET, "ecc", True)
+SKEW = Finding(Status.FAIL, "skew", "412 s ahead of this host", None, Remedy.FIX, "clock")
+ECC_OFF = Finding(Status.WARN, "off", "GPU 0 has ECC off", 0, check="ecc")
 REMAP_FAILED = Finding(Status.FAIL, "remap-failed", "GPU 0 could not remap a row", 0, Remedy.REPLACE, "ecc")
 
 HELD_FOR_FABRIC = "smedic: fabric/not-running (fix): Fabric Manager is not running"
 HELD_FOR_ECC = "smedic: ecc/uncorrectable (reset): GPU 2 has 3 double-bit errors"
+
+
+def blind(check):
+    return Finding(Status.UNKNOWN, "timeout", "it did not finish", check=check)
 
 
 def node(name="gpu01", state="IDLE", reason=None, *, by="root", age=0, partitions=("gpu",)):

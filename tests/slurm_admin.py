@@ -23,14 +23,14 @@ class SlurmAdmin:
         """What the controller has logged of changes to nodes, even of those that left a node as it was."""
         return self.bed.run("sed -n /update_node/p /var/log/slurm/slurmctld.log").stdout.splitlines()
 
-    def submit(self, nodes):
+    def submit(self, nodes, options=""):
         """The job runs until `finish`."""
-        script = "until [ -e /shared/finish-$SLURM_JOB_ID ]; do sleep 0.2; done"
-        command = f"sbatch --parsable -w '{nodes}' --gres=gpu:8 -t 130 -o /dev/null --wrap '{script}'"
+        script = "touch /shared/started-$SLURM_JOB_ID; until [ -e /shared/finish-$SLURM_JOB_ID ]; do sleep 0.2; done"
+        command = f"sbatch --parsable {options} -w '{nodes}' --gres=gpu:8 -t 130 -o /dev/null --wrap '{script}'"
         return self.bed.run(command).stdout.strip()
 
-    def start_job(self, nodes):
-        job = self.submit(nodes)
+    def start_job(self, nodes, options=""):
+        job = self.submit(nodes, options)
         self.wait_for_job(job, "RUNNING")
         return job
 

@@ -2,7 +2,7 @@
 
 import re
 import time
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 
 from smedic.errors import SmedicError
 from smedic.settings.values import seconds
@@ -28,12 +28,18 @@ def _point(text: str, option: str, direction: int) -> float:
     days = {"yesterday": -1, "today": 0, "tomorrow": 1}
     try:
         if word in days:
-            return datetime.combine(date.today() + timedelta(days[word]), datetime.min.time()).timestamp()
+            return datetime.combine(
+                datetime.fromtimestamp(now).date() + timedelta(days[word]), datetime.min.time()
+            ).timestamp()
         if clock := re.fullmatch(r"(\d{1,2}):(\d\d)", word):
-            today = datetime.now().replace(hour=int(clock[1]), minute=int(clock[2]), second=0, microsecond=0)
+            today = datetime.fromtimestamp(now).replace(
+                hour=int(clock[1]), minute=int(clock[2]), second=0, microsecond=0
+            )
             return (today if (today.timestamp() - now) * direction > 0 else today + timedelta(direction)).timestamp()
         if re.match(r"\d{4}-|\d{8}", word):
             return datetime.fromisoformat(word.upper()).timestamp()
+        if not word[-1:].isalpha():
+            raise ValueError("nobody pauses for 4 seconds, so a bare number is no duration here")
         return now + direction * min(seconds(word), 2 * LONGEST)
     except (ValueError, OverflowError):
         expected = "a duration such as 4h or 2d, or a time such as 17:30, 2026-12-24 or '2026-12-24 08:00'"

@@ -6,6 +6,7 @@ from admin import Admin
 from bed.cluster import Bed, best_runtime
 from bed.demo import NEEDS
 from bed.layout import EXTRAS, Layout
+from slurm_admin import SlurmAdmin
 
 
 @pytest.fixture(scope="session")
@@ -31,3 +32,11 @@ def admin(bed):
     admin = Admin(bed)
     yield admin
     admin.tidy_up()
+
+
+@pytest.fixture
+def slurm(bed, admin):
+    slurm = SlurmAdmin(bed)
+    yield slurm
+    admin.tidy_up()
+    slurm.return_to_idle()

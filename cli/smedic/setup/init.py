@@ -88,6 +88,7 @@ def settings_text(slurm: Slurm, config: Config) -> str:
 def write(path: Path, text: str) -> None:
     """Readable for all, since `status` needs it to find Slurm."""
     make_folder(path.parent)
+    make_folder(Store().folder)
     if path.is_file():
         replace_file(path.with_name(f"{path.name}.old"), path.read_bytes(), path.stat().st_mode & 0o777)
     replace_file(path, text.encode())

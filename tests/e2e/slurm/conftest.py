@@ -4,15 +4,6 @@ import pytest
 
 from bed.cluster import Bed
 from bed.layout import Layout
-from slurm_admin import SlurmAdmin
-
-
-@pytest.fixture
-def slurm(bed, admin):
-    slurm = SlurmAdmin(bed)
-    yield slurm
-    admin.tidy_up()
-    slurm.return_to_idle()
 
 
 @pytest.fixture

@@ -1,0 +1,123 @@
+"""smedic as the real Prolog, Epilog and HealthCheckProgram, set up with the lines that init prints."""
+
+import os
+import shlex
+
+import pytest
+
+from admin import Admin
+from bed.cluster import Bed
+from bed.layout import Layout
+from slurm_admin import SlurmAdmin
+
+HELD = "smedic: ecc/uncorrectable (reset): GPU 0 has 3 double-bit errors"
+
+
+def configure(bed, lines):
+    """Of a key that slurm.conf has twice, the later counts."""
+    for host in bed.layout.hosts:
+        daemon = "slurmctld" if host == "head" else "slurmd"
+        bed.run(
+            f"echo {shlex.quote(lines)} >>/etc/slurm/slurm.conf; pkill -x {daemon}\n"
+            f"while pgrep -x {daemon} >/dev/null; do sleep 0.05; done; {daemon} 2>/dev/null",
+            host,
+        )
+    bed.wait_until_idle()
+
+
+@pytest.fixture(scope="module")
+def bed(runtime, debian):
+    bed = Bed.up(f"hooks-{os.getpid()}", Layout(4, debian=debian), runtime)
+    try:
+        lines = Admin(bed).smedic("init --print --json").json["slurm_conf"]
+        configure(bed, lines.replace("HealthCheckInterval=300", "HealthCheckInterval=0"))
+        yield bed
+    finally:
+        bed.down()
+
+
+@pytest.fixture
+def slurm(bed, admin):
+    slurm = SlurmAdmin(bed)
+    yield slurm
+    admin.sh("scancel --user=root")
+    bed.wait_for("squeue --noheader", [])  # Or the epilog would drain again.
+    admin.tidy_up()
+    slurm.return_to_idle()
+
+
+def run_job(admin, slurm, node):
+    job = slurm.submit(node)
+    slurm.finish(job)
+    slurm.wait_for_job(job, "COMPLETED")
+
+
+def test_a_healthy_node_runs_its_job_and_doctor_is_content(admin, slurm):
+    run_job(admin, slurm, "gpu01")
+    about_slurm = [one for one in admin.smedic("doctor --json").json["diagnoses"] if one["topic"] == "slurm.conf"]
+    assert (slurm.holds(), [one["mend"] for one in about_slurm]) == ({}, ["set HealthCheckInterval=300"])
+
+
+def test_the_prolog_drains_with_our_reason_and_the_job_is_requeued_but_not_held(admin, slurm):
+    admin.break_hosts("ecc-dbe", "gpu02")
+    job = slurm.submit("gpu[01-02]")
+    admin.bed.wait_for(f"squeue --noheader --job={job} --Format=State:/,RestartCnt:", ["PENDING/1"])
+    assert slurm.holds() == {"gpu02": HELD}
+    assert admin.sh(f"squeue --noheader --job={job} --format=%Q") != "0\n"
+
+
+def test_the_epilog_drains_and_the_job_completes(admin, slurm):
+    job = slurm.submit("gpu01")
+    admin.bed.wait_for(f"ls /shared/started-{job}", [f"/shared/started-{job}"])
+    admin.break_hosts("ecc-dbe", "gpu01")
+    slurm.finish(job)
+    slurm.wait_for_job(job, "COMPLETED")
+    assert slurm.holds() == {"gpu01": HELD}
+
+
+@pytest.mark.parametrize("case", ["at the limit", "unknown", "bad settings", "paused", "silenced"])
+def test_the_job_runs_and_nothing_is_drained(admin, slurm, case):
+    admin.break_hosts("driver-hang" if case == "unknown" else "ecc-dbe", "gpu01")
+    settings = {
+        "at the limit": "limits: {drains_per_hour: {nodes: 0}}",
+        "unknown": "hooks: {timeout: 1s}",
+        "bad settings": "[",
+    }
+    admin.write("/etc/smedic/config.yaml", settings.get(case, ""), "gpu01")
+    if command := {"paused": "pause --reason cables", "silenced": "silence ecc"}.get(case):
+        admin.sh(f"smedic {command} -w gpu01 --for 1h", undo=f"smedic {command.split()[0]} --end")
+    run_job(admin, slurm, "gpu01")
+    assert slurm.holds() == {}
+
+
+def test_hooks_that_all_see_room_at_once_stay_within_the_limit(admin, slurm):
+    nodes = list(admin.bed.layout.nodes)
+    admin.break_hosts("ecc-dbe", *nodes)
+    # Each write waits until all have decided on theirs.
+    wait = "touch /shared/gate.$2; until [ $(ls /shared/gate.* | wc -l) = 4 ]; do sleep 0.1; done"
+    gate = f'if [ "$3" = state=drain ]; then {wait}; fi'
+    for node in nodes:
+        admin.write("/etc/smedic/config.yaml", "limits: {drains_per_hour: {nodes: 2}}", node)
+        admin.write("/usr/local/bin/scontrol", f'#!/bin/sh\n{gate}\nexec /usr/bin/scontrol "$@"\n', node)
+        admin.sh("chmod +x /usr/local/bin/scontrol", node)
+    run = admin.smedic("exec -p gpu --json -- smedic hook prolog")
+    assert len(admin.sh("ls /shared/gate.*").split()) == 4
+    assert list(slurm.holds().values()) == [HELD, HELD]
+    assert {name: node["exit_code"] for name, node in run.nodes.items()} == {n: int(n in slurm.holds()) for n in nodes}
+
+
+def test_the_health_check_drains_but_neither_rewrites_nor_resumes(admin, slurm):
+    configure(admin.bed, "HealthCheckInterval=5")
+    slurm.update("gpu02", "state=drain reason='PSU swap'")
+    slurm.update("gpu03", "state=drain reason='smedic: fabric/not-running (fix): healed since'")
+    admin.break_hosts("ecc-dbe", "gpu02", "gpu01")
+    slurm.wait_for_state("gpu01", "IDLE+DRAIN")
+    assert [admin.run("env -i /usr/local/bin/smedic-healthcheck", host).code for host in ("gpu02", "gpu03")] == [0, 0]
+    assert slurm.holds() == {
+        "gpu01": HELD,
+        "gpu02": "PSU swap",
+        "gpu03": "smedic: fabric/not-running (fix): healed since",
+    }
+    for host in ("gpu01", "gpu02"):
+        admin.bed.repair(host)
+    admin.bed.wait_for("pdsh -R ssh -w 'gpu[01-02]' 'pgrep -f smedic-health[c]heck || true'", [])

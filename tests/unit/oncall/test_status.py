@@ -1,0 +1,156 @@
+import html.parser
+import json
+from dataclasses import replace
+from datetime import datetime
+
+import pytest
+
+from made_up import DOUBLE_BIT, ECC_OFF, NO_ANSWER, REMAP_FAILED, SKEW
+from night import Night
+from smedic import overrule
+from smedic.history.records import Outage
+from smedic.oncall.availability import availability
+from smedic.oncall.overview import overview
+from smedic.report import status
+from smedic.report.page import as_html
+from smedic.slurm.jobs import Job
+from smedic.words import moment
+
+HOSTILE = '[bold]<script>alert("x")</script>\x1b[2J'
+
+
+@pytest.fixture
+def morning(night):
+    night.slurm.jobs = (Job("812", "812", "RUNNING", night.now + 4 * 3600, ("gpu01", "gpu02"), "ann"),)
+    night.slurm.hold("gpu06", "PSU swap")
+    night.slurm.hold("gpu07", "new cables", by="bob")
+    overrule.pause(["gpu03"], night.now + 86400, "cables", night.settings)
+    for name, finding in {
+        "gpu01": DOUBLE_BIT,
+        "gpu03": SKEW,
+        "gpu04": ECC_OFF,
+        "gpu06": REMAP_FAILED,
+        "gpu08": NO_ANSWER,
+    }.items():
+        night.set(name, finding)
+    night.sweep(3)
+    return night
+
+
+def lines(night, capsys):
+    status.show(overview(night.journal(), night.slurm))
+    return capsys.readouterr().out.splitlines()
+
+
+def test_it_says_what_broke_whom_it_hurts_and_what_to_type(morning, capsys):
+    paused = f'paused by alice until {moment(morning.now - 900 + 86400)}, "cables"'
+    assert lines(morning, capsys) == [
+        "leaf1  gpu[01-04]  D.Fw",
+        "leaf2  gpu[05-08]  .hh?",
+        ". 2 pass   w 1 warn   ? 1 unknown   F 1 failing in service   D 1 held by smedic   h 2 held by others",
+        "",
+        "Jobs that have probably hung",
+        "  gpu01  job 812 of ann has probably hung. It ties up 16 GPUs on gpu[01-02]. Run: scontrol requeue 812",
+        "",
+        "Failing, and not out of service",
+        f"  gpu03  10m  clock/skew: 412 s ahead of this host; {paused}",
+        "",
+        "Out of service",
+        "  gpu01  10m  smedic  ecc/uncorrectable (reset): GPU 2 has 3 double-bit errors; draining: job 812 ends in 3h45m",
+        "  gpu06  15m  alice   PSU swap",
+        "  gpu07  15m  bob     new cables",
+        "",
+        "Holds that will not end by themselves",
+        "  gpu01  a reset hold ends only through a person",
+        "",
+        "Other people's holds to look at",
+        "  gpu06  alice  hides ecc/remap-failed (replace): GPU 0 could not remap a row",
+        "  gpu07  bob    passes all checks",
+        "",
+        "Warnings and unknowns",
+        "  gpu04  10m  warn ecc/off: GPU 0 has ECC off",
+        "  gpu08  10m  unknown ssh/timeout: no answer in 10 s",
+        "",
+        "Paused and silenced",
+        f"  gpu03  {paused}",
+        "",
+        "3 of 8 nodes and 24 of 64 GPUs are out of service.",
+        "The last sweep was 0 s ago. Next: smedic node gpu01",
+    ]
+
+
+def test_a_hold_whose_grave_fault_was_cleared_does_not_simply_pass(morning, capsys):
+    morning.set("gpu06")
+    morning.sweep()
+    assert "  gpu06  alice  passes now, but had ecc/remap-failed (replace): GPU 0 could not remap a row" in lines(
+        morning, capsys
+    )
+
+
+def test_sweeps_that_have_stopped_come_before_all_else(morning, capsys):
+    morning.now += 7200
+    assert lines(morning, capsys)[-1] == "The last sweep was 2h00m ago, which is OVERDUE. Next: smedic doctor"
+
+
+def test_holds_are_shown_even_if_the_history_is_damaged(morning, capsys):
+    (morning.folder / "history.db").write_bytes(b"\xff" * 8192)
+    text = "\n".join(lines(morning, capsys))
+    assert ("3 of 8 nodes" in text, "history.db is damaged" in text, "PSU swap" in text) == (True, True, True)
+
+
+def test_a_large_cluster_fits_a_screen(monkeypatch, capsys):
+    night = Night(monkeypatch, size=96)
+    night.set("gpu50", SKEW)
+    night.sweep()
+    healthy, sick, *_ = lines(night, capsys)
+    assert (healthy.split(), sick.split()) == (
+        ["leaf[1-12,14-24]", "all", "92", "nodes", "pass"],
+        ["leaf13", "gpu[49-52]", ".D.."],
+    )
+
+
+def test_the_json_has_the_same(morning):
+    document = json.loads(status.as_json(overview(morning.journal(), morning.slurm)))
+    first = document["nodes"][0]
+    assert (document["gpus_out_of_service"], document["hung_jobs"][0]["command"]) == (24, "scontrol requeue 812")
+    assert (first["condition"], first["switch"], first["held_by"]) == ("held-by-smedic", "leaf1", "smedic")
+    assert datetime.fromisoformat(first["held_since"]).timestamp() == morning.now - 600
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, night):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(as_html(overview(journal := night.journal(), night.slurm), journal))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_page_stands_alone_and_links_each_node_to_its_findings(morning):
+    page = Page(morning)
+    addresses = {its.get("href") or its.get("src") for _, its in page.tags} - {None, "data:,"}
+    assert addresses == {f"#{its['id']}" for tag, its in page.tags if tag == "article"}
+    assert (len(addresses), "GPU 2 has 3 double-bit errors" in page.text) == (8, True)
+    assert "circle" in {tag for tag, _ in page.tags}
+
+
+def test_text_stays_text_on_the_terminal_and_the_page(night, capsys):
+    night.slurm.hold("gpu01", HOSTILE)
+    night.set("gpu02", replace(ECC_OFF, message=HOSTILE))
+    night.sweep()
+    page, shown = Page(night), HOSTILE.replace("\x1b", r"\x1b")
+    assert sum(line.endswith(shown) for line in lines(night, capsys)) == 2
+    assert ("script" in {tag for tag, _ in page.tags}, "\x1b" in page.text, shown in page.text) == (False, False, True)
+
+
+def test_availability_is_the_share_of_gpu_time_since_the_history_began():
+    def at(day, hour):
+        return datetime(2026, 12, day, hour).timestamp()
+
+    outages = [Outage("gpu01", at(23, 18), at(25, 3), 8), Outage("gpu02", at(20, 0), at(23, 12), 8)]
+    days = availability(outages, 16, began=at(23, 12), now=at(25, 12))
+    assert (len(days), [day.share for day in days[-4:]]) == (30, [None, 0.75, 0.5, 0.875])

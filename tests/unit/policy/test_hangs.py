@@ -1,0 +1,47 @@
+"""Safety rule 4."""
+
+import pytest
+
+from made_up import NO_ANSWER, blind
+from night import seen
+from smedic.api import Diagnostic, NvidiaSmi
+from smedic.policy.hangs import as_failure
+from smedic.probes import PROBES
+
+SWEEPS = {
+    "H": seen(blind("gpu"), gpu_tools={"nvidia-smi": as_failure(PROBES[NvidiaSmi], "gpu"), "dcgmi": None}),
+    "D": seen(blind("dcgm"), gpu_tools={"nvidia-smi": None, "dcgmi": as_failure(PROBES[Diagnostic], "dcgm")}),
+    ".": seen(gpu_tools={"nvidia-smi": None, "dcgmi": None}),
+    "U": seen(NO_ANSWER),
+    "C": seen(blind("clock"), complete=False),
+}
+"""nvidia-smi hangs, dcgmi hangs, both answer, the node is unreachable, only the clock is checked and its tool hangs."""
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ("HHH", "smedic: gpu/hung (reboot): nvidia-smi has hung for 3 sweeps in a row"),
+        ("HHCH", "smedic: gpu/hung (reboot): nvidia-smi has hung for 3 sweeps in a row"),
+        ("DDD", "smedic: dcgm/hung (fix): dcgmi has hung for 3 sweeps in a row"),
+        *((row, None) for row in ("HH", "HH.HH", "HHUHH", "HDHDH", "UUUUU", "CCCCC")),
+    ],
+)
+def test_only_a_gpu_tool_that_hangs_three_times_in_a_row_drains(night, row, reason):
+    for letter in row:
+        night.faults["gpu01"] = SWEEPS[letter]
+        night.sweep()
+    assert night.slurm.holds.get("gpu01") == reason
+
+
+def test_sweeps_that_overlap_see_one_hang(night):
+    night.faults["gpu01"] = SWEEPS["H"]
+    for finish in [night.start() for _ in range(4)]:
+        finish()
+    assert night.slurm.holds == {}
+
+
+def test_a_hang_on_every_node_is_an_incident(night):
+    night.faults = dict.fromkeys(night.slurm.nodes, SWEEPS["H"])
+    night.sweep(3)
+    assert ([incident.label for incident in night.report.incidents], night.slurm.holds) == (["gpu/hung"], {})

@@ -1,0 +1,39 @@
+from datetime import datetime
+
+import pytest
+
+from smedic import times
+from smedic.errors import SmedicError
+
+
+@pytest.fixture(autouse=True)
+def christmas_noon(monkeypatch):
+    monkeypatch.setattr("time.time", datetime(2026, 12, 25, 12).timestamp)
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "meant"),
+    [
+        (times.past, "2d", "2026-12-23 12:00"),
+        (times.past, " 1H30m ", "2026-12-25 10:30"),
+        (times.past, "2026-12-24", "2026-12-24 00:00"),
+        (times.past, "2026-12-24 08:15", "2026-12-24 08:15"),
+        (times.past, "2026-12-24t08:15:00+02:00", "2026-12-24 06:15Z"),
+        (times.past, "20261224", "2026-12-24 00:00"),
+        (times.past, "Yesterday", "2026-12-24 00:00"),
+        (times.past, "17:30", "2026-12-24 17:30"),
+        (times.future, "17:30", "2026-12-25 17:30"),
+        (times.future, "9:00", "2026-12-26 09:00"),
+        (times.future, "4h", "2026-12-25 16:00"),
+    ],
+)
+def test_a_time_as_people_type_it(read, text, meant):
+    assert read(text, "--since") == datetime.fromisoformat(meant).timestamp()
+
+
+@pytest.mark.parametrize(
+    "text", ["01/02/2027", "2027-13-01", "25:00", "soon", "", "-4h", "4", "0s", "2020-01-01", "99999w"]
+)
+def test_what_is_ambiguous_or_past_is_refused(text):
+    with pytest.raises(SmedicError, match=r"^--for: "):
+        times.future(text, "--for")
