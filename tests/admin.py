@@ -64,4 +64,4 @@ class Admin:
     def tidy_up(self):
         while self.undo:
             self.sh(*self.undo.pop())
-        self.sh("rm -rf /var/lib/smedic /home/*/.local/state/smedic")
+        self.sh("rm -rf /var/lib/smedic /run/smedic-*.note /home/*/.local/state/smedic")

@@ -12,6 +12,7 @@ from smedic.history.store import state_folder
 from smedic.settings.schema import Settings
 from smedic.settings.selection import Selection
 from smedic.slurm.cluster import Cluster
+from smedic.slurm.jobs import Share
 from smedic.slurm.nodes import Reason
 from smedic.sweep import Mode, conclude
 
@@ -26,7 +27,7 @@ class Killed(BaseException):
 class MadeUpSlurm:
     def __init__(self, size):
         self.nodes = {f"gpu{n:02}": node(f"gpu{n:02}") for n in range(1, size + 1)}
-        self.jobs, self.maintenance, self.writes = (), {}, []
+        self.jobs, self.shares, self.maintenance, self.writes = (), {}, {}, []
         self.before_write = self.after_write = lambda name: None
 
     def cluster(self):
@@ -39,7 +40,7 @@ class MadeUpSlurm:
         return {name: f"leaf{1 + n // 4}" for n, name in enumerate(self.nodes)}
 
     def gpus_of(self, job):
-        return 8 * len(job.nodes)
+        return self.shares.get(job.id) or dict.fromkeys(job.nodes, Share(8))
 
     def hold(self, name, reason, by="alice"):
         """By hand. With no reason, it lifts the hold."""
@@ -77,6 +78,7 @@ class Night:
             monkeypatch.setattr(f"smedic.{module}.Slurm", lambda settings: self.slurm)
         monkeypatch.setattr("smedic.manual.person", lambda: "alice")
         monkeypatch.setattr("smedic.overrule.person", lambda: "alice")
+        monkeypatch.setattr("smedic.oncall.hung.as_root", str)
         self.folder = state_folder()
         self.configure()
         self.faults = {}

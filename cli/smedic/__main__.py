@@ -1,5 +1,7 @@
 """The entry point, where every error becomes one line and an exit code."""
 
+import io
+import os
 import sys
 
 import typer
@@ -9,11 +11,20 @@ from smedic.errors import SmedicError
 from smedic.words import one_line
 
 COULD_NOT_LOOK = 3
+PIPE_CLOSED = 141
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = app(prog_name="smedic", standalone_mode=False)
+        sys.stdout.flush()
+    except (BrokenPipeError, SystemExit) as error:
+        # Typer and Rich answer a closed pipe with exit code 1, which here means `warn`.
+        if isinstance(error, SystemExit) and not isinstance(error.__context__, BrokenPipeError):
+            raise
+        os._exit(PIPE_CLOSED)
     except SmedicError as error:
         code = _complain(str(error))
     except typer.TyperException as error:  # Typer's own exit code for bad usage is 2, which here means `fail`.

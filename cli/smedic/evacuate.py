@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from smedic.findings import Status
 from smedic.history.journal import Journal
 from smedic.history.records import Event, EventKind, Intent
-from smedic.manual import person
 from smedic.nodesets import fold, natural
+from smedic.people import person
 from smedic.policy.holds import hold_on
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm, SlurmError

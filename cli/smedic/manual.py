@@ -1,7 +1,5 @@
 """A person's `drain`, `adopt` and `resume`."""
 
-import os
-import pwd
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,6 +12,7 @@ from smedic.findings import Remedy, Status, fail, gravest, worst
 from smedic.history.journal import Journal, Plan
 from smedic.history.records import EventKind, NodeRecord
 from smedic.nodesets import fold
+from smedic.people import person
 from smedic.policy.holds import ADOPTED, MAX_REASON, PREFIX, hold_on, holder, keeping, reason_for, signed
 from smedic.policy.requests import against_adoption, against_drain, against_resume
 from smedic.results import Action, Kind, NodeResult, Report, Withheld
@@ -23,16 +22,6 @@ from smedic.slurm.client import Slurm
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
 from smedic.targets.select import this_machine
-
-
-def person() -> str:
-    """Who is typing, also behind sudo."""
-    if os.geteuid() == 0 and (user := os.environ.get("SUDO_USER")):
-        return user
-    try:
-        return pwd.getpwuid(os.geteuid()).pw_name
-    except KeyError:
-        return f"uid{os.geteuid()}"
 
 
 def plain_reason(text: str) -> str:
@@ -46,6 +35,19 @@ def hold_reason(text: str) -> str:
     if (text := plain_reason(text)).lower().startswith(PREFIX):
         raise SmedicError(f"a reason that starts with '{PREFIX}' would make the hold smedic's own; word it differently")
     return signed(text, person())
+
+
+def foresee_drain(nodes: Sequence[Node], reason: str | None, *, force: bool) -> Report:
+    """With no reason, the nodes must be held already, and keep their holds."""
+    if reason is None and (in_service := [node.name for node in nodes if not hold_on(node)]):
+        raise SmedicError(f"--reason is needed to drain {fold(in_service)}")
+
+    def action(node: Node) -> Action:
+        if reason is None and (hold := hold_on(node)):
+            return Action(Kind.NONE, hold.description)
+        return against_drain(node, person(), force=force) or Action(Kind.DRAIN, f"asked for by {person()}", reason)
+
+    return Report(tuple(NodeResult(node.name, (), action(node), holder(node)) for node in nodes))
 
 
 def drain(nodes: Sequence[Node], reason: str, settings: Settings, *, force: bool) -> Report:

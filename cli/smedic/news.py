@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from smedic.findings import Finding
+from smedic.findings import Finding, passed
 from smedic.history.journal import Journal
 from smedic.history.records import THIS_HOST
 from smedic.policy.holds import hold_on
@@ -18,7 +18,7 @@ def unprinted(report: Report, journal: Journal) -> Report:
         report,
         nodes=nodes,
         incidents=tuple(incident for incident in report.incidents if names.intersection(incident.nodes)),
-        this_host=report.this_host if host_has_news else (),
+        this_host=(report.this_host or (passed("nothing is wrong any more"),)) if host_has_news else (),
     )
 
 
@@ -30,8 +30,8 @@ def _is_news(node: NodeResult, journal: Journal) -> bool:
     state = set(map(_entry, journal.controls.audible(node.name, record.findings)))
     if state or (hold and hold.ours):
         state |= holds
-    if action and action.withheld not in (None, Withheld.SILENCED):
-        state.add(f"withheld {action.withheld}")
+    if state and record.action and record.action.withheld not in (None, Withheld.SILENCED):
+        state.add(f"withheld {record.action.withheld}")
     journal.update(node.name, told=replace(record.told, printed=tuple(sorted(state))))
 
     before = set(record.told.printed)

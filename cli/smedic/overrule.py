@@ -1,6 +1,7 @@
 """`smedic pause` and `smedic silence`."""
 
 import base64
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -14,14 +15,13 @@ from smedic.errors import SmedicError
 from smedic.execute import execute
 from smedic.fanout.transport import Host
 from smedic.findings import Status
-from smedic.history import database
-from smedic.history.clerk import CONTROLS, Request
+from smedic.history.clerk import Request
 from smedic.history.journal import Journal
 from smedic.history.records import EVERY_NODE, THIS_HOST, Event, EventKind
-from smedic.history.store import SYSTEM_FOLDER
+from smedic.history.store import COPIED_CONTROLS, SYSTEM_FOLDER
 from smedic.hook import hooks_in
-from smedic.manual import person
 from smedic.nodesets import fold
+from smedic.people import person
 from smedic.policy.controls import Controls, Pause, Silence
 from smedic.settings.document import nearest
 from smedic.settings.schema import Settings
@@ -40,6 +40,8 @@ class Change:
     added: Sequence[Pause] = ()
     ended: Sequence[Pause] = ()
     warnings: tuple[str, ...] = ()
+    """It may not have its full effect."""
+    notes: tuple[str, ...] = ()
 
 
 def pause(names: Names, until: float, reason: str, settings: Settings) -> Change:
@@ -49,7 +51,12 @@ def pause(names: Names, until: float, reason: str, settings: Settings) -> Change
 
 def silence(subject: str, names: Names, until: float, reason: str, settings: Settings) -> Change:
     new = Silence(fold(names) if names else None, until, person(), reason, *subject_of(subject))
-    return _change(names, settings, lambda journal: Change([new]))
+
+    def plan(journal: Journal) -> Change:
+        hides = any(new.hides(name, f) for name, record in journal.memory.records.items() for f in record.findings)
+        return Change([new], notes=(f"none of these nodes has {subject} at present",) * bool(new.code and not hides))
+
+    return _change(names, settings, plan)
 
 
 def baseline(subject: str | None, names: Names, until: float | None, reason: str, settings: Settings) -> Change:
@@ -111,7 +118,10 @@ def _change(names: Names, settings: Settings, plan: Callable[[Journal], Change])
         for controls, verb in ((change.added, ""), (ended, "ended; was ")):
             for control in controls:
                 journal.note(*_events(control, verb))
-    return Change(change.added, ended, (*journal.troubles, *_tell_hooks(new, names, settings)))
+    folder = journal.store.folder
+    private = change.added and folder != SYSTEM_FOLDER and "SMEDIC_STATE_DIR" not in os.environ
+    notes = [f"there is no {SYSTEM_FOLDER}, so only your own sweeps see this in {folder}"] * bool(private)
+    return Change(change.added, ended, (*journal.troubles, *_tell_hooks(new, names, settings)), (*change.notes, *notes))
 
 
 def _split(control: Control, names: Names, settings: Settings) -> tuple[Control | None, Control | None]:
@@ -134,7 +144,7 @@ def _events(control: Pause, verb: str) -> list[Event]:
 
 
 def _tell_hooks(controls: Controls, names: Names, settings: Settings) -> list[str]:
-    """Hooks run on the nodes, and so need a copy. A node that has a history of its own is left as it is."""
+    """Hooks run on the nodes, and so need a copy."""
     slurm = Slurm(settings.slurm)
     try:
         if not (hooks_in(slurm.config()) if settings.hooks.in_use is None else settings.hooks.in_use):
@@ -146,8 +156,8 @@ def _tell_hooks(controls: Controls, names: Names, settings: Settings) -> list[st
         return [f"any hooks on the nodes were not told: {error}"]
     data = base64.b64encode(TypeAdapter(Controls).dump_json(controls)).decode()
     command = (
-        f"umask 022; mkdir -p {SYSTEM_FOLDER} && cd {SYSTEM_FOLDER} && {{ [ -e {database.HISTORY} ] ||"
-        f" {{ echo {data} | base64 -d >.controls.$$ && mv .controls.$$ {CONTROLS}; }}; }}"
+        f"umask 022; mkdir -p {SYSTEM_FOLDER} && cd {SYSTEM_FOLDER} &&"
+        f" echo {data} | base64 -d >.copy.$$ && sync .copy.$$ && mv .copy.$$ {COPIED_CONTROLS}"
     )
     hosts = [Host(node.name, node.address) for node in nodes if not node.is_off]
     remote = settings.model_copy(update={"transport": None}) if settings.transport == "local" else settings

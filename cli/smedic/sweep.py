@@ -58,7 +58,7 @@ def conclude(
         # Collecting can take minutes, and the limits count from Slurm.
         journal.catch_up(cluster := slurm.cluster() if before.nodes else before)
         findings = {
-            name: journal.observe(name, seen, started, _lasting_hold(name, before, cluster))
+            name: journal.observe(name, seen, started, _lasting_hold(name, before, cluster), on_duty=mode.on_duty)
             for name, seen in examination.nodes.items()
         }
         remarks = {name: _remark(journal.record(name)) for name in findings}
@@ -74,13 +74,13 @@ def conclude(
             held_by = holder(cluster.nodes.get(name))
             results.append(NodeResult(name, found, actions[name], held_by, remarks[name], silenced))
         report = Report(tuple(results), decision.incidents, seconds=time.time() - started)
-        if mode.whole or mode.quiet:
+        if mode.quiet or (mode.apply and mode.whole):
             journal.mark(swept=time.time(), sweep_seconds=time.time() - started)
 
         own = (*examination.this_host, *_tell(report, journal, slurm, mode))
         journal.save(forget_before=time.time() - settings.history.keep)
         own += journal.findings
-        _note_this_host(journal, own, findings, started)
+        _note_this_host(journal, own, findings, started, mode)
         report = replace(report, this_host=tuple(finding for finding in own if finding.is_problem))
         return report, news.unprinted(report, journal) if mode.quiet else report
 
@@ -129,7 +129,8 @@ def _plans(decision: Decision, cluster: Cluster) -> dict[str, Plan]:
 
 def _note_decision(journal: Journal, name: str, action: Action, findings: Sequence[Finding], mode: Mode) -> None:
     record = journal.record(name)
-    if mode.on_duty:
+    # A sweep that did not get to see a failure has decided nothing about it.
+    if mode.on_duty and (gravest(findings) or not gravest(record.findings)):
         if action.withheld and action.withheld != (record.action and record.action.withheld):
             journal.note(event_about(record, gravest(findings), EventKind.WITHHELD, action.why, time.time(), SMEDIC))
         journal.update(name, action=action)
@@ -157,10 +158,11 @@ def _tell(report: Report, journal: Journal, slurm: Slurm, mode: Mode) -> list[Fi
 
 
 def _note_this_host(
-    journal: Journal, own: Sequence[Finding], findings: Mapping[str, Sequence[Finding]], started: float
+    journal: Journal, own: Sequence[Finding], findings: Mapping[str, Sequence[Finding]], started: float, mode: Mode
 ) -> None:
     """It has findings only where something is wrong, so the other checks that ran have passed."""
     ran = {"history", *(finding.check for found in findings.values() for finding in found)}
+    ran |= {"notify", "metrics"} if mode.on_duty else set()
     cleared = {f.check for f in journal.record(THIS_HOST).findings if f.check in ran} - {f.check for f in own}
     passes = (replace(passed("nothing wrong"), check=check) for check in cleared)
     journal.observe(THIS_HOST, Observation((*own, *passes), complete=False), started)

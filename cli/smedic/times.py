@@ -23,6 +23,13 @@ def future(text: str, option: str) -> float:
     return at
 
 
+def after(text: str, option: str) -> float:
+    """`4h` from now."""
+    if not re.fullmatch(r"\s*[\d.][\w. ]*[a-zA-Z]\s*", text):
+        raise SmedicError(f"{option}: expected a duration with its unit, such as 30m, 4h or 2d, not '{text}'")
+    return future(text, option)
+
+
 def _point(text: str, option: str, direction: int) -> float:
     word, now = text.strip().lower(), time.time()
     days = {"yesterday": -1, "today": 0, "tomorrow": 1}

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
-from made_up import DOUBLE_BIT, ECC_OFF, NO_ANSWER, SKEW
+from made_up import DOUBLE_BIT, ECC_OFF, HEALTHY, NO_ANSWER, SKEW
 from smedic import overrule
+from smedic.history.records import Observation
 from smedic.sweep import Mode
 
 
@@ -52,3 +55,21 @@ def test_a_silence_is_no_news_but_its_end_is(night):
     night.sweep()
     overrule.silence("ecc", None, night.now + 700, "", night.settings)
     assert news(night, 4) == ["", "", "gpu01", ""]
+
+
+def test_a_sweep_that_misses_a_withheld_failure_does_not_make_it_news_again(night):
+    night.slurm.maintenance["gpu01"] = "firmware"
+    night.set("gpu01", DOUBLE_BIT)
+    night.sweep()
+    night.faults["gpu01"] = Observation((replace(HEALTHY, check="clock"),), complete=False)
+    night.sweep()
+    night.set("gpu01", DOUBLE_BIT)
+    assert news(night) == ["", "", ""]
+
+
+def test_trouble_on_this_host_is_printed_once_and_so_is_its_end(night, tmp_path):
+    printed = []
+    for settings in ({"metrics_file": tmp_path / "no/such"}, {}):
+        night.configure(**settings)
+        printed += [night.sweep() and [finding.status for finding in night.news.this_host] for _ in range(2)]
+    assert printed == [["warn"], [], ["pass"], []]

@@ -37,3 +37,9 @@ def test_a_time_as_people_type_it(read, text, meant):
 def test_what_is_ambiguous_or_past_is_refused(text):
     with pytest.raises(SmedicError, match=r"^--for: "):
         times.future(text, "--for")
+
+
+@pytest.mark.parametrize("text", ["4", "4:00", "tomorrow", "2027-01-01"])
+def test_a_length_of_time_needs_its_unit(text):
+    with pytest.raises(SmedicError, match="a duration with its unit"):
+        times.after(text, "--for")

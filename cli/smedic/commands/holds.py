@@ -16,7 +16,7 @@ NodeList = Annotated[
 
 def drain(
     nodes: NodeList,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, as sinfo -R will show it.")],
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, as sinfo -R will show it.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Also replace someone else's reason.")] = False,
     requeue: Annotated[bool, typer.Option("--requeue", help="Send their jobs back to the queue.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Return only once they are idle.")] = False,
@@ -27,18 +27,21 @@ def drain(
 ) -> None:
     """Take nodes out of service. Running jobs finish, unless you requeue them.
 
-    The hold is yours: no sweep changes it, and you can lift it with resume.
+    The hold is yours: no sweep changes it, and you can lift it with resume. On nodes that are held already, --requeue
+    and --wait need no --reason, and then leave the hold as it is.
     """
     from smedic import evacuate, manual
     from smedic.findings import Status, worst
     from smedic.report import document, jobs, terminal
-    from smedic.results import Report
     from smedic.slurm.client import Slurm
     from smedic.targets.select import slurm_nodes
 
     if timeout and not wait:
         raise SmedicError("--timeout goes with --wait")
-    limit, reason = options.deadline(timeout) if timeout else None, manual.hold_reason(reason)
+    if reason is None and not (requeue or wait or dry_run):
+        raise SmedicError("say why, with --reason TEXT")
+    limit = options.deadline(timeout) if timeout else None
+    reason = None if reason is None else manual.hold_reason(reason)
     settings = options.settings_from(config)
     slurm = Slurm(settings.slurm)
     chosen = slurm_nodes(nodes, cluster := slurm.cluster(), settings)
@@ -46,14 +49,18 @@ def drain(
     def say(line: str) -> None:
         print(line, file=sys.stderr if json else sys.stdout, flush=True)
 
-    hits = evacuate.jobs_hit(cluster, {node.name for node in chosen})
-    if requeue or wait or dry_run:
+    def agreed() -> list[str]:
+        return [node.name for node in report.nodes if node.action and not node.action.withheld]
+
+    report = manual.foresee_drain(chosen, reason, force=force)
+    hits = evacuate.jobs_hit(cluster, agreed())
+    if agreed() and (requeue or wait or dry_run):
         say(jobs.forecast(hits, requeue=requeue))
-    report = Report(()) if dry_run else manual.drain(chosen, reason, settings, force=force)
+    if reason and not dry_run:
+        report = manual.drain(chosen, reason, settings, force=force)
     if not json:
         terminal.show(report)
-    statuses = [manual.status_of(report)]
-    drained = [node.name for node in report.nodes if node.action and node.action.applied]
+    statuses, drained = [manual.status_of(report)], [] if dry_run else agreed()
     if requeue and drained and (hits := evacuate.requeue(drained, settings)):
         say(jobs.outcome(hits))
         statuses += [Status.FAIL for hit in hits if not hit.requeued and not wait]

@@ -26,16 +26,14 @@ def status(
     from smedic.oncall.overview import overview
     from smedic.report import status as report
 
+    if str(html).startswith("--"):
+        raise SmedicError("--html needs the name of a file, or - for stdout")
     options.one_of(html=bool(html), json=json, nagios=nagios)
     with options.errors_for_nagios(nagios):
         journal, slurm = _look(options.settings_from(config))
         seen = overview(journal, slurm)
     if nagios:
-        from smedic.report.nagios import line
-
-        doubt = next(iter(seen.troubles), seen.freshness.removesuffix(".") if seen.overdue else None)
-        statuses = [(view.name, view.status) for view in seen.views if view.record.standing]
-        text, code = line(statuses, sum(bool(view.hold) for view in seen.nodes), doubt)
+        text, code = report.for_nagios(seen)
         print(text)
         raise typer.Exit(code)
     if html:
@@ -86,6 +84,7 @@ def history(
     """Show what happened, who did it and why."""
     from smedic.history import database
     from smedic.history.store import state_folder
+    from smedic.nodesets import fold
     from smedic.overrule import subject_of
     from smedic.report import events
     from smedic.targets import split
@@ -95,13 +94,18 @@ def history(
 
     lists, checks = [*(hosts or ()), *(nodes or ())], [word.lower() for word in split(check or ())]
     groups = Groups(options.settings_from(config).groups)
+    names = read_lists(lists, groups).hosts if lists else None
     found = database.events(
         state_folder(),
         since=0 if since is None else past(since, "--since"),
         until=float("inf") if until is None else past(until, "--until"),
-        nodes=read_lists(lists, groups).hosts if lists else None,
+        nodes=names,
         checks=checks or None,
     )
+    if names and not any(event.node for event in found):
+        known = database.load(state_folder()).records
+        if known and not any(name in known for name in names):
+            raise SmedicError(f"the history knows no node {fold(names)}")
     if not found:
         for word in checks:  # A check that has events need not be installed any more.
             subject_of(word)
@@ -116,7 +120,7 @@ def history(
 def bundle(
     name: NodeName,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="PATH", help="The .tar.gz, or its folder.")
+        str | None, typer.Option("-o", "--output", metavar="PATH", help="The .tar.gz, or its folder.")
     ] = None,
     transport: options.Transport = None,
     timeout: options.Timeout = None,
@@ -131,15 +135,15 @@ def bundle(
 
     settings = options.settings_from(config, transport, None, timeout)
     journal, slurm = _look(settings)
-    found, path = dossier(name, journal, slurm), output or Path()
-    if path.is_dir():
+    found, path = dossier(name, journal, slurm), Path(output or ".")
+    if path.is_dir() or str(output).endswith("/"):
         path /= f"{name}-{time.strftime('%Y%m%d-%H%M%S')}.tar.gz"
     if path.exists():
         raise SmedicError(f"{path} exists already")
     files, missing = write_bundle(found, path, journal, slurm)
     print(dump(path=str(path), files=files, missing=missing) if json else path)
     for line in missing:
-        print(f"smedic: not in the bundle: {one_line(line)}", file=sys.stderr)
+        print(f"smedic: the bundle lacks {one_line(line)}", file=sys.stderr)
 
 
 def _look(settings: "Settings") -> tuple["Journal", "Slurm"]:

@@ -5,6 +5,7 @@ import typer
 from smedic.commands import options
 from smedic.errors import SmedicError
 
+Hosts = Annotated[list[str] | None, typer.Argument(metavar="[NODES]", help="The same as -w.")]
 For = Annotated[str | None, typer.Option("--for", metavar="DURATION", help="For how long: 4h.")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Or until when: 17:30, 2026-12-24.")]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, as status will show it.")]
@@ -12,7 +13,7 @@ End = Annotated[bool, typer.Option("--end", help="End it now.")]
 
 
 def pause(
-    hosts: Annotated[list[str] | None, typer.Argument(metavar="[NODES]", help="The same as -w.")] = None,
+    hosts: Hosts = None,
     nodes: options.Nodes = None,
     exclude: options.Exclude = None,
     group: options.Group = None,
@@ -49,6 +50,7 @@ def pause(
 
 def silence(
     check: Annotated[str | None, typer.Argument(metavar="[CHECK]", help="ecc, or one code of it: ecc/off.")] = None,
+    hosts: Hosts = None,
     nodes: options.Nodes = None,
     exclude: options.Exclude = None,
     group: options.Group = None,
@@ -73,12 +75,12 @@ def silence(
     from smedic.targets import Targets
     from smedic.targets.select import select_names
 
-    if check and named:
-        raise SmedicError("name one check, and the nodes with -w")
+    if named:
+        check, hosts = named, [*filter(None, [check]), *(hosts or ())]
     options.one_of(baseline=baseline, end=end)
-    settings, ends, check = options.settings_from(config), _ends(duration, until, end=end), check or named
+    settings, ends = options.settings_from(config), _ends(duration, until, end=end)
     text = "" if reason is None else manual.plain_reason(reason)
-    names = select_names(Targets.of(nodes, exclude, group, partition, state, job), settings)
+    names = select_names(Targets.of([*(hosts or ()), *(nodes or ())], exclude, group, partition, state, job), settings)
     if end:
         change = overrule.end_silences(check, names, settings)
     elif baseline:
@@ -92,9 +94,9 @@ def silence(
 
 
 def _ends(duration: str | None, until: str | None, *, end: bool) -> float | None:
-    from smedic.times import future
+    from smedic.times import after, future
 
     options.one_of(**{"for": duration is not None}, until=until is not None, end=end)
     if duration is not None:
-        return future(duration, "--for")
+        return after(duration, "--for")
     return None if until is None else future(until, "--until")

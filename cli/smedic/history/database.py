@@ -116,7 +116,7 @@ def verify(folder: Path) -> None:
 
 def commit(folder: Path, batch: Batch) -> None:
     with _writing(folder, HISTORY) as db:
-        # A held node is kept for as long as it is held.
+        # A held node has no such time, and keeps its events for as long as it is held.
         rows = [(r.name, None if r.held else r.recorded or 0, _json(r)) for r in batch.records.values()]
         db.executemany("INSERT OR REPLACE INTO nodes VALUES (?, ?, ?)", rows)
         db.execute("INSERT OR REPLACE INTO marks VALUES (1, ?)", (_json(batch.marks),))
@@ -125,8 +125,12 @@ def commit(folder: Path, batch: Batch) -> None:
         for table, items in (("intents", batch.intents), ("outbox", batch.outbox)):
             db.executemany(f"INSERT INTO {table} VALUES (?, ?)", [(item.id, _json(item)) for item in items])
             db.executemany(f"DELETE FROM {table} WHERE id = ?", [(id,) for id in batch.settled])
-        for table, column in (("events", "at"), ("outages", "ended"), ("nodes", "touched")):
-            db.execute(f"DELETE FROM {table} WHERE {column} < ?", (batch.forget_before,))
+        for condition in (
+            "events WHERE at < ? AND node NOT IN (SELECT name FROM nodes WHERE touched IS NULL)",
+            "outages WHERE ended < ?",
+            "nodes WHERE touched < ?",
+        ):
+            db.execute(f"DELETE FROM {condition}", (batch.forget_before,))
 
 
 def commit_evidence(folder: Path, items: list[Evidence], forget_before: float, held: Collection[str]) -> None:

@@ -18,13 +18,16 @@ from smedic.history.records import (
     Batch,
     Event,
     EventKind,
+    Held,
     Intent,
     Memory,
     NodeRecord,
     Observation,
     Outage,
     Release,
+    Told,
 )
+from smedic.history.scratch import Scratch
 from smedic.history.store import Store
 from smedic.policy.controls import Controls
 from smedic.policy.holds import SMEDIC, Hold, hold_on
@@ -32,6 +35,7 @@ from smedic.results import Action, Kind
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm
 from smedic.slurm.cluster import Cluster
+from smedic.slurm.nodes import Node
 
 Plan = tuple[Action, Objection]
 
@@ -41,10 +45,11 @@ class Journal:
         self.store, self.settings, self.writes = store, settings, writes
         self.troubles: list[str] = []
         self.memory, self.batch, self.controls, self.cluster = Memory(), Batch(), Controls(), Cluster()
-        self.has_memory = False
-        with self._tolerant():
+        self.has_memory, self.has_lock = False, False
+        self.scratch = Scratch(store.folder)
+        with self.tolerant():
             self.controls = store.controls().at(time.time())
-        with self._tolerant():
+        with self.tolerant():
             self.memory, self.has_memory = database.load(store.folder), True
         # What could not be read must not be overwritten.
         self.writes &= self.has_memory
@@ -56,11 +61,20 @@ class Journal:
         store = Store()
         with store.lock() as trouble:
             journal = cls(store, settings, writes=True)
+            journal.has_lock = not trouble
             if trouble:
                 journal.troubles.append(trouble)
                 journal.memory.intents.clear()  # Their run may well be alive.
+            elif journal.scratch.read() is not None:
+                # The history has a gap, in which a node may have failed.
+                for name in list(journal.memory.records):
+                    journal.update(name, streak=None)
             yield journal
             journal.save()
+            if journal.is_reliable:
+                journal.scratch.clear()
+            else:
+                journal.scratch.write(journal.scratch.read() or "")
 
     @classmethod
     def read(cls, settings: Settings, cluster: Cluster) -> "Journal":
@@ -69,13 +83,18 @@ class Journal:
         return journal
 
     @property
+    def is_reliable(self) -> bool:
+        """Whether the next run will know what this one has done."""
+        return self.writes and self.has_lock
+
+    @property
     def findings(self) -> tuple[Finding, ...]:
         """Its troubles, as findings about this host."""
         return tuple(replace(warn("unavailable", trouble), check="history") for trouble in self.troubles)
 
     @property
     def last_sweep(self) -> float | None:
-        """An admin's look at one node must not hide that cron has stopped, so it counts only if there is no other."""
+        """An admin's look must not hide that cron has stopped, so it counts only if there is no other."""
         seen = (record.recorded for record in self.memory.records.values())
         return self.memory.marks.swept or max(filter(None, seen), default=None)
 
@@ -104,17 +123,21 @@ class Journal:
         for name, node in cluster.nodes.items():
             before = self.record(name)
             self._put(after := tracking.with_hold(before, node, now), now)
-            if after.held and (hold := hold_on(node)) and after.held.description != _description(before):
+            if after.held and (hold := hold_on(node)) and _is_new(after.held, before.held, node, hold):
                 at = min(after.held.stamp or now, now)
                 self.note(tracking.event_about(after, hold.cause, EventKind.HELD, hold.description, at, hold.holder))
+                if hold.ours:  # A hook's drain is news, even for a fault that was news before.
+                    self.update(name, told=Told(digested=after.told.digested))
             elif before.held and not after.held:
                 self.note(Event(now, name, EventKind.RELEASED, f"was {before.held.description}"))
                 self.update(name, returns=(), release=Release(now, None))
 
-    def observe(self, name: str, seen: Observation, started: float, hold: Hold | None = None) -> tuple[Finding, ...]:
+    def observe(
+        self, name: str, seen: Observation, started: float, hold: Hold | None = None, *, on_duty: bool = False
+    ) -> tuple[Finding, ...]:
         """The findings, with any hang that has now lasted."""
         before, now = self.record(name), time.time()
-        after, findings = tracking.after_sweep(before, seen, hold, started, now)
+        after, findings = tracking.after_sweep(before, seen, hold, started, now, on_duty=on_duty)
         self._put(after)
         events = list(tracking.changes(before, after, now))
         self.note(*events)
@@ -166,7 +189,7 @@ class Journal:
             held = tuple(name for name, record in self.memory.records.items() if record.held)
             # After one failure no more is tried, because a locked database would delay every step.
             self.writes = False
-            with self._tolerant():
+            with self.tolerant():
                 reply = self.store.write(
                     Request(replace(batch, marks=self.memory.marks, forget_before=forget_before), held)
                 )
@@ -201,7 +224,7 @@ class Journal:
             self.memory.records[record.name] = self.batch.records[record.name] = record
 
     @contextmanager
-    def _tolerant(self) -> Iterator[None]:
+    def tolerant(self) -> Iterator[None]:
         try:
             yield
         except SmedicError as error:
@@ -209,5 +232,9 @@ class Journal:
                 self.troubles.append(str(error))
 
 
-def _description(record: NodeRecord) -> str | None:
-    return record.held.description if record.held else None
+def _is_new(held: Held, before: Held | None, node: Node, hold: Hold) -> bool:
+    """A new stamp on our own reason means a new drain, unless Slurm has appended to it."""
+    if before is None or before.description != held.description:
+        return True
+    appended = node.reason and " : " in node.reason.text
+    return hold.ours and before.stamp not in (None, held.stamp) and not appended

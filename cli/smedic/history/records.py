@@ -26,6 +26,7 @@ class Card:
     model: str | None
     serial: str | None
     uuid: str | None
+    gone: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,8 @@ class NodeRecord:
     seen: float | None = None
     recorded: float | None = None
     """The start and the end of the last sweep that looked."""
+    counted: float | None = None
+    """The end of the last one that did not overlap with the one before."""
     standing: tuple[Standing, ...] = ()
     cards: tuple[Card, ...] = ()
     hangs: Mapping[str, int] = field(default_factory=dict)
@@ -137,7 +140,7 @@ class NodeRecord:
     def serial_of(self, finding: Finding) -> str | None:
         """A lost GPU may have no index, only the address in its message."""
         by_address = (card for card in self.cards if card.bus_id and card.bus_id in finding.message)
-        by_index = (card for card in self.cards if card.index == finding.gpu)
+        by_index = (card for card in self.cards if card.index == finding.gpu and not card.gone)
         return next((card.serial for card in (*by_address, *by_index)), None)
 
     @property
@@ -213,7 +216,7 @@ class Message:
 class Marks:
     began: float | None = None
     swept: float | None = None
-    """The end of the last sweep that was unattended, or of the whole cluster."""
+    """The end of the last sweep that was quiet, or applied to the whole cluster."""
     sweep_seconds: float | None = None
     digested: float | None = None
 

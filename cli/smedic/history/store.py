@@ -21,6 +21,8 @@ from smedic.policy.controls import Controls
 from smedic.words import one_line
 
 SYSTEM_FOLDER = Path("/var/lib/smedic")
+COPIED_CONTROLS = "controls.copy.json"
+"""On a node, for its hooks."""
 PATIENCE = 60
 """Seconds to wait for the lock. A run that hangs while it holds it must not keep sick nodes in service."""
 
@@ -47,9 +49,9 @@ class Store:
         paths = [self.folder / database.HISTORY, self.folder, *self.folder.parents]
         return os.geteuid() == 0 or os.access(next(filter(os.path.exists, paths)), os.W_OK)
 
-    def controls(self) -> Controls:
+    def controls(self, name: str = CONTROLS) -> Controls:
         """They have a file of their own, so that a pause outlasts a damaged or locked database."""
-        path = self.folder / CONTROLS
+        path = self.folder / name
         try:
             return TypeAdapter(Controls).validate_json(path.read_bytes())
         except FileNotFoundError:

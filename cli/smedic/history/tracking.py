@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from smedic.findings import Finding, Status, gravest
-from smedic.history.records import Event, EventKind, Held, NodeRecord, Observation, Standing
+from smedic.history.records import Card, Event, EventKind, Held, NodeRecord, Observation, Standing
 from smedic.policy import hangs, returns
 from smedic.policy.holds import Hold, hold_on
 from smedic.slurm.nodes import Node
@@ -13,36 +13,43 @@ _DID_NOT_LOOK = ("busy", "off")
 
 
 def after_sweep(
-    record: NodeRecord, seen: Observation, hold: Hold | None, started: float, now: float
+    record: NodeRecord, seen: Observation, hold: Hold | None, started: float, now: float, *, on_duty: bool
 ) -> tuple[NodeRecord, tuple[Finding, ...]]:
     """The new record, and the findings with any hang that has now lasted.
 
-    `hold` is given only if it was there all through the sweep.
+    `hold` is given only if it was there all through the sweep. A hang counts only `on_duty`, since an admin who has a
+    look may be impatient with `--timeout`.
     """
     # Sweeps that overlap have seen the same moment, and count as one. A record from the future means a stepped clock.
-    overlaps = started < (record.recorded or 0) <= now
-    counts, lasting = hangs.count(record.hangs, seen, is_new=not overlaps)
+    overlaps = started < (record.counted or 0) <= now
+    counts, lasting = hangs.count(record.hangs, seen, is_new=on_duty and not overlaps)
     findings = (*seen.findings, *lasting)
     held = record.held and replace(record.held, gravest=gravest([*filter(None, [record.held_for]), *findings]))
-    if overlaps and started < (record.seen or 0):
+    if started < (record.seen or 0) <= now:
         return replace(record, held=held, streak=None if gravest(findings) else record.streak), findings
 
     standing = tuple(_standing(record.standing, findings, started, complete=seen.complete))
-    cards = {card.bus_id: card for card in (*record.cards, *seen.cards)}
     fails_on = record.release and any(s.finding.status is Status.FAIL and s.since < record.release.at for s in standing)
     record = replace(
         record,
         seen=started,
         recorded=now,
+        counted=record.counted if overlaps or not (on_duty or seen.complete) else now,
         standing=standing,
-        # A GPU that has gone is the one whose serial the vendor will ask for.
-        cards=seen.cards if len(seen.cards) >= len(record.cards) else tuple(cards.values()),
+        cards=_cards(record.cards, seen.cards) if seen.cards else record.cards,
         hangs=counts,
         held=held,
         release=record.release if fails_on else None,
     )
     streak = returns.streak(record, hold, started, counts=seen.complete and not overlaps)
     return replace(record, streak=streak), findings
+
+
+def _cards(old: Sequence[Card], new: Sequence[Card]) -> tuple[Card, ...]:
+    """A GPU that has gone is the one whose serial the vendor will ask for."""
+    present = {card.bus_id for card in new}
+    gone = (replace(card, gone=True) for card in old if card.bus_id not in present)
+    return (*new, *gone) if len(new) < len(old) else tuple(new)
 
 
 def _key(finding: Finding) -> tuple[str, str, Status, int | None]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from smedic.errors import SmedicError
 from smedic.history.journal import Journal
-from smedic.notify.alerts import alerts
+from smedic.notify.alerts import alerts, stopgap
 from smedic.notify.destinations import Destination, destinations
 from smedic.notify.digest import digest
 from smedic.results import Report
@@ -19,13 +19,16 @@ LATE = 60
 def notify(report: Report, journal: Journal, slurm: Slurm) -> None:
     now, known = time.time(), destinations(journal.settings.notify)
     journal.save()  # Which shows whether it can remember what it is about to send.
-    news = [*alerts(report, journal, slurm, now), *digest(journal, slurm, now)]
+    if journal.is_reliable:
+        queue, news = journal.memory.outbox, [*alerts(report, journal, slurm, now), *digest(journal, slurm, now)]
+    else:  # What cannot be taken out of the outbox would be sent by every sweep.
+        queue, news = [], [*alerts(report, journal, slurm, now), *stopgap(report, journal, now)]
     new = [replace(message, destination=key, id=f"{message.id}.{key}") for message in news for key in known]
     journal.batch.outbox += new
     journal.save()
 
     waiting, failed = [], dict[str, Destination]()
-    for message in [*journal.memory.outbox, *new]:
+    for message in [*queue, *new]:
         # Another admin's settings may name other destinations, whose messages are theirs to send.
         destination = None if message.destination in failed else known.get(message.destination)
         late = f"\n\nThis is from {moment(message.at)}, and could not be sent then." * (now - message.at > LATE)

@@ -9,7 +9,9 @@ from smedic.findings import Finding, Remedy, Status, gravest
 from smedic.history.journal import Journal
 from smedic.history.records import Message
 from smedic.nodesets import fold
-from smedic.oncall.views import View, hung_jobs, view_of
+from smedic.oncall.hung import hung_jobs
+from smedic.oncall.views import View, view_of
+from smedic.policy.controls import Controls
 from smedic.report import summary
 from smedic.report.rows import rows
 from smedic.results import NodeResult, Report, Withheld
@@ -26,11 +28,15 @@ def alerts(report: Report, journal: Journal, slurm: Slurm, now: float) -> Iterat
     groups: dict[str, list[tuple[NodeResult, View, Finding]]] = defaultdict(list)
     for node in report.nodes:
         view = view_of(node.name, journal)
-        topics, told = _topics(node, view), view.record.told
-        journal.update(node.name, told=replace(told, paged=tuple(sorted(topics))))
-        cause = gravest(f for topic, f in topics.items() if topic not in told.paged and f.label not in known)
-        # With no memory, only a change in Slurm is known to be new.
-        if cause and (journal.writes or (node.action and node.action.applied)):
+        topics, told = _topics(node, view, journal.controls), view.record.told
+        # With no memory, only a drain is known to be new.
+        cause = view.failure if node.action and node.action.applied else None
+        if journal.is_reliable:
+            journal.update(node.name, told=replace(told, paged=tuple(sorted(topics))))
+            cause = (
+                gravest(f for topic, f in topics.items() if topic not in told.paged and f.label not in known) or cause
+            )
+        if cause:
             # A lost time source shows as `offset` on one node and as `skew` on the next.
             groups[cause.check if cause.remedy is Remedy.FIX else cause.label].append((node, view, cause))
 
@@ -41,20 +47,27 @@ def alerts(report: Report, journal: Journal, slurm: Slurm, now: float) -> Iterat
         incidents = tuple(incident for incident in report.incidents if incident.label in labels)
         part = Report(nodes, incidents)
         lines = [*shortened(_lines(part, views)), *summary.alarms(part), *shared_switch(names, switches)]
-        lines += shortened([f"{one.description}. Run: {one.command}" for one in hung_jobs(views, slurm)])
+        lines += shortened([one.advice for one in hung_jobs(views, slurm)])
         what = causes[0].message if len(members) == 1 else f"{', '.join(labels)} on {len(members)} nodes"
         yield message(now, f"{fold(names)}: {what}", [*lines, f"Next: smedic node {names[0]}"], urgent=True)
 
 
-def _topics(node: NodeResult, view: View) -> dict[str, Finding]:
+def stopgap(report: Report, journal: Journal, now: float) -> Iterator[Message]:
+    """While the history is in trouble: that, and the failing nodes that are in service, whenever either changes."""
+    lines = [*journal.troubles, *summary.alarms(report)]
+    if journal.scratch.read() != (text := "\n".join(lines)) and journal.scratch.write(text):
+        yield message(now, "the history is in trouble", [*lines, "Next: smedic doctor"], urgent=True)
+
+
+def _topics(node: NodeResult, view: View, controls: Controls) -> dict[str, Finding]:
     """All that is worth a message about this node, each with the failure behind it."""
     topics = {finding.label: finding for finding in reversed(view.problems) if finding.status is Status.FAIL}
     # A hook may have drained it for a fault that this sweep does not see.
-    if view.hold and view.hold.check and (cause := view.hold.cause) and not node.silenced:
+    if view.hold and view.hold.check and (cause := view.hold.cause) and not controls.silence_on(view.name, cause):
         topics.setdefault(cause.label, cause)
     if failure := view.failure:
-        if node.action and node.action.withheld:
-            topics[f"{failure.label} {node.action.withheld}"] = failure
+        if (action := view.record.action) and action.withheld:
+            topics[f"{failure.label} {action.withheld}"] = failure
         if node.remark:
             topics[f"{failure.label} resumed"] = failure
     return topics

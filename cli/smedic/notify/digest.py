@@ -29,7 +29,7 @@ def digest(journal: Journal, slurm: Slurm, now: float) -> Iterator[Message]:
         datetime.combine(date.fromtimestamp(now), journal.settings.notify.digest_at),
     )
     due = (today if today.timestamp() <= now else today - timedelta(1)).timestamp()
-    if not journal.writes or (last and due <= last <= now):
+    if last and due <= last <= now:
         return
     passing = _passing(journal, last) if last else {}
     journal.mark(digested=now)
@@ -65,7 +65,10 @@ def _standing(journal: Journal) -> tuple[Topics, int]:
 
 def _passing(journal: Journal, since: float) -> Topics:
     topics: Topics = defaultdict(dict)
-    for event in database.events(journal.store.folder, since=since):
+    events = []
+    with journal.tolerant():
+        events = database.events(journal.store.folder, since=since)
+    for event in events:
         warning = Finding(Status.WARN, event.code or "", event.text, check=event.check or "")
         if event.kind is EventKind.RESUME and event.who == SMEDIC:
             topics[f"resumed after {warning.label}"][event.node] = "clean again"

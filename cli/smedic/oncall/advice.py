@@ -1,18 +1,31 @@
-"""Why smedic did or did not act on a node, and what to type next."""
+"""Why smedic did or did not act on a node, and what to type next. Whatever is shown here gets pasted."""
 
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from smedic.findings import Remedy, Status, gravest
-from smedic.oncall.views import HungJob, View
+from smedic.history.store import Store
+from smedic.oncall.hung import HungJob
+from smedic.oncall.views import View
+from smedic.people import as_root, person
+from smedic.policy.holds import Hold
 from smedic.results import Withheld
+
+_MACHINES = ("NHC:", "Not responding", "Node unexpectedly rebooted", "Prolog error", "Epilog error", "Kill task failed")
+"""How the reasons start that no person has written."""
 
 
 @dataclass(frozen=True)
 class Step:
     command: str
     purpose: str
+
+
+def recorded_sweep(options: str = "") -> str:
+    """A look leaves no record where writing one takes root."""
+    command = f"smedic sweep {options}".strip()
+    return command if Store().is_ours else as_root(command)
 
 
 def why_in_service(view: View) -> str:
@@ -24,7 +37,7 @@ def why_in_service(view: View) -> str:
         return f"resumed by {view.record.release.who or 'hand'} although it still fails"
     if view.record.action and view.withheld:
         return f"not drained: {view.record.action.why}"
-    return "no sweep with --apply has seen it yet"
+    return "no sweep with --apply has drained it yet"
 
 
 def explanation(view: View) -> str:
@@ -32,7 +45,7 @@ def explanation(view: View) -> str:
         why = view.obstacle.why if view.obstacle else view.pause and view.pause.description
         return f"It stays held: {why}." if why else "The next sweep with --apply resumes it."
     if view.hold:
-        return "The hold is someone else's, so sweeps leave it alone."
+        return "The hold is not smedic's, so sweeps leave it alone."
     if view.failure:
         return f"It fails and is in service: {why_in_service(view)}."
     if gravest(view.record.findings):
@@ -45,18 +58,20 @@ def explanation(view: View) -> str:
 
 
 def next_steps(view: View, hung: Sequence[HungJob]) -> list[Step]:
-    steps = [Step(one.command, f"to free the GPUs of job {one.job.id}") for one in hung]
+    steps = [
+        Step(one.command, f"{'to free the GPUs of' if one.likely else 'if it has hung:'} job {one.job.id}")
+        for one in hung
+    ]
     name = shlex.quote(view.name)
     if any(finding.check == "ssh" for finding in view.problems):
         return [*steps, Step(f"ssh {name}", "to see why it does not answer")]
     if not view.record.standing:
-        return [Step(f"smedic sweep -w {name}", "to check it")]
-    if view.hold and not view.hold.ours:
-        if view.record.held_for:
-            return [*steps, Step(f"smedic adopt {name}", f"to hand it to smedic, if {view.hold.holder} agrees")]
-        return [Step(f"smedic resume {name} --force", f"to return it to service, if {view.hold.holder} agrees")]
+        return [Step(recorded_sweep(f"-w {name}"), "to check it")]
     if view.hold:
-        return steps + _repair(view, name)
+        mine = view.hold.ours or view.hold.signed_by == person()
+        return steps + (_repair(view, name) if mine else _negotiate(view, view.hold, name))
+    if view.withheld is Withheld.MAINTENANCE:
+        return [*steps, Step(f"smedic drain {name} --reason TEXT", "to keep it out after the maintenance")]
     if view.failure and view.node:
         if view.pause:
             steps.append(Step(f"smedic pause --end -w {name}", "to let smedic act on it again"))
@@ -65,19 +80,28 @@ def next_steps(view: View, hung: Sequence[HungJob]) -> list[Step]:
     return [Step(f"smedic sweep -w {name} -v", "to check it again")] if view.problems else []
 
 
+def _negotiate(view: View, hold: Hold, name: str) -> list[Step]:
+    fault = view.record.held_for
+    steps = [Step(f"smedic bundle {name}", "for the vendor's ticket")] * bool(fault and fault.remedy is Remedy.REPLACE)
+    if view.node and view.node.reason and view.node.reason.text.startswith(_MACHINES):
+        return [*steps, Step(f"smedic adopt {name}", "to hand it to smedic")]
+    if fault:
+        return [*steps, Step(f"smedic adopt {name}", f"to hand it to smedic, if {hold.holder} agrees")]
+    return [Step(f"smedic resume {name} --force", f"to return it to service, if {hold.holder} agrees")]
+
+
 def _repair(view: View, name: str) -> list[Step]:
-    resume = Step(f"smedic resume {name}", "once it is repaired")
-    when = "now that it is idle"
-    match view.failure and view.failure.remedy:
+    resume, failure = Step(f"smedic resume {name}", "once it is repaired"), gravest(view.record.findings)
+    match failure.remedy if failure else None:
         case Remedy.REPLACE:
             return [Step(f"smedic bundle {name}", "for the vendor's ticket"), resume]
-        case Remedy.REBOOT | Remedy.RESET if view.waits_for:  # Whatever is shown here gets pasted.
-            return [Step(f"smedic node {name}", "for the repair, once its jobs have ended")]
+        case Remedy.REBOOT | Remedy.RESET if view.waits_for:
+            return [Step(f"smedic drain {name} --wait", "then come back for the repair")]
         case Remedy.REBOOT:
             # Through scontrol, a slow boot or ReturnToService=2 can lift the hold.
-            return [Step(f"smedic exec -w {name} --sudo -- reboot", when), resume]
+            return [Step(f"smedic exec -w {name} --sudo -- reboot", "now that it is idle"), resume]
         case Remedy.RESET:
-            return [Step(f"smedic exec -w {name} --sudo -- nvidia-smi --gpu-reset", when), resume]
-        case Remedy.FIX:
-            return [Step(f"ssh {name}", "to repair it; sweeps then resume it")]
-    return [resume] if view.obstacle and view.obstacle.needs_a_person else []
+            return [Step(f"smedic exec -w {name} --sudo -- nvidia-smi --gpu-reset", "now that it is idle"), resume]
+    repair = [Step(f"ssh {name}", "to repair it")] * bool(failure)
+    by_itself = view.hold and view.hold.ours and not (view.obstacle and view.obstacle.needs_a_person)
+    return repair if by_itself else [*repair, resume]

@@ -41,7 +41,7 @@ LIVE = [
 
 def write_bundle(dossier: Dossier, path: Path, journal: Journal, slurm: Slurm) -> tuple[list[str], list[str]]:
     """The files in it, and what is missing. A node that is dead still gets a bundle of what the history has."""
-    view, missing = dossier.view, list(dossier.troubles)
+    view, missing = dossier.view, [f"history: {trouble}" for trouble in dossier.troubles]
     files = {"summary.txt": node_report.as_text(dossier), "summary.json": node_report.as_json(dossier)}
     for item in dossier.evidence:
         stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(item.at))
@@ -52,8 +52,8 @@ def write_bundle(dossier: Dossier, path: Path, journal: Journal, slurm: Slurm) -
     if settings.transport == "local" and view.name != (here := this_machine(journal.cluster).name):
         raise SmedicError(f"--transport local reaches only this machine, {here}")
     for name, text, lack in _live(host, settings):
-        files |= {f"now/{name}": text} if text else {}
-        missing += [f"{name}: {lack}"] if lack else []
+        files |= {f"now/{name}": text} if text or not lack else {}
+        missing += [f"{'part of ' * bool(text)}{name}: {lack}"] if lack else []
     if missing:
         files["missing.txt"] = "".join(f"{line}\n" for line in missing)
 

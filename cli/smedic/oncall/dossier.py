@@ -11,7 +11,8 @@ from smedic.history.database import HistoryError
 from smedic.history.journal import Journal
 from smedic.history.records import Event, EventKind, Evidence
 from smedic.oncall.advice import Step, explanation, next_steps
-from smedic.oncall.views import HungJob, View, hung_jobs, view_of
+from smedic.oncall.hung import HungJob, hung_jobs
+from smedic.oncall.views import View, view_of
 from smedic.policy.controls import Silence
 from smedic.settings.document import nearest
 from smedic.slurm.client import Slurm
@@ -34,16 +35,17 @@ class Dossier:
 
     @property
     def current_evidence(self) -> list[Evidence]:
-        """The latest output of each probe behind a failure that stands, or that the node is held for."""
+        """What the probes printed when the failures began that stand, or that the node is held for."""
         record = self.view.record
         failures = [*record.findings, *filter(None, [record.held_for])]
-        checks = {finding.check for finding in failures if finding.status is Status.FAIL}
-        return list({item.probe: item for item in self.evidence if checks.intersection(item.checks)}.values())
+        began = {f"{event.check}/{event.code}": event.at for event in self.events if event.kind is EventKind.FAIL}
+        wanted = {(f.check, began.get(f.label)) for f in failures if f.status is Status.FAIL}
+        return [item for item in self.evidence if any((check, item.at) in wanted for check in item.checks)]
 
 
 def dossier(name: str, journal: Journal, slurm: Slurm) -> Dossier:
-    if name not in (known := {*journal.cluster.nodes, *journal.memory.records}):
-        hint = f"; {nearest(name, known)}" if 0 < len(known) <= 12 else ""
+    if name not in {*journal.cluster.nodes, *journal.memory.records}:
+        hint = f"; {nearest(name, journal.cluster.nodes)}" if 0 < len(journal.cluster.nodes) <= 12 else ""
         raise SmedicError(f"neither Slurm nor the history knows a node {name}{hint}")
     view, troubles = view_of(name, journal), list(journal.troubles)
     events, evidence = [], []

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from smedic.findings import Remedy, Status
 from smedic.history.journal import Journal
 from smedic.nodesets import fold, natural
-from smedic.oncall.advice import why_in_service
-from smedic.oncall.views import HungJob, View, all_views, hung_jobs
+from smedic.oncall.advice import recorded_sweep, why_in_service
+from smedic.oncall.hung import HungJob, hung_jobs
+from smedic.oncall.views import View, all_views
 from smedic.policy.controls import Controls
 from smedic.slurm.client import Slurm
 from smedic.words import age
@@ -66,13 +67,13 @@ class Overview:
     @property
     def freshness(self) -> str:
         if self.swept is None:
-            return "No sweep is on record."
+            return "The time of the last sweep is not known." if self.troubles else "No sweep is on record."
         return f"The last sweep was {age(self.now - self.swept)} ago{', which is OVERDUE' if self.overdue else ''}."
 
     @property
     def next_command(self) -> str | None:
         if self.overdue:
-            return "smedic doctor" if self.swept else "smedic sweep"
+            return "smedic doctor" if self.swept or self.troubles else recorded_sweep()
         notable = (view for view in self.views if view.node and (view.problems or (view.hold and view.hold.ours)))
         first = max(notable, key=_urgency, default=None)
         return f"smedic node {first.name}" if first else None
@@ -86,7 +87,7 @@ def overview(journal: Journal, slurm: Slurm) -> Overview:
             switches[switch_of.get(view.name, NO_SWITCH)].append(view)
     switches = dict(sorted(switches.items(), key=lambda item: natural(item[0])))
     hung, swept = hung_jobs(views, slurm), journal.last_sweep
-    stalled = [Entry(fold(one.culprits), None, None, f"{one.description}. Run: {one.command}") for one in hung]
+    stalled = [Entry(fold(one.culprits), None, None, one.advice) for one in hung]
     controls = (*journal.controls.pauses, *journal.controls.silences)
     sections = [
         Section("hung_jobs", "Jobs that have probably hung", stalled, urgent=True),

@@ -1,21 +1,18 @@
 """All that is known about a node without connecting to it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
 from smedic.findings import Finding, Status, gravest, worst
 from smedic.history.journal import Journal
-from smedic.history.records import NodeRecord
-from smedic.nodesets import fold, natural
+from smedic.history.records import THIS_HOST, NodeRecord
+from smedic.nodesets import natural
 from smedic.policy.controls import Pause
 from smedic.policy.holds import Hold, hold_on
 from smedic.policy.returns import Obstacle, obstacle
 from smedic.results import Withheld
-from smedic.slurm.client import Slurm
 from smedic.slurm.jobs import Job
 from smedic.slurm.nodes import Node
-from smedic.words import count
 
 
 class Condition(StrEnum):
@@ -43,6 +40,7 @@ class View:
     obstacle: Obstacle | None
     jobs: tuple[Job, ...]
     waits_for: str | None
+    in_maintenance: bool
 
     @property
     def name(self) -> str:
@@ -59,9 +57,12 @@ class View:
 
     @property
     def withheld(self) -> Withheld | None:
-        """Why the last sweep left this failing node in service."""
-        action = self.record.action
-        return action.withheld if action and self.failure and not self.hold else None
+        """Why the last sweep left this failing node in service, unless that has ended."""
+        if not self.record.action or not self.node or not self.failure or self.hold:
+            return None
+        lasts = {Withheld.PAUSED: self.pause, Withheld.MAINTENANCE: self.in_maintenance, Withheld.SILENCED: False}
+        why = self.record.action.withheld
+        return why if why and lasts.get(why, True) else None
 
     @property
     def condition(self) -> Condition:
@@ -86,38 +87,16 @@ def view_of(name: str, journal: Journal) -> View:
         obstacle(record, node, hold, journal.settings) if node and hold and hold.ours else None,
         tuple(cluster.jobs_on(node)) if node else (),
         cluster.occupancy(node) if node else None,
+        name in cluster.maintenance or bool(node and "MAINTENANCE" in node.flags),
     )
 
 
 def all_views(journal: Journal) -> list[View]:
-    """Slurm's nodes, and the other hosts that have been swept."""
-    return [view_of(name, journal) for name in sorted({*journal.cluster.nodes, *journal.memory.records}, key=natural)]
-
-
-@dataclass(frozen=True)
-class HungJob:
-    job: Job
-    gpus: int | None
-    culprits: tuple[str, ...]
-
-    @property
-    def command(self) -> str:
-        return f"{'scancel' if self.job.why_no_requeue else 'scontrol requeue'} {self.job.id}"
-
-    @property
-    def description(self) -> str:
-        gpus = f"{count(self.gpus, 'GPU')} on " if self.gpus else ""
-        caveat = f", and cannot be requeued: {self.job.why_no_requeue}" if self.job.why_no_requeue else ""
-        return (
-            f"job {self.job.id} of {self.job.user} has probably hung. It ties up {gpus}{fold(self.job.nodes)}{caveat}"
-        )
-
-
-def hung_jobs(views: Iterable[View], slurm: Slurm) -> list[HungJob]:
-    """One stuck GPU stalls all ranks of a job, which then waits for its time limit."""
-    culprits: dict[Job, tuple[str, ...]] = {}
-    for view in views:
-        if any(finding.hangs_jobs for finding in view.problems):
-            culprits |= {job: (*culprits.get(job, ()), view.name) for job in view.jobs if job.state == "RUNNING"}
-    hung = (HungJob(job, slurm.gpus_of(job), names) for job, names in culprits.items())
-    return [one for one in hung if one.gpus != 0]
+    """Slurm's nodes, and the other hosts that are swept as a matter of routine."""
+    nodes, recent = journal.cluster.nodes, (journal.last_sweep or 0) - journal.settings.history.overdue_after
+    others = (
+        name
+        for name, record in journal.memory.records.items()
+        if name == THIS_HOST or ((record.action or not nodes) and (record.recorded or 0) >= recent)
+    )
+    return [view_of(name, journal) for name in sorted({*nodes, *others}, key=natural)]

@@ -10,6 +10,8 @@ from smedic.slurm.nodes import Node
 from smedic.words import age, count
 
 SWEEPS = 2
+PATIENCE = 3600
+"""A fault that has not healed by itself after this long is taken to need a person."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def obstacle(record: NodeRecord, node: Node, hold: Hold, settings: Settings) -> 
     if (worst := record.held_for) and worst.remedy is not Remedy.FIX:
         return Obstacle(f"it showed {worst.label} while it was held")
     if blemish := _blemish(record, hold):
-        return Obstacle(blemish)
+        return Obstacle(blemish, needs_a_person=(record.seen or 0) - record.held.since > PATIENCE)
     flapping = settings.flapping
     if (returns := sum(at > record.held.since - flapping.within for at in record.returns)) >= flapping.resumes:
         again = f"it failed again after {count(returns, 'automatic resume')}"

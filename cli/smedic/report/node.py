@@ -11,7 +11,8 @@ from rich.text import Text
 from smedic.findings import Status
 from smedic.nodesets import fold
 from smedic.oncall.dossier import Dossier, excerpt
-from smedic.oncall.views import HungJob, View
+from smedic.oncall.hung import HungJob
+from smedic.oncall.views import View
 from smedic.report import events
 from smedic.report.columns import Cell, columns, emit, plain
 from smedic.report.document import dump, finding_keys, stamp
@@ -47,8 +48,14 @@ def _lines(dossier: Dossier, console: Console | None, *, whole: bool) -> Iterato
         yield plain(f"{control.description[0].upper()}{control.description[1:]}.")
 
     cards = [
-        (f"GPU {card.index}", card.bus_id, card.serial or "", f"{card.model} {card.uuid or ''}")
+        (
+            f"GPU {card.index}",
+            card.bus_id,
+            card.serial or "",
+            f"{card.model} {card.uuid or ''}{', which no longer shows' * card.gone}",
+        )
         for card in record.cards
+        if whole or card.gone
     ]
     sections: dict[str, list[Any]] = {
         f"Findings, {age(now - (record.recorded or 0))} old": _findings(view),
@@ -56,7 +63,7 @@ def _lines(dossier: Dossier, console: Console | None, *, whole: bool) -> Iterato
             f"Evidence: {item.probe}, {moment(item.at)}": [(line,) for line in excerpt(item)]
             for item in dossier.current_evidence
         },
-        "GPUs": cards if whole else [],
+        "GPUs": cards,
         f"Jobs: {view.waits_for}" if len(view.jobs) > 1 else "Jobs": [] if whole else _jobs(dossier),
         "History": [(at, *rest) for at, _, *rest in events.rows(dossier.events)][0 if whole else -LATEST_EVENTS :],
     }
@@ -149,4 +156,11 @@ def view_keys(view: View, switch: str | None) -> dict[str, Any]:
 
 def hung_job_keys(hung: HungJob) -> dict[str, Any]:
     job = hung.job
-    return {"id": job.id, "user": job.user, "gpus": hung.gpus, "culprits": hung.culprits, "command": hung.command}
+    return {
+        "id": job.id,
+        "user": job.user,
+        "gpus": hung.gpus,
+        "culprits": hung.culprits,
+        "likely": hung.likely,
+        "command": hung.command,
+    }

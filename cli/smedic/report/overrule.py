@@ -1,10 +1,8 @@
 """What `smedic pause` and `smedic silence` print."""
 
-import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from smedic.history.store import SYSTEM_FOLDER, state_folder
 from smedic.policy.controls import Pause, Silence
 from smedic.report.document import dump, stamp
 from smedic.words import one_line
@@ -21,9 +19,7 @@ def show(change: "Change", nothing: str, *, json: bool) -> None:
         lines = [f"{one.nodes or 'All nodes'}: {one.description}" for one in change.added]
         lines += [f"{one.nodes or 'All nodes'}: no longer {one.description}" for one in change.ended]
         print(*(one_line(line, 10_000) for line in lines or [nothing]), sep="\n")
-    if change.added and (folder := state_folder()) != SYSTEM_FOLDER and "SMEDIC_STATE_DIR" not in os.environ:
-        print(f"smedic: there is no {SYSTEM_FOLDER}, so only your own sweeps see this in {folder}", file=sys.stderr)
-    for warning in change.warnings:
+    for warning in (*change.notes, *change.warnings):
         print(f"smedic: {one_line(warning, 1000)}", file=sys.stderr)
 
 

@@ -70,7 +70,7 @@ def outcome(node: NodeResult) -> str:
         return f"{'resumed' if action.applied else 'would resume'}; {action.why}"
     if action.kind is Kind.DRAIN:
         if not action.applied:
-            return "would give a graver reason" if node.held_by else "would drain"
+            return "would give a graver reason" if node.held_by and node.findings else "would drain"
         done = f"draining: {action.waits_for}" if action.waits_for else "drained"
         return f"{done}; {action.why}" if node.held_by else done
     if node.held_by == SMEDIC or not node.findings:

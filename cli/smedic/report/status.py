@@ -1,4 +1,4 @@
-"""`smedic status` for the terminal and as JSON."""
+"""`smedic status` for the terminal, for Nagios and as JSON."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,9 +7,11 @@ from dataclasses import asdict
 from rich.console import Console
 from rich.text import Text
 
+from smedic.findings import Status, worst
 from smedic.nodesets import expand, fold
 from smedic.oncall.overview import Overview
 from smedic.oncall.views import Condition, View
+from smedic.report import nagios
 from smedic.report.columns import Cell, columns, emit, plain
 from smedic.report.document import dump, stamp
 from smedic.report.node import hung_job_keys, view_keys
@@ -81,6 +83,17 @@ def _marks(views: list[View]) -> Text:
         line.append(" " * (n > 0 and n % 8 == 0))
         line.append(*MARKS[by_name[name].condition][:2])
     return line
+
+
+def for_nagios(overview: Overview) -> tuple[str, int]:
+    """A hold that needs a person warns, even if the node passes."""
+    statuses = [
+        (view.name, worst([view.status, *[Status.WARN] * bool(view.obstacle and view.obstacle.needs_a_person)]))
+        for view in overview.views
+        if view.record.standing
+    ]
+    doubt = next(iter(overview.troubles), overview.freshness.removesuffix(".") if overview.overdue else None)
+    return nagios.line(statuses, sum(bool(view.hold) for view in overview.nodes), doubt)
 
 
 def as_json(overview: Overview) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from smedic.errors import SmedicError
+from smedic.findings import Status
 from smedic.history import database
 from smedic.history.clerk import Request
 from smedic.history.journal import Journal
@@ -26,8 +27,19 @@ CRON_PATH = "/usr/bin:/bin"
 
 
 def diagnose(targets: Targets, settings: Settings, path: Path | None, *, send: bool) -> Iterator[Diagnosis]:
-    slurm = Slurm(settings.slurm)
     yield fine("settings", f"from {path}" if path else "there is no file, so the defaults apply")
+    try:
+        yield from _cluster(targets, settings)
+    except SlurmError as error:
+        yield Diagnosis("slurm", Status.UNKNOWN, str(error), "scontrol ping shows whether the controller is up")
+    yield from _history(settings)
+    yield from _notifications(settings, path, send=send)
+    if settings.metrics_file and not settings.metrics_file.parent.is_dir():
+        yield broken("metrics", f"{settings.metrics_file.parent} is no folder", "create it, or change metrics_file")
+
+
+def _cluster(targets: Targets, settings: Settings) -> Iterator[Diagnosis]:
+    slurm = Slurm(settings.slurm)
     hosts, cluster = select_for_sweep(targets, settings)
     if cluster.nodes:
         config = slurm.config()
@@ -36,10 +48,6 @@ def diagnose(targets: Targets, settings: Settings, path: Path | None, *, send: b
         yield _privileges(slurm)
         yield from diagnose_slurm(config, cluster, settings)
     yield from diagnose_nodes(hosts, cluster, settings)
-    yield from _history(settings)
-    yield from _notifications(settings, path, send=send)
-    if settings.metrics_file and not settings.metrics_file.parent.is_dir():
-        yield broken("metrics", f"{settings.metrics_file.parent} is no folder", "create it, or change metrics_file")
 
 
 def _cron(settings: Settings) -> Iterator[Diagnosis]:
@@ -83,6 +91,8 @@ def _history(settings: Settings) -> Iterator[Diagnosis]:
         yield fine("history", f"in {store.folder}")
 
     mend = "install the cron entry or the timer of smedic init --print, and read its mail or log"
+    if not journal.has_memory:
+        return
     if not (swept := journal.last_sweep):
         yield risky("last sweep", "none is on record", mend)
     elif (since := time.time() - swept) > settings.history.overdue_after:

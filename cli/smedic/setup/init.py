@@ -46,7 +46,7 @@ TIMER = """\
 [Service]
 Type=oneshot
 {user}{environment}ExecStart={command}
-# These report on nodes, and are no failure of the unit.
+# These report on nodes. A sweep that could not run gives 3 too, and shows as overdue in status.
 SuccessExitStatus=1 2 3
 
 # smedic.timer

@@ -67,12 +67,12 @@ class Slurm:
         except SlurmError:
             return {}
 
-    def gpus_of(self, job: jobs.Job) -> int | None:
-        """None if Slurm no longer tells."""
+    def gpus_of(self, job: jobs.Job) -> dict[str, jobs.Share]:
+        """Empty if the job has ended meanwhile."""
         try:
             return self._read(jobs.parse_job_gpus, "scontrol", "--details", "show", "job", job.id)
         except SlurmError:
-            return None
+            return {}
 
     def drain(self, name: str, reason: str) -> None:
         # scontrol takes one quote off each end.

@@ -4,6 +4,8 @@ import re
 import time
 from dataclasses import dataclass
 
+from ClusterShell.RangeSet import RangeSet
+
 from smedic.slurm.fields import hostlist, timestamp
 from smedic.slurm.nodes import gpus_in
 from smedic.words import span
@@ -55,7 +57,19 @@ def parse_jobs(text: str) -> tuple[Job, ...]:
     )
 
 
-def parse_job_gpus(text: str) -> int:
-    """`AllocTRES` has GPUs only where the site accounts for them, so this counts those of each line of nodes."""
-    lines = re.findall(r"^ {5}Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES=(\S*)$", text, re.MULTILINE)
-    return sum(len(hostlist(nodes)) * number for nodes, gres in lines for _, number in gpus_in(gres))
+@dataclass(frozen=True)
+class Share:
+    """A job's GPUs on one node."""
+
+    count: int
+    indices: frozenset[int] = frozenset()
+
+
+def parse_job_gpus(text: str) -> dict[str, Share]:
+    """By node. `AllocTRES` would have GPUs only where the site accounts for them."""
+    shares: dict[str, Share] = {}
+    for nodes, gres in re.findall(r"^ {5}Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES=(\S*)$", text, re.MULTILINE):
+        ranges = re.findall(r"(?:^|,)gpu\b[^,]*?\(IDX:([\d,-]+)\)", gres)
+        indices = frozenset(map(int, RangeSet(",".join(ranges)))) if ranges else frozenset()
+        shares |= dict.fromkeys(hostlist(nodes), Share(sum(number for _, number in gpus_in(gres)), indices))
+    return shares

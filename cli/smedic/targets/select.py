@@ -94,11 +94,17 @@ def select_for_exec(targets: Targets, settings: Settings) -> tuple[list[Host], s
 
 
 def select_names(targets: Targets, settings: Settings) -> list[str] | None:
-    """For pauses and silences. None is every node, which needs no controller."""
+    """For pauses and silences. None is every node. Names alone need no controller."""
     if targets == Targets():
         return None
-    hosts, _ = select_for_sweep(targets, settings.model_copy(update={"transport": None}))
-    if not hosts:
+    choice, cluster = _Choice(targets, settings), Cluster()
+    try:
+        cluster = Slurm(settings.slurm).cluster()
+    except SlurmError:
+        if choice.needs_slurm:
+            raise
+    choice.refuse_typing_errors(choice.listed.typed, cluster)
+    if not (hosts := choice.hosts(cluster)):
         raise SmedicError("no node matches")
     return [host.name for host in hosts]
 

@@ -23,8 +23,25 @@ def test_requeue_says_first_which_jobs_it_hits_and_leaves_those_it_cannot_move(a
 def test_a_refused_drain_requeues_nothing(admin, slurm):
     job = slurm.start_job("gpu01")
     slurm.update("gpu01", "state=drain reason=mine")
-    assert admin.smedic("drain gpu01 --reason cables --requeue --json").json["jobs"][0]["requeued"] is False
+    assert admin.smedic("drain gpu01 --reason cables --requeue --json").json["jobs"] == []
+    assert admin.smedic("drain gpu01 --reason cables --requeue --dry-run").code == 2
     assert admin.sh(f"squeue --noheader --job={job} --format=%T") == "RUNNING\n"
+
+
+def test_without_a_reason_requeue_leaves_the_hold_as_it_is(admin, slurm):
+    job = slurm.start_job("gpu01")
+    assert "--reason is needed" in admin.smedic("drain gpu01 --requeue").stderr
+    slurm.update("gpu01", "state=drain reason='smedic: gpu/lost (reboot): gone'")
+    assert admin.smedic("drain gpu01 --requeue --wait").code == 0
+    slurm.wait_for_job(job, "PENDING")
+    assert slurm.holds() == {"gpu01": "smedic: gpu/lost (reboot): gone"}
+
+
+def test_a_closed_pipe_is_no_warning_and_no_traceback(admin):
+    closed = "import os; reader, writer = os.pipe(); os.close(reader); os.dup2(writer, 1); os.execvp('smedic', {})"
+    for command in ("status", "history --json", "sweep -w cpu01"):
+        run = admin.run(f'python3 -c "{closed.format(["smedic", *command.split()])}"')
+        assert (run.code, run.stderr) == (141, "")
 
 
 def test_wait_returns_once_the_job_has_ended_by_itself(admin, slurm):

@@ -84,6 +84,8 @@ def test_the_job_runs_and_nothing_is_drained(admin, slurm, case):
         "bad settings": "[",
     }
     admin.write("/etc/smedic/config.yaml", settings.get(case, ""), "gpu01")
+    if case == "paused":  # With a history of its own, the node still listens to the head node.
+        admin.run("smedic sweep --transport local", "gpu01")
     if command := {"paused": "pause --reason cables", "silenced": "silence ecc"}.get(case):
         admin.sh(f"smedic {command} -w gpu01 --for 1h", undo=f"smedic {command.split()[0]} --end")
     run_job(admin, slurm, "gpu01")

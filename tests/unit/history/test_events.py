@@ -102,15 +102,16 @@ def test_evidence_is_kept_once_for_each_failure_and_for_admins_only(night):
     }
 
 
-def test_old_events_go_but_not_the_evidence_against_a_held_node(night):
+def test_old_events_go_but_not_those_of_a_held_node(night):
     night.set("gpu01", DOUBLE_BIT, evidence=(RAW,))
+    night.set("gpu02", ECC_OFF)
     night.sweep()
     night.now += 89 * 86400
     night.sweep()
-    assert len(night.events()) == 2
+    assert len(night.events()) == 3
     night.now += 2 * 86400
     night.sweep()
-    assert (night.events(), len(database.evidence(night.folder, "gpu01"))) == ([], 1)
+    assert (len(night.events()), len(database.evidence(night.folder, "gpu01"))) == (2, 1)
     night.set("gpu01")
     night.slurm.hold("gpu01", None)
     night.sweep()

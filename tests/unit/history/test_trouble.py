@@ -95,6 +95,19 @@ def test_a_history_that_cannot_be_read_is_left_as_it_is(night, trouble):
     assert path.read_bytes() == before
 
 
+def test_a_failure_that_could_not_be_recorded_still_ends_the_clean_sweeps(night, monkeypatch):
+    monkeypatch.setattr(database, "BUSY_SECONDS", 0.01)
+    night.set("gpu01", SKEW)
+    night.sweep()
+    night.set("gpu01")
+    night.sweep(2)
+    with locked(night.folder / "history.db"):
+        night.set("gpu01", SKEW)
+        night.sweep()
+    night.set("gpu01")
+    assert [night.sweep()["gpu01"].action.kind for _ in range(3)] == ["none", "none", "resume"]
+
+
 def test_a_state_folder_that_cannot_be_made_stops_no_drain(night, monkeypatch):
     (night.folder / "file").touch()
     monkeypatch.setenv("SMEDIC_STATE_DIR", str(night.folder / "file/state"))

@@ -4,6 +4,7 @@ import pytest
 
 from made_up import DOUBLE_BIT, ECC_OFF, HELD_FOR_ECC, NO_ANSWER, REMAP_FAILED, SKEW
 from smedic import overrule
+from smedic.history.database import HistoryError
 from smedic.slurm.jobs import Job
 from smedic.sweep import Mode
 
@@ -68,8 +69,29 @@ def test_a_second_fault_of_a_held_node_goes_out(night, webhook):
 
 
 def test_a_hooks_drain_goes_out_even_if_the_sweep_sees_no_fault(night, webhook):
-    night.slurm.hold("gpu01", HELD_FOR_ECC, by="root")
-    night.sweep(2)
+    overrule.silence("ecc/off", None, night.now + 86400, "", night.settings)
+    night.set("gpu01", ECC_OFF)
+    for _ in range(2):  # A person has resumed it in between.
+        night.slurm.hold("gpu01", HELD_FOR_ECC, by="root")
+        night.sweep(2)
+        assert titles(webhook) == ["gpu01: GPU 2 has 3 double-bit errors"]
+
+
+def test_a_drain_that_was_withheld_goes_out_when_it_happens(night, webhook):
+    overrule.pause(None, night.now + 700, "cables", night.settings)
+    night.set("gpu01", DOUBLE_BIT)
+    assert [night.sweep() and len(titles(webhook)) for _ in range(4)] == [1, 0, 1, 0]
+
+
+def test_events_that_the_digest_cannot_read_cost_no_alert(night, webhook, monkeypatch):
+    def damaged(*arguments, **filters):
+        raise HistoryError("it is damaged")
+
+    night.sweep()
+    night.now += 86400
+    monkeypatch.setattr("smedic.history.database.events", damaged)
+    night.set("gpu01", DOUBLE_BIT)
+    night.sweep()
     assert titles(webhook) == ["gpu01: GPU 2 has 3 double-bit errors"]
 
 
@@ -121,11 +143,14 @@ def test_text_stays_text_in_a_mail(night, mailbox, tmp_path):
     assert r"<b>hot</b> Bcc: x@example.org \x1b[2J" in mail.get_content()
 
 
-def test_without_a_history_a_drain_still_goes_out_once(night, webhook):
+def test_without_a_history_the_drains_and_what_was_withheld_still_go_out_once(night, webhook):
     (night.folder / "history.db").write_bytes(b"\xff" * 8192)
-    night.set("gpu01", DOUBLE_BIT)
+    night.slurm.maintenance["gpu02"] = "firmware"
+    night.set("gpu01 gpu02", DOUBLE_BIT)
     night.sweep(3)
-    assert titles(webhook) == ["gpu01: GPU 2 has 3 double-bit errors"]
+    drain, trouble = (message["message"] for message in webhook.take())
+    assert drain.startswith("gpu01: ecc: GPU 2 has 3 double-bit errors (drained)")
+    assert ("is damaged" in trouble, "left in service: gpu02" in trouble) == (True, True)
 
 
 @pytest.mark.parametrize("notify", [{"urls": "nonsense://s3cret"}, {"file": "/nonexistent/urls"}])

@@ -5,9 +5,11 @@ import pytest
 from made_up import DOUBLE_BIT, FABRIC_DOWN, NO_ANSWER, REMAP_FAILED
 from printed.smi import HOPPER, VOLATILE, report
 from smedic import overrule
-from smedic.history.records import Evidence
+from smedic.history.records import Card, Evidence
 from smedic.oncall.dossier import dossier, excerpt
+from smedic.people import person
 from smedic.probes import Output
+from smedic.report.node import show
 from smedic.slurm.jobs import Job
 from smedic.sweep import Mode
 
@@ -42,14 +44,14 @@ def test_no_reset_is_offered_while_a_job_is_on_the_node(night):
     night.slurm.jobs = (Job("812", "812", "SUSPENDED", None, ("gpu01",), "ann"),)
     night.set("gpu01", DOUBLE_BIT)
     night.sweep()
-    assert advice(night)[1] == ["smedic node gpu01"]
+    assert advice(night)[1] == ["smedic drain gpu01 --wait"]
 
 
 def test_it_says_why_a_failing_node_is_in_service(night):
     night.set("gpu01", DOUBLE_BIT)
     night.sweep(mode=Mode())
     assert advice(night) == (
-        "It fails and is in service: no sweep with --apply has seen it yet.",
+        "It fails and is in service: no sweep with --apply has drained it yet.",
         ["smedic sweep -w gpu01 --apply"],
     )
     night.configure(limits={"drains_per_hour": {"nodes": 0}})
@@ -58,6 +60,49 @@ def test_it_says_why_a_failing_node_is_in_service(night):
     assert ("at the limit of 0 drains" in explanation, command.endswith("--ignore-limits")) == (True, True)
     overrule.pause(None, night.now + 60, "cables", night.settings)
     assert advice(night)[1][0] == "smedic pause --end -w gpu01"
+
+
+def test_a_pause_that_has_ended_is_no_longer_the_reason(night):
+    overrule.pause(None, night.now + 400, "cables", night.settings)
+    night.set("gpu01", DOUBLE_BIT)
+    night.sweep()
+    night.now += 400
+    assert "paused" not in advice(night)[0]
+
+
+@pytest.mark.parametrize(
+    ("reason", "command"),
+    [
+        ("NHC: check_fs_mount", "smedic adopt gpu01"),
+        ("PSU swap", "smedic resume gpu01 --force"),
+        (f"PSU swap ({person()} via smedic)", "smedic resume gpu01"),
+    ],
+    ids=["NHC", "someone else", "the reader"],
+)
+def test_the_advice_for_a_healthy_node_depends_on_who_holds_it(night, reason, command):
+    night.slurm.hold("gpu01", reason)
+    night.sweep()
+    assert advice(night)[1] == [command]
+
+
+def test_an_earlier_faults_output_is_no_evidence_for_todays(night):
+    night.set("gpu01", DOUBLE_BIT, evidence=(Evidence.of("gpu01", "nvidia-smi", ("ecc",), Output("old")),))
+    night.sweep(mode=Mode())
+    assert [item.text for item in dossier("gpu01", night.journal(), night.slurm).current_evidence] == ["old"]
+    night.set("gpu01", replace(REMAP_FAILED, code="hung"))
+    night.sweep()
+    assert dossier("gpu01", night.journal(), night.slurm).current_evidence == []
+
+
+def test_it_names_the_gpu_that_has_gone(night, capsys):
+    cards = tuple(Card(n, f"0000:1{n}:00.0", "H100", f"16{n}", None) for n in range(3))
+    for present in (cards, (cards[0], replace(cards[2], index=1))):
+        night.set("gpu01", cards=present)
+        night.sweep(2)
+    show(dossier("gpu01", night.journal(), night.slurm))
+    assert [line.split()[:4] for line in capsys.readouterr().out.splitlines() if "no longer" in line] == [
+        ["GPU", "1", "0000:11:00.0", "161"]
+    ]
 
 
 def test_the_excerpt_of_a_report_has_only_what_is_wrong():

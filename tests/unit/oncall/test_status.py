@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from made_up import DOUBLE_BIT, ECC_OFF, NO_ANSWER, REMAP_FAILED, SKEW
+from made_up import DOUBLE_BIT, ECC_OFF, HELD_FOR_ECC, NO_ANSWER, REMAP_FAILED, SKEW
 from night import Night
 from smedic import overrule
 from smedic.history.records import Outage
@@ -13,7 +13,8 @@ from smedic.oncall.availability import availability
 from smedic.oncall.overview import overview
 from smedic.report import status
 from smedic.report.page import as_html
-from smedic.slurm.jobs import Job
+from smedic.slurm.jobs import Job, Share
+from smedic.sweep import Mode
 from smedic.words import moment
 
 HOSTILE = '[bold]<script>alert("x")</script>\x1b[2J'
@@ -56,7 +57,7 @@ def test_it_says_what_broke_whom_it_hurts_and_what_to_type(morning, capsys):
         f"  gpu03  10m  clock/skew: 412 s ahead of this host; {paused}",
         "",
         "Out of service",
-        "  gpu01  10m  smedic  ecc/uncorrectable (reset): GPU 2 has 3 double-bit errors; draining: job 812 ends in 3h45m",
+        f"  gpu01  10m  smedic  {HELD_FOR_ECC.removeprefix('smedic: ')}; draining: job 812 ends in 3h45m",
         "  gpu06  15m  alice   PSU swap",
         "  gpu07  15m  bob     new cables",
         "",
@@ -90,6 +91,33 @@ def test_a_hold_whose_grave_fault_was_cleared_does_not_simply_pass(morning, caps
 def test_sweeps_that_have_stopped_come_before_all_else(morning, capsys):
     morning.now += 7200
     assert lines(morning, capsys)[-1] == "The last sweep was 2h00m ago, which is OVERDUE. Next: smedic doctor"
+
+
+def test_an_admins_look_neither_hides_that_nor_adds_hosts(morning):
+    morning.now += 7200
+    morning.set("laptop", NO_ANSWER)
+    morning.sweep(mode=Mode(), only=[*morning.slurm.nodes, "laptop"])
+    seen = overview(morning.journal(), morning.slurm)
+    assert (seen.overdue, "laptop" in [view.name for view in seen.views]) == (True, False)
+
+
+def test_nagios_warns_of_a_passing_node_that_waits_for_a_person(night):
+    night.set("gpu01", DOUBLE_BIT)
+    night.sweep()
+    night.set("gpu01")
+    night.sweep()
+    assert status.for_nagios(overview(night.journal(), night.slurm))[0].startswith("SMEDIC WARNING - 1 warn (gpu01)")
+
+
+@pytest.mark.parametrize(
+    ("gpu", "expected"), [(2, {"2": "scancel 2"}), (None, {"1": "scontrol requeue 1", "2": "scontrol show job 2"})]
+)
+def test_on_a_shared_node_only_the_job_with_the_failed_gpu_is_given_up(night, gpu, expected):
+    night.slurm.jobs = tuple(Job(n, n, "RUNNING", None, ("gpu01",), "ann", is_batch=n == "1") for n in "123")
+    night.slurm.shares = {n: {"gpu01": Share(1, frozenset({int(n)}))} for n in "12"} | {"3": {"gpu01": Share(0)}}
+    night.set("gpu01", replace(DOUBLE_BIT, gpu=gpu))
+    night.sweep()
+    assert {one.job.id: one.command for one in overview(night.journal(), night.slurm).hung} == expected
 
 
 def test_holds_are_shown_even_if_the_history_is_damaged(morning, capsys):

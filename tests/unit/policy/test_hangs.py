@@ -7,6 +7,7 @@ from night import seen
 from smedic.api import Diagnostic, NvidiaSmi
 from smedic.policy.hangs import as_failure
 from smedic.probes import PROBES
+from smedic.sweep import Mode
 
 SWEEPS = {
     "H": seen(blind("gpu"), gpu_tools={"nvidia-smi": as_failure(PROBES[NvidiaSmi], "gpu"), "dcgmi": None}),
@@ -45,3 +46,20 @@ def test_a_hang_on_every_node_is_an_incident(night):
     night.faults = dict.fromkeys(night.slurm.nodes, SWEEPS["H"])
     night.sweep(3)
     assert ([incident.label for incident in night.report.incidents], night.slurm.holds) == (["gpu/hung"], {})
+
+
+def test_sweeps_that_each_overlap_the_next_still_add_up(night):
+    night.faults["gpu01"] = SWEEPS["H"]
+    finish = night.start()
+    for _ in range(5):
+        following = night.start()
+        finish()
+        finish = following
+    assert list(night.slurm.holds) == ["gpu01"]
+
+
+def test_an_admins_looks_do_not_count(night):
+    night.faults["gpu01"] = SWEEPS["H"]
+    night.sweep(3, Mode())
+    night.sweep(2)
+    assert night.slurm.holds == {}
