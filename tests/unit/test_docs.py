@@ -9,8 +9,9 @@ import sys
 import pytest
 from pydantic import Field
 
-from judging import DOCS, documented
-from smedic.api import Cause, Duration
+from judging import DOCS, documented, judged, read
+from printed.smi import HOPPER, report
+from smedic.api import Cause, Duration, NvidiaSmi
 from smedic.checking import all_checks
 from smedic.checks.gpu import DRIVER_FAULTS
 from smedic.settings.load import load
@@ -87,3 +88,21 @@ def test_the_samples_get_the_verdicts_that_their_names_promise():
         "smi-healthy.xml": [],
     }
     assert run.returncode == 2
+
+
+def test_the_example_check_works(monkeypatch):
+    [example] = re.findall(r"```python\n(.*?)```", (DOCS / "architecture.md").read_text(), re.DOTALL)
+    monkeypatch.setitem(all_checks(), "models", None)
+    exec(example, {})
+    smi = read(NvidiaSmi, report(HOPPER, HOPPER | {"product_name": "Tesla T4"}))
+    assert [finding.message for finding in judged("models", {NvidiaSmi: smi})] == ["GPU 1 is a Tesla T4"]
+
+
+@pytest.mark.parametrize("page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere_and_example_settings_load(page, tmp_path):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(), re.MULTILINE)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+    for example in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
+        (tmp_path / "example.yaml").write_text(example)
+        assert load(tmp_path / "example.yaml").model_fields_set
