@@ -6,12 +6,14 @@ import re
 import selectors
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from smedic.errors import SmedicError
 from smedic.fanout.openssh import OPTIONS, require
 from smedic.fanout.openssh.waves import SSH_FAILED, TICK, Roster, Wave
+from smedic.fanout.shell import TOKEN
 from smedic.fanout.transport import Emit, Line, LineSplitter, Problem, Task
 from smedic.settings.schema import SshSettings
 
@@ -54,6 +56,15 @@ class PdshTransport:
         return [*command, *(["-l", self.settings.user] if self.settings.user else []), "-w", hosts, wave.command]
 
 
+def untangle(line: bytes, aliases: Collection[str]) -> list[bytes]:
+    """pdsh cuts a line at a NUL, newline and all, so one host's noise can have any host's next line stuck to it."""
+    head, found, tail = line.partition(b": " + TOKEN)
+    if not found or b": " not in head:
+        return [line]
+    alias = max((name.encode() for name in aliases if head.endswith(name.encode())), key=len, default=b"")
+    return [head.removesuffix(alias), alias + found + tail] if alias else [line]
+
+
 class _Pdsh:
     def __init__(
         self, wave: Wave, command: list[str], environment: dict[str, str], selector: selectors.BaseSelector
@@ -84,7 +95,8 @@ class _Pdsh:
         _, splitter = self.streams[descriptor]
         chunk = os.read(descriptor, 2**16)
         for line in splitter.feed(chunk):
-            self._hear(line)
+            for data in untangle(line.data, self.wave.open):
+                self._hear(replace(line, data=data))
         if not chunk:
             self.selector.unregister(descriptor)
             del self.streams[descriptor]
