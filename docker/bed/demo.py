@@ -49,6 +49,8 @@ def _show(bed: Bed, script: str) -> None:
 
 def _samples() -> None:
     print(f"No cluster can start here: {NEEDS}.\nJudging saved output instead.")
-    print("\n$ smedic inspect docs/samples/*", flush=True)
-    samples = sorted(path.relative_to(CHECKOUT) for path in CHECKOUT.glob("docs/samples/*"))
-    subprocess.run([sys.executable, "-m", "smedic", "inspect", *samples], cwd=CHECKOUT)
+    print("\n$ cd docs/samples && smedic inspect *", flush=True)
+    folder = CHECKOUT / "docs/samples"
+    subprocess.run(
+        [sys.executable, "-m", "smedic", "inspect", *sorted(path.name for path in folder.iterdir())], cwd=folder
+    )

@@ -37,7 +37,14 @@ class SshConfig:
     def may_reach(self, name: str) -> bool:
         """Whether ssh could get to a host of this name although the name does not resolve here."""
         indirect = ("proxyjump ", "proxycommand ", "hostname %h", "canonicaldomains ")
-        return self._mentions(name) or any(line.startswith(indirect) for line in self.lines)
+        for_any_host = True
+        for line in self.lines:
+            if line.startswith(("Host ", "Match ")):
+                patterns = re.findall(r"host '?([^\s']+)", line)
+                for_any_host = all("*" in listed.split(",") for listed in patterns)
+            elif for_any_host and line.startswith(indirect):
+                return True
+        return self._mentions(name)
 
     def _mentions(self, name: str) -> bool:
         return name in self._names or any(fnmatch(name, pattern) for pattern in self._wildcards)

@@ -61,3 +61,18 @@ def test_known_hosts_has_a_host_where_ssh_keygen_finds_it(tmp_path, name, hashed
         subprocess.run(["ssh-keygen", "-H", "-f", path], check=True, capture_output=True)
     found = subprocess.run(["ssh-keygen", "-F", name, "-f", path], capture_output=True).returncode == 0
     assert bool(KnownHosts(path).lookup(name)) == found
+
+
+@pytest.mark.parametrize(
+    ("text", "may"),
+    [
+        ("ProxyJump login", True),
+        ("Host * !login\n ProxyJump login", True),
+        ("Match user root\n ProxyJump login", True),
+        ("Host gpu*\n ProxyJump login", True),
+        ("Host unix/* vsock/*\n ProxyCommand systemd-ssh-proxy %h %p\nHost *\n Port 22", False),
+    ],
+)
+def test_only_a_proxy_for_that_name_excuses_a_name_that_does_not_resolve(tmp_path, text, may):
+    (tmp_path / "config").write_text(text)
+    assert SshConfig(tmp_path / "config").may_reach("gpu99") == may

@@ -22,6 +22,7 @@ class Complaint:
 
 
 _TIMEOUT = r"port \d+: Connection timed out|timed out during banner exchange|port \d+ timed out"
+_TURNED_AWAY = r"_exchange_identification|Connection closed by \S+ port \d+"
 _KNOWN = (
     (r"Could not resolve hostname", "unreachable", "its name does not resolve", Retry.OTHER_ALIAS),
     (r"port \d+: Connection refused", "unreachable", "connection refused", Retry.SOON),
@@ -34,7 +35,7 @@ _KNOWN = (
     (r"Unable to negotiate .*?: (no matching [^.]*)", "handshake", r"the SSH handshake failed: \1", Retry.NO),
     (r"stdio forwarding failed", "unreachable", "the jump host cannot connect to it", Retry.SOON),
     # sshd turns connections away at random while too many are logging in (MaxStartups).
-    (r"_exchange_identification", "unreachable", "connection closed before the SSH handshake", Retry.SOON),
+    (_TURNED_AWAY, "unreachable", "connection closed before the SSH handshake", Retry.SOON),
 )
 
 
