@@ -47,12 +47,10 @@ class Admin:
 
     def write(self, path, text, host="head"):
         """Create or replace a file until the test is over."""
-        self.sh(
-            f"mkdir -p $(dirname {path}); [ ! -e {path} ] || [ -e {path}.kept ] || cp -p {path} {path}.kept\n"
-            f"printf %s {shlex.quote(text)} >{path}",
-            host,
-            undo=None if (restore := (f"mv {path}.kept {path} || rm -f {path}", host)) in self.undo else restore[0],
-        )
+        restore = f"mv {path}.kept {path} || rm -f {path}"
+        if (restore, host) not in self.undo:
+            self.sh(f"mkdir -p $(dirname {path}); [ ! -e {path} ] || cp -p {path} {path}.kept", host, undo=restore)
+        self.sh(f"printf %s {shlex.quote(text)} >{path}", host)
 
     def settings(self, text):
         self.write("/etc/smedic/config.yaml", text)
