@@ -12,7 +12,6 @@ Retired pages only warn, from 60 on one GPU: that figure is widely quoted, but n
 | `remap-pending` | warn | | The same, where all remapped rows had corrected errors only. |
 | `retirement-pending` | fail | reset | A bad page waits for a reset, and can be allocated until then. |
 | `repair-pending` | fail | reset | The repair of a memory channel or TPC waits for a reset. |
-| `no-gpu` | unknown | | nvidia-smi shows no GPU. The `gpu` check says why. |
 | `off` | warn | | ECC is switched off. |
 | `retired-pages` | warn | | The GPU has retired many pages. |
 | `no-counters` | skip | | The GPUs report no ECC counters. |
@@ -22,7 +21,21 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from smedic.api import CheckSettings, Finding, Gpu, NvidiaSmi, Remedy, check, count, fail, passed, skip, unknown, warn
+from smedic.api import (
+    NO_GPU,
+    CheckSettings,
+    Finding,
+    Gpu,
+    NvidiaSmi,
+    Remedy,
+    check,
+    count,
+    fail,
+    passed,
+    skip,
+    unknown,
+    warn,
+)
 
 
 class EccSettings(CheckSettings):
@@ -46,7 +59,7 @@ def ecc(smi: NvidiaSmi, settings: EccSettings) -> Iterator[Finding]:
 
     counted = [gpu.memory for gpu in smi.gpus if (gpu.memory.double_bit_errors, gpu.memory.sram_errors) != (None, None)]
     if not smi.gpus:
-        yield unknown("no-gpu", "nvidia-smi shows no GPU")
+        yield NO_GPU
     elif counted:
         # Lifetime counters cannot be cleared, so failing on them would hold the node for ever.
         lifetime = sum(memory.lifetime_errors or 0 for memory in counted)

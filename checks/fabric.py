@@ -12,7 +12,6 @@ PCIe boxes, GB200 trays and saved output are judged by the GPUs' fabric state al
 | `unhealthy` | fail | reset | A GPU reports an unhealthy fabric or route. |
 | `starting` | unknown | | The service is still starting. |
 | `service-unknown` | unknown | | systemd does not give the state of the service. |
-| `no-gpu` | unknown | | nvidia-smi shows no GPU. The `gpu` check says why. |
 | `degraded` | warn | | A GPU reports limited capacity or degraded bandwidth. |
 | `recovering` | warn | | A GPU is recovering its routes. |
 | `no-unit` | warn | | All GPUs have joined, but the service has no systemd unit. |
@@ -24,6 +23,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from smedic.api import (
+    NO_GPU,
     CheckSettings,
     Fabric,
     FabricManager,
@@ -75,7 +75,7 @@ def fabric(
     elif smi.gpus:
         yield skip("no-fabric", "no NVSwitch, and the GPUs report no fabric")
     else:
-        yield unknown("no-gpu", "nvidia-smi shows no GPU")
+        yield NO_GPU
 
 
 def _service(manager: FabricManager, driver: str | None, *, joined: bool) -> Finding | None:

@@ -14,6 +14,7 @@ Saved output has no `Gres`, so there only the `count` setting gives a number to 
 | `interrupts` | fail | reboot | The kernel has a problem with a GPU's interrupts. |
 | `power-cable` | fail | replace | A GPU's power cables are not attached. |
 | `inforom-corrupt` | fail | replace | A GPU's infoROM is corrupt. |
+| `wrong-driver` | fail | fix | The driver is not the one that `driver` asks for. |
 | `no-access` | unknown | | The login may not use the GPUs, or it landed in a job's cgroup. |
 """
 
@@ -28,10 +29,12 @@ from smedic.api import (
     Machine,
     Node,
     NvidiaSmi,
+    Pattern,
     Remedy,
     check,
     count,
     fail,
+    matches,
     passed,
     unknown,
 )
@@ -52,12 +55,13 @@ class GpuSettings(CheckSettings):
     count: int | None = Field(
         default=None, ge=0, description="How many GPUs or MIG instances to expect, in place of `Gres`."
     )
+    driver: Pattern | None = Field(default=None, description="A pattern for the driver's version: `580.*`.")
 
 
 @check("gpu")
 def gpu(smi: NvidiaSmi, node: Node | None, machine: Machine | None, settings: GpuSettings) -> Iterator[Finding]:
     """The driver answers, every GPU that Slurm promises is there, and none asks for a reset or a reboot."""
-    shortfall = None if smi.error or smi.lost else _shortfall(smi, node, settings)
+    shortfall = None if smi.error or smi.lost or smi.partial else _shortfall(smi, node, settings)
     if machine and machine.inside_job and (shortfall or smi.error is DriverError.NO_DEVICES):
         yield unknown("no-access", "the login landed in a job's cgroup, which hides the other GPUs")
     elif smi.error is DriverError.NO_ACCESS:
@@ -70,6 +74,10 @@ def gpu(smi: NvidiaSmi, node: Node | None, machine: Machine | None, settings: Gp
         yield fail(code, smi.error.value, remedy, hangs_jobs=code == "lost")
     elif shortfall:
         yield shortfall
+    if settings.driver and smi.driver and not matches(settings.driver, smi.driver):
+        yield fail("wrong-driver", f"the driver is {smi.driver}, not {settings.driver}", Remedy.FIX)
+    if smi.partial:
+        yield unknown("unreadable", "the report is cut off, or has only some sections or GPUs")
 
     for lost in smi.lost:
         subject = "the GPU " if lost.index is None else ""

@@ -9,7 +9,8 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel, BeforeValidator
 from pydantic.fields import FieldInfo
 
-from smedic.checking import Check, all_checks
+from smedic.catalogue import built_in
+from smedic.checking import Check
 from smedic.settings.schema import Settings
 from smedic.settings.values import CheckSettings, seconds, section_in
 
@@ -88,7 +89,7 @@ def pages() -> dict[str, str]:
 
 def _checks() -> list[Check]:
     """The default ones first, in their order."""
-    return [all_checks()[name] for name in dict.fromkeys([*Settings().default_checks, *sorted(all_checks())])]
+    return [built_in()[name] for name in dict.fromkeys([*Settings().default_checks, *sorted(built_in())])]
 
 
 def _checks_page() -> Iterator[str]:

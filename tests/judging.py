@@ -4,7 +4,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from smedic.checking import all_checks
+from smedic.catalogue import built_in
 from smedic.judge import Verdict, judge
 from smedic.probes import PROBES, Output
 
@@ -16,7 +16,7 @@ def read(kind, stdout, stderr="", exit_code=None):
 
 
 def verdict_of(name, facts, **settings):
-    check, verdict = all_checks()[name], Verdict()
+    check, verdict = built_in()[name], Verdict()
     judge(check, facts, check.settings_class(**settings), verdict)
     return verdict
 

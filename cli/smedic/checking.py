@@ -1,18 +1,24 @@
-"""How a check is declared, and how the declared ones are found."""
+"""How a check is declared."""
 
-import importlib
-import pkgutil
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from typing import Any, get_args, get_type_hints
 
 from smedic.findings import Finding
 from smedic.probes import PROBES, Probe
+from smedic.samples import Sample
 from smedic.settings.values import CheckSettings
 
 Judgement = Callable[..., Iterable[Any]]
 Comparison = Callable[[Mapping[str, Any], Any], Iterable[tuple[str | None, Finding]]]
+
+NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
+"""A check's name goes into Slurm's reasons, and into lists on the command line."""
+NAME_RULE = "a check's name is up to 40 small letters, digits, - and _, and starts with a letter"
+NOT_CHECKS = ("ssh", "history", "notify", "metrics", "inspect", "diag", "adopted")
+"""Findings and holds that smedic makes by itself go under these names."""
 
 
 @dataclass(frozen=True)
@@ -22,60 +28,63 @@ class Input:
     optional: bool
 
 
-@dataclass
+@dataclass(eq=False)
 class Check:
     name: str
     judge: Judgement
     inputs: tuple[Input, ...]
     comparison: Comparison | None = None
 
-    @property
+    @cached_property
     def probes(self) -> dict[type, Probe]:
         return {input.kind: PROBES[input.kind] for input in self.inputs if input.kind in PROBES}
 
-    @property
+    @cached_property
     def needs_gpu(self) -> bool:
         return any(PROBES[i.kind].needs_gpu for i in self.inputs if i.kind in PROBES and not i.optional)
 
-    @property
+    @cached_property
+    def kinds(self) -> frozenset[type]:
+        return frozenset(input.kind for input in self.inputs)
+
+    @cached_property
     def settings_class(self) -> type[CheckSettings]:
-        return next((input.kind for input in self.inputs if issubclass(input.kind, CheckSettings)), CheckSettings)
+        return next((kind for kind in self.kinds if issubclass(kind, CheckSettings)), CheckSettings)
+
+    @cached_property
+    def sample_class(self) -> type[Sample] | None:
+        return next((kind for kind in self.kinds if issubclass(kind, Sample)), None)
 
     def compare(self, comparison: Comparison) -> Comparison:
         """Add a step that runs once all nodes are judged.
 
-        Whatever the check yields that is no finding is its summary of the node. The step gets the summaries by node
+        Whatever else the check yields than findings is its summary of the node. The step gets the summaries by node
         name, and the sweeping host's or None. It yields findings with a node's name, or with None for that host.
+        Where the summary is the check's `Sample`, the nodes that this sweep leaves out take part with their last one.
         """
         self.comparison = comparison
         return comparison
 
 
-_CHECKS: dict[str, Check] = {}
-
-
 def check(name: str) -> Callable[[Judgement], Check]:
     """Declare a generator of findings as a check.
 
-    The types of its parameters say what it needs: facts, Slurm's `Node`, a `ClockReading`, its own settings.
+    The types of its parameters say what it needs: facts, Slurm's `Node`, its own settings, its own last `Sample`.
     It runs without those that may be None.
     """
+    if not isinstance(name, str) or not NAME.fullmatch(name):
+        raise ValueError(f'{NAME_RULE}, as in @check("scratch")')
 
-    def register(judge: Judgement) -> Check:
+    def declare(judge: Judgement) -> Check:
         inputs = tuple(
             Input(parameter, next(iter(get_args(hint)), hint), optional=type(None) in get_args(hint))
             for parameter, hint in get_type_hints(judge).items()
             if parameter != "return"
         )
-        _CHECKS[name] = Check(name, judge, inputs)
-        return _CHECKS[name]
+        return Check(name, judge, inputs)
 
-    return register
+    return declare
 
 
-@cache
-def all_checks() -> Mapping[str, Check]:
-    package = importlib.import_module("smedic.checks")
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"smedic.checks.{module.name}")
-    return _CHECKS
+def declared_in(namespace: Mapping[str, object]) -> dict[str, Check]:
+    return {value.name: value for value in namespace.values() if isinstance(value, Check)}

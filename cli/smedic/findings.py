@@ -1,5 +1,6 @@
 """What a check has to say about a node."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -7,6 +8,7 @@ from enum import StrEnum
 from smedic.words import one_line
 
 TOOL_MISSING = "tool-missing"
+_CODE = re.compile(r"[a-z0-9][a-z0-9_.-]{0,39}")
 
 
 class Status(StrEnum):
@@ -20,7 +22,7 @@ class Status(StrEnum):
 
     @property
     def rank(self) -> int:
-        return list(Status).index(self)
+        return _RANKS[self]
 
     @property
     def exit_code(self) -> int:
@@ -37,7 +39,10 @@ class Remedy(StrEnum):
 
     @property
     def rank(self) -> int:
-        return list(Remedy).index(self)
+        return _RANKS[self]
+
+
+_RANKS = {member: rank for scale in (Status, Remedy) for rank, member in enumerate(scale)}
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,9 @@ class Finding:
     check: str = ""
     hangs_jobs: bool = False
 
+    def of(self, check: str) -> "Finding":
+        return Finding(self.status, self.code, self.message, self.gpu, self.remedy, check, self.hangs_jobs)
+
     @property
     def label(self) -> str:
         return f"{self.check}/{self.code}"
@@ -61,6 +69,17 @@ class Finding:
     @property
     def gravity(self) -> tuple[int, int]:
         return self.status.rank, self.remedy.rank if self.remedy else 0
+
+
+@dataclass(frozen=True)
+class Logged:
+    """Something that a node's log has newly shown. It goes into the history, under the time at which it happened.
+
+    A finding that passes stands for an application's own error.
+    """
+
+    finding: Finding
+    ago: float
 
 
 def worst(statuses: Iterable[Status]) -> Status:
@@ -97,8 +116,15 @@ def fail(code: str, message: str, remedy: Remedy, *, gpu: int | None = None, han
 
     `hangs_jobs` says that a job which runs there has probably stopped making progress.
     """
-    return replace(_finding(Status.FAIL, code, message, gpu, remedy), hangs_jobs=hangs_jobs)
+    return replace(_finding(Status.FAIL, code, message, gpu, Remedy(remedy)), hangs_jobs=hangs_jobs)
+
+
+NO_GPU = Finding(Status.UNKNOWN, "no-gpu", "nvidia-smi shows no GPU")
+"""For a check that has nothing to look at then. The `gpu` check says why."""
 
 
 def _finding(status: Status, code: str, message: str, gpu: int | None = None, remedy: Remedy | None = None) -> Finding:
+    # Both end up in Slurm's reasons and in the history, which must stay readable whatever a site's check passes.
+    if not _CODE.fullmatch(code) or not isinstance(gpu, int | None):
+        raise ValueError("a code is one word in small letters, and a GPU is given by its index")
     return Finding(status, code, one_line(message if gpu is None else f"GPU {gpu} {message}"), gpu, remedy)

@@ -1,11 +1,12 @@
 """Facts in, findings out. There is no I/O here, so a sweep and a saved file are judged alike."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from smedic.checking import Check
-from smedic.findings import TOOL_MISSING, Finding, Status, skip, unknown
+from smedic.findings import TOOL_MISSING, Finding, Logged, Status, passed, skip, unknown
 from smedic.probes import PROBES, Unavailable
+from smedic.samples import Sample
 from smedic.settings.values import CheckSettings
 
 Facts = Mapping[type, object]
@@ -16,20 +17,33 @@ Facts = Mapping[type, object]
 class Verdict:
     """What is known about one node so far."""
 
-    findings: list[Finding] = field(default_factory=list)
+    by_check: dict[str, list[Finding]] = field(default_factory=dict)
     summaries: dict[str, object] = field(default_factory=dict)
+    samples: dict[str, Sample] = field(default_factory=dict)
+    logged: list[Logged] = field(default_factory=list)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """A check that has said nothing has found nothing wrong."""
+        return [
+            finding
+            for check, found in self.by_check.items()
+            for finding in found or [passed("nothing wrong").of(check)]
+        ]
 
     def add(self, check: str, finding: Finding) -> None:
         """A check's pass stands only while it has nothing worse to say."""
-        self.findings.append(replace(finding, check=check))
-        if any(f.check == check and f.status.rank > Status.PASS.rank for f in self.findings):
-            self.findings = [f for f in self.findings if f.check != check or f.status is not Status.PASS]
+        found = self.by_check.setdefault(check, [])
+        found.append(finding.of(check))
+        if len(found) > 1 and any(f.is_problem for f in found):
+            found[:] = [f for f in found if f.status is not Status.PASS]
 
 
 def judge(check: Check, facts: Facts, settings: CheckSettings, verdict: Verdict) -> None:
     arguments: dict[str, object] = {}
+    found = verdict.by_check.setdefault(check.name, [])
     for input in check.inputs:
-        fact = settings if isinstance(settings, input.kind) else facts.get(input.kind)
+        fact = settings if input.kind is check.settings_class else facts.get(input.kind)
         if isinstance(fact, Unavailable):
             if fact.code != TOOL_MISSING or settings.required or PROBES[input.kind].required:
                 verdict.add(check.name, unknown(fact.code, fact.message))
@@ -45,36 +59,48 @@ def judge(check: Check, facts: Facts, settings: CheckSettings, verdict: Verdict)
     try:
         for result in check.judge(**arguments):
             if not isinstance(result, Finding):
-                verdict.summaries[check.name] = result
+                _set_aside(check, result, verdict)
             elif result.code != TOOL_MISSING:
                 verdict.add(check.name, result)
             # An optional input is None also when its probe hung, which the check cannot tell from a missing tool.
-            elif not any(f.check == check.name and f.status is Status.UNKNOWN for f in verdict.findings):
+            elif not any(finding.status is Status.UNKNOWN for finding in found):
                 verdict.add(check.name, unknown(result.code, result.message) if settings.required else result)
-    except Exception as error:  # One faulty check must not cost the others, or the other nodes.
-        verdict.add(check.name, _crashed(error))
-    if not any(finding.check == check.name for finding in verdict.findings):
-        verdict.add(check.name, Finding(Status.PASS, "ok", "nothing wrong"))
+    except (Exception, SystemExit) as error:  # One faulty check must not cost the others, or the other nodes.
+        verdict.add(check.name, crashed(error))
 
 
-def compare(checks: Iterable[Check], verdicts: Mapping[str, Verdict], this_host: Verdict) -> list[Finding]:
-    """Add what only shows between nodes, and return what it shows about the sweeping host."""
-    about_this_host = []
-    for check in checks:
-        summaries = {name: v.summaries[check.name] for name, v in verdicts.items() if check.name in v.summaries}
-        if not check.comparison or not summaries:
-            continue
-        try:
-            findings = list(check.comparison(summaries, this_host.summaries.get(check.name)))
-        except Exception as error:
-            findings = [(name, _crashed(error)) for name in summaries]
-        for name, finding in findings:
-            if name is None:
-                about_this_host.append(replace(finding, check=check.name))
-            else:
-                verdicts[name].add(check.name, finding)
-    return about_this_host
+def _set_aside(check: Check, result: object, verdict: Verdict) -> None:
+    if isinstance(result, Logged):
+        verdict.logged.append(replace(result, finding=result.finding.of(check.name)))
+        return
+    if check.comparison:
+        verdict.summaries[check.name] = result
+    if isinstance(result, Sample):
+        verdict.samples[check.name] = result
+    elif not check.comparison:
+        raise TypeError(f"it yielded a {type(result).__name__}, which is no finding")
 
 
-def _crashed(error: Exception) -> Finding:
+def compare(
+    check: Check, verdicts: Mapping[str, Verdict], this_host: Verdict, others: Mapping[str, object] | None = None
+) -> list[Finding]:
+    """Add what only shows between nodes, and return what it shows about the sweeping host.
+
+    `others` are the summaries of nodes that only bear witness.
+    """
+    summaries = {name: v.summaries[check.name] for name, v in verdicts.items() if check.name in v.summaries}
+    if not check.comparison or not summaries:
+        return []
+    try:
+        results = check.comparison({**(others or {}), **summaries}, this_host.summaries.get(check.name))
+        findings = [(name, finding.of(check.name)) for name, finding in results]
+    except (Exception, SystemExit) as error:
+        findings = [(name, crashed(error)) for name in summaries]
+    for name, finding in findings:
+        if name in summaries:
+            verdicts[name].add(check.name, finding)
+    return [finding for name, finding in findings if name is None]
+
+
+def crashed(error: BaseException) -> Finding:
     return unknown("check-failed", f"the check itself failed: {error!r}")

@@ -61,7 +61,13 @@ def drain(nodes: Sequence[Node], reason: str, settings: Settings, *, force: bool
 def resume(
     nodes: Sequence[Node], cluster: Cluster, settings: Settings, *, force: bool, progress: Callable[[], None]
 ) -> Report:
-    started, examination = time.time(), _examine_held(nodes, cluster, settings, progress)
+    """The person's word is all that shows a repair of what only a log had shown."""
+    started, before = time.time(), Journal.read(settings, cluster)
+    held = (before.record(node.name) for node in nodes)
+    repaired = [record.name for record in held if record.held and (force or record.held.for_repair)]
+    for name in repaired:
+        before.repaired(name)
+    examination = _examine_held(nodes, before, progress)
 
     def plan(node: Node, record: NodeRecord) -> Plan | Action:
         if not (hold := hold_on(node)):
@@ -70,7 +76,7 @@ def resume(
         objection = partial(against_resume, checked=node, findings=findings, person=person(), force=force)
         return Action(Kind.RESUME, f"was {hold.description}"), objection
 
-    report = _request(nodes, examination, started, settings, plan)
+    report = _request(nodes, examination, started, settings, plan, repaired=repaired)
     warning = "it still fails, so the next sweep drains it again unless that is silenced"
     still_fails = {n.name for n in report.nodes if n.action and n.action.applied and n.status is Status.FAIL}
     return replace(
@@ -92,18 +98,17 @@ def adopt(
         action = Action(Kind.DRAIN, f"adopted for {cause.label} ({cause.remedy}); {outlook}", reason)
         return action, partial(against_adoption, checked=node)
 
-    started = time.time()
-    return _request(nodes, _examine_held(nodes, cluster, settings, progress), started, settings, plan, EventKind.ADOPT)
+    started, examination = time.time(), _examine_held(nodes, Journal.read(settings, cluster), progress)
+    return _request(nodes, examination, started, settings, plan, EventKind.ADOPT)
 
 
-def _examine_held(
-    nodes: Sequence[Node], cluster: Cluster, settings: Settings, progress: Callable[[], None]
-) -> Examination:
+def _examine_held(nodes: Sequence[Node], journal: Journal, progress: Callable[[], None]) -> Examination:
+    cluster, settings = journal.cluster, journal.settings
     # The findings of this machine must never vouch for another.
     if settings.transport == "local" and [node.name for node in nodes] != [this_machine(cluster).name]:
         raise SmedicError(f"--transport local can check only this machine, {this_machine(cluster).name}")
     hosts = [Host(node.name, node.address) for node in nodes if hold_on(node)]
-    return examine(hosts, cluster, Selection(settings), progress)
+    return examine(hosts, cluster, Selection(settings), progress, journal.memory.records)
 
 
 def _request(
@@ -113,6 +118,7 @@ def _request(
     settings: Settings,
     plan: Callable[[Node, NodeRecord], Plan | Action],
     kind: EventKind | None = None,
+    repaired: Sequence[str] = (),
 ) -> Report:
     """`nodes` are as they were when the person asked."""
     slurm = Slurm(settings.slurm)
@@ -120,6 +126,8 @@ def _request(
         journal.catch_up(slurm.cluster())
         if gone := [node.name for node in nodes if node.name not in journal.cluster.nodes]:
             raise SmedicError(f"Slurm no longer has {fold(gone)}")
+        for name in repaired:
+            journal.repaired(name)
         # Not `complete`, since this is no sweep and must not count as a clean one.
         findings = {
             name: journal.observe(name, replace(seen, complete=False), started, hold_on(journal.cluster.nodes[name]))

@@ -10,7 +10,8 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter
 
-from smedic.checking import all_checks
+from smedic.catalogue import catalogue
+from smedic.checking import NOT_CHECKS
 from smedic.errors import SmedicError
 from smedic.execute import execute
 from smedic.fanout.transport import Host
@@ -31,7 +32,6 @@ Control = TypeVar("Control", bound=Pause)
 Names = Collection[str] | None
 """None is every node."""
 
-NOT_CHECKS = ("ssh", "history", "notify", "metrics")
 """These leave findings too."""
 
 
@@ -50,7 +50,7 @@ def pause(names: Names, until: float, reason: str, settings: Settings) -> Change
 
 
 def silence(subject: str, names: Names, until: float, reason: str, settings: Settings) -> Change:
-    new = Silence(fold(names) if names else None, until, person(), reason, *subject_of(subject))
+    new = Silence(fold(names) if names else None, until, person(), reason, *subject_of(subject, settings))
 
     def plan(journal: Journal) -> Change:
         hides = any(new.hides(name, f) for name, record in journal.memory.records.items() for f in record.findings)
@@ -61,7 +61,7 @@ def silence(subject: str, names: Names, until: float, reason: str, settings: Set
 
 def baseline(subject: str | None, names: Names, until: float | None, reason: str, settings: Settings) -> Change:
     """Silences each warning that the last sweep left, on just the nodes that have it."""
-    check, code = subject_of(subject) if subject else (None, None)
+    check, code = subject_of(subject, settings) if subject else (None, None)
 
     def plan(journal: Journal) -> Change:
         if not journal.last_sweep:
@@ -84,7 +84,7 @@ def end_pauses(names: Names, settings: Settings) -> Change:
 
 
 def end_silences(subject: str | None, names: Names, settings: Settings) -> Change:
-    check, code = subject_of(subject) if subject else (None, None)
+    check, code = subject_of(subject, settings) if subject else (None, None)
 
     def plan(journal: Journal) -> Change:
         silences = journal.controls.silences
@@ -93,9 +93,9 @@ def end_silences(subject: str | None, names: Names, settings: Settings) -> Chang
     return _change(names, settings, plan)
 
 
-def subject_of(text: str) -> tuple[str, str | None]:
+def subject_of(text: str, settings: Settings) -> tuple[str, str | None]:
     check, _, code = text.strip().lower().partition("/")
-    if check not in (known := [*all_checks(), *NOT_CHECKS]):
+    if check not in (known := [*catalogue(settings), *NOT_CHECKS]):
         raise SmedicError(f"there is no check '{check}'; {nearest(check, known)}")
     return check, code or None
 

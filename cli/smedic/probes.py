@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar, get_type_hints
 
 from smedic.words import one_line
@@ -39,6 +40,10 @@ class Unavailable:
     message: str
 
 
+class Replies(dict[str, Output | Unavailable]):
+    """What came of each of the `commands` in a check's settings."""
+
+
 class Unreadable(Exception):
     """Raised by a parser whose input is cut off or not in its format."""
 
@@ -65,7 +70,7 @@ class Probe:
             return self.parse(output)
         except Unreadable as error:
             why = str(error) if output.text.strip() else "printed nothing"
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        except (Exception, SystemExit) as error:
             why = f"printed something unexpected ({one_line(repr(error), 80)})"
         exit_code = f" (exit code {output.exit_code})" if output.exit_code else ""
         return Unavailable("unreadable", f"{self.name} {why}{exit_code}")
@@ -90,17 +95,25 @@ def probe(
 
     `command` is POSIX shell. It runs where at least one of `tools` is installed and, with `needs_gpu`, on GPU nodes
     only. Where a `required` probe has no tool, its checks are unknown instead of skipped. `looks_like` is a pattern by
-    which `smedic inspect` recognises saved output. `trim` is a sed script that drops useless bulk on the node.
+    which `smedic inspect` recognises saved output. `trim` is a `sed -E` script that drops useless bulk on the node.
     `telling` is a pattern for the lines of a long output that `smedic node` shows as evidence.
     """
 
     def register(parse: Callable[[Output], Fact]) -> Callable[[Output], Fact]:
         pattern = re.compile(looks_like, re.MULTILINE) if looks_like else None
         kind = get_type_hints(parse)["return"]
+        if kind in PROBES or not isinstance(kind, type) or kind.__module__ == "builtins":
+            raise TypeError(f"the probe {name} has to return a class of its own")
         PROBES[kind] = Probe(name, command, parse, tools, needs_gpu, required, pattern, trim, telling)
         return parse
 
     return register
+
+
+@cache
+def plain_probe(name: str, command: str) -> Probe:
+    """One whose fact is its output. Nodes that run the same command share it."""
+    return Probe(name, command)
 
 
 def not_understood(output: Output) -> Unreadable:

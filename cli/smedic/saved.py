@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from smedic.checking import all_checks
+from smedic.catalogue import catalogue
 from smedic.errors import SmedicError
 from smedic.findings import Finding, Status, unknown, worst
 from smedic.judge import Verdict, judge
@@ -20,11 +20,11 @@ from smedic.settings.selection import Selection
 from smedic.transcripts import Transcript, by_host
 
 MAX_BYTES = 256 * 2**20
-KNOWN = "nvidia-smi -q -x, dcgmi diag, chronyc tracking, ntpq -p or timedatectl"
+KNOWN = "nvidia-smi, dcgmi diag, dmesg, ibstat, a time daemon or another tool that smedic knows"
 
 
 def inspect(files: Sequence[str], settings: Settings) -> Report:
-    selection = Selection(settings, also=list(all_checks()))
+    selection = Selection(settings, also=list(catalogue(settings)))
     findings: dict[str, tuple[Finding, ...]] = defaultdict(tuple)
     for file in dict.fromkeys(files):
         for name, found in _judge_file(_read(file), file, selection):
@@ -68,7 +68,8 @@ def _judge_host(host: Transcript, name: str, selection: Selection) -> tuple[Find
         verdict.add("inspect", unknown("unrecognised", f"nothing to judge: {last_words}".replace(f" {name} ", " ")))
         return tuple(verdict.findings)
     # Of several commands, nothing shows whose exit code it is.
-    verdict.findings += judge_text(text, name, selection, host.exit_code if kinds == 1 else None)
+    for finding in judge_text(text, name, selection, host.exit_code if kinds == 1 else None):
+        verdict.add(finding.check, finding)
     if host.remark and host.exit_code != 0 and worst(f.status for f in verdict.findings).rank <= Status.PASS.rank:
         verdict.add("inspect", unknown("command-failed", f"the output looks healthy, but: {host.remark}"))
     return tuple(verdict.findings)

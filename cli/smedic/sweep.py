@@ -45,7 +45,8 @@ def sweep(
 ) -> tuple[Report, Report]:
     """The report, and the part of it to print: with `quiet`, what no earlier quiet sweep has."""
     started = time.time()
-    examination = examine(hosts, cluster, selection, progress)
+    records = Journal.read(selection.settings, cluster).memory.records
+    examination = examine(hosts, cluster, selection, progress, records)
     return conclude(examination, cluster, started, Slurm(selection.settings.slurm), selection, mode)
 
 
@@ -109,7 +110,7 @@ def _background(names: Mapping[str, object], before: Cluster, journal: Journal, 
     for node in (node for name, node in journal.cluster.nodes.items() if name in names):
         record, hold = journal.record(node.name), hold_on(node)
         if hold and hold.ours and journal.has_memory:
-            obstacle = returns.obstacle(record, node, hold, journal.settings)
+            obstacle = returns.obstacle(record, node, hold, journal.settings, journal.cluster.at)
             counted = record.streak and record.streak.latest == started
             obstacles[node.name] = obstacle.why if obstacle else None if counted else "this sweep does not count"
         elif not hold and holder(before.nodes.get(node.name)):

@@ -17,8 +17,8 @@ _REMARK = re.compile(rf"\s*(?:pdsh@\S+|clush|smedic): {_GROUP}: (.*?)\s*")
 _TITLE = re.compile(rf"\s*{_GROUP}(?:: (.*?))?\s*")
 _HEADING = re.compile(r"^ *-{15,16} *\n+ *(\S.*)\n+ *-{15,16} *$", re.MULTILINE)
 _EXIT = re.compile(r"exit code (\d+)")
-# The tools themselves begin lines like this.
-_NOT_HOSTS = {"error", "warning", "info", "note", "clush", "smedic"}
+# The tools themselves begin lines like this, and so does the kernel.
+_NOT_HOSTS = re.compile(r"error|warning|info|note|clush|smedic|kern(el)?|nvrm|nvml|mem|swap|nvidia(-.*)?|nv-.*", re.I)
 
 
 @dataclass
@@ -71,6 +71,6 @@ def _blocks(text: str) -> Iterator[tuple[str, list[str]]]:
 
 def _names(hostlist: str) -> list[str]:
     with suppress(SmedicError):
-        if hostlist.lower() not in _NOT_HOSTS:
+        if not _NOT_HOSTS.fullmatch(hostlist):
             return expand(hostlist)
     return []

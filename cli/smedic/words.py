@@ -1,10 +1,25 @@
 """Small pieces of the sentences that smedic writes."""
 
 import time
+from collections.abc import Iterable
 
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(noun: str, numbers: Iterable[int]) -> str:
+    """`link 3`, `links 0-3,8`."""
+    numbers = set(numbers)
+    firsts, lasts = (sorted(n for n in numbers if n + step not in numbers) for step in (-1, 1))
+    ranges = (str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))
+    return f"{noun}{'s' * (len(numbers) > 1)} {','.join(ranges)}"
+
+
+def size(bytes: float) -> str:
+    unit = max(min((int(bytes).bit_length() - 1) // 10, 5), 0)
+    number = bytes / 1024**unit
+    return f"{number:.{2 if unit and number < 10 else 0}f} {('B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB')[unit]}"
 
 
 def span(seconds: float) -> str:

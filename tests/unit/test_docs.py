@@ -12,7 +12,7 @@ from pydantic import Field
 from judging import DOCS, documented, judged, read
 from printed.smi import HOPPER, report
 from smedic.api import Cause, Duration, NvidiaSmi
-from smedic.checking import all_checks
+from smedic.catalogue import built_in
 from smedic.checks.gpu import DRIVER_FAULTS
 from smedic.settings.load import load
 from smedic.settings.selection import Selection
@@ -27,9 +27,9 @@ def test_the_generated_page_is_current(page):
     assert (DOCS / page).read_text() == generate["pages"]()[page], "run `make docs`"
 
 
-@pytest.mark.parametrize("name", all_checks())
+@pytest.mark.parametrize("name", built_in())
 def test_a_check_documents_its_codes_and_no_others(name):
-    module = inspect.getmodule(all_checks()[name].judge)
+    module = inspect.getmodule(built_in()[name].judge)
     codes = COMPUTED_CODES.get(name, set()) | {
         call.args[0].value
         for call in ast.walk(ast.parse(inspect.getsource(module)))
@@ -92,7 +92,7 @@ def test_the_samples_get_the_verdicts_that_their_names_promise():
 
 def test_the_example_check_works(monkeypatch):
     [example] = re.findall(r"```python\n(.*?)```", (DOCS / "architecture.md").read_text(), re.DOTALL)
-    monkeypatch.setitem(all_checks(), "models", None)
+    monkeypatch.setitem(built_in(), "models", None)
     exec(example, {})
     smi = read(NvidiaSmi, report(HOPPER, HOPPER | {"product_name": "Tesla T4"}))
     assert [finding.message for finding in judged("models", {NvidiaSmi: smi})] == ["GPU 1 is a Tesla T4"]

@@ -93,7 +93,8 @@ def history(
     from smedic.times import past
 
     lists, checks = [*(hosts or ()), *(nodes or ())], [word.lower() for word in split(check or ())]
-    groups = Groups(options.settings_from(config).groups)
+    settings = options.settings_from(config)
+    groups = Groups(settings.groups)
     names = read_lists(lists, groups).hosts if lists else None
     found = database.events(
         state_folder(),
@@ -108,7 +109,7 @@ def history(
             raise SmedicError(f"the history knows no node {fold(names)}")
     if not found:
         for word in checks:  # A check that has events need not be installed any more.
-            subject_of(word)
+            subject_of(word, settings)
     if json:
         print(events.as_json(found))
     elif found:

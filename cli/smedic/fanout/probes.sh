@@ -44,7 +44,7 @@ probe() {
     fi
 
     trim=
-    [ -n "$5" ] && command -v sed && trim='| sed "$4"'
+    [ -n "$5" ] && command -v sed && trim='| sed -E "$4"'
     timeout -k 2 "$2" sh -c '
         { { (eval "$3"); echo $? >"$1.end"; } '"$trim"' | head -c "$2" >"$1.out"; } 2>&1 | head -c "$2" >"$1.err"
     ' smedic-probe "$file" "$limit" "$4" "$5" &

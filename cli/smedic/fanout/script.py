@@ -21,8 +21,10 @@ GRACE = 10
 _WIDTH = 60_000
 
 
+@cache
 def _key(probe: Probe) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "-", probe.name)
+    """Names need not differ. The key has to be the same in every run, since a node notes by it what still hangs."""
+    return f"p{zlib.crc32(f'{probe.name} {probe.command}'.encode()):08x}"
 
 
 @cache

@@ -10,7 +10,7 @@ COMMAND = """
 for device in /sys/bus/pci/devices/*; do
     read -r vendor <"$device/vendor" || continue
     case $vendor in
-    0x10de) read -r class <"$device/class" && echo "nvidia $class" ;;
+    0x10de) read -r class <"$device/class" && echo "nvidia $class ${device##*/}" ;;
     0x15b3) case $(head -c 4096 "$device/vpd" | tr -cd A-Z_) in *SW_MNG*) echo switch-manager ;; esac ;;
     esac
 done 2>/dev/null
@@ -25,6 +25,8 @@ class Machine:
     has_nvswitch: bool
     inside_job: bool
     """The probes ran in a job's cgroup, as under pam_slurm_adopt, where only that job's GPUs show."""
+    bus_ids: tuple[str, ...] = ()
+    """Of the GPUs, in the order in which nvidia-smi numbers them. One that has fallen off the bus is still here."""
 
 
 @probe("PCI scan", COMMAND)
@@ -34,4 +36,5 @@ def parse(output: Output) -> Machine:
         gpus=text.count("nvidia 0x03"),
         has_nvswitch="nvidia 0x0680" in text or "switch-manager" in text.splitlines(),
         inside_job=bool(re.search(r"^cgroup .*slurm.*/step_", text, re.MULTILINE)),
+        bus_ids=tuple(sorted(map(str.upper, re.findall(r"nvidia 0x03\w+ (\S+)", text)))),
     )

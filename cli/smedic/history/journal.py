@@ -131,6 +131,12 @@ class Journal:
             elif before.held and not after.held:
                 self.note(Event(now, name, EventKind.RELEASED, f"was {before.held.description}"))
                 self.update(name, returns=(), release=Release(now, None))
+                if before.held.for_repair:
+                    self.repaired(name)
+
+    def repaired(self, name: str) -> None:
+        """What sweeps have seen in the node's logs and counters so far does not fail it again."""
+        self.update(name, repaired=self.record(name).recorded)
 
     def observe(
         self, name: str, seen: Observation, started: float, hold: Hold | None = None, *, on_duty: bool = False
@@ -140,6 +146,8 @@ class Journal:
         after, findings = tracking.after_sweep(before, seen, hold, started, now, on_duty=on_duty)
         self._put(after)
         events = list(tracking.changes(before, after, now))
+        if after.samples != before.samples:
+            self.note(*tracking.log_events(after, seen.logged, now))
         self.note(*events)
         failing = {event.check for event in events if event.kind is EventKind.FAIL}
         self.batch.evidence += [replace(item, at=now) for item in seen.evidence if failing.intersection(item.checks)]
@@ -233,8 +241,8 @@ class Journal:
 
 
 def _is_new(held: Held, before: Held | None, node: Node, hold: Hold) -> bool:
-    """A new stamp on our own reason means a new drain, unless Slurm has appended to it."""
+    """A new stamp on our own reason means a new drain, unless Slurm has appended to it or a lease was renewed."""
     if before is None or before.description != held.description:
         return True
     appended = node.reason and " : " in node.reason.text
-    return hold.ours and before.stamp not in (None, held.stamp) and not appended
+    return hold.ours and before.stamp not in (None, held.stamp) and not appended and not hold.lease

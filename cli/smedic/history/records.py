@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from smedic.findings import Finding, Status, worst
+from smedic.checking import Check
+from smedic.findings import Finding, Logged, Status, worst
 from smedic.probes import Output
 from smedic.results import Action
+from smedic.samples import Kept, Sample
 
 THIS_HOST = "this host"
 """The name under which findings about the sweeping host are kept."""
@@ -61,6 +63,8 @@ class Observation:
     gpu_tools: Mapping[str, Finding | None] = field(default_factory=dict)
     """None for a tool that came to an end. For one that hung, the failure that it becomes if that lasts."""
     evidence: tuple[Evidence, ...] = ()
+    samples: Mapping[str, Kept] = field(default_factory=dict)
+    logged: tuple[Logged, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,8 @@ class Held:
     stamp: float | None
     gpus: int
     gravest: Finding | None = None
+    for_repair: bool = False
+    """smedic has held it for more than a `fix`, so whoever resumes it says that it was repaired."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +133,10 @@ class NodeRecord:
     """Set while the node stays in service with a failure that it had when a person resumed it."""
     action: Action | None = None
     told: Told = Told()
+    samples: Mapping[str, Kept] = field(default_factory=dict)
+    """By check."""
+    repaired: float | None = None
+    """A repair has dealt with all that sweeps had seen by then."""
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -137,10 +147,14 @@ class NodeRecord:
         """The gravest fault that was known at any time since it left service."""
         return self.held.gravest if self.held else None
 
+    def sample_of(self, check: Check, now: float) -> Sample | None:
+        kept = self.samples.get(check.name)
+        return check.sample_class.recall(kept, now, self.repaired) if kept and check.sample_class else None
+
     def serial_of(self, finding: Finding) -> str | None:
         """A lost GPU may have no index, only the address in its message."""
         by_address = (card for card in self.cards if card.bus_id and card.bus_id in finding.message)
-        by_index = (card for card in self.cards if card.index == finding.gpu and not card.gone)
+        by_index = (card for card in self.cards if card.index == finding.gpu)  # Those that have gone come last.
         return next((card.serial for card in (*by_address, *by_index)), None)
 
     @property
@@ -167,6 +181,11 @@ class EventKind(StrEnum):
     PAUSE = "pause"
     SILENCE = "silence"
     GPU = "gpu"
+    LOG_FAULT = "log-fault"
+    LOG_WARNING = "log-warning"
+    LOG_APP = "log-app"
+    """These three are from a node's log, and have the time at which they happened."""
+    DIAG = "diag"
 
 
 @dataclass(frozen=True)

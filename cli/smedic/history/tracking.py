@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from smedic.findings import Finding, Status, gravest
+from smedic.findings import Finding, Logged, Remedy, Status, gravest
 from smedic.history.records import Card, Event, EventKind, Held, NodeRecord, Observation, Standing
 from smedic.policy import hangs, returns
 from smedic.policy.holds import Hold, hold_on
 from smedic.slurm.nodes import Node
 
-_DID_NOT_LOOK = ("busy", "off")
+_DID_NOT_LOOK = ("busy", "off", "reserved")
+_LOG_KINDS = {Status.FAIL: EventKind.LOG_FAULT, Status.WARN: EventKind.LOG_WARNING}
 
 
 def after_sweep(
@@ -38,6 +39,8 @@ def after_sweep(
         standing=standing,
         cards=_cards(record.cards, seen.cards) if seen.cards else record.cards,
         hangs=counts,
+        # A sweep that began before the last one had ended has started from older samples.
+        samples=record.samples if started < (record.recorded or 0) <= now else {**record.samples, **seen.samples},
         held=held,
         release=record.release if fails_on else None,
     )
@@ -100,6 +103,12 @@ def changes(before: NodeRecord, after: NodeRecord, at: float) -> Iterator[Event]
             yield Event(at, after.name, EventKind.GPU, text, gpu=card.index, serial=card.serial)
 
 
+def log_events(record: NodeRecord, logged: Sequence[Logged], at: float) -> Iterator[Event]:
+    for entry in logged:
+        kind = _LOG_KINDS.get(entry.finding.status, EventKind.LOG_APP)
+        yield event_about(record, entry.finding, kind, entry.finding.message, at - entry.ago)
+
+
 def event_about(
     record: NodeRecord, finding: Finding | None, kind: EventKind, text: str, at: float, who: str | None = None
 ) -> Event:
@@ -117,4 +126,6 @@ def with_hold(record: NodeRecord, node: Node, now: float) -> NodeRecord:
         return record
     cause = gravest(filter(None, [record.held_for, hold.cause]))
     since = before.since if before else min(stamp or now, now)
-    return replace(record, held=Held(hold.description, since, stamp, node.gpus, cause), streak=None, release=None)
+    for_repair = bool(before and before.for_repair) or hold.remedy not in (None, Remedy.FIX)
+    held = Held(hold.description, since, stamp, node.gpus, cause, for_repair)
+    return replace(record, held=held, streak=None, release=None)

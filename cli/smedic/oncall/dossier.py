@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from smedic.checking import all_checks
+from smedic.catalogue import built_in
 from smedic.errors import SmedicError
 from smedic.findings import Status
 from smedic.history import database
@@ -76,7 +76,7 @@ def dossier(name: str, journal: Journal, slurm: Slurm) -> Dossier:
 def excerpt(evidence: Evidence) -> list[str]:
     """All of a short output, and the telling lines of a long one."""
     lines = [line.strip() for line in evidence.text.splitlines() if line.strip()]
-    probes = (probe for check in all_checks().values() for probe in check.probes.values())
+    probes = (probe for check in built_in().values() for probe in check.probes.values())
     telling = next((probe.telling for probe in probes if probe.name == evidence.probe), "")
     if len(lines) > EXCERPT_LINES:
         lines = [line for line in lines if telling and re.search(telling, line)]

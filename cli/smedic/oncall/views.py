@@ -84,7 +84,7 @@ def view_of(name: str, journal: Journal) -> View:
         hold,
         journal.controls.pause_on(name) if node else None,
         tuple(sorted(problems, key=lambda finding: finding.gravity, reverse=True)),
-        obstacle(record, node, hold, journal.settings) if node and hold and hold.ours else None,
+        obstacle(record, node, hold, journal.settings, cluster.at) if node and hold and hold.ours else None,
         tuple(cluster.jobs_on(node)) if node else (),
         cluster.occupancy(node) if node else None,
         name in cluster.maintenance or bool(node and "MAINTENANCE" in node.flags),

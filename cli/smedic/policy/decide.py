@@ -82,7 +82,7 @@ def objection(node: Node, cause: Finding, cluster: Cluster) -> Action | None:
     """What in the node's own state speaks against draining it. This is asked again just before the write."""
     if hold := hold_on(node):
         graver = hold.ours and hold.remedy and cause.remedy and cause.remedy.rank > hold.remedy.rank
-        if not graver:
+        if not graver or hold.lease_at(cluster.at):
             return Action(Kind.NONE, hold.description)
     return _out_of_bounds(node, cluster)
 
@@ -93,6 +93,8 @@ def objection_to_return(node: Node, judged: Node, cluster: Cluster) -> Action | 
     if hold is None:
         return Action(Kind.NONE, "resumed by someone else meanwhile")
     if (hold, node.reason, node.state == "DOWN") != (hold_on(judged), judged.reason, judged.state == "DOWN"):
+        return Action(Kind.NONE, hold.description)
+    if hold.lease_at(cluster.at):
         return Action(Kind.NONE, hold.description)
     bounds = _out_of_bounds(node, cluster)
     return bounds and Action(Kind.NONE, f"{hold.description}; {bounds.why}")

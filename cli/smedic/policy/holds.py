@@ -2,13 +2,16 @@
 
 smedic: ecc/uncorrectable (reset): GPU 2 has 3 double-bit errors
 smedic: adopted/hold (fix): by alice; was "NHC: check_fs_mount: /scratch not mounted"
+smedic: dcgm/diagnostic (fix) [diag 3 by alice until 2026-12-25T23:40:00Z, 5f3a9c01]: level 3
 PSU swap (alice via smedic)
 """
 
 import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from smedic.findings import Finding, Remedy, Status
+from smedic.slurm.fields import timestamp
 from smedic.slurm.nodes import Node
 from smedic.words import one_line
 
@@ -17,11 +20,37 @@ SMEDIC = "smedic"
 MAX_REASON = 200
 ADOPTED = "adopted/hold"
 """In place of a finding, for an adopted node on which no check fails."""
+DIAGNOSING = "dcgm/diagnostic"
+"""In place of a finding, for a node that is held only for a diagnostic.
+
+If that run dies, the node earns its return like any other, and so through `dcgm`: DCGM refuses to run even level 1
+while an earlier diagnostic is still at work.
+"""
 
 # Slurm appends to a reason and restamps it, so neither its end nor the stamp's user says whose it is.
 _REST = r'(?:: )?(.*?)(; was ".*)?$'
-_OURS = re.compile(rf"{PREFIX} (\S+/\S+) \(({'|'.join(Remedy)})\){_REST}", re.DOTALL)
+# A lease comes before the message, where nothing that a node prints can pose as one.
+_LEASE = r"(?: \[([^\]]+) by (\S+) until (\S+)Z, (\w+)\])?"
+_OURS = re.compile(rf"{PREFIX} (\S+/\S+) \(({'|'.join(Remedy)})\){_LEASE}{_REST}", re.DOTALL)
 _SIGNED = re.compile(r"(.*) \((\S+) via smedic\)((?: : .*)?)")
+
+
+@dataclass(frozen=True)
+class Lease:
+    """Safety rule 7: one run's claim to a held node. It renews the lease while it works."""
+
+    work: str
+    who: str
+    until: float = field(compare=False)
+    id: str
+
+    @property
+    def description(self) -> str:
+        return f"{self.work} by {self.who}"
+
+    @property
+    def mark(self) -> str:
+        return f"[{self.description} until {datetime.fromtimestamp(self.until, UTC):%Y-%m-%dT%H:%M:%S}Z, {self.id}]"
 
 
 @dataclass(frozen=True)
@@ -37,6 +66,10 @@ class Hold:
     message: str = field(default="", compare=False)
     kept: str = field(default="", compare=False)
     """The end of an adopted hold's reason, which has the text before it."""
+    lease: Lease | None = None
+
+    def lease_at(self, now: float) -> Lease | None:
+        return self.lease if self.lease and self.lease.until > now else None
 
     @property
     def check(self) -> str | None:
@@ -44,14 +77,16 @@ class Hold:
 
     @property
     def cause(self) -> Finding | None:
-        if not self.label:
+        if not self.label or self.label == DIAGNOSING:
             return None
         check, _, code = self.label.partition("/")
         return Finding(Status.FAIL, code, self.message, remedy=self.remedy, check=check)
 
 
-def reason_for(finding: Finding, kept: str = "") -> str:
-    return one_line(f"{PREFIX} {finding.label} ({finding.remedy}): {finding.message}", MAX_REASON) + kept
+def reason_for(finding: Finding, kept: str = "", lease: Lease | None = None) -> str:
+    start = f"{PREFIX} {finding.label} ({finding.remedy})"
+    rest = one_line(f"{start}: {finding.message}", MAX_REASON).removeprefix(start)
+    return f"{start}{f' {lease.mark}' if lease else ''}{rest}{kept}"
 
 
 def keeping(text: str) -> str:
@@ -74,8 +109,10 @@ def hold_on(node: Node) -> Hold | None:
         if text.startswith(PREFIX):
             if not (ours := _OURS.match(text)):
                 return Hold(True, f"held by smedic for {text}", SMEDIC)
-            label, remedy, message, kept = ours.groups("")
-            return Hold(True, f"held by smedic for {label}", SMEDIC, None, label, Remedy(remedy), message, kept)
+            label, remedy, work, who, until, id, message, kept = ours.groups("")
+            lease = Lease(work, who, timestamp(until) or 0, id) if work else None
+            what = lease.description if lease and label == DIAGNOSING else label
+            return Hold(True, f"held by smedic for {what}", SMEDIC, None, label, Remedy(remedy), message, kept, lease)
         if mark := _SIGNED.fullmatch(text):
             return Hold(False, f'{verb} by {mark[2]}, "{mark[1]}{mark[3]}"', mark[2], signed_by=mark[2])
     else:

@@ -30,7 +30,7 @@ def find_incidents(
                 failing[finding.label].add(node.name)
         # A sweep of a few nodes cannot see the whole incident, but earlier holds show the rest of it.
         hold = hold_on(node)
-        if hold and hold.label and hold.check and all(finding.check != hold.check for finding in seen):
+        if hold and hold.label and hold.cause and hold.check and all(finding.check != hold.check for finding in seen):
             failing[hold.label].add(node.name)
 
     incidents = []

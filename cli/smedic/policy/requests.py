@@ -51,6 +51,8 @@ def against_resume(
 def _doubt(hold: Hold, checked: Node, findings: Sequence[Finding], person: str) -> str | None:
     if not hold.ours and hold.signed_by != person:
         return hold.description
+    if hold.lease and any(finding.code == "reserved" for finding in findings):
+        return f"it is reserved for {hold.lease.description}"
     for status, verdict in ((Status.FAIL, "it still fails"), (Status.UNKNOWN, "could not check")):
         if checks := dict.fromkeys(finding.check for finding in findings if finding.status is status):
             return f"{verdict} {', '.join(checks)}"

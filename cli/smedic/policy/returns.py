@@ -31,8 +31,10 @@ def streak(record: NodeRecord, hold: Hold | None, started: float, *, counts: boo
     return Streak(before.since, started, before.sweeps + 1)
 
 
-def obstacle(record: NodeRecord, node: Node, hold: Hold, settings: Settings) -> Obstacle | None:
+def obstacle(record: NodeRecord, node: Node, hold: Hold, settings: Settings, now: float) -> Obstacle | None:
     """What keeps a sweep from resuming a node that smedic holds."""
+    if lease := hold.lease_at(now):
+        return Obstacle(f"it is reserved for {lease.description}", needs_a_person=False)
     if hold.remedy is not Remedy.FIX:
         return Obstacle(f"a {hold.remedy or 'graver'} hold ends only through a person")
     if not record.held or not record.standing:

@@ -1,28 +1,34 @@
 """Finding the settings file, and refusing a wrong one before anything runs."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from smedic.checking import all_checks
+from smedic.catalogue import built_in, catalogue
+from smedic.checking import NAME, NAME_RULE, NOT_CHECKS, Check
 from smedic.settings.document import Document, Location, nearest
 from smedic.settings.schema import Override, Settings
+from smedic.settings.values import CheckSettings
 
 SYSTEM_FILE = Path("/etc/smedic/config.yaml")
 
 
 def load(given: Path | None) -> Settings:
     path = given or find()
-    if path is None:
-        return Settings()
-    document = Document(path)
+    return Settings() if path is None else validated(Document(path))
+
+
+def validated(document: Document) -> Settings:
     settings = document.validate(Settings, document.data)
-    _validate_checks(document, settings, ())
-    _require_checks(document, ((name, ("hooks", "checks", n)) for n, name in enumerate(settings.hooks.checks)))
+    if settings.check_dir:
+        settings = settings.model_copy(update={"check_dir": document.path.absolute().parent / settings.check_dir})
+    checks = catalogue(settings)
+    _validate_checks(document, checks, settings, ())
+    _require(document, checks, ((name, ("hooks", "checks", n)) for n, name in enumerate(settings.hooks.checks)))
     for n, override in enumerate(settings.overrides):
-        if not override.nodes and not override.partitions:
-            raise document.error(("overrides", n), "an override needs `nodes` or `partitions`")
-        _validate_checks(document, override, ("overrides", n))
+        if not (override.nodes or override.match or override.partitions or override.exclude):
+            raise document.error(("overrides", n), "an override needs `nodes`, `match`, `partitions` or `exclude`")
+        _validate_checks(document, checks, override, ("overrides", n))
     return settings
 
 
@@ -38,15 +44,24 @@ def user_file() -> Path:
     return Path(folder, "smedic/config.yaml")
 
 
-def _require_checks(document: Document, names: Iterable[tuple[str, Location]]) -> None:
+def _require(document: Document, checks: Mapping[str, Check], names: Iterable[tuple[str, Location]]) -> None:
     for name, location in names:
-        if name not in all_checks():
-            raise document.error(location, f"there is no check '{name}'; {nearest(name, all_checks())}")
+        if name not in checks:
+            raise document.error(location, f"there is no check '{name}'; {nearest(name, checks)}")
 
 
-def _validate_checks(document: Document, section: Settings | Override, at: Location) -> None:
+def _validate_checks(
+    document: Document, checks: Mapping[str, Check], section: Settings | Override, at: Location
+) -> None:
     listed = enumerate(section.default_checks or ())
-    _require_checks(document, ((name, (*at, "default_checks", n)) for n, name in listed))
-    _require_checks(document, ((name, (*at, "checks", name)) for name in section.checks))
+    _require(document, checks, ((name, (*at, "default_checks", n)) for n, name in listed))
     for name, values in section.checks.items():
-        document.validate(all_checks()[name].settings_class, values, (*at, "checks", name))
+        here = (*at, "checks", name)
+        if name not in checks and values.keys() - CheckSettings.model_fields.keys():
+            raise document.error(here, f"there is no check '{name}', nor a `command` for it; {nearest(name, checks)}")
+        _require(document, checks, [(name, here)])
+        if "command" in values and (name in built_in() or name in NOT_CHECKS):
+            raise document.error(here, "smedic has that name already; give your command another")
+        if "command" in values and not NAME.fullmatch(name):
+            raise document.error(here, NAME_RULE)
+        document.validate(checks[name].settings_class, values, here)

@@ -1,5 +1,6 @@
 """Every setting, with its default."""
 
+from collections.abc import Sequence
 from datetime import time
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,13 +9,15 @@ from pydantic import BeforeValidator, Field
 
 from smedic.errors import SmedicError
 from smedic.nodesets import expand
-from smedic.settings.values import Deadline, Duration, Names, Section
+from smedic.settings.values import AnyCase, Deadline, Duration, Names, Pattern, Section, matches
 
 TransportName = Literal["fabric", "ssh", "pdsh", "local"]
 
 
-def _lower(value: object) -> object:
-    return value.lower() if isinstance(value, str) else value
+DEFAULT_CHECKS = (
+    *("gpu", "ecc", "fabric", "clock", "dcgm", "xid", "nvlink", "thermal", "pcie", "ib", "mig", "container"),
+    *("processes", "affinity", "host", "drift"),
+)
 
 
 def _words(value: object) -> object:
@@ -98,6 +101,14 @@ class HookSettings(Section):
     )
 
 
+class DiagSettings(Section):
+    timeout: Deadline | None = Field(
+        default=None, description="Deadline of one node's diagnostic. By default 20m, 1h30m and 6h for levels 2 to 4."
+    )
+    lease: Duration = Field(default=600, ge=5, description="How long a hold stays reserved after smedic was killed.")
+    parameters: str | None = Field(default=None, description="For `dcgmi diag -p`: `memory.is_allowed=true`.")
+
+
 class Share(Section):
     """So many nodes or so many percent, whichever is more."""
 
@@ -132,20 +143,32 @@ class Limits(Section):
 
 class Override(Section):
     nodes: Hosts = Field(default=frozenset(), description="A host list.")
-    partitions: Names = Field(default=(), description="With `nodes` too, a node must match both.")
+    match: Pattern | None = Field(default=None, description="A pattern for the node's name.")
+    partitions: Names = Field(default=(), description="A node must be in one of them.")
+    exclude: Hosts = Field(default=frozenset(), description="A host list of nodes to leave out.")
     default_checks: CheckNames | None = Field(default=None, description="Replaces the list for these nodes.")
     checks: dict[str, dict[str, Any]] = Field(default={}, description="Changes single keys for these nodes.")
+    extend: bool = Field(default=False, description="Its lists under `checks` add to those that are set before it.")
+
+    def covers(self, name: str, partitions: Sequence[str]) -> bool:
+        return (
+            (not self.nodes or name in self.nodes)
+            and (not self.match or matches(self.match, name))
+            and (not self.partitions or not set(self.partitions).isdisjoint(partitions))
+            and name not in self.exclude
+        )
 
 
 class Settings(Section):
     version: int = Field(default=1, ge=1, le=1, description="The version of this format.")
     default_checks: CheckNames = Field(
-        default=("gpu", "ecc", "fabric", "clock", "dcgm"), description="What a sweep runs without `--check`."
+        default=DEFAULT_CHECKS, description="What a sweep runs without `--check`, beside the site's own checks."
     )
+    check_dir: Path | None = Field(default=None, description="A folder with the site's own checks in Python.")
     resume_after: Duration = Field(
         default=600, description="How long a node that is held for a `fix` must be clean before a sweep resumes it."
     )
-    transport: Annotated[TransportName | None, BeforeValidator(_lower)] = Field(
+    transport: Annotated[TransportName | None, AnyCase] = Field(
         default=None, description="`fabric`, `ssh`, `pdsh` or `local`. By default `fabric`, or `ssh` with `gateways`."
     )
     fanout: int = Field(default=64, ge=1, description="How many nodes at a time, from this host and from each gateway.")
@@ -161,6 +184,7 @@ class Settings(Section):
     history: HistorySettings = Field(default_factory=HistorySettings)
     notify: NotifySettings = Field(default_factory=NotifySettings)
     hooks: HookSettings = Field(default_factory=HookSettings)
+    diag: DiagSettings = Field(default_factory=DiagSettings)
     metrics_file: Path | None = Field(default=None, description="Each sweep writes Prometheus metrics here.")
     checks: dict[str, dict[str, Any]] = Field(default={}, description="Each check's settings, under its name.")
     overrides: tuple[Override, ...] = Field(default=(), description="Other settings for some nodes. Later entries win.")

@@ -1,8 +1,11 @@
 """Which checks run on a node, and with which settings."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from smedic.checking import Check, all_checks
+from smedic.catalogue import built_in, catalogue
+from smedic.catalogue.commands import CommandSettings
+from smedic.checking import Check
 from smedic.errors import SmedicError
 from smedic.settings.document import nearest
 from smedic.settings.schema import Override, Settings
@@ -13,20 +16,26 @@ Configured = tuple[tuple[Check, CheckSettings], ...]
 
 
 class Selection:
-    def __init__(self, settings: Settings, only: Sequence[str] = (), also: Sequence[str] = ()) -> None:
-        """`only` replaces every list of default checks, and `also` adds to them."""
+    def __init__(
+        self, settings: Settings, only: Sequence[str] = (), also: Sequence[str] = (), lease: str | None = None
+    ) -> None:
+        """`only` replaces every list of default checks, and `also` adds to them.
+
+        Of the nodes that are reserved for some work, only those under the `lease` of this id are checked.
+        """
+        self.checks = catalogue(settings)
         for name in only:
-            if name not in all_checks():
-                raise SmedicError(f"there is no check '{name}'; {nearest(name, all_checks())}")
-        self.settings, self.only, self.also = settings, only, also
+            if name not in self.checks:
+                raise SmedicError(f"there is no check '{name}'; {nearest(name, self.checks)}")
+        self.settings, self.only, self.also, self.lease = settings, only, also, lease
         self._by_overrides: dict[tuple[tuple[int, ...], str | None], Configured] = {}
 
     def for_node(self, name: str, partitions: Sequence[str] = (), cause: str | None = None) -> Configured:
         """`cause` is the check for which the node is held, which counts as one of its defaults."""
-        key = self._matching(name, partitions), cause
-        if key not in self._by_overrides:
-            self._by_overrides[key] = self._configure(*key)
-        return self._by_overrides[key]
+        return self._configured(self._matching(name, partitions), cause)
+
+    def without_overrides(self) -> Configured:
+        return self._configured((), None)
 
     def is_complete(self, name: str, partitions: Sequence[str], cause: str | None) -> bool:
         """Whether all of the node's default checks are among those that run."""
@@ -38,24 +47,36 @@ class Selection:
         return any(check.name == name and (node.gpus or not check.needs_gpu) for check, _ in checks)
 
     def _matching(self, name: str, partitions: Sequence[str]) -> tuple[int, ...]:
-        return tuple(
-            n
-            for n, override in enumerate(self.settings.overrides)
-            if (not override.nodes or name in override.nodes)
-            and (not override.partitions or not set(override.partitions).isdisjoint(partitions))
-        )
+        return tuple(n for n, override in enumerate(self.settings.overrides) if override.covers(name, partitions))
 
     def _layers(self, matching: tuple[int, ...]) -> list[Settings | Override]:
         return [self.settings, *(self.settings.overrides[n] for n in matching)]
 
+    def _configured(self, matching: tuple[int, ...], cause: str | None) -> Configured:
+        if (matching, cause) not in self._by_overrides:
+            names = dict.fromkeys([*(self.only or self._defaults(matching, cause)), *self.also])
+            self._by_overrides[matching, cause] = tuple((self.checks[n], self._values(n, matching)) for n in names)
+        return self._by_overrides[matching, cause]
+
     def _defaults(self, matching: tuple[int, ...], cause: str | None) -> list[str]:
         listed = [layer.default_checks for layer in self._layers(matching) if layer.default_checks][-1]
-        return [*listed, cause] if cause and cause in all_checks() else [*listed]
 
-    def _configure(self, matching: tuple[int, ...], cause: str | None) -> Configured:
-        layers, configured = self._layers(matching), []
-        for name in dict.fromkeys([*(self.only or self._defaults(matching, cause)), *self.also]):
-            values = {key: value for layer in layers for key, value in layer.checks.get(name, {}).items()}
-            check = all_checks()[name]
-            configured.append((check, check.settings_class.model_validate(values)))
-        return tuple(configured)
+        def runs(name: str) -> bool:
+            values = self._values(name, matching)
+            if isinstance(values, CommandSettings) and not values.command:  # It is set up for other nodes only.
+                return False
+            return (name in listed or name not in built_in()) if values.enabled is None else values.enabled
+
+        names = list(filter(runs, dict.fromkeys([*listed, *self.checks])))
+        return [*names, cause] if cause and cause in self.checks else names
+
+    def _values(self, name: str, matching: tuple[int, ...]) -> CheckSettings:
+        kind, merged = self.checks[name].settings_class, dict[str, Any]()
+        for layer in self._layers(matching):
+            # Only as settings are `a, b` and `[a, b]` both lists.
+            own = kind.model_validate(layer.checks.get(name, {}))
+            for key in own.model_fields_set:
+                value = getattr(own, key)
+                extends = isinstance(layer, Override) and layer.extend and isinstance(value, tuple)
+                merged[key] = (*merged.get(key, ()), *value) if extends else value
+        return kind().model_copy(update=merged)

@@ -1,12 +1,15 @@
 """The building blocks of settings, also those of a check."""
 
+import fnmatch
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"(\d{1,9}(?:\.\d+)?|\.\d+) *(ms|min|[smhdw]) *"
+_AMOUNT = re.compile(r"(\d{1,18}(?:\.\d+)?) *(?:(%)|(?:([kmgtpe])i?)?b?)")
 
 
 def seconds(value: object) -> float:
@@ -23,10 +26,71 @@ def _listed(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"expected a regular expression ({error})") from None
+    return text
+
+
+def _pattern(text: str) -> str:
+    _regex(_as_regex(text.removeprefix("!")))
+    return text
+
+
+def _as_regex(pattern: str) -> str:
+    is_regex = len(pattern) > 2 and pattern[0] == pattern[-1] == "/"
+    return pattern[1:-1] if is_regex else rf"\A{fnmatch.translate(pattern)}"
+
+
+def matches(pattern: str, text: str) -> bool:
+    return bool(re.search(_as_regex(pattern.removeprefix("!")), text)) != pattern.startswith("!")
+
+
+def amount(text: str, total: float = 0) -> float:
+    """`500`, `1k`, `10GiB`, or `5%` of the total. The units are powers of 1024."""
+    if not (parts := _AMOUNT.fullmatch(text.strip().lower())):
+        raise ValueError("expected an amount such as 1000, 10G or 5%")
+    number, percent, unit = parts.groups()
+    return float(number) * (total / 100 if percent else 1024 ** " kmgtpe".index(unit or " "))
+
+
+def _amount(text: str) -> str:
+    amount(text)
+    return text
+
+
+def _size(text: str) -> str:
+    if amount(text) and text.strip()[-1].isdigit():
+        raise ValueError("expected a size with its unit, such as 500M or 10G")
+    return text
+
+
+def shorthand(key: str) -> BeforeValidator:
+    """For a list of sections, in which a bare word stands for the section that has only this key."""
+
+    def spell_out(value: object) -> object:
+        items = [value] if isinstance(value, dict) else _listed(value)
+        return [{key: item} if isinstance(item, str) else item for item in items] if isinstance(items, list) else items
+
+    return BeforeValidator(spell_out)
+
+
+Words = BeforeValidator(_listed)
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
 Duration = Annotated[float, BeforeValidator(seconds)]
 """In seconds."""
 Deadline = Annotated[Duration, Field(gt=0, le=7 * 86400)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[str, ...], Words]
+Regex = Annotated[str, AfterValidator(_regex)]
+Pattern = Annotated[str, Field(min_length=1), AfterValidator(_pattern)]
+"""A glob or a /regular expression/, for `matches`. A ! before it negates it."""
+Amount = Annotated[str, AfterValidator(_amount)]
+Size = Annotated[str, AfterValidator(_size)]
+"""An amount of bytes."""
 
 
 class Section(BaseModel):
@@ -36,9 +100,14 @@ class Section(BaseModel):
 class CheckSettings(Section):
     """What every check has. A check with more settings derives its own from this."""
 
+    enabled: bool | None = Field(default=None, description="Run it, or not, whatever `default_checks` says.")
     timeout: Deadline | None = Field(default=None, description="Deadline of its probes, in place of `probe_timeout`.")
     idle_only: bool = Field(default=False, description="Skip it on nodes that have a job.")
     required: bool = Field(default=False, description="A missing tool is `unknown` instead of `skip`.")
+
+    def commands(self) -> Mapping[str, str]:
+        """Shell commands that depend on the settings, by name. The check gets their `Replies`."""
+        return {}
 
 
 def section_in(annotation: Any) -> tuple[type[BaseModel], tuple[type, ...]] | None:

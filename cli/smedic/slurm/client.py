@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -17,6 +18,7 @@ from smedic.slurm.config import Config, parse_config
 from smedic.slurm.nodes import Node, parse_nodes
 from smedic.slurm.reservations import parse_maintenance
 from smedic.slurm.topology import parse_switches
+from smedic.slurm.workload import Allocations, parse_allocations
 
 T = TypeVar("T")
 
@@ -42,10 +44,12 @@ class Slurm:
             self.environment["SLURM_CONF"] = str(settings.conf)
 
     def cluster(self) -> Cluster:
+        at = time.time()
         return Cluster(
             self._read(parse_nodes, *_SHOW, "node"),
             self._read(jobs.parse_jobs, "squeue", "--all", "--noheader", "--states=all", f"--Format={jobs.FORMAT}"),
             self._read(parse_maintenance, *_SHOW, "reservation"),
+            at,
         )
 
     def node(self, name: str) -> Node:
@@ -73,6 +77,10 @@ class Slurm:
             return self._read(jobs.parse_job_gpus, "scontrol", "--details", "show", "job", job.id)
         except SlurmError:
             return {}
+
+    def allocations(self) -> dict[str, Allocations]:
+        """By node."""
+        return self._read(parse_allocations, "scontrol", "--all", "--details", "show", "job")
 
     def drain(self, name: str, reason: str) -> None:
         # scontrol takes one quote off each end.

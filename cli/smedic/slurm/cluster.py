@@ -1,5 +1,6 @@
 """Slurm's state at one moment."""
 
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ class Cluster:
     jobs: tuple[Job, ...] = ()
     maintenance: Mapping[str, str] = field(default_factory=dict)
     """The name of the active maintenance reservation, by node."""
+    at: float = field(default_factory=lambda: time.time(), compare=False)
+    """Just before Slurm was asked."""
 
     @cached_property
     def partitions(self) -> Mapping[str, list[Node]]:

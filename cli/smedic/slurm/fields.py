@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
+from ClusterShell.RangeSet import RangeSet
 
 from smedic.words import one_line
 
@@ -31,6 +32,11 @@ def timestamp(text: str) -> float | None:
         return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
     except ValueError:
         return None
+
+
+def numbers(text: str) -> frozenset[int]:
+    """Such as `0-3,8`."""
+    return frozenset(RangeSet(text).intiter()) if text else frozenset()
 
 
 def hostlist(text: str) -> tuple[str, ...]:

@@ -2,11 +2,10 @@
 
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ClusterShell.RangeSet import RangeSet
-
-from smedic.slurm.fields import hostlist, timestamp
+from smedic.slurm.fields import hostlist, numbers, timestamp
 from smedic.slurm.nodes import gpus_in
 from smedic.words import span
 
@@ -67,9 +66,12 @@ class Share:
 
 def parse_job_gpus(text: str) -> dict[str, Share]:
     """By node. `AllocTRES` would have GPUs only where the site accounts for them."""
-    shares: dict[str, Share] = {}
-    for nodes, gres in re.findall(r"^ {5}Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES=(\S*)$", text, re.MULTILINE):
+    return {name: share for name, _, share in shares_in(text)}
+
+
+def shares_in(record: str) -> Iterator[tuple[str, str, Share]]:
+    """Each node of a job, with the job's CPUs and GPUs there."""
+    for nodes, cpus, gres in re.findall(r"^ {5}Nodes=(\S+) CPU_IDs=(\S+) Mem=\S+ GRES=(\S*)$", record, re.MULTILINE):
         ranges = re.findall(r"(?:^|,)gpu\b[^,]*?\(IDX:([\d,-]+)\)", gres)
-        indices = frozenset(map(int, RangeSet(",".join(ranges)))) if ranges else frozenset()
-        shares |= dict.fromkeys(hostlist(nodes), Share(sum(number for _, number in gpus_in(gres)), indices))
-    return shares
+        share = Share(sum(number for _, number in gpus_in(gres)), numbers(",".join(ranges)))
+        yield from ((name, cpus, share) for name in hostlist(nodes))

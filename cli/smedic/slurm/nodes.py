@@ -3,12 +3,13 @@
 import re
 from dataclasses import dataclass
 
-from smedic.slurm.fields import pairs, records, timestamp
+from smedic.slurm.fields import numbers, pairs, records, timestamp
 
 _FREE_TEXT = re.compile(r"^ {3}(?:OS|Reason|Comment|Extra)=.*(?:\n {10}.*)*", re.MULTILINE)
 _STAMPED = re.compile(r"(.*) \[([^\[\]]+)@([^\[\]@]+)\]")
 _GRES_GPU = re.compile(r"gpu(?::(.+?))??(?::no_consume)?(?::(\d+)([KMG]?))?")
-_MIG_PROFILE = re.compile(r"\dg\.\d+gb")
+_MIG_PROFILE = re.compile(r"(?:\dc\.)?\dg\.\d+gb")
+_GPU_SOCKETS = re.compile(r"(?:^|,)gpu\b[^,(]*\(S:([\d,-]+)\)")
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,20 @@ class Node:
     hostname: str = ""
     gpus: int = 0
     """As `Gres` promises them, MIG instances included."""
-    mig_instances: int = 0
-    """Those of them whose type names a MIG profile."""
+    mig_profiles: tuple[tuple[str, int], ...] = ()
+    """Those of them whose type names a MIG profile, such as `3g.20gb`: how many of each."""
+    gpu_sockets: frozenset[int] = frozenset()
+    """The sockets to which `Gres` binds GPUs, if it does."""
+    cpus: int = 0
+    sockets: int = 0
+    cpus_per_socket: int = 0
+    memory_mib: int = 0
+    booted: float | None = None
+    last_busy: float | None = None
+
+    @property
+    def mig_instances(self) -> int:
+        return sum(count for _, count in self.mig_profiles)
 
     @property
     def full_state(self) -> str:
@@ -70,7 +83,14 @@ def _node(record: str) -> Node:
         address=fields.get("NodeAddr", name),
         hostname=fields.get("NodeHostName", name),
         gpus=sum(count for _, count in gpus),
-        mig_instances=sum(count for kind, count in gpus if _MIG_PROFILE.search(kind)),
+        mig_profiles=tuple((profile[0], count) for kind, count in gpus if (profile := _MIG_PROFILE.search(kind))),
+        gpu_sockets=numbers(",".join(_GPU_SOCKETS.findall(fields.get("Gres", "")))),
+        cpus=int(fields.get("CPUTot", 0)),
+        sockets=int(fields.get("Sockets", 0)),
+        cpus_per_socket=int(fields.get("CoresPerSocket", 0)) * int(fields.get("ThreadsPerCore", 1)),
+        memory_mib=int(fields.get("RealMemory", 0)),
+        booted=timestamp(fields.get("BootTime", "")),
+        last_busy=timestamp(fields.get("LastBusyTime", "")),
     )
 
 

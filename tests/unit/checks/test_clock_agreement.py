@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from judging import brief, verdict_of
 from printed.clocks import NOW
 from smedic.api import ClockReading, Source, TimeSync
-from smedic.checking import all_checks
+from smedic.catalogue import built_in
 from smedic.judge import Verdict, compare
 
 PASS, WARN, FAIL, ADRIFT = "pass ok", "warn skew", "fail skew fix", "warn unsynchronised"
@@ -36,7 +36,7 @@ def sweep(head, *nodes):
         return verdict_of("clock", {TimeSync: sync, ClockReading: reading})
 
     verdicts = {f"node{n}": examine(node) for n, node in enumerate(nodes)}
-    about_head = compare([all_checks()["clock"]], verdicts, examine(head) if head else Verdict())
+    about_head = compare([built_in()["clock"]], verdicts, examine(head) if head else Verdict())
     return about_head, [verdict.findings for verdict in verdicts.values()]
 
 

@@ -9,7 +9,7 @@ from mocks import clock, dcgmi, nvidia_smi, services
 from mocks.faults import FAULTS
 from mocks.hardware import Host
 from smedic.api import ClockReading, Diagnostic, FabricManager, Machine, Node, NvidiaSmi, Status, TimeSync
-from smedic.checking import all_checks
+from smedic.catalogue import built_in
 from smedic.judge import Verdict, compare, judge
 
 UNIT = ["show", "--property=LoadState,ActiveState,SubState,Job", "nvidia-fabricmanager.service"]
@@ -61,7 +61,7 @@ def examine(host, *, machine_readable=True):
         ClockReading: ClockReading(now + host.clock_ahead, now, now),
     }
     verdict = Verdict()
-    for check in map(all_checks().get, ("gpu", "ecc", "fabric", "clock", "dcgm")):
+    for check in map(built_in().get, ("gpu", "ecc", "fabric", "clock", "dcgm")):
         judge(check, facts, check.settings_class(), verdict)
     return verdict
 
@@ -71,7 +71,7 @@ def problems(kind, fault=None, **options):
     if fault:
         FAULTS[fault](host, 1)
     verdict = examine(host, **options)
-    compare(all_checks().values(), {"node": verdict}, examine(Host.healthy("head", "cpu")))
+    compare(built_in().values(), {"node": verdict}, examine(Host.healthy("head", "cpu")))
     found = [finding for finding in verdict.findings if finding.status not in (Status.PASS, Status.SKIP)]
     return [f"{finding.check} {words}" for finding, words in zip(found, brief(found), strict=True)]
 

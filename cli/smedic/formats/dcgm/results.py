@@ -24,6 +24,7 @@ class DiagnosticTest:
     warned: bool
     """Only a table can say so. The JSON prints an internal warning as Fail."""
     errors: tuple[DiagnosticError, ...]
+    skipped_gpus: tuple[int, ...] = ()
 
 
 class TestBuilder:
@@ -57,6 +58,7 @@ class TestBuilder:
             failed="Fail" in statuses,
             warned="Warn" in statuses,
             errors=(*self.errors, *unexplained),
+            skipped_gpus=tuple(gpu for status, gpu in self.statuses if status == "Skip" and gpu is not None),
         )
 
     def _unexplained(self) -> Sequence[int | None]:

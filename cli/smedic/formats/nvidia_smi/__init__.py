@@ -1,4 +1,4 @@
-"""`nvidia-smi -q -x`."""
+"""`nvidia-smi -q`, as XML or as text."""
 
 import re
 from dataclasses import dataclass, replace
@@ -6,24 +6,47 @@ from itertools import count
 from xml.etree import ElementTree
 
 from smedic.formats.nvidia_smi import errors
+from smedic.formats.nvidia_smi import text as plain
 from smedic.formats.nvidia_smi.errors import DriverError, LostGpu
-from smedic.formats.nvidia_smi.gpus import LOST, Gpu, bus_id, read_gpu
+from smedic.formats.nvidia_smi.fields import LOST, bus_id
+from smedic.formats.nvidia_smi.gpus import Gpu, read_gpu
 from smedic.probes import Output, Unreadable, not_understood, probe
 
 OPEN, CLOSE = "<nvidia_smi_log>", "</nvidia_smi_log>"
 
-# Clock rates and absent values are two thirds of the report. Only whole elements go, and never a name.
-TRIM = r"""
-/_name>/b
-/ MHz<\/[a-z_]*>$/d
+# Nine tenths of the report say nothing about health, and parsing them would be the head node's largest cost.
+_UNREAD_BLOCKS = (
+    *("supported_clocks", "[a-z_]*_clocks", "clocks", "clock_policy", "[a-z_]*power_readings", "power_profiles"),
+    *("utilization", "[a-z]*_stats", "bar1_memory_usage", "cc_protected_memory_usage", "[a-z_]*_counters", "pcie_gen"),
+    *("row_remapper_histogram", "inforom_[a-z_]*", "platformInfo", "driver_model", "gpu_[a-z]*_mode", "capabilities"),
+    *("dram_encryption_mode", "supported_gpu_target_temp", "pci_bridge_chip", "device_attributes"),
+)
+_UNREAD_VALUES = (
+    *(
+        "product_[ab][a-z]*",
+        "display_[a-z]*",
+        "a[a-z]*ing_mode[a-z_]*",
+        "[a-z_]*board[a-z_]*",
+        "pci_[a-z_]*",
+        "[rt]x_util",
+    ),
+    *("clocks_[a-z]*_reason_(gpu_idle|sync_boost|[a-z]*_clocks_setting)", "reserved", "free", "atomic_[a-z_]*"),
+)
+# Only whole elements go, and never a name. The script runs under `sed -E`.
+TRIM = rf"""
+s/^[[:space:]]*//
+/^<process_name>/b
+/^<({"|".join(_UNREAD_BLOCKS)})>$/,/^<\/({"|".join(_UNREAD_BLOCKS)})>$/d
+/^<({"|".join(_UNREAD_VALUES)})>.*>$/d
 />N\/A<\/[a-z_]*>$/d
 """
 
 _WATCHED = r"\w*(?:uncorrectable|double_bit|_unc\b|_pending|_failure|exceeded|recovery_action|reset_req|unrepair)\w*"
-TELLING = rf"<{_WATCHED}>(?!0<|No<|None<|N/A<|False<|Requested |$)|Unknown Error|GPU (is lost|requires)|In Progress"
+TELLING = rf"<{_WATCHED}>(?!0<|No<|None<|N/A<|False<|Requested |$)|Unknown Error|GPU (is lost|requires)|In Progress|slowdown>Active"
 
 # Users choose the names of their processes, so no verdict may depend on one, even if it holds the closing tag.
 _PROCESS_NAME = re.compile(r"<process_name>.*?(?:</process_name>(?:[^\n]{0,4096}</process_name>)?|\Z)", re.DOTALL)
+_PROCESS_LINE = re.compile(r"^ +Name +: .*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -35,6 +58,8 @@ class NvidiaSmi:
     error: DriverError | None
     corrupt_inforoms: tuple[int, ...] = ()
     """The GPUs that `DriverError.INFOROM` is about, where nvidia-smi names them."""
+    partial: bool = False
+    """Saved text that ends early, or has only some sections or GPUs."""
 
 
 @probe(
@@ -43,21 +68,24 @@ class NvidiaSmi:
     tools=("nvidia-smi",),
     needs_gpu=True,
     required=True,
-    looks_like=rf"</?nvidia_smi_log|{errors.LOOKS_LIKE_ERROR}",
+    looks_like=rf"</?nvidia_smi_log|{plain.LOOKS_LIKE}|{errors.LOOKS_LIKE_ERROR}",
     trim=TRIM,
     telling=TELLING,
 )
 def parse(output: Output) -> NvidiaSmi:
     text = _PROCESS_NAME.sub("", output.stdout)
+    if OPEN not in text:
+        text = _PROCESS_LINE.sub("", text)
     messages = f"{text}\n{output.stderr}"
     error, lost = errors.read_errors(messages)
     if not error and not lost:
         error = errors.EXIT_CODES.get(output.exit_code)
+    is_text = OPEN not in text and plain.LOOKS_LIKE in text
     try:
-        root = _document(text, output)
+        root = plain.document(text) if is_text else _document(text, output)
     except Unreadable:
         if error or lost:
-            return NvidiaSmi(None, (), lost, error)
+            return NvidiaSmi(None, (), lost, error, errors.corrupt_inforoms(messages, {}))
         raise
     elements = root.findall("gpu")
     if not error and not lost:
@@ -73,14 +101,16 @@ def parse(output: Output) -> NvidiaSmi:
     for element, address, index in zip(elements, listed, indices, strict=True):
         if address in silent:
             named.append(replace(silent[address], index=index))
+        elif not is_text and element.find("product_name") is None and (element.text or "").strip() != LOST:
+            raise Unreadable(f"printed no details of GPU {index}")
         elif (gpu := read_gpu(element, index)).lost:
             named.append(LostGpu(index, address, LOST))
         else:
             gpus.append(gpu)
-    corrupt = errors.corrupt_inforoms(messages) if error is DriverError.INFOROM else set()
-    culprits = tuple(gpu.index for gpu in gpus if gpu.bus_id in corrupt)
+    culprits = errors.corrupt_inforoms(messages, {gpu.bus_id: gpu.index for gpu in gpus}) if error else ()
     driver = re.match(r"[\d.]+", root.findtext("driver_version", "").strip())
-    return NvidiaSmi(driver[0] if driver else None, tuple(gpus), tuple(named), error, culprits)
+    partial = is_text and not plain.is_whole(root)
+    return NvidiaSmi(driver[0] if driver else None, tuple(gpus), tuple(named), error, culprits, partial)
 
 
 def _document(text: str, output: Output) -> ElementTree.Element:

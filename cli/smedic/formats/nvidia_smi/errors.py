@@ -1,10 +1,11 @@
 """What nvidia-smi prints instead of, or around, its report."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 
-from smedic.formats.nvidia_smi.gpus import bus_id
+from smedic.formats.nvidia_smi.fields import bus_id
 from smedic.probes import Unreadable
 
 
@@ -55,6 +56,7 @@ _TEXTS = {
 _HANDLE = "Unable to determine the device handle for"
 _ADDRESS = r"([0-9A-Fa-f]{4,8}:\w\w:\w\w\.\d)"
 _LOST = re.compile(rf"{_HANDLE} (?i:GPU) ?(?:(\d{{1,3}}): )?{_ADDRESS}: ([^.<\n]+)")
+_TABLE_ROW = re.compile(rf"^\| +(\d{{1,3}})  [^|\n]*\| +{_ADDRESS} ", re.MULTILINE)
 _DENIED = ("Insufficient Permissions", "GPU access blocked by the operating system")
 
 LOOKS_LIKE_ERROR = "|".join(map(re.escape, [*_TEXTS, _HANDLE]))
@@ -71,6 +73,9 @@ def read_errors(text: str) -> tuple[DriverError | None, tuple[LostGpu, ...]]:
     return error, tuple(lost.values())
 
 
-def corrupt_inforoms(text: str) -> set[str]:
-    """The bus ids of the GPUs."""
-    return set(map(bus_id, re.findall(f"{_INFOROM} at gpu {_ADDRESS}", text)))
+def corrupt_inforoms(text: str, indices: Mapping[str, int]) -> tuple[int, ...]:
+    """The GPUs that it names. Without a report, the table of plain nvidia-smi has their indices."""
+    table = {bus_id(address): int(index) for index, address in _TABLE_ROW.findall(text)}
+    known = table | dict(indices)
+    named = dict.fromkeys(map(bus_id, re.findall(f"{_INFOROM} at gpu {_ADDRESS}", text)))
+    return tuple(known[address] for address in named if address in known)

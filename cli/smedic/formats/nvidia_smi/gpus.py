@@ -1,16 +1,11 @@
 """One `<gpu>` element. Its children vary with the driver and the GPU, so nothing here goes by a version."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
-from smedic.probes import Unreadable
+from smedic.formats.nvidia_smi.cooling import Cooling, read_cooling
+from smedic.formats.nvidia_smi.fields import LOST, NEEDS_RESET, QUERY_FAILED, Fields, bus_id, total
 
-LOST, NEEDS_RESET, QUERY_FAILED = "GPU is lost", "GPU requires reset", "Unknown Error"
-_ERRORS = {LOST, NEEDS_RESET, QUERY_FAILED}
-_PADDING = " \t\r\n[]"
-_NOT_DATA = {"", "N/A", "Not Supported", "Insufficient Permissions", "Requested functionality has been deprecated"}
-_FLAGS = {"Yes": True, "True": True, "Enabled": True, "No": False, "False": False, "Disabled": False}
 _DOUBLE_BIT_PLACES = ("device_memory", "register_file", "l1_cache", "l2_cache", "texture_memory", "texture_shm", "cbu")
 
 
@@ -66,61 +61,20 @@ class Gpu:
     unreadable: str | None
     memory: Memory
     fabric: Fabric | None
-
-
-class _Fields:
-    """Reads values, and notes what nvidia-smi prints in their place. One bad value must not hide a fault next to it."""
-
-    def __init__(self, gpu: Element) -> None:
-        self.gpu = gpu
-        self.errors: dict[str, str] = {}
-
-    @property
-    def unreadable(self) -> str | None:
-        return next((f"'{value}' for {path}" for path, value in self.errors.items()), None)
-
-    def text(self, path: str) -> str | None:
-        element, value = self.gpu, ""
-        for tag in path.split("/"):
-            if (child := element.find(tag)) is None:
-                return None
-            element, value = child, (child.text or "").strip(_PADDING)
-            # An error can stand for a whole block.
-            if value in _ERRORS:
-                self.errors[path] = value
-                return None
-        return None if value in _NOT_DATA else value
-
-    def total(self, block: str, *tags: str) -> int | None:
-        values = self._values([f"{block}/{tag}" for tag in tags], str.isdecimal)
-        return sum(map(int, values)) if values else None
-
-    def flag(self, *paths: str) -> bool | None:
-        """Whether any of these is set."""
-        values = self._values(paths, _FLAGS.__contains__)
-        return any(map(_FLAGS.get, values)) if values else None
-
-    def _values(self, paths: Iterable[str], is_valid: Callable[[str], bool]) -> list[str]:
-        values = []
-        for path in paths:
-            if (value := self.text(path)) and is_valid(value):
-                values.append(value)
-            elif value:
-                self.errors[path] = value
-        return values
-
-
-def bus_id(address: str) -> str:
-    """The report gives the domain eight digits, and error lines four."""
-    return address.upper()[-12:]
+    cooling: Cooling
+    vbios: str | None
+    mig_after_reset: bool | None
+    pcie_width: int | None
+    """In lanes, as the link is now."""
+    used_mib: int | None
+    """None too where the GPU shares its memory with the CPU, since the page cache then counts as use."""
+    pids: tuple[int, ...]
 
 
 def read_gpu(element: Element, index: int) -> Gpu:
-    if element.find("product_name") is None and (element.text or "").strip() != LOST:
-        raise Unreadable(f"printed no details of GPU {index}")
-    fields, memory_fields, fabric_fields = _Fields(element), _Fields(element), _Fields(element)
+    fields, memory_fields, fabric_fields, others = (Fields(element) for _ in range(4))
     model = fields.text("product_name")
-    instances = element.findall("mig_devices/mig_device")
+    instances = _children(element, "mig_devices")
     mig_on = fields.flag("mig_mode/current_mig")
     memory, fabric = _memory(memory_fields, instances), _fabric(fabric_fields)
     fields.text("temperature/gpu_temp")
@@ -131,8 +85,8 @@ def read_gpu(element: Element, index: int) -> Gpu:
         index=index,
         bus_id=bus_id(element.get("id", "")),
         model=model,
-        serial=_Fields(element).text("serial"),
-        uuid=_Fields(element).text("uuid"),
+        serial=others.text("serial"),
+        uuid=others.text("uuid"),
         mig_instances=len(instances) if mig_on else None,
         recovery_action=action or ("Reset" if NEEDS_RESET in errors.values() else None),
         lost=LOST in (*errors.values(), (element.text or "").strip()),
@@ -140,10 +94,20 @@ def read_gpu(element: Element, index: int) -> Gpu:
         unreadable=fields.unreadable,
         memory=memory,
         fabric=fabric,
+        cooling=read_cooling(Fields(element)),
+        vbios=others.text("vbios_version"),
+        mig_after_reset=others.flag("mig_mode/pending_mig"),
+        pcie_width=others.number("pci/pci_gpu_link_info/link_widths/current_link_width", "x"),
+        used_mib=None if others.flag("c2c_mode") else others.number("fb_memory_usage/used", " MiB"),
+        pids=tuple(filter(None, (Fields(process).number("pid") for process in _children(element, "processes")))),
     )
 
 
-def _recovery_action(fields: _Fields) -> str | None:
+def _children(gpu: Element, block: str) -> list[Element]:
+    return [child for element in gpu.findall(block) for child in element]
+
+
+def _recovery_action(fields: Fields) -> str | None:
     if (action := fields.text("gpu_recovery_action")) not in (None, "None"):
         return action
     # Drivers before 570 have two flags instead.
@@ -152,7 +116,7 @@ def _recovery_action(fields: _Fields) -> str | None:
     return "Drain and Reset" if fields.flag("gpu_reset_status/drain_and_reset_recommended") else None
 
 
-def _memory(fields: _Fields, instances: list[Element]) -> Memory:
+def _memory(fields: Fields, instances: list[Element]) -> Memory:
     def uncorrectable(period: str) -> tuple[int | None, int | None]:
         block = f"ecc_errors/{period}"
         sram = ("sram_uncorrectable", "sram_uncorrectable_parity", "sram_uncorrectable_secded")
@@ -163,13 +127,13 @@ def _memory(fields: _Fields, instances: list[Element]) -> Memory:
 
     double_bit, sram = uncorrectable("volatile")
     if sram is None:  # Some drivers count only for each MIG instance.
-        sram = _sum(*(_Fields(i).total("ecc_error_count/volatile_count", "sram_uncorrectable") for i in instances))
+        sram = total(*(Fields(i).total("ecc_error_count/volatile_count", "sram_uncorrectable") for i in instances))
     return Memory(
         ecc_enabled=fields.flag("ecc_mode/current_ecc"),
         ecc_enabled_after_reboot=fields.flag("ecc_mode/pending_ecc"),
         double_bit_errors=double_bit,
         sram_errors=sram,
-        lifetime_errors=_sum(*uncorrectable("aggregate")),
+        lifetime_errors=total(*uncorrectable("aggregate")),
         sram_threshold_exceeded=fields.flag("ecc_errors/aggregate/sram_threshold_exceeded"),
         rows_remapped_correctable=fields.total("remapped_rows", "remapped_row_corr"),
         rows_remapped_uncorrectable=fields.total("remapped_rows", "remapped_row_unc"),
@@ -185,12 +149,7 @@ def _memory(fields: _Fields, instances: list[Element]) -> Memory:
     )
 
 
-def _sum(*counts: int | None) -> int | None:
-    reported = [count for count in counts if count is not None]
-    return sum(reported) if reported else None
-
-
-def _fabric(fields: _Fields) -> Fabric | None:
+def _fabric(fields: Fields) -> Fabric | None:
     state = fields.text("fabric/state")
     if not state and not fields.unreadable:
         return None

@@ -1,0 +1,114 @@
+"""What each Xid and SXid means. The classes follow the immediate actions in NVIDIA's Xid catalog."""
+
+from enum import StrEnum
+
+from smedic.api import KernelEvent, Sign
+
+
+class Class(StrEnum):
+    IGNORE = "ignore"
+    APPLICATION = "application"
+    WARN = "warn"
+    RESET = "reset"
+    REBOOT = "reboot"
+    REPLACE = "replace"
+
+
+IGNORE, APPLICATION, WARN, RESET, REBOOT, REPLACE = Class
+
+XIDS = {
+    8: (APPLICATION, "a channel stalled"),
+    **dict.fromkeys((11, 25, 32), (APPLICATION, "a bad command stream")),
+    13: (APPLICATION, "a compute engine exception"),
+    31: (APPLICATION, "a bad GPU address"),
+    **dict.fromkeys((37, 38), (IGNORE, "an engine's firmware error")),
+    **dict.fromkeys((39, 40, 41), (APPLICATION, "a copy engine error")),
+    43: (APPLICATION, "a channel stopped after a fault"),
+    44: (IGNORE, "a fault in a context switch"),
+    45: (IGNORE, "a channel was torn down"),
+    46: (RESET, "a timeout"),
+    48: (RESET, "an uncorrectable memory error"),
+    54: (REPLACE, "auxiliary power is missing"),
+    61: (RESET, "its controller hit a breakpoint"),
+    62: (RESET, "its controller halted"),
+    63: (IGNORE, "a memory row or page is marked for repair"),
+    64: (REPLACE, "a memory row or page could not be repaired"),
+    68: (APPLICATION, "a video decoder error"),
+    69: (APPLICATION, "an engine class error"),
+    74: (RESET, "an NVLink error"),
+    79: (REBOOT, "it fell off the bus"),
+    80: (APPLICATION, "a command's checksum is wrong"),
+    92: (WARN, "many corrected memory errors"),
+    93: (IGNORE, "the infoROM's wear limit"),
+    94: (WARN, "a contained memory error"),
+    95: (RESET, "an uncontained memory error"),
+    109: (RESET, "a context switch timed out"),
+    110: (RESET, "a security fault"),
+    119: (RESET, "its firmware does not answer"),
+    120: (RESET, "its firmware crashed"),
+    121: (IGNORE, "a corrected error on the link to the CPU"),
+    136: (RESET, "link training failed"),
+    137: (IGNORE, "an NVLink privilege error"),
+    140: (RESET, "an unhandled memory error"),
+    143: (RESET, "it failed to initialise"),
+    **dict.fromkeys(range(144, 151), (WARN, "an NVLink error")),
+    151: (REBOOT, "key rotation failed"),
+    154: (WARN, "its recovery action changed"),
+    155: (RESET, "an NVLink software error"),
+    156: (RESET, "a unit was retired"),
+    157: (WARN, "a unit could not be retired"),
+    158: (RESET, "a fatal timeout"),
+    160: (IGNORE, "memory is marked for repair"),
+    161: (WARN, "a memory channel could not be retired"),
+    171: (RESET, "an uncorrectable error in DRAM"),
+    172: (RESET, "an uncorrectable error in SRAM"),
+}
+HARMLESS_74 = 1 | 1 << 23 | 1 << 30
+
+SXIDS_FATAL_TO_THE_FABRIC = {10003, 12020, 22003, 22011, *range(23001, 23018)}
+SXIDS_CORRECTED = {
+    *(11012, 11021, 11022, 11023, 12021, 12023, 15008, 15011, 19049, 19055, 19057, 19059, 19062, 19065, 19068, 19071),
+    *(20001, 22013, 24001, 24002, 24003),
+}
+WITHOUT_A_NUMBER = {
+    Sign.LOST: (REBOOT, "fell off the bus"),
+    Sign.INIT_FAILED: (REBOOT, "could not be initialised"),
+    Sign.RESET_REQUIRED: (RESET, "needs a reset, by the driver's account"),
+}
+
+
+def classify(event: KernelEvent) -> tuple[Class, str]:
+    """Its class, and what to say of the device."""
+    if event.sign is Sign.XID:
+        kind, meaning = _xid(event.number, event.detail)
+        return kind, f"logged Xid {event.number}: {meaning}"
+    if event.sign is Sign.SXID:
+        kind, meaning = _sxid(event.number, event.detail)
+        return kind, f"logged SXid {event.number}: {meaning}"
+    return WITHOUT_A_NUMBER[event.sign]
+
+
+def _xid(number: int, detail: str) -> tuple[Class, str]:
+    if not detail:
+        return XIDS.get(number, (WARN, "a number that smedic does not know"))
+    match number:
+        case 45:
+            return WARN, f"a channel was torn down after Xid {detail}"
+        case 74:
+            bits = int(detail, 16)
+            return (WARN, "a harmless NVLink error") if bits and not bits & ~HARMLESS_74 else XIDS[74]
+        case 154:
+            kind = IGNORE if detail == "None" else REBOOT if "reboot" in detail.lower() else RESET
+            return kind, f"its recovery action is now '{detail}'"
+    return (RESET, "a fatal NVLink error") if detail == "fatal" else (IGNORE, "a non-fatal NVLink error")
+
+
+def _sxid(number: int, severity: str) -> tuple[Class, str]:
+    """NVIDIA's lists are incomplete, so the severity in the line comes first."""
+    if number in SXIDS_FATAL_TO_THE_FABRIC and severity != "nonfatal":
+        return REBOOT, "an error that is fatal to the fabric"
+    if severity == "fatal":
+        return RESET, "an error that is fatal to a port"
+    if number in SXIDS_CORRECTED:
+        return IGNORE, "a corrected error"
+    return WARN, "a non-fatal error" if severity else "an error of unknown severity"

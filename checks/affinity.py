@@ -1,0 +1,89 @@
+"""It only warns. Slurm shows to which sockets a node's GPUs are bound, and not which GPU to which; a binding that is
+swapped shows in the jobs. Slurm's GPU indices are taken for nvidia-smi's. Where Slurm counts other sockets than the
+kernel, as with `numa_node_as_socket`, and with MIG, only the pairs are judged.
+
+| Code | Status | Remedy | Meaning |
+|---|---|---|---|
+| `no-nvlink` | warn | | GPUs talk across CPU sockets, where every pair should have NVLink. |
+| `binding` | warn | | `Gres` binds the GPUs to other sockets than they are on. |
+| `remote-job` | warn | | A job has no CPU on any socket that its GPUs are on. |
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from smedic.api import (
+    Allocations,
+    CheckSettings,
+    Finding,
+    Machine,
+    Node,
+    NvidiaSmi,
+    Resources,
+    Topology,
+    check,
+    listed,
+    passed,
+    warn,
+)
+
+MOSTLY = 0.75
+"""The share of pairs that still have NVLink when one of eight GPUs has none. A DGX-1's mesh has less by design."""
+
+
+class AffinitySettings(CheckSettings):
+    nvlink: bool | None = Field(
+        default=None, description="Whether every pair of GPUs should have NVLink. By default, with NVSwitches."
+    )
+
+
+@check("affinity")
+def affinity(
+    topology: Topology,
+    smi: NvidiaSmi | None,
+    machine: Machine | None,
+    resources: Resources | None,
+    node: Node | None,
+    jobs: Allocations | None,
+    settings: AffinitySettings,
+) -> Iterator[Finding]:
+    """GPUs are close to each other, and to the CPUs that Slurm gives out with them."""
+    sliced = {gpu.index for gpu in smi.gpus if gpu.mig_instances is not None} if smi else set()
+    links = {pair: link for pair, link in topology.links.items() if sliced.isdisjoint(pair)}
+    mostly = sum(link.startswith("NV") for link in links.values()) >= MOSTLY * len(links)
+    if (mostly or bool(machine and machine.has_nvswitch)) if settings.nvlink is None else settings.nvlink:
+        yield from _far_apart([pair for pair, link in links.items() if link == "SYS"])
+
+    if node and resources and node.sockets == resources.sockets > 1 and not sliced:
+        sockets = {gpu: resources.socket_of[cpu] for gpu, cpu in topology.near.items() if cpu in resources.socket_of}
+        # In a VM, every GPU can seem close to every CPU, or none to any.
+        if len(set(sockets.values())) > 1 or any(sockets.values()) or len(node.gpu_sockets) == 1:
+            yield from _binding(node, sockets)
+            yield from _remote_jobs(jobs or Allocations(), node, sockets)
+    yield passed("no GPU is further away than it should be")
+
+
+def _far_apart(pairs: list[tuple[int, int]]) -> Iterator[Finding]:
+    """One line for the GPU that most of the pairs have in common."""
+    while pairs:
+        [(gpu, _)] = Counter(gpu for pair in pairs for gpu in pair).most_common(1)
+        others = [a + b - gpu for a, b in pairs if gpu in (a, b)]
+        yield warn("no-nvlink", f"reaches {listed('GPU', others)} across CPU sockets, not over NVLink", gpu=gpu)
+        pairs = [pair for pair in pairs if gpu not in pair]
+
+
+def _binding(node: Node, sockets: dict[int, int]) -> Iterator[Finding]:
+    if node.gpu_sockets and sockets and node.gpu_sockets != set(sockets.values()):
+        bound, found = listed("socket", node.gpu_sockets), listed("socket", sockets.values())
+        yield warn("binding", f"Slurm binds the GPUs to {bound}, but they are on {found}")
+
+
+def _remote_jobs(jobs: Allocations, node: Node, sockets: dict[int, int]) -> Iterator[Finding]:
+    for job in jobs:
+        near = {sockets[gpu] for gpu in job.gpus if gpu in sockets}
+        used = {cpu // node.cpus_per_socket for cpu in job.cpus}
+        if near and used and near.isdisjoint(used):
+            where = f"{listed('GPU', job.gpus)} on {listed('socket', near)}"
+            yield warn("remote-job", f"job {job.job} has its CPUs on {listed('socket', used)}, and {where}")

@@ -1,0 +1,101 @@
+"""It only warns, and has nothing to configure. A node is odd where more than half of at least three nodes with its GPU
+model agree on something else. So halfway through an upgrade, the warnings move from the new nodes to the old.
+The nodes that a sweep leaves out count with what they last showed.
+
+| Code | Status | Remedy | Meaning |
+|---|---|---|---|
+| `driver` | warn | | NVIDIA's driver. |
+| `vbios` | warn | | The GPUs' firmware. |
+| `bios` | warn | | The system's firmware. |
+| `kernel` | warn | | The running kernel. |
+| `fabric-manager` | warn | | Fabric Manager. |
+| `dcgm` | warn | | DCGM. |
+| `nic-firmware` | warn | | The firmware of the InfiniBand and RoCE adapters. |
+| `ofed` | warn | | DOCA or OFED. |
+| `active-ports` | warn | | How many InfiniBand and RoCE ports are active. |
+| `no-peers` | skip | | Fewer than three nodes have that GPU model. |
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from smedic.api import (
+    NO_GPU,
+    FabricManager,
+    Finding,
+    NvidiaSmi,
+    Ports,
+    Sample,
+    Software,
+    check,
+    count,
+    passed,
+    skip,
+    warn,
+)
+
+TRAITS = {
+    "driver": "the driver",
+    "vbios": "the VBIOS",
+    "bios": "the BIOS",
+    "kernel": "the kernel",
+    "fabric-manager": "Fabric Manager",
+    "dcgm": "DCGM",
+    "nic-firmware": "the NIC firmware",
+    "ofed": "DOCA/OFED",
+    "active-ports": "the number of active ports",
+}
+FEWEST = 3
+ABSENT = "absent"
+
+
+class Traits(Sample):
+    model: str
+    values: dict[str, str]
+    """What could not be read is left out."""
+
+
+@check("drift")
+def drift(
+    smi: NvidiaSmi, software: Software, manager: FabricManager | None, ports: Ports | None, last: Traits | None
+) -> Iterator[Finding | Traits]:
+    """The node has the same versions as most others with its GPU model."""
+    if not smi.gpus:
+        yield NO_GPU
+        return
+    values = {
+        "driver": smi.driver,
+        "vbios": _all(gpu.vbios for gpu in smi.gpus),
+        "bios": software.bios,
+        "kernel": software.kernel,
+        "fabric-manager": manager and (manager.version or ABSENT),
+        "dcgm": software.dcgm or ABSENT,
+        "nic-firmware": ports and _all(port.firmware for port in ports.ports),
+        "ofed": software.ofed or ABSENT,
+        "active-ports": ports and str(sum(port.is_active for port in ports.ports)),
+    }
+    yield Traits(model=_all(gpu.model for gpu in smi.gpus), values={k: v for k, v in values.items() if v})
+
+
+def _all(values: Iterable[str | None]) -> str:
+    return " and ".join(sorted(set(filter(None, values))))
+
+
+@drift.compare
+def odd_ones_out(nodes: Mapping[str, Traits], host: None) -> Iterator[tuple[str, Finding]]:
+    groups: dict[str, dict[str, Traits]] = defaultdict(dict)
+    for name, node in nodes.items():
+        groups[node.model][name] = node
+    for model, group in groups.items():
+        if len(group) < FEWEST:
+            verdict = skip("no-peers", f"fewer than {FEWEST} nodes have the {model}")
+        else:
+            verdict = passed(f"like most of the {len(group)} nodes with the {model}")
+        yield from ((name, verdict) for name in group)
+        for trait, noun in TRAITS.items():
+            values = {name: node.values[trait] for name, node in group.items() if trait in node.values}
+            for usual, votes in Counter(values.values()).most_common(1):
+                if len(values) >= FEWEST and 2 * votes > len(values):
+                    odd = ((name, value) for name, value in values.items() if value != usual)
+                    norm = f"but {usual} on {count(votes, 'node')} like it"
+                    yield from ((name, warn(trait, f"{noun} is {value}, {norm}")) for name, value in odd)

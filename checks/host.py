@@ -1,0 +1,203 @@
+"""Each path is asked by a command of its own. A mount that hangs costs the sweep one deadline, and no other result.
+Free space is what a user who is not root can still have. A read-only file system is never full.
+
+| Code | Status | Remedy | Meaning |
+|---|---|---|---|
+| `not-mounted` | fail | fix | One of `mounts` is not mounted. |
+| `mount-broken` | fail | fix | It does not answer in time, or gives an error such as a stale handle. |
+| `mount-differs` | fail | fix | It has another type, source or options. |
+| `disk-full` | fail | fix | A path in `space` has too little room. |
+| `no-inodes` | fail | fix | It has too few inodes left. |
+| `service-down` | fail | fix | One of `services` is not active. |
+| `memory` | fail | reboot | There is less memory than `memory`, or than Slurm's `RealMemory`. |
+| `cpus` | fail | reboot | There are fewer CPUs than Slurm has, or other numbers than are set. |
+| `not-mounted` | warn | | An `optional` mount is not mounted. |
+| `mount-broken` | warn | | It does not answer. |
+| `mount-differs` | warn | | It is mounted in another way. |
+| `no-path` | unknown | | A path in `space` cannot be asked. |
+| `service-unknown` | unknown | | A service is still starting, or systemd does not answer. |
+"""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from smedic.api import (
+    Amount,
+    CheckSettings,
+    FileSystem,
+    Finding,
+    Names,
+    Node,
+    OneOrMore,
+    Output,
+    Pattern,
+    Remedy,
+    Replies,
+    Resources,
+    Section,
+    Size,
+    Unavailable,
+    Unreadable,
+    Usage,
+    amount,
+    check,
+    count,
+    fail,
+    matches,
+    passed,
+    shorthand,
+    size,
+    unknown,
+    warn,
+)
+
+
+def _absolute(path: str) -> str:
+    if not path.startswith("/"):
+        raise ValueError("expected a path that starts with /")
+    return path.rstrip("/") or "/"
+
+
+Path = Annotated[str, AfterValidator(_absolute)]
+
+
+class Mount(Section):
+    path: Path = Field(description="The mount point.")
+    type: Pattern | None = Field(default=None, description="A pattern: `nfs*`.")
+    source: Pattern | None = Field(default=None, description="A pattern for the device or the server's export.")
+    options: Pattern | None = Field(default=None, description="A pattern for the list of options: `*vers=4*`.")
+    writable: bool | None = Field(default=None, description="Whether it must be `rw`, or `ro`.")
+    optional: bool = Field(default=False, description="Only warn.")
+
+
+class Space(Section):
+    path: Path = Field(description="Any path on the file system.")
+    free: Size | None = Field(default=None, description="At least: `10G`, `5%`.")
+    used: Size | None = Field(default=None, description="At most.")
+    free_inodes: Amount | None = Field(default=None, description="At least: `1000`, `5%`.")
+    used_inodes: Amount | None = Field(default=None, description="At most.")
+
+
+class HostSettings(CheckSettings):
+    mounts: Annotated[tuple[Mount, ...], shorthand("path")] = Field(
+        default=(), description="What must be mounted. An entry can be just the path."
+    )
+    space: Annotated[tuple[Space, ...], OneOrMore] = Field(
+        default=tuple(Space(path=path, free="100M", free_inodes="1000") for path in ("/", "/tmp")),
+        description="Where there must be room.",
+    )
+    services: Names = Field(default=(), description="systemd units that must be active.")
+    memory: Size = Field(default="98%", description="The least memory, as a size or as a share of `RealMemory`.")
+    cpus: int | None = Field(default=None, ge=1, description="Exactly how many CPUs, in place of Slurm's record.")
+    cores: int | None = Field(default=None, ge=1, description="Exactly how many cores.")
+    sockets: int | None = Field(default=None, ge=1, description="Exactly how many sockets.")
+
+    def commands(self) -> Mapping[str, str]:
+        paths = [mount.path for mount in self.mounts] + [space.path for space in self.space]
+        commands = {path: FileSystem.command(path) for path in paths}
+        return commands | (
+            {"systemctl": f"systemctl is-active -- {shlex.join(self.services)}"} if self.services else {}
+        )
+
+
+@check("host")
+def host(
+    resources: Resources | None, replies: Replies | None, node: Node | None, settings: HostSettings
+) -> Iterator[Finding]:
+    """Mounts, disk space and services are as the settings say, and memory and CPUs as Slurm does."""
+    replies = replies or Replies()
+    systems = {path: _file_system(reply) for path, reply in replies.items() if path.startswith("/")}
+    broken = set()
+    for mount in settings.mounts:
+        for finding in _mount(mount, systems[mount.path]):
+            broken.add(mount.path)
+            yield warn(finding.code, finding.message) if mount.optional else finding
+    for space in settings.space:
+        if space.path not in broken:
+            yield from _space(space, systems[space.path])
+    if settings.services:
+        yield from _services(settings.services, replies["systemctl"])
+    if resources:
+        yield from _memory(resources, node, settings)
+        yield from _processors(resources, node, settings)
+        yield passed(f"{count(len(resources.socket_of), 'CPU')}, {size(resources.memory or 0)}")
+
+
+def _file_system(reply: Output | Unavailable) -> FileSystem | Unavailable:
+    try:
+        return FileSystem.read(reply) if isinstance(reply, Output) else reply
+    except Unreadable as error:
+        return Unavailable("unreadable", str(error))
+
+
+def _mount(mount: Mount, system: FileSystem | Unavailable) -> Iterator[Finding]:
+    if isinstance(system, Unavailable):
+        hangs = fail("mount-broken", f"{mount.path} does not answer", Remedy.FIX, hangs_jobs=True)
+        yield hangs if system.code == "timeout" else unknown(system.code, system.message)
+    elif system.error == "Permission denied":
+        yield unknown("no-path", f"{mount.path}: {system.error}")
+    elif system.error and system.error != "No such file or directory":
+        yield fail("mount-broken", f"{mount.path}: {system.error}", Remedy.FIX)
+    elif not (found := system.mounted):
+        yield fail("not-mounted", f"{mount.path} is not mounted", Remedy.FIX)
+    elif mount.writable is not None and mount.writable != ("rw" in found.options.split(",")):
+        yield fail("mount-differs", f"{mount.path} is {'read-only' if mount.writable else 'writable'}", Remedy.FIX)
+    else:
+        for key in ("type", "source", "options"):
+            if (pattern := getattr(mount, key)) and not matches(pattern, value := getattr(found, key)):
+                yield fail("mount-differs", f"{mount.path} has the {key} {value}, not {pattern}", Remedy.FIX)
+
+
+def _space(space: Space, system: FileSystem | Unavailable) -> Iterator[Finding]:
+    def is_short(usage: Usage, free: str | None, used: str | None) -> bool:
+        total = usage.used + usage.free  # As df counts.
+        return bool(free and usage.free < amount(free, total)) or bool(used and usage.used > amount(used, total))
+
+    if isinstance(system, Unavailable):
+        yield unknown(system.code, system.message)
+    elif system.error:
+        yield unknown("no-path", f"{space.path}: {system.error}")
+    elif system.writable or (system.space and system.space.free):
+        if (room := system.space) and is_short(room, space.free, space.used):
+            yield fail("disk-full", f"{space.path} has {size(room.free)} free, of {size(room.total)}", Remedy.FIX)
+        if (inodes := system.inodes) and is_short(inodes, space.free_inodes, space.used_inodes):
+            yield fail("no-inodes", f"{space.path} has {inodes.free} inodes free, of {inodes.total}", Remedy.FIX)
+
+
+def _services(units: tuple[str, ...], reply: Output | Unavailable) -> Iterator[Finding]:
+    if isinstance(reply, Unavailable):
+        yield unknown(reply.code, reply.message)
+    elif len(states := reply.stdout.split()) != len(units):
+        yield unknown("service-unknown", f"systemctl does not answer: {reply.text}")
+    else:
+        for unit, state in zip(units, states, strict=True):
+            if state == "activating":
+                yield unknown("service-unknown", f"{unit} is still starting")
+            elif state not in ("active", "reloading"):
+                yield fail("service-down", f"{unit} is {state}", Remedy.FIX)
+
+
+def _memory(resources: Resources, node: Node | None, settings: HostSettings) -> Iterator[Finding]:
+    recorded = node.memory_mib << 20 if node else 0
+    if resources.memory and resources.memory < (least := amount(settings.memory, recorded)):
+        norm = f"Slurm has {size(recorded)}" if "%" in settings.memory else f"the settings expect {size(least)}"
+        yield fail("memory", f"{size(resources.memory)} of memory, but {norm}", Remedy.REBOOT)
+
+
+def _processors(resources: Resources, node: Node | None, settings: HostSettings) -> Iterator[Finding]:
+    if not (cpus := len(resources.socket_of)):
+        return
+    if node and not settings.cpus and cpus < node.cpus:
+        yield fail("cpus", f"{count(cpus, 'CPU')} online, but Slurm has {node.cpus}", Remedy.REBOOT)
+    found = {
+        "CPU": (cpus, settings.cpus),
+        "core": (resources.cores, settings.cores),
+        "socket": (resources.sockets, settings.sockets),
+    }
+    for noun, (number, wanted) in found.items():
+        if wanted and number != wanted:
+            yield fail("cpus", f"{count(number, noun)} online, but the settings expect {wanted}", Remedy.REBOOT)
+            return

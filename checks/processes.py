@@ -1,0 +1,96 @@
+"""A process is a stray only if it is older than the moment at which Slurm showed the node with no job, so one of a job
+that has started since is never taken for one. After a job has ended, its processes have `grace` to go. Graphics
+processes, such as an X server, do not count.
+
+| Code | Status | Remedy | Meaning |
+|---|---|---|---|
+| `stray` | fail | fix | A process computes on a GPU, and belongs to no job. |
+| `memory-leak` | fail | reset | A GPU with no process has had more than `memory` in use for two sweeps. |
+| `memory-leak` | warn | | For one. |
+"""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from smedic.api import (
+    NO_GPU,
+    CheckSettings,
+    Duration,
+    Finding,
+    GpuProcesses,
+    Idle,
+    Names,
+    NvidiaSmi,
+    Process,
+    Remedy,
+    Sample,
+    Size,
+    amount,
+    check,
+    fail,
+    passed,
+    size,
+    skip,
+    span,
+    warn,
+)
+
+DAEMONS = (
+    *("nv-hostengine", "nvvs", "dcgmi", "dcgm-exporter", "nv-fabricmanager", "nvidia-persistenced", "nvidia-imex"),
+    *("nvidia-cuda-mps-server", "nvidia-powerd", "nvsm", "Xorg"),
+)
+NAME_LENGTH = 15
+
+
+class ProcessesSettings(CheckSettings):
+    idle_only: bool = Field(default=True, description="It has nothing to say about a node that has a job.")
+    allow: Names = Field(default=(), description="Names of programs to spare, beside NVIDIA's own daemons.")
+    users: Names = Field(default=(), description="Users whose processes to spare.")
+    grace: Duration = Field(default=60, description="How long a node must be idle, and a process running.")
+    memory: Size = Field(default="1G", description="How much memory a GPU with no process may have in use.")
+
+
+class Leaks(Sample):
+    gpus: tuple[int, ...] = ()
+
+
+@check("processes")
+def processes(
+    running: GpuProcesses, smi: NvidiaSmi, idle: Idle | None, last: Leaks | None, settings: ProcessesSettings
+) -> Iterator[Finding | Leaks]:
+    """Nothing uses the GPUs of a node on which Slurm runs no job."""
+    if not smi.gpus:
+        yield NO_GPU
+    elif not idle or running.beside_a_job:
+        yield skip("busy", "Slurm does not show it as idle")
+    elif idle.since < settings.grace:
+        yield skip("busy", "it has only just become idle")
+    else:
+        for process in running.processes:
+            gpus = [gpu.index for gpu in smi.gpus if process.pid in gpu.pids]
+            # ps counts whole seconds.
+            if process.age > idle.asked + settings.grace + 1 and not _is_spared(process, settings):
+                yield from (_stray(process, gpu) for gpu in gpus)
+        yield from _leaks(smi, last if last and last.age < idle.since + idle.asked else None, settings)
+        yield passed("no stray process")
+
+
+def _is_spared(process: Process, settings: ProcessesSettings) -> bool:
+    return process.user in settings.users or process.name in {name[:NAME_LENGTH] for name in DAEMONS + settings.allow}
+
+
+def _stray(process: Process, gpu: int) -> Finding:
+    message = f"is used outside a job by {process.user}'s {process.name}, pid {process.pid}, for {span(process.age)}"
+    return fail("stray", message, Remedy.FIX, gpu=gpu)
+
+
+def _leaks(smi: NvidiaSmi, last: Leaks | None, settings: ProcessesSettings) -> Iterator[Finding | Leaks]:
+    """A process that ends while nvidia-smi reports can leave its memory in that one report."""
+    used = {gpu.index: gpu.used_mib << 20 for gpu in smi.gpus if gpu.used_mib and not gpu.pids}
+    leaks = {gpu: bytes for gpu, bytes in used.items() if bytes > amount(settings.memory)}
+    for gpu, bytes in leaks.items():
+        message = f"has {size(bytes)} in use, and no process"
+        lasts = last and gpu in last.gpus
+        yield fail("memory-leak", message, Remedy.RESET, gpu=gpu) if lasts else warn("memory-leak", message, gpu=gpu)
+    yield Leaks(gpus=tuple(leaks))

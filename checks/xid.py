@@ -1,0 +1,151 @@
+"""It reads the current boot, and ties each line to a GPU by its PCI address. The code of an Xid is its number, so that
+`smedic silence xid/94` works. An application's own errors, such as 13, 31 and 43, pass. They go into the history for
+`smedic postmortem`, as all the others do.
+
+A failure stands until the next boot, even if a flood pushes it out of the log. A reset leaves no trace in the log, so
+it is the resume that tells: when a person lifts a hold that smedic had placed for a `reset`, a `reboot` or a `replace`,
+or uses `resume --force`, all that sweeps had seen until then counts as repaired. That takes the history, which hooks do
+not have. Reading the log takes root on most systems.
+
+| Code | Status | Remedy | Meaning |
+|---|---|---|---|
+| `N` | fail | reset, reboot, replace | An Xid after which NVIDIA asks for that, such as 48, 79 or 119. |
+| `sxid-N` | fail | reset, reboot, replace | An NVSwitch error that is fatal to a port, or to the fabric. |
+| `lost` | fail | reboot | A GPU fell off the bus with no Xid. |
+| `init-failed` | fail | reboot | The driver could not initialise a GPU. |
+| `reset-required` | fail | reset | The driver says that a GPU needs a reset. |
+| `N` | warn | | A contained memory error (94), a 45 that names its cause, a 92, or a number that is not listed. |
+| `sxid-N` | warn | | An NVSwitch error that is neither fatal nor known to be corrected. |
+| `old` | warn | | A fault that was older than `recent` when smedic first read the log. It may well be repaired. |
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import Field
+
+from smedic.api import (
+    AnyCase,
+    Boot,
+    CheckSettings,
+    Duration,
+    Finding,
+    KernelEvent,
+    KernelLog,
+    Logged,
+    Machine,
+    NvidiaSmi,
+    Remedy,
+    Sample,
+    Sign,
+    Status,
+    check,
+    fail,
+    listed,
+    passed,
+    span,
+    warn,
+)
+from smedic.checks._xid_classes import Class, classify
+
+
+class XidSettings(CheckSettings):
+    classes: dict[int, Annotated[Class, AnyCase]] = Field(
+        default={}, description="By Xid or SXid: `ignore`, `application`, `warn`, `reset`, `reboot` or `replace`."
+    )
+    recent: Duration = Field(default=86400, description="How long a warning lasts.")
+
+
+class Reading(Sample):
+    """How far this boot's log has been read. Times are the log's own, in seconds after the boot."""
+
+    boot: Boot
+    first: float
+    """When it was first read."""
+    seen: float = -1
+    dealt_with: float = -1
+    faults: tuple[KernelEvent, ...] = ()
+
+
+@check("xid")
+def xid(
+    log: KernelLog, smi: NvidiaSmi | None, machine: Machine | None, last: Reading | None, settings: XidSettings
+) -> Iterator[Finding | Logged | Reading]:
+    """Xids, SXids, and GPUs that were lost without one, in the kernel's log."""
+    indices = _indices(smi, machine)
+    judged = {event: _judge(event, indices, settings) for event in _distinct(log.events)}
+    if not log.boot:
+        yield from _report({event: finding for event, finding in judged.items() if finding})
+        return
+
+    now = log.boot.uptime
+    if not last or not log.boot.continues(last.boot):
+        last = Reading(boot=log.boot, first=now, age=now)
+    dealt_with = last.seen if last.repaired else last.dealt_with
+    for event, finding in judged.items():
+        if finding and (event.at or 0) > last.seen:
+            # The log's clock drifts from the uptime, but the line was not there at the last reading.
+            yield Logged(finding, min(max(now - (event.at or now), 0), last.age))
+
+    standing = {}
+    for event in _distinct([*last.faults, *log.events]):
+        at = event.at or 0
+        if at <= dealt_with or not (finding := _judge(event, indices, settings)):
+            continue
+        if finding.status is Status.FAIL and at < last.first - settings.recent:
+            finding, at = warn("old", f"{finding.message}, {span(now - at)} ago"), last.first
+        if finding.status is Status.FAIL or now - at < settings.recent:
+            standing[event] = finding
+    yield from _report(standing)
+    yield Reading(
+        boot=log.boot,
+        first=last.first,
+        seen=max([last.seen, *(event.at or 0 for event in log.events)]),
+        dealt_with=dealt_with,
+        faults=tuple(event for event, finding in standing.items() if finding.status is Status.FAIL),
+    )
+
+
+def _indices(smi: NvidiaSmi | None, machine: Machine | None) -> dict[str | None, int | None]:
+    """With a GPU lost, nvidia-smi often lists none, but the bus still has them all."""
+    if smi and smi.gpus:
+        return {gpu.bus_id: gpu.index for gpu in smi.lost} | {gpu.bus_id: gpu.index for gpu in smi.gpus}
+    return {bus_id: index for index, bus_id in enumerate(machine.bus_ids if machine else ())}
+
+
+def _distinct(events: Iterable[KernelEvent]) -> list[KernelEvent]:
+    """The last of each kind, without the lines that only accompany another."""
+    latest = {(e.sign, e.bus_id, e.number, e.number != 154 and e.detail): e for e in events}
+    detailed = {(event.bus_id, event.number) for event in latest.values() if event.detail or event.number == 79}
+
+    def accompanies(event: KernelEvent) -> bool:
+        if event.sign is Sign.LOST:
+            return (event.bus_id, 79) in detailed
+        return event.sign is Sign.SXID and not event.detail and (event.bus_id, event.number) in detailed
+
+    return [event for event in latest.values() if not accompanies(event)]
+
+
+def _judge(event: KernelEvent, indices: dict[str | None, int | None], settings: XidSettings) -> Finding | None:
+    kind, message = classify(event)
+    kind = settings.classes.get(event.number, kind)
+    code = {Sign.XID: str(event.number), Sign.SXID: f"sxid-{event.number}"}.get(event.sign, event.sign.value)
+    gpu = indices.get(event.bus_id)
+    if gpu is None:
+        device = "NVSwitch" if event.sign is Sign.SXID else "GPU"
+        message = f"the {device} at {event.bus_id} {message}" if event.bus_id else f"a GPU {message}"
+    match kind:
+        case Class.IGNORE:
+            return None
+        case Class.APPLICATION:
+            return replace(warn(code, message, gpu=gpu), status=Status.PASS)
+        case Class.WARN:
+            return warn(code, message, gpu=gpu)
+    return fail(code, message, Remedy(kind), gpu=gpu, hangs_jobs=True)
+
+
+def _report(findings: dict[KernelEvent, Finding]) -> Iterator[Finding]:
+    yield from (finding for finding in findings.values() if finding.is_problem)
+    users = [event.number for event, finding in findings.items() if not finding.is_problem]
+    yield passed(f"only errors of applications: {listed('Xid', users)}" if users else "no Xid that matters")

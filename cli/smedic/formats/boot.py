@@ -1,0 +1,21 @@
+"""Which boot a node is in. Logs and counters mean something only within one."""
+
+import re
+from dataclasses import dataclass
+
+BOOT = 'read -r uptime _ </proc/uptime; echo "boot $uptime $(sysctl -n kernel.random.boot_id 2>/dev/null)"'
+
+
+@dataclass(frozen=True)
+class Boot:
+    id: str
+    uptime: float
+
+    def continues(self, earlier: "Boot | None") -> bool:
+        """The id is empty on a node that has no sysctl."""
+        return earlier is not None and earlier.id == self.id and (bool(self.id) or earlier.uptime <= self.uptime)
+
+
+def read_boot(text: str) -> Boot | None:
+    found = re.match(r"boot ([\d.]+) (\S*)$", text, re.MULTILINE)
+    return Boot(found[2], float(found[1])) if found else None

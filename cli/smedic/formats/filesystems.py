@@ -1,0 +1,65 @@
+"""One path's file system. Each path has a command of its own, so that one which hangs costs no other."""
+
+import re
+import shlex
+from dataclasses import dataclass
+
+from smedic.probes import Output, Unreadable
+from smedic.words import one_line
+
+
+@dataclass(frozen=True)
+class Usage:
+    total: int
+    used: int
+    free: int
+    """What a user who is not root can still have."""
+
+
+@dataclass(frozen=True)
+class Mounted:
+    source: str
+    type: str
+    options: str
+
+
+@dataclass(frozen=True)
+class FileSystem:
+    error: str | None
+    """Why it cannot be asked: a stale handle, or no such path."""
+    mounted: Mounted | None = None
+    """None unless the path itself is a mount point."""
+    space: Usage | None = None
+    inodes: Usage | None = None
+    """None where the file system has no fixed number."""
+    writable: bool = False
+
+    @staticmethod
+    def command(path: str) -> str:
+        """The dot has an automounter mount it."""
+        return f"""
+path={shlex.quote(path)}
+stat -f -c 'usage %S %b %f %a %c %d' "$path/." || exit
+[ ! -w "$path" ] || echo writable
+cd -P "$path" 2>/dev/null && path=$PWD
+while read -r source point type options _; do
+    case $point in *\\\\*) point=$(printf '%b' "$point") ;; esac
+    [ "$point" != "$path" ] || [ "$type" = autofs ] || printf 'mounted %s %s %s\\n' "$source" "$type" "$options"
+done </proc/self/mounts
+"""
+
+    @classmethod
+    def read(cls, output: Output) -> "FileSystem":
+        if output.exit_code == 1 and output.stderr:
+            return cls(one_line(output.stderr.rpartition(": ")[2]))
+        if not (usage := re.match(r"usage (\d+) (\d+) (\d+) (\d+) (\d+) (-?\d+)", output.stdout)):
+            raise Unreadable(f"stat printed '{one_line(output.text, 80)}'")
+        size, blocks, unused, available, inodes, free_inodes = map(int, usage.groups())
+        mounts = re.findall(r"^mounted (\S+) (\S+) (\S+)", output.stdout, re.MULTILINE)
+        return cls(
+            None,
+            Mounted(*mounts[-1]) if mounts else None,  # The last one covers the others.
+            Usage(size * blocks, size * (blocks - unused), size * available) if blocks else None,
+            Usage(inodes, inodes - free_inodes, free_inodes) if 0 <= free_inodes <= inodes and inodes else None,
+            "\nwritable" in output.stdout,
+        )

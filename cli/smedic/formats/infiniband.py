@@ -1,0 +1,120 @@
+"""InfiniBand and RoCE ports, from sysfs or from `ibstat`. sysfs is the safer source: ibstat can stop part-way."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from smedic.formats.boot import BOOT, Boot, read_boot
+from smedic.probes import Output, Unreadable, probe
+
+FLAPS = "link_downed"
+ERRORS = ("symbol_error", "port_rcv_errors", "local_link_integrity_errors", "link_error_recovery")
+
+# A virtual function follows its physical one, and is often left down.
+COMMAND = f"""{BOOT}
+cd /sys/class/infiniband 2>/dev/null || exit 0
+set --
+for device in *; do
+    [ ! -e "$device/device/physfn" ] || continue
+    set -- "$@" "$device/fw_ver" "$device/board_id"
+    for file in state rate link_layer counters/{" counters/".join((FLAPS, *ERRORS))}; do
+        set -- "$@" "$device"/ports/*/$file
+    done
+done
+grep -svxH 0 "$@" || true
+"""
+
+_FILE = re.compile(r"^([^/\s]+)/(?:ports/(\d+)/(?:counters/)?)?(\w+):(.*)", re.MULTILINE)
+_CA = re.compile(r"^\s*CA '([^'\n]+)'\s*$", re.MULTILINE)
+_PORT = re.compile(r"^\s*Port (\d+):\s*$", re.MULTILINE)
+_STATES = {"INIT": "initializing", "ACTIVE_DEFER": "active"}
+
+
+@dataclass(frozen=True)
+class Port:
+    device: str
+    number: int
+    state: str
+    """`active`, `down`, `initializing` or `armed`."""
+    rate: float | None
+    """In Gb/s. A port that is down shows one too."""
+    link_layer: str | None
+    board: str | None
+    firmware: str | None
+    counters: dict[str, int]
+    """Those that are not zero."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.device}:{self.number}"
+
+    @property
+    def is_active(self) -> bool:
+        return self.state == "active"
+
+
+@dataclass(frozen=True)
+class Ports:
+    ports: tuple[Port, ...]
+    boot: Boot | None = None
+    stopped: str | None = None
+    """Why ibstat did not come to the end."""
+
+
+@probe("InfiniBand scan", COMMAND, looks_like=r"^\s*CA '[^'\n]+'\s*$|^ibpanic: ", telling=r"/state:[^4]|link_downed")
+def parse(output: Output) -> Ports:
+    if boot := read_boot(output.stdout):
+        return Ports(_from_sysfs(output.stdout), boot)
+    panic = re.search(r"^ibpanic: (?:\[\d+\] )?(?:main: )?(.*)", output.text, re.MULTILINE)
+    if not (ports := _from_ibstat(output.stdout)) and not panic:
+        raise Unreadable("shows no port")
+    return Ports(ports, stopped=panic[1] if panic else None)
+
+
+def _from_sysfs(text: str) -> tuple[Port, ...]:
+    files: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for device, port, name, value in _FILE.findall(text):
+        files[device, port][name] = value
+    return tuple(
+        Port(
+            device,
+            int(number),
+            _state(values["state"].partition(": ")[2]),
+            _rate(values.get("rate", "")),
+            values.get("link_layer"),
+            files.get((device, ""), {}).get("board_id"),
+            files.get((device, ""), {}).get("fw_ver"),
+            {name: int(value) for name, value in values.items() if value.isdecimal()},
+        )
+        for (device, number), values in files.items()
+        if number
+    )
+
+
+def _from_ibstat(text: str) -> tuple[Port, ...]:
+    ports = []
+    _, *adapters = _CA.split(text)
+    for device, body in zip(adapters[::2], adapters[1::2], strict=True):
+        head, *parts = _PORT.split(body)
+        adapter = _fields(head)
+        if not parts:
+            raise Unreadable(f"is cut off at {device}")
+        for number, port in zip(parts[::2], map(_fields, parts[1::2]), strict=True):
+            if "Rate" not in port:
+                raise Unreadable(f"is cut off at {device}")
+            about = port.get("Link layer"), adapter.get("CA type"), adapter.get("Firmware version")
+            ports.append(Port(device, int(number), _state(port["State"]), _rate(port["Rate"]), *about, {}))
+    return tuple(ports)
+
+
+def _fields(text: str) -> dict[str, str]:
+    return dict(reversed(re.findall(r"^\s*(\w[\w ]*): +(.*\S)", text, re.MULTILINE)))
+
+
+def _state(word: str) -> str:
+    return _STATES.get(word, word.lower())
+
+
+def _rate(text: str) -> float | None:
+    number = re.match(r"\d+(\.\d+)?", text)
+    return float(number[0]) if number else None

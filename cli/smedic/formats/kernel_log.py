@@ -1,0 +1,131 @@
+"""What NVIDIA's drivers write into the kernel's log, behind the prefix of any reader."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from smedic.formats.boot import BOOT, Boot, read_boot
+from smedic.probes import Output, Unreadable, probe
+from smedic.words import one_line
+
+# A crashing job can log thousands of lines a second, so the node keeps only the last of each kind. A line counts only
+# if the driver's words begin it: a segfault is logged with a file name that the user chose.
+COMMAND = rf"""{BOOT}
+{{ dmesg || echo 'dmesg failed'; }} | awk '
+    /^dmesg failed/ {{ print }}
+    lost && /NVRM: fallen off the bus/ {{ last[gpu] = lost "\n" $0 }}
+    !match($0, /^\[ *[0-9.]+\] ?(\[ *[CT][0-9]+\] )?(NVRM|nvidia-nvswitch[0-9]+): /) {{ next }}
+    {{ text = substr($0, RLENGTH + 1); lost = "" }}
+    text ~ /^The NVIDIA GPU / {{ lost = $0; gpu = text }}
+    match(text, /^S?Xid \([^)]*\): [0-9]+/) {{
+        key = substr(text, 1, RLENGTH)
+        if (match(text, /(atal +XC[01] i[01] Link|caused by previous Xid [0-9]+$|on link [0-9]+ ?\(0x[0-9a-f]+)/))
+            key = key substr(text, RSTART - 1, RLENGTH + 1)
+        else if (match(text, /^SXid[^,]*, (Fatal|Non-fatal|Severity|Data)/))
+            key = substr(text, 1, RLENGTH)
+        last[key] = $0
+    }}
+    match(text, /^GPU [0-9a-f:.]+ (GPU has fallen|RmInitAdapter failed)/) {{ last[substr(text, 1, RLENGTH)] = $0 }}
+    text ~ /Reset required \[NV_ERR_RESET_REQUIRED/ && text !~ /^Xid/ {{ last["reset"] = $0 }}
+    END {{ for (key in last) print last[key] }}'
+"""
+
+_ADDRESS = r"([0-9a-fA-F]{4,8}:\w\w:\w\w)"
+_STAMP = re.compile(r"\[ *(\d+\.\d+)\]")
+_XID = re.compile(rf"NVRM: Xid \((?:PCI:)?{_ADDRESS}[^)\n]*\): (\d{{1,4}}),?(.*)")
+_SXID = re.compile(rf"SXid \(PCI:{_ADDRESS}[^)\n]*\): (\d{{1,6}}), (.*)")
+_GPU = re.compile(rf"NVRM: GPU {_ADDRESS}\.\d: (GPU has fallen off the bus|RmInitAdapter failed)")
+_PROBED = re.compile(rf"NVRM: The NVIDIA GPU {_ADDRESS}")
+_NEW_BOOT = re.compile(r"^-- (?:Boot \w+|Reboot) --|(?:\]|kernel:) Linux version \d", re.MULTILINE)
+_USERS_WORDS = re.compile(r"segfault at |traps: |audit: ")
+
+
+class Sign(StrEnum):
+    XID = "xid"
+    SXID = "sxid"
+    LOST = "lost"
+    INIT_FAILED = "init-failed"
+    RESET_REQUIRED = "reset-required"
+
+
+@dataclass(frozen=True)
+class KernelEvent:
+    """The last line of its kind."""
+
+    sign: Sign
+    bus_id: str | None = None
+    """A GPU's, or for an SXid a switch's."""
+    number: int = 0
+    detail: str = ""
+    """`fatal` or `nonfatal`, the Xid that caused a 45, the new action of a 154, or the status bits of a 74."""
+    at: float | None = None
+    """Seconds after the boot, where the line tells."""
+
+
+@dataclass(frozen=True)
+class KernelLog:
+    events: tuple[KernelEvent, ...]
+    boot: Boot | None
+    """None for saved output."""
+
+
+@probe(
+    "dmesg",
+    COMMAND,
+    needs_gpu=True,
+    looks_like=r"NVRM: |nvidia-nvswitch\d*: |^\[ *\d+\.\d{6}\] ",
+    telling="NVRM|SXid",
+)
+def parse(output: Output) -> KernelLog:
+    if output.exit_code or re.search(r"^dmesg failed", output.stdout, re.MULTILINE):
+        raise Unreadable(f"cannot be read: {one_line(output.stderr, 120)}")
+    latest: dict[object, KernelEvent] = {}
+    for event in _events(_NEW_BOOT.split(output.stdout)[-1]):
+        # A later recovery action replaces the one before, and "None" ends it.
+        key = event.sign, event.bus_id, event.number, event.number != 154 and event.detail
+        if key not in latest or (event.at or 0) >= (latest[key].at or 0):
+            latest[key] = event
+    return KernelLog(tuple(sorted(latest.values(), key=lambda event: event.at or 0)), read_boot(output.stdout))
+
+
+def _events(text: str) -> Iterator[KernelEvent]:
+    probed: tuple[str, float | None] | None = None
+    for line in text.split("\n"):
+        if ("NVRM: " not in line and "SXid" not in line) or _USERS_WORDS.search(line.partition("NVRM: ")[0]):
+            continue
+        at = float(stamp[1]) if (stamp := _STAMP.search(line.partition("NVRM: ")[0])) else None
+        if found := _XID.search(line):
+            yield KernelEvent(Sign.XID, _bus_id(found[1]), int(found[2]), _xid_detail(int(found[2]), found[3]), at)
+        elif found := _SXID.search(line):
+            yield KernelEvent(Sign.SXID, _bus_id(found[1]), int(found[2]), _sxid_detail(found[3]), at)
+        elif found := _GPU.search(line):
+            yield KernelEvent(Sign.LOST if "fallen" in found[2] else Sign.INIT_FAILED, _bus_id(found[1]), at=at)
+        elif found := _PROBED.search(line):
+            probed = _bus_id(found[1]), at
+        elif "NVRM: fallen off the bus" in line:
+            yield KernelEvent(Sign.LOST, probed[0], at=probed[1]) if probed else KernelEvent(Sign.LOST, at=at)
+        elif "Reset required [NV_ERR_RESET_REQUIRED]" in line:
+            yield KernelEvent(Sign.RESET_REQUIRED, at=at)
+
+
+def _bus_id(address: str) -> str:
+    """As nvidia-smi has it. An Xid leaves the function out, which is 0 for a GPU."""
+    return f"{address.upper()[-10:]}.0"
+
+
+def _xid_detail(number: int, text: str) -> str:
+    """The name of a process comes first in the text, so only the last match can be trusted."""
+    if 144 <= number <= 150:
+        pattern = r"\b(Fatal|Nonfatal) +XC\d"
+    else:
+        patterns = {45: r"previous Xid (\d+)\s*$", 74: r"on link \d+ ?\((0x[0-9a-f]+)", 154: r" to 0x\w+ \((.*)\)\s*$"}
+        pattern = patterns.get(number, "$^")
+    detail: str = ["", *re.findall(pattern, text)][-1]
+    return detail.lower() if detail.endswith("atal") else detail
+
+
+def _sxid_detail(text: str) -> str:
+    if text.startswith(("Fatal", "Severity 1")):
+        return "fatal"
+    return "nonfatal" if text.startswith(("Non-fatal", "Severity 0")) else ""

@@ -1,0 +1,67 @@
+"""Values in a `<gpu>` element, and what nvidia-smi prints in their place."""
+
+from xml.etree.ElementTree import Element
+
+LOST, NEEDS_RESET, QUERY_FAILED = "GPU is lost", "GPU requires reset", "Unknown Error"
+_ERRORS = {LOST, NEEDS_RESET, QUERY_FAILED}
+_PADDING = " \t\r\n[]"
+_NOT_DATA = {"", "N/A", "Not Supported", "Insufficient Permissions", "Requested functionality has been deprecated"}
+_FLAGS = dict.fromkeys(["Yes", "True", "Enabled", "Active"], True)
+_FLAGS |= dict.fromkeys(["No", "False", "Disabled", "Not Active"], False)
+
+
+class Fields:
+    """It notes each value that it cannot read and goes on, since one must not hide a fault next to it."""
+
+    def __init__(self, gpu: Element) -> None:
+        self.gpu = gpu
+        self.errors: dict[str, str] = {}
+
+    @property
+    def unreadable(self) -> str | None:
+        return next((f"'{value}' for {path}" for path, value in self.errors.items()), None)
+
+    def text(self, path: str) -> str | None:
+        element = self.gpu
+        for tag in path.split("/"):
+            if (child := element.find(tag)) is None:
+                break
+            element = child
+        value = (element.text or "").strip(_PADDING)
+        # An error can stand for a whole block.
+        if value in _ERRORS:
+            self.errors[path] = value
+            return None
+        return None if child is None or value in _NOT_DATA else value
+
+    def number(self, path: str, unit: str = "") -> int | None:
+        if (value := self.text(path)) is None:
+            return None
+        try:
+            return int(value.removesuffix(unit))
+        except ValueError:
+            self.errors[path] = value
+            return None
+
+    def total(self, block: str, *tags: str) -> int | None:
+        return total(*(self.number(f"{block}/{tag}") for tag in tags))
+
+    def flag(self, *paths: str) -> bool | None:
+        """Whether any of these is set."""
+        found = None
+        for path in paths:
+            if (value := self.text(path)) in _FLAGS:
+                found = found or _FLAGS[value]
+            elif value:
+                self.errors[path] = value
+        return found
+
+
+def total(*counts: int | None) -> int | None:
+    reported = [count for count in counts if count is not None]
+    return sum(reported) if reported else None
+
+
+def bus_id(address: str) -> str:
+    """The report gives the domain eight digits, and error lines four."""
+    return address.upper()[-12:]
