@@ -26,6 +26,6 @@ docs: setup
 
 bench: export TESTBED_NAME = bench
 bench: setup
-	docker/testbed up --nodes 2 >/dev/null
+	docker/testbed up --nodes 2 --no-accounting >/dev/null
 	trap 'docker/testbed down' EXIT INT; \
 	docker/testbed shell -- env PYTHONPATH=/opt/smedic/docker /opt/venv/bin/python -m bench $(ARGS)

@@ -1,5 +1,5 @@
-"""It asks the toolkit for its GPUs, and looks for the hook by which enroot calls the toolkit. With `image`, it also starts
-that container with all GPUs and the `compute` capability, and runs `nvidia-smi -L` in it.
+"""It asks the toolkit for its GPUs, and looks for the hook by which enroot calls the toolkit. With `image`, it also
+starts that container with all GPUs and the `compute` capability, and runs `nvidia-smi -L` in it.
 
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|
@@ -60,7 +60,7 @@ def container(
             yield fail("no-toolkit", "enroot needs nvidia-container-cli, which is not installed", Remedy.FIX)
     elif len(toolkit.gpus) < present:
         yield fail("gpus-missing", f"the toolkit sees {len(toolkit.gpus)} of {count(present, 'GPU')}", Remedy.FIX)
-    elif started := (replies or {}).get("enroot"):
+    elif started := (replies or Replies()).get("enroot"):
         yield _inside(started, present) if isinstance(started, Output) else unknown(started.code, started.message)
     else:
         yield passed(f"the toolkit sees {count(len(toolkit.gpus), 'GPU')}")

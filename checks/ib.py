@@ -1,6 +1,7 @@
-"""It reads sysfs, so it sees ConnectX and BlueField alike, as InfiniBand or as RoCE. Healthy nodes often have ports that
-nobody uses, so a port that is down only warns until `ports` or `count` says what the node must have. With `ports`, the
-others are left alone. A port that is down mostly returns with its switch, and the check sees that, so its hold is a `fix`.
+"""It reads sysfs, so it sees ConnectX and BlueField alike, as InfiniBand or as RoCE. Healthy nodes often have ports
+that nobody uses, so a port that is down only warns until `ports` or `count` says what the node must have. With `ports`,
+the others are left alone. A port that is down mostly returns with its switch, and the check sees that, so its hold is a
+`fix`.
 
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|

@@ -1,6 +1,7 @@
-"""Instances survive neither a reboot nor a reset: an A100 comes back in MIG mode with none, and an H100 comes back whole.
-`layout` is a list of profiles for every GPU, or lists by index such as `{0-3: [3g.40gb, 3g.40gb]}`, and then the other
-GPUs must be whole. `layout: off` wants them all whole. Without it, the profiles in the types of Slurm's `Gres` count.
+"""Instances survive neither a reboot nor a reset: an A100 comes back in MIG mode with none, and an H100 comes back
+whole. `layout` is a list of profiles for every GPU, or lists by index such as `{0-3: [3g.40gb, 3g.40gb]}`, and then the
+other GPUs must be whole. `layout: off` wants them all whole. Without it, the profiles in the types of Slurm's `Gres`
+count.
 
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|

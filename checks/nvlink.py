@@ -1,7 +1,7 @@
-"""Every link must be up on a board with NVSwitches, and on a GB200 tray. Elsewhere some are down by design: on the A800,
-H800 and H20, in a VM that has a part of a board, and on cards with few bridges or none. There a GPU is compared with the
-node's others, unless `links` says how many to expect. NVIDIA gives no limits for the error counters, so their growth
-only warns, unless `fail_errors` is set.
+"""Every link must be up on a board with NVSwitches, and on a GB200 tray. Elsewhere some are down by design: on the
+A800, H800 and H20, in a VM that has a part of a board, and on cards with few bridges or none. There a GPU is compared
+with the node's others, unless `links` says how many to expect. NVIDIA gives no limits for the error counters, so their
+growth only warns, unless `fail_errors` is set.
 
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|

@@ -110,7 +110,7 @@ def xid(
 def _indices(smi: NvidiaSmi | None, machine: Machine | None) -> dict[str | None, int | None]:
     """With a GPU lost, nvidia-smi often lists none, but the bus still has them all."""
     if smi and smi.gpus:
-        return {gpu.bus_id: gpu.index for gpu in smi.lost} | {gpu.bus_id: gpu.index for gpu in smi.gpus}
+        return {gpu.bus_id: gpu.index for gpus in (smi.lost, smi.gpus) for gpu in gpus}
     return {bus_id: index for index, bus_id in enumerate(machine.bus_ids if machine else ())}
 
 

@@ -42,6 +42,7 @@ install -d /run/sshd
 runuser -u munge -- munged
 /usr/sbin/sshd
 if [ "$host" = head ]; then
+    [ -z "$TESTBED_ACCOUNTING" ] || $here/accounting.sh
     install -d -o slurm /var/spool/slurmctld
     slurmctld
 else

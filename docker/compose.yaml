@@ -6,11 +6,14 @@ services:
     environment:
       TESTBED_NODES: ${TESTBED_NODES:-8}
       TESTBED_EXTRAS: ${TESTBED_EXTRAS:-}
+      TESTBED_ACCOUNTING: ${TESTBED_ACCOUNTING:-}
     volumes:
       - ..:/opt/smedic:ro
       - shared:/shared
     tmpfs:
-      - /sys/bus # the mocks list their PCI devices here
+      # The mocks list their devices here.
+      - /sys/bus
+      - /sys/class
     stop_grace_period: 1s
 
   node:

@@ -20,6 +20,7 @@ if [ "$1" = --host ]; then
     mount -t proc proc proc
     mount -t sysfs -o ro sysfs sys
     mount -t tmpfs tmpfs sys/bus
+    mount -t tmpfs tmpfs sys/class
     mount -t tmpfs -o mode=755 tmpfs dev
     cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/fd /dev/stdin /dev/stdout /dev/stderr dev
     mkdir dev/pts dev/shm

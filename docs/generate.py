@@ -76,6 +76,8 @@ Any check can report these:
 | `no-gpus` | skip | | The check is for GPUs, and the node has none in its `Gres` or, without Slurm, on its bus. |
 | `off` | skip | | The node is powered down, or a FUTURE node. |
 | `busy` | skip | | The node has a job, and the check is set to `idle_only`. |
+| `no-gpu` | unknown | | nvidia-smi shows no GPU. The `gpu` check says why. |
+| `reserved` | skip | | A deep diagnostic has the node ([diag.md](diag.md)). |
 | `no-input` | skip | | Something that the check needs does not exist here, such as Slurm's record of the node. |
 
 A node that cannot be reached has one finding of `ssh` instead ([transports.md](transports.md#when-a-node-is-unknown)).

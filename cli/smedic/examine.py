@@ -68,9 +68,10 @@ def _add_allocations(visits: list[Visit], cluster: Cluster, settings: Settings) 
         return
     with suppress(SlurmError):
         by_node = Slurm(settings.slurm).allocations()
-        for visit, jobs in shared:
+        for visit, numbers in shared:
             # A job's name can imitate a record there, but not in squeue's list.
-            visit.facts[Allocations] = Allocations(one for one in by_node.get(visit.host.name, ()) if one.job in jobs)
+            listed = by_node.get(visit.host.name, ())
+            visit.facts[Allocations] = Allocations(one for one in listed if one.job in numbers)
 
 
 def _visit_all(

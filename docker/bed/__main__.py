@@ -27,6 +27,7 @@ def up(
     debian: Annotated[
         int, typer.Option(min=min(RELEASES), max=max(RELEASES), envvar="TESTBED_DEBIAN", help="Slurm 22.05 or 24.11.")
     ] = 12,
+    accounting: Annotated[bool, typer.Option(help="slurmdbd and MariaDB, for sacct.")] = True,
     runtime: Annotated[Literal["containers", "namespaces"] | None, typer.Option(help="Default: what works.")] = None,
 ) -> None:
     """Start the cluster, in place of the one that runs."""
@@ -35,7 +36,7 @@ def up(
         raise BedError(f"--extras takes {', '.join(EXTRAS)}")
     if not (chosen := runtime or best_runtime()):
         raise BedError(the_demo.NEEDS)
-    print(Bed.up(NAME, Layout(nodes, kinds, debian), chosen).run("sinfo").stdout, end="")
+    print(Bed.up(NAME, Layout(nodes, kinds, debian, accounting), chosen).run("sinfo").stdout, end="")
 
 
 @app.command()

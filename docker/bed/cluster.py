@@ -38,7 +38,7 @@ class Bed:
         if not self.is_up(name):
             raise BedError("no test bed is up; start one with `docker/testbed up`")
         record = json.loads((self.state / "bed.json").read_text())
-        self.layout = Layout(record["size"], tuple(record["extras"]), record["debian"])
+        self.layout = Layout(record["size"], tuple(record["extras"]), record["debian"], record["accounting"])
         self.runtime = RUNTIMES[record["runtime"]](self.state)
 
     @staticmethod

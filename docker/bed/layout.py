@@ -9,10 +9,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from mocks.hardware import KINDS
+from mocks.hardware import CORES, KINDS, MEMORY_MIB, cores
 
 EXTRAS = ("mig", "pcie", "cpu")
 RELEASES = {12: "bookworm", 13: "trixie"}
+ACCOUNTING = ["AccountingStorageType=accounting_storage/slurmdbd", "AccountingStorageHost=head"]
 CHECKOUT = Path(__file__).resolve().parents[2]
 
 
@@ -21,6 +22,7 @@ class Layout:
     size: int = 8
     extras: tuple[str, ...] = ()
     debian: int = 12
+    accounting: bool = False
 
     @property
     def nodes(self) -> dict[str, str]:
@@ -36,6 +38,7 @@ class Layout:
         return {
             "TESTBED_NODES": str(self.size),
             "TESTBED_EXTRAS": ",".join(self.extras),
+            "TESTBED_ACCOUNTING": "yes" * self.accounting,
             "TESTBED_DEBIAN": str(self.debian),
         }
 
@@ -46,14 +49,16 @@ def configuration(layout: Layout) -> dict[str, list[str]]:
     for kind in dict.fromkeys(layout.nodes.values()):
         names = ",".join(name for name, its_kind in layout.nodes.items() if its_kind == kind)
         gpu_type, count = KINDS[kind].gres_type, KINDS[kind].devices
-        shape = "Sockets=2 CoresPerSocket=16 ThreadsPerCore=1 RealMemory=512000"
+        shape = f"Sockets=2 CoresPerSocket={CORES} ThreadsPerCore=1 RealMemory={MEMORY_MIB}"
         nodes.append(f"NodeName={names} {shape}" + (f" Gres=gpu:{gpu_type}:{count}" if count else ""))
         partitions.append(f"PartitionName={kind} Nodes={names} Default={'YES' if kind == 'gpu' else 'NO'}")
-        if count:
-            gres.append(f"NodeName={names} Name=gpu Type={gpu_type} File=/dev/nvidia[0-{count - 1}]")
+        for socket in (0, 1) if count else ():
+            files = ",".join(map(str, range(socket * count // 2, (socket + 1) * count // 2)))
+            gres.append(f"NodeName={names} Name=gpu Type={gpu_type} File=/dev/nvidia[{files}] Cores={cores(socket)}")
     everyone, half = list(layout.nodes), layout.size // 2
     return {
         "slurm/nodes.conf": nodes + partitions,
+        "slurm/accounting.conf": ACCOUNTING * layout.accounting,
         "slurm/gres.conf": gres,
         "slurm/topology.conf": [
             f"SwitchName=leaf1 Nodes={','.join(everyone[:half])}",
@@ -67,7 +72,7 @@ def configuration(layout: Layout) -> dict[str, list[str]]:
 
 def main(folder: Path) -> None:
     extras = tuple(filter(None, os.environ["TESTBED_EXTRAS"].split(",")))
-    layout = Layout(int(os.environ["TESTBED_NODES"]), extras)
+    layout = Layout(int(os.environ["TESTBED_NODES"]), extras, accounting=bool(os.environ["TESTBED_ACCOUNTING"]))
     files = configuration(layout)
     # 22.05 cannot switch cgroups off, but its v1 plug-in touches none until something asks for one.
     old = " 22.05" in subprocess.check_output(["slurmd", "-V"], text=True)

@@ -10,6 +10,8 @@ from typing import NoReturn
 
 STATE = Path(os.environ.get("MOCK_STATE", "/var/lib/mocks"))
 DRIVER = "580.105.08"
+CORES, MEMORY_MIB = 16, 512000
+"""Of each of the two sockets, and of the host."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,10 @@ class Host:
     def call_driver(self) -> None:
         while self.driver_hangs:
             time.sleep(60)
+
+
+def cores(socket: int) -> str:
+    return f"{socket * CORES}-{(socket + 1) * CORES - 1}"
 
 
 def not_mocked(tool: str, arguments: list[str]) -> NoReturn:

@@ -22,7 +22,7 @@ def runtime():
 
 @pytest.fixture(scope="session")
 def bed(runtime, debian):
-    bed = Bed.up(f"tests-{os.getpid()}", Layout(8, EXTRAS, debian), runtime)
+    bed = Bed.up(f"tests-{os.getpid()}", Layout(8, EXTRAS, debian, accounting=True), runtime)
     yield bed
     bed.down()
 

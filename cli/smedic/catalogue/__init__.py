@@ -8,7 +8,7 @@ from functools import cache
 from smedic.catalogue.commands import command_check
 from smedic.catalogue.modules import Folder, load_folder
 from smedic.checking import Check, declared_in
-from smedic.settings.schema import DEFAULT_CHECKS, Settings
+from smedic.settings.schema import DEFAULT_CHECKS, Override, Settings
 
 
 @cache
@@ -23,7 +23,7 @@ def built_in() -> Mapping[str, Check]:
 def catalogue(settings: Settings) -> Mapping[str, Check]:
     folder = load_folder(settings.check_dir, frozenset(built_in())) if settings.check_dir else Folder()
     checks = {**built_in(), **folder.checks}
-    layers = (settings, *settings.overrides)
+    layers: list[Settings | Override] = [settings, *settings.overrides]
     for name, values in (entry for layer in layers for entry in layer.checks.items()):
         if "command" in values:
             checks.setdefault(name, command_check(name))

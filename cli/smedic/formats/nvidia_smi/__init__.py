@@ -42,7 +42,8 @@ s/^[[:space:]]*//
 """
 
 _WATCHED = r"\w*(?:uncorrectable|double_bit|_unc\b|_pending|_failure|exceeded|recovery_action|reset_req|unrepair)\w*"
-TELLING = rf"<{_WATCHED}>(?!0<|No<|None<|N/A<|False<|Requested |$)|Unknown Error|GPU (is lost|requires)|In Progress|slowdown>Active"
+_ALARMS = "Unknown Error|GPU (is lost|requires)|In Progress|slowdown>Active"
+TELLING = rf"<{_WATCHED}>(?!0<|No<|None<|N/A<|False<|Requested |$)|{_ALARMS}"
 
 # Users choose the names of their processes, so no verdict may depend on one, even if it holds the closing tag.
 _PROCESS_NAME = re.compile(r"<process_name>.*?(?:</process_name>(?:[^\n]{0,4096}</process_name>)?|\Z)", re.DOTALL)

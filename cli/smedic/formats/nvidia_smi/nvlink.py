@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from smedic.probes import Output, not_understood, probe
 
-# Blackwell lists many more, among them corrected FEC errors and raw lane errors, which healthy links have by the billion.
+# Blackwell lists many more, such as corrected FEC errors and raw lane errors, which healthy links have by the billion.
 ERROR_COUNTERS = {
     *("Replay Errors", "Recovery Errors", "CRC Errors", "Malformed packet Errors", "Buffer overrun Errors"),
     *("Rx Errors", "Local link integrity Errors", "Link recovery failed events", "Effective Errors", "Symbol Errors"),
