@@ -2,46 +2,34 @@
 
 import os
 import sys
-from pathlib import Path
 
-from mocks import clock, dcgmi, machine, nvidia_smi, services
+from mocks import machine, tools
 from mocks.faults import FAULTS
 from mocks.hardware import Host
 
-TOOLS = {
-    "nvidia-smi": nvidia_smi.run,
-    "dcgmi": dcgmi.run,
-    "chronyc": clock.run,
-    "systemctl": services.systemctl,
-    "nv-fabricmanager": services.fabric_manager,
-}
 
-
-def become(host: Host, *, sshd_runs: bool) -> None:
+def become(host: Host, before: Host | None) -> None:
+    machine.apply(host, before)
     host.save()
-    machine.list_pci_devices(host)
-    if host.sshd != sshd_runs:
-        machine.switch_sshd(on=host.sshd)
+    tools.install(host)
 
 
 match sys.argv[1:]:
-    case [tool, *arguments] if tool in TOOLS:
-        text, code = TOOLS[tool](Host.load(), arguments)
+    case [tool, *arguments] if tool in tools.TOOLS:
+        text, code = tools.TOOLS[tool](Host.load(), arguments)
         sys.stdout.write(text)
         sys.exit(code)
     case ["install", kind]:
-        host = Host.healthy(os.uname().nodename, kind)
-        become(host, sshd_runs=True)
-        machine.install_tools(host, Path("/usr/local/bin"))
+        become(Host.healthy(os.uname().nodename, kind), None)
     case ["break", fault, gpu] if fault in FAULTS:
         host = Host.load()
         try:
             FAULTS[fault](host, int(gpu))
         except IndexError:
-            sys.exit(f"{host.name} has no GPU {gpu}")
-        become(host, sshd_runs=Host.load().sshd)
+            sys.exit(f"{host.name} has no GPU or adapter {gpu}")
+        become(host, Host.load())
     case ["repair"]:
         host = Host.load()
-        become(Host.healthy(host.name, host.kind_name), sshd_runs=host.sshd)
+        become(Host.healthy(host.name, host.kind_name), host)
     case _:
         sys.exit(__doc__)

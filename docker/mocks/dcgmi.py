@@ -1,11 +1,11 @@
-"""`dcgmi diag -r 1`, with and without `-j`, as DCGM 3.3.9 and 4.4.2 print it."""
+"""`dcgmi diag`, at level 1 also as a table, as DCGM 3.3.9 and 4.4.2 print it."""
 
 import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from mocks import load_tests
 from mocks.hardware import DRIVER, Host, not_mocked
-from mocks.nvidia_smi import serial
 
 REMAP = "Page Retirement/Row Remap"
 V3_TESTS = (
@@ -31,26 +31,31 @@ class Error(NamedTuple):
 def run(host: Host, arguments: list[str]) -> tuple[str, int]:
     if arguments == ["--version"]:
         return f"\ndcgmi  version: {host.kind.dcgm}\n\n", 0
-    if [word for word in arguments if word != "-j"] != ["diag", "-r", "1"]:
-        not_mocked("dcgmi", arguments)
+    match arguments:
+        case ["diag", "-r", "1"] | ["diag", "-r", "1" | "2" | "3" | "4", "-j"] | ["diag", "-r", _, "-j", "-p", _]:
+            level = int(arguments[2])
+        case _:
+            not_mocked("dcgmi", arguments)
     host.call_driver()
     v4 = host.kind.dcgm.startswith("4")
     root = "DCGM Diagnostic" if v4 else "DCGM GPU Diagnostic"
-    if refusal := _refusal(host, v4):
+    if refusal := _refusal(host, v4, level):
         text, code = refusal
         document = {root: {"runtime_error": text, "version": host.kind.dcgm}}
         return (f"{_dump(document)}\n\n" if "-j" in arguments else f"{text}\n"), code
 
     errors = list(_errors(host, v4))
-    code = 205 if any(error.severity == ISOLATE for error in errors) else 226 if errors else 0
+    isolates = any(error.severity == ISOLATE for error in errors) or load_tests.fail(host, level)
+    code = 205 if isolates else 226 if errors else 0
     if "-j" not in arguments:
         return "".join(f"{line}\n" for line in _table(host, errors, v4)), code
     tests = [_v4_test(host, errors)] if v4 else [_v3_test(name, errors) for name in V3_TESTS]
-    categories = {root: {"test_categories": [{"category": "Deployment", "tests": tests}]}}
-    return f"{_dump(categories | _inventory(host, v4))}\n", code
+    categories = [{"category": "Deployment", "tests": tests}, *load_tests.categories(host, level, v4)]
+    return f"{_dump({root: {'test_categories': categories}} | _inventory(host, v4))}\n", code
 
 
-def _refusal(host: Host, v4: bool) -> tuple[str, int] | None:
+def _refusal(host: Host, v4: bool, level: int) -> tuple[str, int] | None:
+    """Above level 1, it takes its time to find none."""
     start = f"Error: Unable to complete diagnostic for {'entities *,cpu:*' if v4 else 'group 2147483647'}. Return:"
     backend = f"{start} (-30) : DCGM GPU Diagnostic returned an error\n" if v4 else ""
     if not host.driver_loaded or host.library != DRIVER:
@@ -61,6 +66,9 @@ def _refusal(host: Host, v4: bool) -> tuple[str, int] | None:
     if host.kind.mig_instances:
         why = "is incompatible with the diagnostic because it prevents access to the entire GPU."
         return f"{backend}GPU 0's MIG configuration {why}", 226
+    if stopped := load_tests.occupy(host, level):
+        code, text = stopped
+        return f"{start} ({code}) {f': {text}' if v4 else f'{text}.'}", code % 256
     return None
 
 
@@ -112,9 +120,9 @@ def _inventory(host: Host, v4: bool) -> dict[str, Any]:
     device = host.kind.device_id
     versions = {"Driver Version Detected": DRIVER, "version": host.kind.dcgm}
     if not v4:
-        serials = {str(gpu.index): serial(host, gpu) for gpu in host.gpus}
+        serials = {str(gpu.index): host.serial(gpu) for gpu in host.gpus}
         return {"GPU Device IDs": [device] * len(host.gpus), "GPU Device Serials": serials, **versions}
-    entities = [{"device_id": device, "entity_id": gpu.index, "serial_num": serial(host, gpu)} for gpu in host.gpus]
+    entities = [{"device_id": device, "entity_id": gpu.index, "serial_num": host.serial(gpu)} for gpu in host.gpus]
     group = {"entities": entities, "entity_group": "GPU", "entity_group_id": 1}
     return {"entity_groups": [group], "metadata": versions}
 

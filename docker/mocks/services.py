@@ -7,9 +7,9 @@ SUB_STATES = {"active": "running", "inactive": "dead", "failed": "failed"}
 
 def systemctl(host: Host, arguments: list[str]) -> tuple[str, int]:
     match arguments:
-        case ["is-active", unit]:
-            state = host.services.get(unit.removesuffix(".service"), "inactive")
-            return f"{state}\n", 0 if state == "active" else 3
+        case ["is-active", *units]:
+            states = [host.services.get(unit.removesuffix(".service"), "inactive") for unit in units if unit != "--"]
+            return "".join(f"{state}\n" for state in states), 0 if "active" in states else 3
         case ["show", option, unit] if option.startswith("--property="):
             unit = unit.removesuffix(".service")
             state = host.services.get(unit, "inactive")

@@ -1,59 +1,23 @@
-"""`nvidia-smi -q -x` (schema v13, at full size) and `nvidia-smi -L`."""
+"""`nvidia-smi -q -x` (schema v13, at full size)."""
 
 import time
 import uuid
-import zlib
 from collections.abc import Iterator
 
-from mocks.hardware import DRIVER, Gpu, Host, not_mocked
+from mocks.hardware import DRIVER, Gpu, Host
 
 Element = tuple[str, "str | int | list[Element]"]
 NA = "N/A"
-NO_DRIVER = (
-    "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
-    "Make sure that the latest NVIDIA driver is installed and running.\n\n"
-)
 
 
-def run(host: Host, arguments: list[str]) -> tuple[str, int]:
-    if sorted(arguments) not in (["-q", "-x"], ["-L"]):
-        not_mocked("nvidia-smi", arguments)
-    host.call_driver()
-    if not host.driver_loaded:
-        return NO_DRIVER, 9
-    if host.library != DRIVER:
-        version = host.library.rpartition(".")[0]
-        return f"Failed to initialize NVML: Driver/library version mismatch\nNVML library version: {version}\n", 18
-    for gpu in host.gpus:
-        if gpu.lost:
-            advice = "GPU is lost. Reboot the system to recover this GPU"
-            return f"Unable to determine the device handle for GPU 0000:{gpu.bus:02X}:00.0: {advice}\n", 15
-    return "".join(f"{line}\n" for line in (_listing(host) if arguments == ["-L"] else _document(host))), 0
-
-
-def serial(host: Host, gpu: Gpu) -> str:
-    return f"165{zlib.crc32(host.name.encode()) % 10**9:09}{gpu.index}"
-
-
-def _uuid(*parts: object) -> uuid.UUID:
-    return uuid.uuid5(uuid.NAMESPACE_OID, repr(parts))
-
-
-def _listing(host: Host) -> Iterator[str]:
-    for gpu in host.gpus:
-        yield f"GPU {gpu.index}: {host.kind.model} (UUID: GPU-{_uuid(host.name, gpu.index)})"
-        for device in range(gpu.mig_instances):
-            yield f"  MIG 3g.20gb     Device  {device}: (UUID: MIG-{_uuid(host.name, gpu.index, device)})"
-
-
-def _document(host: Host) -> Iterator[str]:
+def document(host: Host) -> Iterator[str]:
     yield '<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v13.dtd">\n<nvidia_smi_log>'
     now = time.ctime(host.now())
     yield from _lines(_leaves(timestamp=now, driver_version=DRIVER, cuda_version="13.0", attached_gpus=len(host.gpus)))
     for gpu in host.gpus:
         yield f'\t<gpu id="00000000:{gpu.bus:02X}:00.0">'
-        blocks = _identity(host, gpu) + _bus(host, gpu) + _load(host) + _memory_health(host, gpu) + _clocks()
-        yield from _lines([*blocks, _fabric(host), ("processes", []), ("accounted_processes", [])], depth=2)
+        blocks = _identity(host, gpu) + _bus(host, gpu) + _load(host, gpu) + _memory_health(host, gpu) + _clocks()
+        yield from _lines([*blocks, _fabric(host), _processes(host, gpu), ("accounted_processes", [])], depth=2)
         yield "\t</gpu>\n"
     yield "</nvidia_smi_log>"
 
@@ -100,8 +64,8 @@ def _identity(host: Host, gpu: Gpu) -> list[Element]:
         ("mig_devices", instances or "\n\t\t\tNone\n\t\t"),
         *_leaves(accounting_mode="Disabled", accounting_mode_buffer_size=4000),
         ("driver_model", _all(NA, "current_dm pending_dm")),
-        *_leaves(serial=serial(host, gpu), uuid=f"GPU-{_uuid(host.name, gpu.index)}", minor_number=gpu.index),
-        *_leaves(vbios_version="96.00.BC.00.01", multigpu_board="No", board_id=f"0x{gpu.bus:x}00"),
+        *_leaves(serial=host.serial(gpu), uuid=f"GPU-{host.uuid(gpu.index)}", minor_number=gpu.index),
+        *_leaves(vbios_version=host.vbios, multigpu_board="No", board_id=f"0x{gpu.bus:x}00"),
         *_all(NA, "board_part_number gpu_part_number gpu_fru_part_number"),
         ("platformInfo", _all(NA, "chassis_serial_number slot_number tray_index host_id peer_type module_id")),
         ("inforom_version", _all(NA, "img_version oem_object ecc_object pwr_object")),
@@ -121,7 +85,7 @@ def _bus(host: Host, gpu: Gpu) -> list[Element]:
     generations = "max_link_gen current_link_gen device_current_link_gen max_device_link_gen max_host_link_gen"
     link: list[Element] = [
         ("pcie_gen", _all(generation, generations)),
-        ("link_widths", _all("16x", "max_link_width current_link_width")),
+        ("link_widths", _leaves(max_link_width="16x", current_link_width=f"{gpu.pcie_width}x")),
     ]
     pci: list[Element] = [
         *_leaves(pci_bus=f"{gpu.bus:02X}", pci_device="00", pci_domain="0000", pci_base_class=3, pci_sub_class=2),
@@ -135,32 +99,51 @@ def _bus(host: Host, gpu: Gpu) -> list[Element]:
     return [("pci", pci)]
 
 
-def _load(host: Host) -> list[Element]:
-    reasons = "applications_clocks_setting sw_power_cap hw_slowdown hw_thermal_slowdown hw_power_brake_slowdown"
+def _load(host: Host, gpu: Gpu) -> list[Element]:
+    reasons = (
+        "gpu_idle applications_clocks_setting sw_power_cap hw_slowdown hw_thermal_slowdown hw_power_brake_slowdown"
+    )
     reasons += " sync_boost sw_thermal_slowdown display_clocks_setting"
-    reason = "clocks_event_reason_"
+    states = {f"clocks_event_reason_{r}": "Active" if r in gpu.slowdowns else "Not Active" for r in reasons.split()}
     counters = "sw_power_cap sync_boost sw_therm_slowdown hw_therm_slowdown hw_power_brake"
-    memory = f"{host.kind.memory_mib} MiB"
+    total, used, free = (f"{n} MiB" for n in (host.kind.memory_mib, gpu.used_mib, host.kind.memory_mib - gpu.used_mib))
     power = "average_power_draw instant_power_draw"
     limits = "current_power_limit requested_power_limit default_power_limit min_power_limit max_power_limit"
     return [
         *_leaves(fan_speed=NA, performance_state="P0"),
-        ("clocks_event_reasons", _all("Active", "gpu_idle", reason) + _all("Not Active", reasons, reason)),
+        ("clocks_event_reasons", _leaves(**states)),
         ("clocks_event_reasons_counters", _all("0 us", counters, "clocks_event_reasons_counters_")),
-        ("fb_memory_usage", _leaves(total=memory, reserved="0 MiB", used="0 MiB", free=memory)),
+        ("fb_memory_usage", _leaves(total=total, reserved="0 MiB", used=used, free=free)),
         ("bar1_memory_usage", _leaves(total="65536 MiB", used="1 MiB", free="65535 MiB")),
         ("cc_protected_memory_usage", _all("0 MiB", "total used free")),
         ("compute_mode", "Default"),
         ("utilization", _all("0 %", "gpu_util memory_util encoder_util decoder_util jpeg_util ofa_util")),
         ("encoder_stats", _all(0, "session_count average_fps average_latency")),
         ("fbc_stats", _all(0, "session_count average_fps average_latency")),
-        ("temperature", _leaves(gpu_temp="34 C", gpu_target_temperature=NA, memory_temp="41 C")),
+        ("temperature", _temperature(host, gpu)),
         ("supported_gpu_target_temp", _all(NA, "gpu_target_temp_min gpu_target_temp_max")),
         ("gpu_power_readings", [("power_state", "P0"), *_all("71.30 W", power), *_all("350.00 W", limits)]),
         ("gpu_memory_power_readings", _all(NA, power)),
         ("module_power_readings", _all(NA, f"power_state {power} {limits}")),
         ("power_profiles", _all(NA, "requested_profiles enforced_profiles", "power_profile_")),
     ]
+
+
+def _temperature(host: Host, gpu: Gpu) -> list[Element]:
+    limits = {"max_threshold": 92, "slow_threshold": 89, "max_gpu_threshold": 87}
+    if host.kind.architecture != "Ampere":
+        limits = {"tlimit": 87 - gpu.temperature, "max_tlimit_threshold": -8, "slow_tlimit_threshold": -2}
+        limits["max_gpu_tlimit_threshold"] = 0
+    return [
+        ("gpu_temp", f"{gpu.temperature} C"),
+        *((f"gpu_temp_{name}", f"{degrees} C") for name, degrees in limits.items()),
+        *_leaves(gpu_target_temperature=NA, memory_temp="41 C"),
+    ]
+
+
+def _processes(host: Host, gpu: Gpu) -> Element:
+    about = _leaves(pid=host.stray_pid or 0, type="C", process_name="python3", used_memory=f"{gpu.used_mib} MiB")
+    return "processes", [("process_info", _all(NA, "gpu_instance_id compute_instance_id") + about)] * gpu.has_stray
 
 
 def _memory_health(host: Host, gpu: Gpu) -> list[Element]:

@@ -1,16 +1,7 @@
-"""The faults that `docker/testbed break` knows. Each changes a host, or one GPU of it."""
+"""Faults of a GPU or its driver."""
 
-from collections.abc import Callable
-
+from mocks.faults.registry import fault
 from mocks.hardware import Host
-
-Fault = Callable[[Host, int], None]
-FAULTS: dict[str, Fault] = {}
-
-
-def fault(change: Fault) -> Fault:
-    FAULTS[change.__name__.replace("_", "-")] = change
-    return change
 
 
 @fault
@@ -106,61 +97,60 @@ def persistence_off(host: Host, gpu: int) -> None:
 
 
 @fault
-def fabric_manager_down(host: Host, gpu: int) -> None:
-    """Fabric Manager has died. The GPUs stay registered until their next reset."""
-    host.services["nvidia-fabricmanager"] = "failed"
+def inforom_corrupt(host: Host, gpu: int) -> None:
+    """The infoROM is corrupt."""
+    host.gpus[gpu].inforom_corrupt = True
 
 
 @fault
-def fabric_manager_mismatch(host: Host, gpu: int) -> None:
-    """Fabric Manager refused to start with this driver, so no GPU registered."""
-    fabric_manager_down(host, gpu)
-    host.fabric_manager, host.fabric_registered = "580.95.05", False
+def hot(host: Host, gpu: int) -> None:
+    """A GPU is at its highest operating temperature."""
+    host.gpus[gpu].temperature, host.gpus[gpu].slowdowns = 87, ["sw_thermal_slowdown"]
 
 
 @fault
-def fabric_stuck(host: Host, gpu: int) -> None:
-    """Fabric Manager runs, and yet no GPU has registered."""
-    host.fabric_registered = False
+def overheated(host: Host, gpu: int) -> None:
+    """The hardware slows a GPU down for heat."""
+    host.gpus[gpu].temperature, host.gpus[gpu].slowdowns = 90, ["hw_slowdown", "hw_thermal_slowdown"]
 
 
 @fault
-def clock_skew(host: Host, gpu: int) -> None:
-    """chrony is content with a server that is 412 s ahead."""
-    host.clock_ahead = 412
+def power_brake(host: Host, gpu: int) -> None:
+    """The system brakes a GPU, as when a power supply has failed."""
+    host.gpus[gpu].slowdowns = ["hw_slowdown", "hw_power_brake_slowdown"]
 
 
 @fault
-def clock_slewing(host: Host, gpu: int) -> None:
-    """The clock is 30 s behind, and chrony knows it."""
-    host.clock_ahead, host.time_source = -30, "slewing"
+def power_cap(host: Host, gpu: int) -> None:
+    """A GPU works at its power limit. It is healthy."""
+    host.gpus[gpu].temperature, host.gpus[gpu].slowdowns = 71, ["sw_power_cap"]
 
 
 @fault
-def clock_unsynchronised(host: Host, gpu: int) -> None:
-    """chrony has no source."""
-    host.time_source = "none"
+def stray_process(host: Host, gpu: int) -> None:
+    """A process of researcher's, outside any job, has a GPU."""
+    host.gpus[gpu].has_stray, host.gpus[gpu].used_mib = True, 31000
 
 
 @fault
-def clock_local(host: Host, gpu: int) -> None:
-    """chrony follows its own clock."""
-    host.time_source = "local"
+def memory_leak(host: Host, gpu: int) -> None:
+    """GPU memory is in use, and no process has it."""
+    host.gpus[gpu].used_mib = 31000
 
 
 @fault
-def clock_stale(host: Host, gpu: int) -> None:
-    """chrony last heard from its server two days ago."""
-    host.time_source = "stale"
+def bad_cells(host: Host, gpu: int) -> None:
+    """Memory reads back wrong, which only a diagnostic of level 2 or more notices."""
+    host.gpus[gpu].bad_cells = True
 
 
 @fault
-def chronyd_down(host: Host, gpu: int) -> None:
-    """chronyd is stopped."""
-    host.services["chrony"] = "inactive"
+def diag_skips(host: Host, gpu: int) -> None:
+    """DCGM skips its load tests, as on a model that it does not list."""
+    host.diag_skips = True
 
 
 @fault
-def sshd_down(host: Host, gpu: int) -> None:
-    """sshd is stopped, while slurmd runs on."""
-    host.sshd = False
+def diag_slow(host: Host, gpu: int) -> None:
+    """A diagnostic of level 2 or more takes an hour instead of a few seconds."""
+    host.diag_seconds = 3600

@@ -1,0 +1,94 @@
+"""Faults of a host's software, clock, disks and memory."""
+
+from mocks.faults.registry import fault
+from mocks.hardware import Host
+
+
+@fault
+def clock_skew(host: Host, gpu: int) -> None:
+    """chrony is content with a server that is 412 s ahead."""
+    host.clock_ahead = 412
+
+
+@fault
+def clock_slewing(host: Host, gpu: int) -> None:
+    """The clock is 30 s behind, and chrony knows it."""
+    host.clock_ahead, host.time_source = -30, "slewing"
+
+
+@fault
+def clock_unsynchronised(host: Host, gpu: int) -> None:
+    """chrony has no source."""
+    host.time_source = "none"
+
+
+@fault
+def clock_local(host: Host, gpu: int) -> None:
+    """chrony follows its own clock."""
+    host.time_source = "local"
+
+
+@fault
+def clock_stale(host: Host, gpu: int) -> None:
+    """chrony last heard from its server two days ago."""
+    host.time_source = "stale"
+
+
+@fault
+def chronyd_down(host: Host, gpu: int) -> None:
+    """chronyd is stopped."""
+    host.services["chrony"] = "inactive"
+
+
+@fault
+def sshd_down(host: Host, gpu: int) -> None:
+    """sshd is stopped, while slurmd runs on."""
+    host.sshd = False
+
+
+@fault
+def toolkit_broken(host: Host, gpu: int) -> None:
+    """The NVIDIA Container Toolkit does not find the driver."""
+    host.toolkit_works = False
+
+
+@fault
+def enroot_hook_missing(host: Host, gpu: int) -> None:
+    """enroot has lost its NVIDIA hook."""
+    host.enroot_hook = False
+
+
+@fault
+def mount_hang(host: Host, gpu: int) -> None:
+    """`stat` of /shared never returns."""
+    host.hung_path = "/shared"
+
+
+@fault
+def disk_full(host: Host, gpu: int) -> None:
+    """`stat` shows /tmp as full."""
+    host.full_path = "/tmp"
+
+
+@fault
+def dimm_lost(host: Host, gpu: int) -> None:
+    """The node has booted with a sixteenth of its memory missing."""
+    host.memory_mib -= host.memory_mib // 16
+
+
+@fault
+def cpus_offline(host: Host, gpu: int) -> None:
+    """Four CPUs are offline."""
+    host.cpus -= 4
+
+
+@fault
+def old_firmware(host: Host, gpu: int) -> None:
+    """An upgrade of the BIOS, the VBIOS and OFED has missed the node."""
+    host.bios, host.vbios, host.ofed = "1.1.3", "96.00.74.00.01", "23.10-3.2.2.0"
+
+
+@fault
+def psu_failed(host: Host, gpu: int) -> None:
+    """A power supply has failed, which only NVSM notices."""
+    host.psu_works = False

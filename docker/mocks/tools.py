@@ -1,0 +1,66 @@
+"""Puts the mocked tools on a host's PATH."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from mocks import clock, containers, dcgmi, nvidia_smi, services, system
+from mocks.hardware import ANSWERS, Host
+
+HERE, BIN = Path(__file__).resolve().parent, Path("/usr/local/bin")
+TOOLS = {
+    "nvidia-smi": nvidia_smi.run,
+    "dcgmi": dcgmi.run,
+    "chronyc": clock.run,
+    "systemctl": services.systemctl,
+    "nv-fabricmanager": services.fabric_manager,
+    "nvidia-container-cli": containers.toolkit,
+    "enroot": containers.enroot,
+    "dmesg": system.dmesg,
+    "sysctl": system.sysctl,
+    "lscpu": system.lscpu,
+    "free": system.free,
+    "stat": system.stat,
+    "ofed_info": system.ofed_info,
+    "nvsm": system.nvsm,
+}
+PREPARED = (
+    *(f"nvidia-smi {report}" for report in nvidia_smi.REPORTS),
+    *("dcgmi diag -r 1 -j", "dcgmi --version", "nv-fabricmanager --version", "nvidia-container-cli info"),
+    *("dmesg ", "sysctl -n kernel.random.boot_id", "lscpu -p=CPU,CORE,SOCKET", "free -k", "ofed_info -s"),
+    "systemctl show --property=LoadState,ActiveState,SubState,Job nvidia-fabricmanager.service",
+)
+"""A sweep asks all of these. Starting Python for each would keep a few cores busy for seconds."""
+
+
+def install(host: Host) -> None:
+    kind = host.kind
+    tools = ["chronyc", "systemctl", "dmesg", "sysctl", "lscpu", "free"]
+    tools += ["nvidia-smi", "dcgmi", "nvidia-container-cli", "enroot"] * bool(kind.gpus)
+    tools += ["nv-fabricmanager", "nvsm"] * bool(kind.nvswitches) + ["ofed_info"] * bool(kind.adapters)
+    tools += ["stat"] * bool(host.hung_path or host.full_path)
+    _prepare_answers(host, tools)
+    (BIN / "stat").unlink(missing_ok=True)
+    python = f'PYTHONPATH="{HERE.parent}" exec "{sys.executable}" -S -m mocks'
+    _script("mocks", f'{python} "$@"')
+    for name in tools:
+        _script(name, f'answer="{ANSWERS}/{name} $*"\n[ ! -f "$answer" ] || exec cat "$answer"\n{python} {name} "$@"')
+    if not (BIN / "date").exists():
+        shutil.copy(HERE / "date", BIN)
+
+
+def _script(name: str, text: str) -> None:
+    if not (BIN / name).exists():
+        (BIN / name).write_text(f"#!/bin/sh\n{text}\n")
+        (BIN / name).chmod(0o755)
+
+
+def _prepare_answers(host: Host, tools: list[str]) -> None:
+    shutil.rmtree(ANSWERS, ignore_errors=True)
+    ANSWERS.mkdir()
+    for command in () if host.driver_hangs else PREPARED:
+        tool, *arguments = command.split()
+        if tool in tools:
+            text, code = TOOLS[tool](host, arguments)
+            if code == 0:
+                (ANSWERS / command).write_text(text)
