@@ -30,7 +30,8 @@ def judged(name, facts, **settings):
 def brief(findings):
     """Each as `status code remedy gpuN`, as far as it has them."""
     for finding in findings:
-        assert (finding.code, finding.status, finding.remedy or "") in documented(finding.check), finding
+        code = re.sub(r"\d+$", "N", finding.code) if finding.check == "xid" else finding.code
+        assert (code, finding.status, finding.remedy or "") in documented(finding.check), finding
     parts = ((f.status, f.code, f.remedy, None if f.gpu is None else f"gpu{f.gpu}") for f in findings)
     return [" ".join(filter(None, words)) for words in parts]
 

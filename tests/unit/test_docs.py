@@ -11,15 +11,22 @@ from pydantic import Field
 
 from judging import DOCS, documented, judged, read
 from printed.smi import HOPPER, report
-from smedic.api import Cause, Duration, NvidiaSmi
+from smedic.api import Cause, Duration, NvidiaSmi, Sign
 from smedic.catalogue import built_in
+from smedic.checks.drift import TRAITS
 from smedic.checks.gpu import DRIVER_FAULTS
 from smedic.settings.load import load
 from smedic.settings.selection import Selection
 from smedic.settings.values import Section
 
 generate = runpy.run_path(str(DOCS / "generate.py"))
-COMPUTED_CODES = {"gpu": {code for code, _ in DRIVER_FAULTS.values()}, "dcgm": set(Cause), "clock": {"offset"}}
+COMPUTED_CODES = {
+    "gpu": {code for code, _ in DRIVER_FAULTS.values()},
+    "dcgm": set(Cause),
+    "clock": {"offset"},
+    "xid": {"N", "sxid-N", *Sign} - {Sign.XID, Sign.SXID},
+    "drift": set(TRAITS),
+}
 
 
 @pytest.mark.parametrize("page", ["settings.md", "checks.md"])
@@ -76,7 +83,9 @@ def test_the_samples_get_the_verdicts_that_their_names_promise():
     command = [sys.executable, "-m", "smedic", "inspect", *samples, "--json"]
     run = subprocess.run(command, cwd=DOCS / "samples", capture_output=True, check=False)
     verdicts = {
-        node["name"]: [(f["status"], f["code"], f["gpu"]) for f in node["findings"] if f["status"] != "pass"]
+        node["name"]: [
+            (f["status"], f["code"], f["gpu"]) for f in node["findings"] if f["status"] not in ("pass", "skip")
+        ]
         for node in json.loads(run.stdout)["nodes"]
     }
     assert verdicts == {
@@ -84,7 +93,7 @@ def test_the_samples_get_the_verdicts_that_their_names_promise():
         "dcgmi-persistence-off.json": [("warn", "persistence-mode", 0)],
         "dcgmi-remap-failed.txt": [("fail", "faulty-memory", 3)],
         "smi-double-bit.xml": [("fail", "uncorrectable", 1)],
-        "smi-driver-mismatch.txt": [("fail", "driver-mismatch", None), *[("unknown", "no-gpu", None)] * 2],
+        "smi-driver-mismatch.txt": [("fail", "driver-mismatch", None), *[("unknown", "no-gpu", None)] * 5],
         "smi-healthy.xml": [],
     }
     assert run.returncode == 2

@@ -90,7 +90,7 @@ def test_a_host_that_did_not_finish_is_unknown(judge, lines):
 
 def test_several_commands_and_files_add_up_for_a_host(judge):
     smi = interleaved(n1=printed(nvidia_smi, "-q -x", "ecc-dbe"))
-    expected = {"pass:dcgm/ok", "pass:gpu/ok", "fail:ecc/uncorrectable"}
+    expected = {"pass:dcgm/ok", "pass:gpu/ok", "pass:thermal/ok", "pass:pcie/ok", "fail:ecc/uncorrectable"}
     assert set(judge(interleaved(n1=HEALTHY), smi)["n1"].split()) == expected
     assert set(judge(interleaved(n1=HEALTHY) + smi)["n1"].split()) == expected
 

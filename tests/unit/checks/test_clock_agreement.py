@@ -36,7 +36,7 @@ def sweep(head, *nodes):
         return verdict_of("clock", {TimeSync: sync, ClockReading: reading})
 
     verdicts = {f"node{n}": examine(node) for n, node in enumerate(nodes)}
-    about_head = compare([built_in()["clock"]], verdicts, examine(head) if head else Verdict())
+    about_head = compare(built_in()["clock"], verdicts, examine(head) if head else Verdict())
     return about_head, [verdict.findings for verdict in verdicts.values()]
 
 

@@ -116,7 +116,8 @@ def test_a_gpu_that_asks_for_recovery_or_cannot_report_its_health_does_not_pass(
     ],
 )
 def test_the_node_has_what_its_gres_promises(gpus, gres, of_them_mig, expected):
-    assert gpu(report(*gpus), node=Node("n", gpus=gres, mig_instances=of_them_mig)) == [expected]
+    node = Node("n", gpus=gres, mig_profiles=(("1g.5gb", of_them_mig),))
+    assert gpu(report(*gpus), node=node) == [expected]
 
 
 def test_the_count_setting_replaces_gres():

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from smedic.api import CheckSettings, Diagnostic, NvidiaSmi, Remedy, fail, passed, warn
@@ -8,7 +10,7 @@ from smedic.probes import Unavailable
 MISSING, HUNG = Unavailable("tool-missing", "not installed"), Unavailable("timeout", "hangs")
 
 
-def run(results, fact="a fact", kind=Diagnostic, *, optional=False, **settings):
+def run(results, fact="a fact", kind=Diagnostic, *, optional=False, comparison=None, **settings):
     """Judge with a check that yields these results, and raises those that are errors."""
 
     def judgement(fact):
@@ -17,8 +19,8 @@ def run(results, fact="a fact", kind=Diagnostic, *, optional=False, **settings):
                 raise result
             yield result
 
-    verdict = Verdict()
-    judge(Check("mine", judgement, (Input("fact", kind, optional),)), {kind: fact}, CheckSettings(**settings), verdict)
+    check, verdict = Check("mine", judgement, (Input("fact", kind, optional),), comparison), Verdict()
+    judge(check, {kind: fact}, CheckSettings(**settings), verdict)
     return verdict
 
 
@@ -68,8 +70,9 @@ def test_a_comparison_gets_the_summaries_and_names_whom_it_blames():
         yield from ((name, warn("differs", "differs")) for name, summary in nodes.items() if summary != host)
         yield None, warn("host", "host")
 
-    verdicts = {"same": run([1]), "other": run([2]), "silent": run([])}
-    about_host = compare([Check("mine", list, (), differs)], verdicts, run([1]))
+    summarise = partial(run, comparison=differs)
+    verdicts = {"same": summarise([1]), "other": summarise([2]), "silent": summarise([])}
+    about_host = compare(Check("mine", list, (), differs), verdicts, summarise([1]))
     assert labels(about_host) == ["warn mine/host"]
     assert [labels(v.findings) for v in verdicts.values()] == [
         ["pass mine/ok"],
@@ -79,9 +82,13 @@ def test_a_comparison_gets_the_summaries_and_names_whom_it_blames():
 
 
 def test_a_comparison_that_raises_is_unknown():
-    verdicts = {"node": run([1])}
-    assert compare([Check("mine", list, (), lambda nodes, host: 1 / 0)], verdicts, Verdict()) == []
+    verdicts = {"node": run([1], comparison=max)}
+    assert compare(Check("mine", list, (), lambda nodes, host: 1 / 0), verdicts, Verdict()) == []
     assert labels(verdicts["node"].findings) == ["unknown mine/check-failed"]
+
+
+def test_a_check_that_yields_something_else_and_compares_nothing_is_unknown():
+    assert labels(run(["fine"]).findings) == ["unknown mine/check-failed"]
 
 
 def test_a_message_is_one_short_printable_line():

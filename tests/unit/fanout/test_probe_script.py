@@ -15,6 +15,10 @@ from smedic.fanout.transport import Host, Line, Task
 from smedic.probes import Output, Probe, Unavailable
 
 
+def key_of_first(command):
+    return script._key(Probe(f"test{os.getpid()}-0", command))
+
+
 @pytest.fixture
 def collect():
     """Runs commands as probes. Each fact is the `Output` itself."""
@@ -39,7 +43,7 @@ def test_streams_and_exit_codes_stay_apart(collect):
 
 
 def test_a_probe_cannot_speak_for_another_even_with_the_token(collect):
-    forged = f"{TOKEN.decode()} test{os.getpid()}-0 0 - - ."
+    forged = f"{TOKEN.decode()} {key_of_first('exit 9')} 0 - - ."
     assert collect("exit 9", f"echo '{forged}'")[0].exit_code == 9
 
 
@@ -60,7 +64,7 @@ def test_a_probe_is_not_started_again_while_its_killed_processes_live(collect):
     home = next(filter(Path.exists, (Path(base, name) for base in ("/run", "/dev/shm", "/tmp"))))
     leader = subprocess.Popen(["sh", "-c", "while :; do :; done &"], process_group=0)
     leader.wait()
-    (home / f"test{os.getpid()}-0.killed").write_text(f"{leader.pid}\n")
+    (home / f"{key_of_first('true')}.killed").write_text(f"{leader.pid}\n")
     try:
         assert collect("true") == ["timeout"]
     finally:

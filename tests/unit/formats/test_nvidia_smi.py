@@ -30,7 +30,7 @@ def test_the_envelope_makes_no_difference(text):
 def test_what_the_node_trims_makes_no_difference(gpu, process):
     whole = report(gpu | {"clocks/sm_clock": "1980 MHz", "processes/process_info/process_name": "NAME"})
     whole = whole.replace("NAME", process)
-    trimmed = subprocess.check_output(["sed", PROBES[NvidiaSmi].trim], input=whole, text=True)
+    trimmed = subprocess.check_output(["sed", "-E", PROBES[NvidiaSmi].trim], input=whole, text=True)
     assert "1980" not in trimmed
     assert read(NvidiaSmi, trimmed) == read(NvidiaSmi, report(gpu))
 

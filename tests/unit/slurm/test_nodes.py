@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from smedic.slurm.nodes import Node, Reason, parse_nodes
@@ -25,9 +27,9 @@ def record(name="gpu01", *, gres="gpu:h100:8(S:0-1)", state="MIXED+DRAIN", tail=
 
 def test_a_record_becomes_a_node():
     reason = Reason("PSU swap", "alice", STAMPED_AT)
-    assert parse_nodes(record(tail=f"   Reason=PSU swap {STAMP}\n")) == {
-        "gpu01": Node("gpu01", "MIXED", frozenset({"DRAIN"}), reason, ("batch", "debug"), "10.1.0.7", "rack3-07", 8)
-    }
+    node = Node("gpu01", "MIXED", frozenset({"DRAIN"}), reason, ("batch", "debug"), "10.1.0.7", "rack3-07", 8)
+    node = replace(node, gpu_sockets={0, 1}, cpus=112, cpus_per_socket=56)
+    assert parse_nodes(record(tail=f"   Reason=PSU swap {STAMP}\n")) == {"gpu01": node}
 
 
 def test_missing_keys_fall_back_to_the_name():

@@ -37,11 +37,12 @@ class Fields:
     def number(self, path: str, unit: str = "") -> int | None:
         if (value := self.text(path)) is None:
             return None
-        try:
-            return int(value.removesuffix(unit))
-        except ValueError:
-            self.errors[path] = value
-            return None
+        digits = value.removesuffix(unit)
+        # Only a temperature can be below zero.
+        if (digits.removeprefix("-") if unit == " C" else digits).isdecimal():
+            return int(digits)
+        self.errors[path] = value
+        return None
 
     def total(self, block: str, *tags: str) -> int | None:
         return total(*(self.number(f"{block}/{tag}") for tag in tags))
