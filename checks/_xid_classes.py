@@ -63,7 +63,6 @@ XIDS = {
     171: (RESET, "an uncorrectable error in DRAM"),
     172: (RESET, "an uncorrectable error in SRAM"),
 }
-HARMLESS_74 = 1 | 1 << 23 | 1 << 30
 
 SXIDS_FATAL_TO_THE_FABRIC = {10003, 12020, 22003, 22011, *range(23001, 23018)}
 SXIDS_CORRECTED = {
@@ -93,10 +92,9 @@ def _xid(number: int, detail: str) -> tuple[Class, str]:
         return XIDS.get(number, (WARN, "a number that smedic does not know"))
     match number:
         case 45:
-            return WARN, f"a channel was torn down after Xid {detail}"
+            return XIDS[45] if detail == "45" else (WARN, f"a channel was torn down after Xid {detail}")
         case 74:
-            bits = int(detail, 16)
-            return (WARN, "a harmless NVLink error") if bits and not bits & ~HARMLESS_74 else XIDS[74]
+            return WARN, "a harmless NVLink error"
         case 154:
             kind = IGNORE if detail == "None" else REBOOT if "reboot" in detail.lower() else RESET
             return kind, f"its recovery action is now '{detail}'"

@@ -1,6 +1,6 @@
 """It only warns. Slurm shows to which sockets a node's GPUs are bound, and not which GPU to which; a binding that is
 swapped shows in the jobs. Slurm's GPU indices are taken for nvidia-smi's. Where Slurm counts other sockets than the
-kernel, as with `numa_node_as_socket`, and with MIG, only the pairs are judged.
+kernel, as with `numa_node_as_socket`, or other GPUs, as with MIG, only the pairs are judged.
 
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|
@@ -57,12 +57,19 @@ def affinity(
         yield from _far_apart([pair for pair, link in links.items() if link == "SYS"])
 
     if node and resources and node.sockets == resources.sockets > 1 and not sliced:
-        sockets = {gpu: resources.socket_of[cpu] for gpu, cpu in topology.near.items() if cpu in resources.socket_of}
-        # In a VM, every GPU can seem close to every CPU, or none to any.
-        if len(set(sockets.values())) > 1 or any(sockets.values()) or len(node.gpu_sockets) == 1:
+        sockets = dict(_sockets(topology, resources))
+        # Otherwise the indices are not Slurm's, as in a job's cgroup, or some GPUs are on no socket.
+        if len(sockets) == node.gpus:
             yield from _binding(node, sockets)
             yield from _remote_jobs(jobs or Allocations(), node, sockets)
     yield passed("no GPU is further away than it should be")
+
+
+def _sockets(topology: Topology, resources: Resources) -> Iterator[tuple[int, int]]:
+    """In a VM, a GPU can seem close to every CPU, or to none."""
+    for gpu, (first, last) in topology.near.items():
+        if (socket := resources.socket_of.get(first)) is not None and socket == resources.socket_of.get(last):
+            yield gpu, socket
 
 
 def _far_apart(pairs: list[tuple[int, int]]) -> Iterator[Finding]:

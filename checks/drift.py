@@ -1,6 +1,6 @@
 """It only warns, and has nothing to configure. A node is odd where more than half of at least three nodes with its GPU
 model agree on something else. So halfway through an upgrade, the warnings move from the new nodes to the old.
-The nodes that a sweep leaves out count with what they last showed.
+The nodes that a sweep leaves out count with what they last showed, for a week.
 
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|
@@ -47,6 +47,8 @@ TRAITS = {
 }
 FEWEST = 3
 ABSENT = "absent"
+MEMORY = 7 * 86400
+"""Nodes that have long been powered down must not outvote those that run."""
 
 
 class Traits(Sample):
@@ -85,7 +87,8 @@ def _all(values: Iterable[str | None]) -> str:
 def odd_ones_out(nodes: Mapping[str, Traits], host: None) -> Iterator[tuple[str, Finding]]:
     groups: dict[str, dict[str, Traits]] = defaultdict(dict)
     for name, node in nodes.items():
-        groups[node.model][name] = node
+        if node.age < MEMORY:
+            groups[node.model][name] = node
     for model, group in groups.items():
         if len(group) < FEWEST:
             verdict = skip("no-peers", f"fewer than {FEWEST} nodes have the {model}")

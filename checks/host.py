@@ -14,7 +14,7 @@ Free space is what a user who is not root can still have. A read-only file syste
 | `not-mounted` | warn | | An `optional` mount is not mounted. |
 | `mount-broken` | warn | | It does not answer. |
 | `mount-differs` | warn | | It is mounted in another way. |
-| `no-path` | unknown | | A path in `space` cannot be asked. |
+| `no-path` | unknown | | A path in `space` cannot be asked, or the login may not enter a mount. |
 | `service-unknown` | unknown | | A service is still starting, or systemd does not answer. |
 """
 
@@ -74,7 +74,7 @@ class Mount(Section):
 
 
 class Space(Section):
-    path: Path = Field(description="Any path on the file system.")
+    path: Path = Field(description="Any folder on the file system.")
     free: Size | None = Field(default=None, description="At least: `10G`, `5%`.")
     used: Size | None = Field(default=None, description="At most.")
     free_inodes: Amount | None = Field(default=None, description="At least: `1000`, `5%`.")
@@ -113,8 +113,9 @@ def host(
     broken = set()
     for mount in settings.mounts:
         for finding in _mount(mount, systems[mount.path]):
-            broken.add(mount.path)
-            yield warn(finding.code, finding.message) if mount.optional else finding
+            if finding.code != "mount-differs":
+                broken.add(mount.path)
+            yield warn(finding.code, finding.message) if mount.optional and finding.remedy else finding
     for space in settings.space:
         if space.path not in broken:
             yield from _space(space, systems[space.path])
@@ -160,7 +161,7 @@ def _space(space: Space, system: FileSystem | Unavailable) -> Iterator[Finding]:
         yield unknown(system.code, system.message)
     elif system.error:
         yield unknown("no-path", f"{space.path}: {system.error}")
-    elif system.writable or (system.space and system.space.free):
+    elif system.writable:
         if (room := system.space) and is_short(room, space.free, space.used):
             yield fail("disk-full", f"{space.path} has {size(room.free)} free, of {size(room.total)}", Remedy.FIX)
         if (inodes := system.inodes) and is_short(inodes, space.free_inodes, space.used_inodes):
@@ -176,7 +177,7 @@ def _services(units: tuple[str, ...], reply: Output | Unavailable) -> Iterator[F
         for unit, state in zip(units, states, strict=True):
             if state == "activating":
                 yield unknown("service-unknown", f"{unit} is still starting")
-            elif state not in ("active", "reloading"):
+            elif state not in ("active", "reloading", "refreshing"):
                 yield fail("service-down", f"{unit} is {state}", Remedy.FIX)
 
 

@@ -1,7 +1,8 @@
 """It reads sysfs, so it sees ConnectX and BlueField alike, as InfiniBand or as RoCE. Healthy nodes often have ports
 that nobody uses, so a port that is down only warns until `ports` or `count` says what the node must have. With `ports`,
 the others are left alone. A port that is down mostly returns with its switch, and the check sees that, so its hold is a
-`fix`.
+`fix`. Virtual functions are left out, except in a VM. Give `count` a `rate` where slower ports could make up the
+number, as the four that manage a B200 board's NVSwitches would.
 
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|
@@ -74,7 +75,7 @@ def ib(found: Ports, last: Counters | None, settings: IbSettings) -> Iterator[Fi
         yield from _as_listed(found, settings)
     if settings.count is not None:
         fit = [port for port in active if (port.rate or 0) >= (settings.rate or 0)]
-        if len(fit) < settings.count:
+        if len(fit) < settings.count and not found.stopped:
             at = f" at {settings.rate:g} Gb/s" if settings.rate else ""
             yield fail("too-few", f"{count(len(fit), 'port')} active{at}, of {settings.count}", Remedy.FIX)
     elif not settings.ports:

@@ -7,14 +7,15 @@ count.
 |---|---|---|---|
 | `mode` | fail | fix | MIG is off where it should be on, or the reverse. |
 | `layout` | fail | fix | The instances are not those of `layout`, or some in `Gres` are missing. |
-| `layout` | warn | | There are more instances than in `Gres`. |
+| `layout` | warn | | There are more instances than in `Gres`, or without Slurm, a GPU has MIG on and none. |
 | `pending` | warn | | The mode changes at the next reset. |
+| `no-access` | unknown | | The login landed in a job's cgroup. |
 | `no-mig` | skip | | MIG is off, and nothing asks for it. |
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -24,6 +25,7 @@ from smedic.api import (
     CheckSettings,
     Finding,
     Gpu,
+    Machine,
     MigProfiles,
     Node,
     NvidiaSmi,
@@ -33,6 +35,7 @@ from smedic.api import (
     fail,
     passed,
     skip,
+    unknown,
     warn,
 )
 
@@ -67,21 +70,29 @@ class MigSettings(CheckSettings):
 
 
 @check("mig")
-def mig(smi: NvidiaSmi, listing: MigProfiles | None, node: Node | None, settings: MigSettings) -> Iterator[Finding]:
+def mig(
+    smi: NvidiaSmi, listing: MigProfiles | None, machine: Machine | None, node: Node | None, settings: MigSettings
+) -> Iterator[Finding]:
     """MIG's mode and instances are those that the settings or Slurm expect."""
     sliced = [gpu for gpu in smi.gpus if gpu.mig_instances is not None]
     if not smi.gpus:
         yield NO_GPU
         return
+    if machine and machine.inside_job and (settings.layout or (node and node.mig_profiles)):
+        yield unknown("no-access", "the login landed in a job's cgroup, which hides the other GPUs")
+        return
     for gpu in smi.gpus:
         if settings.layout:
             yield from _against_layout(gpu, listing, settings.profiles_of(gpu.index))
+        elif gpu.mig_instances == 0 and not node:
+            yield warn("layout", "has MIG on and no instance, so it cannot run CUDA", gpu=gpu.index)
         if gpu.mig_after_reset is not None and gpu.mig_after_reset != (gpu.mig_instances is not None):
             yield warn(
                 "pending", f"turns MIG {'on' if gpu.mig_after_reset else 'off'} at its next reset", gpu=gpu.index
             )
-    if node and node.mig_profiles and listing and not smi.lost:
-        yield from _against_gres(node, listing, is_on=bool(sliced))
+    if node and node.mig_profiles:
+        if listing and not smi.lost:
+            yield from _against_gres(node, listing, is_on=bool(sliced))
     elif node and not settings.layout and node.gpus == len(smi.gpus):
         for gpu in sliced:
             if gpu.mig_instances != 1:
@@ -101,7 +112,7 @@ def _against_layout(gpu: Gpu, listing: MigProfiles | None, wanted: tuple[str, ..
             f"has MIG off, and should have {_spelt(Counter(wanted))}" if wanted else "has MIG on, and should be whole"
         )
         yield fail("mode", message, Remedy.FIX, gpu=gpu.index)
-    elif listing and (found := Counter(listing.by_gpu.get(gpu.index, ()))) != Counter(wanted):
+    elif listing and (found := _tally(listing.by_gpu.get(gpu.index, ()))) != _tally(wanted):
         message = f"has {_spelt(found)}, and should have {_spelt(Counter(wanted))}"
         yield fail("layout", message, Remedy.FIX, gpu=gpu.index)
     elif wanted and gpu.mig_instances != len(wanted):
@@ -110,14 +121,22 @@ def _against_layout(gpu: Gpu, listing: MigProfiles | None, wanted: tuple[str, ..
 
 
 def _against_gres(node: Node, listing: MigProfiles, *, is_on: bool) -> Iterator[Finding]:
-    promised = sum((Counter({profile: number}) for profile, number in node.mig_profiles), Counter[str]())
-    # Sites spell an ending such as +me in their own ways.
-    found = Counter(re.findall(PROFILE, " ".join(name for names in listing.by_gpu.values() for name in names)))
+    found, promised = _tally(name for names in listing.by_gpu.values() for name in names), Counter[str]()
+    for profile, number in node.mig_profiles:
+        # Slurm rounds the memory in its own way, so that a 3g.40gb is its 3g.39gb.
+        slices, _, gigabytes = profile.removesuffix("gb").rpartition(".")
+        spellings = (f"{slices}.{int(gigabytes) + more}gb" for more in (0, 1, -1))
+        promised[next(filter(found.get, spellings), profile)] += number
     message = f"{_spelt(found) if is_on else 'MIG is off'}, but Slurm's Gres has {_spelt(promised)}"
     if promised - found:
         yield fail("layout" if is_on else "mode", message, Remedy.FIX)
     elif found != promised:
         yield warn("layout", message)
+
+
+def _tally(profiles: Iterable[str]) -> Counter[str]:
+    """Without an ending such as +me, which sites spell in their own ways."""
+    return Counter(re.findall(PROFILE, " ".join(profiles)))
 
 
 def _spelt(profiles: Counter[str]) -> str:

@@ -1,7 +1,7 @@
-"""Every link must be up on a board with NVSwitches, and on a GB200 tray. Elsewhere some are down by design: on the
-A800, H800 and H20, in a VM that has a part of a board, and on cards with few bridges or none. There a GPU is compared
-with the node's others, unless `links` says how many to expect. NVIDIA gives no limits for the error counters, so their
-growth only warns, unless `fail_errors` is set.
+"""Every link must be up on a whole board of four or eight GPUs, and on a GB200 tray. Elsewhere some are down by design:
+on the A800, H800 and H20, in a VM that has a part of a board, and on cards with few bridges or none. There a GPU is
+compared with the node's others, unless `links` says how many to expect. NVIDIA gives no limits for the error counters,
+so their growth only warns, unless `fail_errors` is set.
 
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|
@@ -11,13 +11,14 @@ growth only warns, unless `fail_errors` is set.
 | `errors` | fail | reset | A GPU's error counters have grown by `fail_errors` within `window`. |
 | `errors` | warn | | They have grown. |
 | `inactive` | warn | | A bridged PCIe card has fewer links up than the others. |
-| `no-links` | unknown | | Links are expected, and nvidia-smi lists none. |
+| `no-links` | unknown | | Links are expected, and nvidia-smi lists none for the node or for a GPU. |
 | `no-nvlink` | skip | | No link is up, and none is expected. |
 | `mig` | skip | | MIG is on, which turns the links off. |
 """
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from pydantic import Field
 
@@ -27,6 +28,7 @@ from smedic.api import (
     Counters,
     Duration,
     Finding,
+    Gpu,
     GpuLinks,
     Machine,
     NvidiaSmi,
@@ -42,6 +44,9 @@ from smedic.api import (
     warn,
 )
 
+ON_A_BOARD = re.compile(r"SXM|HBM|\bG?[HB]\d{2,3}\b(?!.*(PCIe|NVL))")
+MESHED = re.compile(r"\b[PV]100\b")
+"""Eight of these form a mesh, and in a VM with some of them, one has more neighbours than another."""
 FEWER_LINKS = re.compile(r"\b(A800|H800|H20)\b")
 SLOW = 0.9
 
@@ -51,6 +56,13 @@ class NvlinkSettings(CheckSettings):
     speed: float | None = Field(default=None, gt=0, description="In GB/s, as nvidia-smi shows a link.")
     window: Duration = Field(default=3600, description="How long the growth of a counter counts.")
     fail_errors: int | None = Field(default=None, ge=1, description="Fail when a GPU's counters grow by this much.")
+
+
+@dataclass(frozen=True)
+class Wiring:
+    switched: bool
+    whole: bool
+    """Every link has its other end here, or on the rack's switches."""
 
 
 @check("nvlink")
@@ -64,40 +76,61 @@ def nvlink(
     present = smi.gpus if smi else ()
     sliced = {gpu.index for gpu in present if gpu.mig_instances is not None}
     gpus = [gpu for gpu in links.gpus if gpu.index not in sliced and not gpu.in_mig_mode]
-    # A VM with one GPU of such a board has nothing to link it to.
-    switched = len(present) > 1 and (bool(machine and machine.has_nvswitch) or any(gpu.fabric for gpu in present))
-    expected = switched if settings.links is None else settings.links > 0
-    up = sum(len(gpu.speeds) for gpu in gpus)
     if not gpus and (sliced or links.in_mig_mode):
         yield skip("mig", "MIG is on")
-    elif up:
-        yield from _states(gpus, switched, settings)
+        return
+    wiring = _wiring(links, gpus, present, machine)
+    expected = wiring.switched if settings.links is None else settings.links > 0
+    if up := sum(len(gpu.speeds) for gpu in gpus):
+        yield from _states([gpu for gpu in gpus if gpu.has_states and not gpu.unreadable], wiring, settings)
         yield from _speeds(gpus, settings)
+        yield from _errors(gpus, last, settings)
+        answered = sliced | {gpu.index for gpu in links.gpus if gpu.has_states or gpu.in_mig_mode or gpu.unreadable}
+        for index, model in {gpu.index: gpu.model for group in (links.gpus, present) for gpu in group}.items():
+            if index not in answered and ON_A_BOARD.search(model or ""):
+                yield unknown("no-links", "lists no NVLink", gpu=index)
         yield passed(f"{count(up, 'link')} up on {count(len(gpus), 'GPU')}")
-    elif any(gpu.has_states for gpu in gpus) and expected:
+    elif expected and any(gpu.has_states for gpu in gpus):
         yield fail("untrained", "no NVLink is up", Remedy.FIX, hangs_jobs=True)
+    elif not machine and any(gpu.errors for gpu in gpus):
+        yield passed("it takes two readings to see whether errors grow")
     elif expected:
         yield unknown("no-links", "nvidia-smi lists no NVLink")
-    elif any(gpu.errors for gpu in gpus):
-        yield passed("it takes two readings to see whether errors grow")
     else:
         yield skip("no-nvlink", "no NVLink is in use")
     yield from (unknown("unreadable", f"reports {gpu.unreadable}", gpu=gpu.index) for gpu in gpus if gpu.unreadable)
-    if up:
-        yield from _errors(gpus, last, settings)
 
 
-def _states(gpus: Sequence[GpuLinks], switched: bool, settings: NvlinkSettings) -> Iterator[Finding]:
-    most = max(len(gpu.speeds) for gpu in gpus)
+def _wiring(links: NvLinks, gpus: Sequence[GpuLinks], present: Sequence[Gpu], machine: Machine | None) -> Wiring:
+    on_board = [gpu for gpu in links.gpus if ON_A_BOARD.search(gpu.model)]
+    # A VM with one GPU of a board has nothing to link it to.
+    if machine and machine.has_nvswitch:
+        return Wiring(switched=len(present or links.gpus) > 1, whole=len(present or links.gpus) >= 8)
+    if len(present) > 1 and any(gpu.fabric and gpu.fabric.state for gpu in present):
+        return Wiring(switched=True, whole=True)
+    # MIG takes a GPU's links down at their other ends too.
+    whole = len(gpus) == len(links.gpus) and (
+        len(on_board) >= 8
+        or (len(on_board) == 4 and not MESHED.search(on_board[0].model))
+        or (len(links.gpus) == 1 and not present)
+        or any(gpu.speeds and not gpu.inactive for gpu in on_board)
+    )
+    return Wiring(switched=len(on_board) >= 8 and not machine, whole=whole)
+
+
+def _states(gpus: Sequence[GpuLinks], wiring: Wiring, settings: NvlinkSettings) -> Iterator[Finding]:
+    most = max((len(gpu.speeds) for gpu in gpus), default=0)
     for gpu in gpus:
-        up, on_a_board = len(gpu.speeds), switched or "SXM" in gpu.model or "HBM" in gpu.model
+        up, on_a_board = len(gpu.speeds), wiring.switched or ON_A_BOARD.search(gpu.model)
         if settings.links is not None:
             is_short = up < settings.links
-        elif on_a_board and (switched or len(gpus) == 1) and not FEWER_LINKS.search(gpu.model):
+        elif not on_a_board:
+            is_short = 0 < up < most
+        elif wiring.whole and not FEWER_LINKS.search(gpu.model):
             is_short = up < most or bool(gpu.inactive)
         else:
-            is_short = up < most and (on_a_board or up > 0)
-        if not is_short or gpu.unreadable:
+            is_short = up == 0 if MESHED.search(gpu.model) and not wiring.switched else up < most
+        if not is_short:
             continue
         message = f"has {listed('NVLink', gpu.inactive)} down" if gpu.inactive else f"has {count(up, 'NVLink')} up"
         if on_a_board or settings.links:
@@ -120,7 +153,7 @@ def _speeds(gpus: Sequence[GpuLinks], settings: NvlinkSettings) -> Iterator[Find
 def _errors(gpus: Sequence[GpuLinks], last: Counters | None, settings: NvlinkSettings) -> Iterator[Finding | Counters]:
     totals = {f"{gpu.index} {link} {name}": total for gpu in gpus for (link, name), total in gpu.errors.items()}
     yield (counters := Counters.after(last, totals, settings.window))
-    for gpu in gpus:
+    for gpu in gpus if counters.rises else ():
         rises = {(link, name): counters.growth(f"{gpu.index} {link} {name}") for link, name in gpu.errors}
         if growth := sum(rises.values()):
             where, names = zip(*filter(rises.get, rises), strict=True)

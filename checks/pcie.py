@@ -29,7 +29,7 @@ def pcie(smi: NvidiaSmi, machine: Machine | None, settings: PcieSettings) -> Ite
             continue
         norm = f"x{settings.width} is expected" if settings.width else f"others have x{widest}"
         message = f"has a PCIe link of x{width}, where {norm}"
-        if settings.width or gpu.fabric or (machine and machine.has_nvswitch):
+        if settings.width or (gpu.fabric and gpu.fabric.state) or (machine and machine.has_nvswitch):
             yield fail("narrow", message, Remedy.REBOOT, gpu=gpu.index)
         else:
             yield warn("narrow", message, gpu=gpu.index)

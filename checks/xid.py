@@ -89,10 +89,10 @@ def xid(
             yield Logged(finding, min(max(now - (event.at or now), 0), last.age))
 
     standing = {}
-    for event in _distinct([*last.faults, *log.events]):
-        at = event.at or 0
-        if at <= dealt_with or not (finding := _judge(event, indices, settings)):
+    for event in _distinct(event for event in (*last.faults, *log.events) if (event.at or 0) > dealt_with):
+        if not (finding := _judge(event, indices, settings)):
             continue
+        at = event.at or 0
         if finding.status is Status.FAIL and at < last.first - settings.recent:
             finding, at = warn("old", f"{finding.message}, {span(now - at)} ago"), last.first
         if finding.status is Status.FAIL or now - at < settings.recent:
@@ -108,15 +108,15 @@ def xid(
 
 
 def _indices(smi: NvidiaSmi | None, machine: Machine | None) -> dict[str | None, int | None]:
-    """With a GPU lost, nvidia-smi often lists none, but the bus still has them all."""
-    if smi and smi.gpus:
+    """With a GPU lost, nvidia-smi often lists none, and in a job's cgroup only some. The bus still has them all."""
+    if smi and smi.gpus and not (machine and machine.inside_job):
         return {gpu.bus_id: gpu.index for gpus in (smi.lost, smi.gpus) for gpu in gpus}
     return {bus_id: index for index, bus_id in enumerate(machine.bus_ids if machine else ())}
 
 
 def _distinct(events: Iterable[KernelEvent]) -> list[KernelEvent]:
     """The last of each kind, without the lines that only accompany another."""
-    latest = {(e.sign, e.bus_id, e.number, e.number != 154 and e.detail): e for e in events}
+    latest = {event.kind: event for event in events}
     detailed = {(event.bus_id, event.number) for event in latest.values() if event.detail or event.number == 79}
 
     def accompanies(event: KernelEvent) -> bool:
@@ -129,7 +129,8 @@ def _distinct(events: Iterable[KernelEvent]) -> list[KernelEvent]:
 
 def _judge(event: KernelEvent, indices: dict[str | None, int | None], settings: XidSettings) -> Finding | None:
     kind, message = classify(event)
-    kind = settings.classes.get(event.number, kind)
+    if event.detail != "None":  # The end of a recovery action is never a fault.
+        kind = settings.classes.get(event.number, kind)
     code = {Sign.XID: str(event.number), Sign.SXID: f"sxid-{event.number}"}.get(event.sign, event.sign.value)
     gpu = indices.get(event.bus_id)
     if gpu is None:

@@ -27,6 +27,11 @@ def judged(name, facts, **settings):
     return findings
 
 
+def facts_from(outputs):
+    """Text by the type of its fact. What is no text is the fact itself."""
+    return {kind: read(kind, text) if isinstance(text, str) else text for kind, text in outputs.items()}
+
+
 def brief(findings):
     """Each as `status code remedy gpuN`, as far as it has them."""
     for finding in findings:

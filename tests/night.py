@@ -2,19 +2,25 @@
 
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
+from judging import brief
 from made_up import HEALTHY, NOW, node
+from printed import healthy
+from smedic import manual
 from smedic.examine import Examination
+from smedic.fanout.transport import Host
 from smedic.history import database
 from smedic.history.journal import Journal
 from smedic.history.records import Observation
 from smedic.history.store import state_folder
+from smedic.probes import PROBES, Output
 from smedic.settings.schema import Settings
 from smedic.settings.selection import Selection
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.jobs import Share
 from smedic.slurm.nodes import Reason
-from smedic.sweep import Mode, conclude
+from smedic.sweep import Mode, conclude, sweep
 
 CRON = Mode(apply=True, quiet=True)
 CHECKS = ("gpu", "ecc", "fabric", "clock", "dcgm")
@@ -116,3 +122,40 @@ class Night:
 
     def journal(self):
         return Journal.read(self.settings, self.slurm.cluster())
+
+
+class ProbedNight(Night):
+    """It is real from the nodes' output on, so that checks meet their own samples. Tests are about gpu01."""
+
+    def __init__(self, monkeypatch, size=8):
+        super().__init__(monkeypatch, size)
+        monkeypatch.setattr("smedic.examine.collect", self._collect)
+        monkeypatch.setattr("smedic.examine.transport_for", lambda settings: None)
+        monkeypatch.setattr("smedic.sweep.Slurm", lambda settings: self.slurm)
+        self.outputs = {name: healthy.outputs() for name in self.slurm.nodes}
+        """By node and type of fact: the text, or a function that gives it when the probe runs."""
+
+    def watch(self, check, **settings):
+        self.configure(default_checks=[check], checks={check: settings})
+
+    def _collect(self, transport, wanted, done, *, sudo):
+        for host, deadlines in wanted.items():
+            texts = {PROBES[kind]: text for kind, text in self.outputs[host.name].items() if PROBES[kind] in deadlines}
+            outputs = {probe: Output(text() if callable(text) else text, "", 0) for probe, text in texts.items()}
+            done(host.name, SimpleNamespace(deadlines=deadlines, reading=None, output=outputs.__getitem__))
+
+    def look(self, outputs=None, after=300, only=None):
+        """Sweep, with these outputs changed. What it finds on gpu01, in brief."""
+        self.outputs["gpu01"] |= outputs or {}
+        self.now += after
+        cluster = self.slurm.cluster()
+        hosts = [Host(name, name) for name in only or cluster.nodes]
+        self.report, _ = sweep(hosts, cluster, Selection(self.settings), CRON, lambda: None)
+        return brief(self.report.nodes[0].findings)
+
+    def resume(self, *, force=False):
+        """Whether `smedic resume gpu01` did it."""
+        self.now += 10
+        cluster = self.slurm.cluster()
+        manual.resume([cluster.nodes["gpu01"]], cluster, self.settings, force=force, progress=lambda: None)
+        return "gpu01" not in self.slurm.holds

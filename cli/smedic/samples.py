@@ -1,7 +1,9 @@
 """What a check remembers of a node from one sweep to the next."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -45,20 +47,31 @@ class Counters(Sample):
 
     boot: str | None = None
     totals: dict[str, int] = {}
-    rises: dict[str, tuple[int, float]] = {}
-    """By how much each has grown, and how long ago that began."""
+    """The last that each showed above zero. One that could not be read for a while has not grown by all of it."""
+    rises: tuple[tuple[str, int, float], ...] = ()
+    """Which has grown, by how much, and how long ago that was seen."""
+
+    @cached_property
+    def _growth(self) -> Counter[str]:
+        growth = Counter[str]()
+        for key, rise, _ in self.rises:
+            growth[key] += rise
+        return growth
 
     def growth(self, key: str) -> int:
-        return self.rises.get(key, (0, 0))[0]
+        return self._growth[key]
 
     @classmethod
     def after(cls, last: "Counters | None", totals: Mapping[str, int], window: float, boot: str | None = None) -> Self:
         """`totals` may leave out those that are zero. Growth counts for `window` seconds, and never for longer."""
-        rises: dict[str, tuple[int, float]] = {}
-        if last and not last.repaired and last.boot == boot and last.age <= window:
-            rises = {key: (rise, ago + last.age) for key, (rise, ago) in last.rises.items() if ago + last.age < window}
-            for key, total in totals.items():
-                if (more := total - last.totals.get(key, 0)) > 0:
-                    rise, ago = rises.get(key, (0, 0))
-                    rises[key] = rise + more, ago
-        return cls(boot=boot, totals={key: total for key, total in totals.items() if total}, rises=rises)
+        totals = {key: total for key, total in totals.items() if total}
+        if not last or last.repaired or last.boot != boot:
+            return cls(boot=boot, totals=totals)
+        rises = [(key, rise, ago + last.age) for key, rise, ago in last.rises if ago + last.age < window]
+        share = window / last.age if last.age > window else 1
+        for key, total in totals.items():
+            before = last.totals.get(key, 0)
+            # One that has fallen was cleared or has wrapped, and has counted from zero since.
+            if rise := round(share * (total - before if total >= before else total)):
+                rises.append((key, rise, 0))
+        return cls(boot=boot, totals=last.totals | totals, rises=tuple(rises))

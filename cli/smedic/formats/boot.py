@@ -3,7 +3,11 @@
 import re
 from dataclasses import dataclass
 
-BOOT = 'read -r uptime _ </proc/uptime; echo "boot $uptime $(sysctl -n kernel.random.boot_id 2>/dev/null)"'
+BOOT = """
+read -r uptime _ </proc/uptime
+id=$(sysctl -n kernel.random.boot_id 2>/dev/null || cat /proc/sys/kernel/random/boot_id 2>/dev/null)
+echo boot "$uptime" "$id"
+""".strip()
 
 
 @dataclass(frozen=True)
@@ -12,7 +16,7 @@ class Boot:
     uptime: float
 
     def continues(self, earlier: "Boot | None") -> bool:
-        """The id is empty on a node that has no sysctl."""
+        """The id is empty in a sandbox that hides it."""
         return earlier is not None and earlier.id == self.id and (bool(self.id) or earlier.uptime <= self.uptime)
 
 

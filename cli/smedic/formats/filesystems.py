@@ -33,19 +33,24 @@ class FileSystem:
     inodes: Usage | None = None
     """None where the file system has no fixed number."""
     writable: bool = False
+    """By the options of its mount, whoever asks."""
 
     @staticmethod
     def command(path: str) -> str:
         """The dot has an automounter mount it."""
-        return f"""
+        return rf"""
 path={shlex.quote(path)}
 stat -f -c 'usage %S %b %f %a %c %d' "$path/." || exit
-[ ! -w "$path" ] || echo writable
 cd -P "$path" 2>/dev/null && path=$PWD
+nearest= mode=
 while read -r source point type options _; do
-    case $point in *\\\\*) point=$(printf '%b' "$point") ;; esac
-    [ "$point" != "$path" ] || [ "$type" = autofs ] || printf 'mounted %s %s %s\\n' "$source" "$type" "$options"
+    case $point in *\\*) point=$(printf "$(printf %s "$point" | sed s/%/%%/g)") ;; esac
+    [ "$type" != autofs ] || continue
+    case $path/ in "${{point%/}}"/*) ;; *) continue ;; esac
+    [ ${{#point}} -lt ${{#nearest}} ] || nearest=$point mode=${{options%%,*}}
+    [ "$point" != "$path" ] || printf 'mounted %s %s %s\n' "$source" "$type" "$options"
 done </proc/self/mounts
+[ "$mode" = ro ] || echo writable
 """
 
     @classmethod

@@ -1,7 +1,7 @@
 """InfiniBand and RoCE ports, from sysfs or from `ibstat`. sysfs is the safer source: ibstat can stop part-way."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from smedic.formats.boot import BOOT, Boot, read_boot
@@ -40,6 +40,7 @@ class Port:
     """In Gb/s. A port that is down shows one too."""
     link_layer: str | None
     board: str | None
+    """The same for adapters of one kind."""
     firmware: str | None
     counters: dict[str, int]
     """Those that are not zero."""
@@ -94,6 +95,8 @@ def _from_sysfs(text: str) -> tuple[Port, ...]:
 def _from_ibstat(text: str) -> tuple[Port, ...]:
     ports = []
     _, *adapters = _CA.split(text)
+    # It names only the chip. A card with two ports, or a B200's bridge with four, shows as devices with one GUID.
+    siblings = Counter(_fields(body).get("System image GUID") for body in adapters[1::2])
     for device, body in zip(adapters[::2], adapters[1::2], strict=True):
         head, *parts = _PORT.split(body)
         adapter = _fields(head)
@@ -102,7 +105,8 @@ def _from_ibstat(text: str) -> tuple[Port, ...]:
         for number, port in zip(parts[::2], map(_fields, parts[1::2]), strict=True):
             if "Rate" not in port:
                 raise Unreadable(f"is cut off at {device}")
-            about = port.get("Link layer"), adapter.get("CA type"), adapter.get("Firmware version")
+            board = f"{adapter.get('CA type')} x{siblings[adapter.get('System image GUID')]}"
+            about = port.get("Link layer"), board, adapter.get("Firmware version")
             ports.append(Port(device, int(number), _state(port["State"]), _rate(port["Rate"]), *about, {}))
     return tuple(ports)
 

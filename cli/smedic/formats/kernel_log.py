@@ -9,19 +9,24 @@ from smedic.formats.boot import BOOT, Boot, read_boot
 from smedic.probes import Output, Unreadable, probe
 from smedic.words import one_line
 
+# Bits 0, 23 and 30 of the first register, and nothing in the other six.
+_HARMLESS_74 = r"on link [0-9]+ ?\(0x(1|(8|400|408)0000[01])(, 0x0)*\) *$"
+
 # A crashing job can log thousands of lines a second, so the node keeps only the last of each kind. A line counts only
 # if the driver's words begin it: a segfault is logged with a file name that the user chose.
 COMMAND = rf"""{BOOT}
 {{ dmesg || echo 'dmesg failed'; }} | awk '
-    /^dmesg failed/ {{ print }}
+    /^dmesg failed$/ {{ print }}
     lost && /NVRM: fallen off the bus/ {{ last[gpu] = lost "\n" $0 }}
     !match($0, /^\[ *[0-9.]+\] ?(\[ *[CT][0-9]+\] )?(NVRM|nvidia-nvswitch[0-9]+): /) {{ next }}
     {{ text = substr($0, RLENGTH + 1); lost = "" }}
     text ~ /^The NVIDIA GPU / {{ lost = $0; gpu = text }}
     match(text, /^S?Xid \([^)]*\): [0-9]+/) {{
         key = substr(text, 1, RLENGTH)
-        if (match(text, /(atal +XC[01] i[01] Link|caused by previous Xid [0-9]+$|on link [0-9]+ ?\(0x[0-9a-f]+)/))
-            key = key substr(text, RSTART - 1, RLENGTH + 1)
+        if (text ~ /{_HARMLESS_74}/)
+            key = key " harmless"
+        else if (match(text, /[Ff]atal +XC[01] i[01] Link|caused by previous Xid [0-9]+$/))
+            key = key substr(text, RSTART, RLENGTH)
         else if (match(text, /^SXid[^,]*, (Fatal|Non-fatal|Severity|Data)/))
             key = substr(text, 1, RLENGTH)
         last[key] = $0
@@ -39,6 +44,17 @@ _GPU = re.compile(rf"NVRM: GPU {_ADDRESS}\.\d: (GPU has fallen off the bus|RmIni
 _PROBED = re.compile(rf"NVRM: The NVIDIA GPU {_ADDRESS}")
 _NEW_BOOT = re.compile(r"^-- (?:Boot \w+|Reboot) --|(?:\]|kernel:) Linux version \d", re.MULTILINE)
 _USERS_WORDS = re.compile(r"segfault at |traps: |audit: ")
+_DETAILS = {
+    45: r"previous Xid (\d+)\s*$",
+    **dict.fromkeys(range(144, 151), r"\b(Fatal|Nonfatal) +XC\d"),
+    154: r" to 0x\w+ \((.*)\)\s*$",
+}
+_PREFIXES = (
+    r"\[ *\d+\.\d{6}\]",  # dmesg
+    r"\[\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}\]",  # dmesg -T
+    r"(?:kern  :\w+ *: )?[\d-]{10}T[\d:]{8},\d{6}[+-][\d:]+",  # dmesg --time-format iso
+    r"(?:\w{3} [ \d]\d [\d:]{8}|[\d-]{10}T\S+) \S+ kernel:",  # journalctl and syslog
+)
 
 
 class Sign(StrEnum):
@@ -58,9 +74,14 @@ class KernelEvent:
     """A GPU's, or for an SXid a switch's."""
     number: int = 0
     detail: str = ""
-    """`fatal` or `nonfatal`, the Xid that caused a 45, the new action of a 154, or the status bits of a 74."""
+    """`fatal` or `nonfatal`, the Xid that caused a 45, the new action of a 154, or `harmless` for a 74."""
     at: float | None = None
     """Seconds after the boot, where the line tells."""
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """A later recovery action replaces the one before, and "None" ends it."""
+        return self.sign, self.bus_id, self.number, self.number != 154 and self.detail
 
 
 @dataclass(frozen=True)
@@ -74,18 +95,16 @@ class KernelLog:
     "dmesg",
     COMMAND,
     needs_gpu=True,
-    looks_like=r"NVRM: |nvidia-nvswitch\d*: |^\[ *\d+\.\d{6}\] ",
+    looks_like=rf"NVRM: |nvidia-nvswitch\d*: |^ *(?:{'|'.join(_PREFIXES)}) ",
     telling="NVRM|SXid",
 )
 def parse(output: Output) -> KernelLog:
-    if output.exit_code or re.search(r"^dmesg failed", output.stdout, re.MULTILINE):
+    if output.exit_code or re.search(r"^dmesg failed$", output.stdout, re.MULTILINE):
         raise Unreadable(f"cannot be read: {one_line(output.stderr, 120)}")
     latest: dict[object, KernelEvent] = {}
     for event in _events(_NEW_BOOT.split(output.stdout)[-1]):
-        # A later recovery action replaces the one before, and "None" ends it.
-        key = event.sign, event.bus_id, event.number, event.number != 154 and event.detail
-        if key not in latest or (event.at or 0) >= (latest[key].at or 0):
-            latest[key] = event
+        if (event.at or 0) >= (latest.get(event.kind, event).at or 0):
+            latest[event.kind] = event
     return KernelLog(tuple(sorted(latest.values(), key=lambda event: event.at or 0)), read_boot(output.stdout))
 
 
@@ -116,12 +135,9 @@ def _bus_id(address: str) -> str:
 
 def _xid_detail(number: int, text: str) -> str:
     """The name of a process comes first in the text, so only the last match can be trusted."""
-    if 144 <= number <= 150:
-        pattern = r"\b(Fatal|Nonfatal) +XC\d"
-    else:
-        patterns = {45: r"previous Xid (\d+)\s*$", 74: r"on link \d+ ?\((0x[0-9a-f]+)", 154: r" to 0x\w+ \((.*)\)\s*$"}
-        pattern = patterns.get(number, "$^")
-    detail: str = ["", *re.findall(pattern, text)][-1]
+    if number == 74:
+        return "harmless" if re.search(_HARMLESS_74, text) else ""
+    detail: str = ["", *re.findall(_DETAILS[number], text)][-1] if number in _DETAILS else ""
     return detail.lower() if detail.endswith("atal") else detail
 
 

@@ -8,7 +8,8 @@ from smedic.probes import Output, not_understood, probe
 # Blackwell lists many more, such as corrected FEC errors and raw lane errors, which healthy links have by the billion.
 ERROR_COUNTERS = {
     *("Replay Errors", "Recovery Errors", "CRC Errors", "Malformed packet Errors", "Buffer overrun Errors"),
-    *("Rx Errors", "Local link integrity Errors", "Link recovery failed events", "Effective Errors", "Symbol Errors"),
+    *("Rx Errors", "Rx remote Errors", "Rx General Errors", "Local link integrity Errors", "Effective Errors"),
+    *("Symbol Errors", "Link recovery failed events"),
 }
 TRIM = r"/: 0$/d; /^$/d; /FEC/d; /Raw /d; /BER/d; /PLR /d; /[RT]x packets/d; /[RT]x bytes/d"
 

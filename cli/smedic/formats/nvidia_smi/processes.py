@@ -8,6 +8,7 @@ from smedic.probes import Output, not_understood, probe
 # The brackets keep pgrep from finding the step daemon that cgroup v2 always has, `slurmstepd infinity`.
 COMMAND = r"""
 pids=$(nvidia-smi --query-compute-apps=pid --format=csv,noheader) || { echo "$pids"; exit 1; }
+[ -z "$pids" ] || command -v ps >/dev/null || { echo "ps is not installed"; exit 1; }
 for pid in $(echo "$pids" | sort -u); do ps -o pid=,etimes=,user:32=,comm= -p "$pid" 2>/dev/null; done
 [ -z "$pids" ] || ! pgrep -u 0 -f '^slurmstepd: \[' >/dev/null || echo job
 """

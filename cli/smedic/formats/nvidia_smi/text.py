@@ -16,6 +16,8 @@ _TAGS = {
     "GPU C2C Mode": "c2c_mode",
     "MIG Mode/Current": "current_mig",
     "MIG Mode/Pending": "pending_mig",
+    "MIG Device": "mig_devices/mig_device",
+    "MIG Device/ECC Errors": "ecc_error_count",
     "ECC Mode/Current": "current_ecc",
     "ECC Mode/Pending": "pending_ecc",
     "SRAM Uncorrectable SEC-DED": "sram_uncorrectable_secded",
@@ -46,6 +48,8 @@ _TAGS = {
     "Memory Max Operating Temp": "gpu_temp_max_mem_threshold",
 }
 """By label, or by heading and label. The other tags are their labels in small letters."""
+_FOLDED = {label.lower(): path for label, path in _TAGS.items()}
+"""Older drivers write `Ecc Mode`."""
 
 
 def document(text: str) -> Element:
@@ -64,7 +68,10 @@ def document(text: str) -> Element:
             del open_blocks[1:]
             element = SubElement(root, "gpu", id=gpu[1])
         elif heading != "Processes":  # Users choose the names of theirs.
-            path = _TAGS.get(f"{heading}/{label}") or _TAGS.get(label) or re.sub(r"\W+", "_", label.lower())
+            name = label.lower()
+            path = _FOLDED.get(f"{heading.lower()}/{name}") or _FOLDED.get(name) or re.sub(r"\W+", "_", name)
+            if element.tag == "ecc_error_count":
+                path += "_count"
             for tag in path.split("/"):
                 element = SubElement(element, tag)
             element.text = value

@@ -7,15 +7,15 @@ from smedic.probes import Output, Unreadable, not_understood, probe
 
 _ROW = re.compile(r"^ *GPU(\d{1,3})[ \t]+((?:X|NV\d+|PIX|PXB|PHB|NODE|SYS)\b.*)", re.MULTILINE)
 # Some systems leave the CPUs out, and the lone number that then comes first is the NUMA node.
-_CPUS = re.compile(r"\s(\d+)[,-]")
+_CPUS = re.compile(r"\s(\d+)[,-](?:[\d,-]*[,-])?(\d+)")
 
 
 @dataclass(frozen=True)
 class Topology:
     links: dict[tuple[int, int], str]
     """How each pair of GPUs is connected: `NV18`, `PIX`, `SYS`."""
-    near: dict[int, int]
-    """For each GPU, the first of the CPUs that are close to it."""
+    near: dict[int, tuple[int, int]]
+    """For each GPU, the first and the last of the CPUs that are close to it."""
 
 
 @probe(
@@ -36,4 +36,5 @@ def parse(output: Output) -> Topology:
     if list(rows) != gpus or any(len(row) < len(gpus) for row in cells.values()):
         raise Unreadable("output is cut off")
     links = {(a, b): cell for a, row in cells.items() for b, cell in zip(gpus, row, strict=True) if a < b}
-    return Topology(links, {gpu: int(cpus[1]) for gpu, rest in rows.items() if (cpus := _CPUS.search(rest))})
+    near = {gpu: (int(cpus[1]), int(cpus[2])) for gpu, rest in rows.items() if (cpus := _CPUS.search(rest))}
+    return Topology(links, near)

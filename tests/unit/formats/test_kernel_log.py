@@ -1,0 +1,117 @@
+"""The lines in every reader's form, and the filter that runs on the node."""
+
+import shutil
+
+import pytest
+
+from judging import read
+from printed.kernel import CLEAN, about_gpu, dmesg, link_error, lost_at_probe, recovery, registers, sxid, xid
+from printed.smi import address
+from shell import install, run
+from smedic.api import KernelLog, Sign
+from smedic.probes import PROBES
+
+PROBE = PROBES[KernelLog]
+PREFIXES = [
+    "[   88.000125] ",
+    "[9000088.000125] [ T2001] ",
+    "[Tue Mar  3 09:10:11 2026] ",
+    "2026-03-03T09:10:11,000125+01:00 ",
+    "kern  :warn  : 2026-03-03T09:10:11,000125+01:00 ",
+    "Mar 03 09:10:11 gpu01 kernel: ",
+    "Mar  3 09:10:11 gpu01 kernel: [   88.000125] ",
+    "2026-03-03T09:10:11+0100 gpu01 kernel: ",
+]
+EVERY_KIND = [
+    *(xid(79), about_gpu("GPU has fallen off the bus."), xid(48, gpu=2), lost_at_probe(3), lost_at_probe(4)),
+    *(xid(45, "Ch 00000001 caused by previous Xid 145"), xid(45), link_error("Fatal"), link_error("Nonfatal")),
+    *(registers(1, 0, 4), registers(1), recovery("GPU Reset Required"), recovery("Node Reboot Required")),
+    *(sxid(19047, text) for text in ("Fatal, Link 7 error", "Non-fatal, Link 7 error", "Data {0x1}")),
+    about_gpu("RmInitAdapter failed! (0x62:0x40:2015)", 5),
+    "NVRM: Check failed: Reset required [NV_ERR_RESET_REQUIRED] (0x62)",
+]
+
+
+def events(text):
+    return [(event.number, event.bus_id) for event in read(KernelLog, text).events]
+
+
+@pytest.mark.parametrize("prefix", [*PREFIXES, "4,901,88000125,-;", ""])
+def test_the_readers_prefix_makes_no_difference(prefix):
+    assert events(f"{prefix}{xid(48)}\r\n") == [(48, address(1))]
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+def test_a_log_without_a_word_from_the_driver_is_recognised(prefix):
+    assert PROBE.looks_like.search(f"{prefix}{CLEAN}\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "bus_id"),
+    [
+        ("NVRM: Xid (0000:0b:00): 48, Channel 00000003", "0000:0B:00.0"),
+        ("NVRM: Xid (PCI:0000:00:1e): 48, pid=77, Ch 00000003", "0000:00:1E.0"),
+        ("NVRM: Xid (PCI:0019:01:00): 48, pid='<unknown>', name=<unknown>, Ch 00000003", "0019:01:00.0"),
+        ("NVRM: Xid (PCI:0000:0b:00 GPU-I:02 GPU-CI:00): 48, Ch 00000003", "0000:0B:00.0"),
+    ],
+)
+def test_every_drivers_address_becomes_nvidia_smis(line, bus_id):
+    assert events(line) == [(48, bus_id)]
+
+
+@pytest.mark.parametrize("boundary", ["-- Boot 5eed --", "-- Reboot --", "Mar 03 09:10:11 n kernel: Linux version 6.8"])
+def test_only_the_last_boot_of_a_journal_counts(boundary):
+    assert events(f"{xid(79)}\n{boundary}\n{xid(13)}\n") == [(13, address(1))]
+
+
+@pytest.fixture(params=["mawk", "gawk", "original-awk"])
+def on_the_node(request, tmp_path):
+    if not (awk := shutil.which(request.param)):
+        pytest.skip(f"{request.param} is not installed")
+    (tmp_path / "awk").symlink_to(awk)
+
+    def on_the_node(text, ending=""):
+        (tmp_path / "log").write_text(text)
+        install(tmp_path, dmesg=f"cat {tmp_path}/log; {ending}")
+        return run(PROBE.command, tmp_path)
+
+    return on_the_node
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("caller", ["", "[ T2001] "])
+def test_the_filter_loses_nothing(on_the_node, order, caller):
+    text = dmesg(*(f"{caller}{message}" for message in [CLEAN, *EVERY_KIND][::order]))
+    log = PROBE.read(on_the_node(text))
+    assert log.events == read(KernelLog, text).events
+    assert {event.sign for event in log.events} == set(Sign)
+    assert log.boot.uptime > 0
+
+
+def test_a_flood_leaves_the_node_as_a_few_lines(on_the_node):
+    kinds = [xid(13, "Warp Exception {}", gpu) for gpu in range(8)] + [sxid(12028, "Data {{0x{}}}")]
+    kinds += [xid(74, "NVLink: fatal error detected on link 2(0x{}, 0x0)")]
+    flood = (kinds[n % 10].format(n) for n in range(500_000))
+    output = on_the_node(dmesg(xid(48), *flood, xid(79)))
+    assert len(output.stdout.splitlines()) < 20
+    assert {event.number for event in PROBE.read(output).events} == {13, 48, 74, 79, 12028}
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        (xid(13, process="a): 79, b"), [(13, "")]),
+        (xid(145, "RLW Nonfatal XC0 i0 Link 03", process="Fatal XC0"), [(145, "nonfatal")]),
+        (xid(45, process="previous Xid 79"), [(45, "")]),
+        (f"a.out[7]: segfault at 0 ip 1 sp 2 error 4 in {xid(79)}", []),
+        ("a\ndmesg failed[7]: segfault at 0 ip 1 sp 2 error 4", []),
+    ],
+)
+def test_the_name_of_a_users_program_changes_nothing(on_the_node, message, expected):
+    for log in PROBE.read(on_the_node(dmesg(message))), read(KernelLog, dmesg(message)):
+        assert [(event.number, event.detail) for event in log.events] == expected
+
+
+def test_a_log_that_may_not_be_read_is_not_a_clean_one(on_the_node):
+    output = on_the_node("", "echo 'dmesg: read kernel buffer failed: Operation not permitted' >&2; exit 1")
+    assert "Operation not permitted" in PROBE.read(output).message
