@@ -13,6 +13,7 @@ so their growth only warns, unless `fail_errors` is set.
 | `inactive` | warn | | A bridged PCIe card has fewer links up than the others. |
 | `no-links` | unknown | | Links are expected, and nvidia-smi lists none for the node or for a GPU. |
 | `no-nvlink` | skip | | No link is up, and none is expected. |
+| `one-reading` | skip | | Saved output has only error counters, and not all are zero. |
 | `mig` | skip | | MIG is on, which turns the links off. |
 """
 
@@ -93,7 +94,9 @@ def nvlink(
     elif expected and any(gpu.has_states for gpu in gpus):
         yield fail("untrained", "no NVLink is up", Remedy.FIX, hangs_jobs=True)
     elif not machine and any(gpu.errors for gpu in gpus):
-        yield passed("it takes two readings to see whether errors grow")
+        total = sum(sum(gpu.errors.values()) for gpu in gpus)
+        message = f"{count(total, 'error')} in all, and one reading does not show whether they grow"
+        yield skip("one-reading", message) if total else passed("no link has had an error")
     elif expected:
         yield unknown("no-links", "nvidia-smi lists no NVLink")
     else:

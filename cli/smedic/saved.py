@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+import textwrap
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,9 @@ from smedic.settings.selection import Selection
 from smedic.transcripts import Transcript, by_host
 
 MAX_BYTES = 256 * 2**20
-KNOWN = "nvidia-smi, dcgmi diag, dmesg, ibstat, a time daemon or another tool that smedic knows"
+UNRECOGNISED = "this is none of the outputs that `smedic inspect --help` lists, or it is not UTF-8"
+TOO_LITTLE = "this output of nvidia-smi does not show the GPUs' health; `nvidia-smi -q -x` does"
+_OVERVIEW = re.compile(r"\| NVIDIA-SMI \d|^GPU \d+: .* \(UUID: ", re.MULTILINE)
 
 
 def inspect(files: Sequence[str], settings: Settings) -> Report:
@@ -42,8 +45,8 @@ def _read(name: str) -> str:
         raise SmedicError(f"{name} is larger than {MAX_BYTES >> 20} MiB")
     # Unlike splitlines, this breaks only at line ends, so a process name cannot pose as another host's line.
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
-    # A terminal's colours, and the no-break spaces of a ticket or a chat.
-    return unicodedata.normalize("NFKC", re.sub(r"\x1b\[[\d;]*[mK]", "", text))
+    # A terminal's colours, and the no-break spaces and the indent of a ticket or a chat.
+    return textwrap.dedent(unicodedata.normalize("NFKC", re.sub(r"\x1b\[[\d;]*[mK]", "", text)))
 
 
 def _judge_file(text: str, file: str, selection: Selection) -> Iterator[tuple[str, tuple[Finding, ...]]]:
@@ -62,7 +65,7 @@ def _judge_file(text: str, file: str, selection: Selection) -> Iterator[tuple[st
 def _judge_host(host: Transcript, name: str, selection: Selection) -> tuple[Finding, ...]:
     text, verdict = "\n".join(host.lines), Verdict()
     kinds = len(_shown(text))
-    if not kinds:
+    if not kinds and not _OVERVIEW.search(text):
         last_words = text.strip().rpartition("\n")[2] or host.remark or "it printed nothing"
         # Without its name, the hosts that ssh turned away fold into one line.
         verdict.add("inspect", unknown("unrecognised", f"nothing to judge: {last_words}".replace(f" {name} ", " ")))
@@ -89,6 +92,6 @@ def judge_text(text: str, name: str, selection: Selection, exit_code: int | None
             judge(check, facts, settings, verdict)
     if not text.strip():
         verdict.add("inspect", unknown("empty", "the file is empty"))
-    elif not facts:
-        verdict.add("inspect", unknown("unrecognised", f"this is not the output, saved as UTF-8, of {KNOWN}"))
+    elif not verdict.findings:
+        verdict.add("inspect", unknown("unrecognised", TOO_LITTLE if _OVERVIEW.search(text) else UNRECOGNISED))
     return tuple(verdict.findings)

@@ -79,6 +79,22 @@ def report(*gpus, driver=DRIVER):
     return f"{prologue}\n{ElementTree.tostring(root, 'unicode')}\n"
 
 
+def text(*gpus, attached=None):
+    """Plain `-q`. A GPU is its lines, with one blank for each level."""
+    whole = f"\n{'=' * 14}NVSMI LOG{'=' * 14}\n\nDriver Version : 580.105.08\nAttached GPUs : {attached or len(gpus)}\n"
+    for index, gpu in enumerate(gpus):
+        lines = f"Product Name : NVIDIA GPU\n{gpu}".splitlines()
+        body = "".join(f"{'    ' * (1 + len(line) - len(line.lstrip()))}{line.lstrip()}\n" for line in lines)
+        whole += f"GPU 0000{address(index)}\n{body}\n"
+    return whole
+
+
+def table(gpus):
+    """Plain `nvidia-smi`."""
+    rows = (f"|   {n}  NVIDIA L4      On  |   0000{address(n)} Off |       0 |\n" for n in range(gpus))
+    return f"| NVIDIA-SMI {DRIVER}   Driver Version: {DRIVER} |\n{''.join(rows)}"
+
+
 def _fill(element, values):
     if isinstance(values, str):
         element.text = values

@@ -13,8 +13,14 @@ def inspect(
 ) -> None:
     """Judge saved output as a sweep would.
 
-    It recognises nvidia-smi -q -x, dcgmi diag, chronyc tracking, ntpq -p and timedatectl by their content. In the
-    output of pdsh, clush or dshbak it judges each host.
+    It recognises these by their content. In the output of pdsh, clush or dshbak it judges each host.
+
+    \b
+      nvidia-smi -q, -q -x, nvlink -s, nvlink -e, topo -m, and its errors
+      dmesg, journalctl -k, or a syslog file
+      dcgmi diag, nvsm show health, nvidia-container-cli info
+      ibstat
+      chronyc tracking, ntpq -p, timedatectl
     """
     from smedic import saved
     from smedic.report import document, terminal

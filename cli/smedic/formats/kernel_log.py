@@ -47,7 +47,7 @@ _USERS_WORDS = re.compile(r"segfault at |traps: |audit: ")
 _DETAILS = {
     45: r"previous Xid (\d+)\s*$",
     **dict.fromkeys(range(144, 151), r"\b(Fatal|Nonfatal) +XC\d"),
-    154: r" to 0x\w+ \((.*)\)\s*$",
+    154: r" to 0x\w+ \(([^()]*)\)",
 }
 _PREFIXES = (
     r"\[ *\d+\.\d{6}\]",  # dmesg
@@ -99,12 +99,12 @@ class KernelLog:
     telling="NVRM|SXid",
 )
 def parse(output: Output) -> KernelLog:
-    if output.exit_code or re.search(r"^dmesg failed$", output.stdout, re.MULTILINE):
-        raise Unreadable(f"cannot be read: {one_line(output.stderr, 120)}")
     latest: dict[object, KernelEvent] = {}
     for event in _events(_NEW_BOOT.split(output.stdout)[-1]):
         if (event.at or 0) >= (latest.get(event.kind, event).at or 0):
             latest[event.kind] = event
+    if (output.exit_code and not latest) or re.search(r"^dmesg failed$", output.stdout, re.MULTILINE):
+        raise Unreadable(f"cannot be read: {one_line(output.stderr, 120)}")
     return KernelLog(tuple(sorted(latest.values(), key=lambda event: event.at or 0)), read_boot(output.stdout))
 
 

@@ -139,6 +139,7 @@ def test_the_settings_say_what_to_expect(system, gpus, settings, expected):
         (V100, [up(5, 1)], down(0)),
         (A100_CARD, [ALL_DOWN] * 8, ["skip no-nvlink"]),
         (H100, [{0: "CRC Errors: 0"}] * 8, ["pass ok"]),
+        (H100, [{0: "CRC Errors: 70"}] * 8, ["skip one-reading"]),
     ],
 )
 def test_saved_output_is_judged_by_the_model(model, gpus, expected):

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from judging import judged, read
-from printed import clocks, dcgmi, smi
-from smedic.api import Diagnostic, NvidiaSmi, Status, TimeSync
+from printed import clocks, dcgmi, kernel, links, smi, system
+from smedic.api import Diagnostic, KernelLog, NvidiaSmi, NvLinks, Nvsm, Ports, Status, TimeSync, Toolkit, Topology
 from smedic.findings import worst
 
 CHECKS = {NvidiaSmi: ("gpu", "ecc", "fabric"), Diagnostic: ("dcgm",), TimeSync: ("clock",)}
@@ -63,6 +63,25 @@ def test_garbled_output_still_gets_a_finding_from_each_check(kind, text, data, g
     at = data.draw(st.integers(0, len(text)))
     facts = {kind: read(kind, text[:at] + garbage + text[at + 2 :])}
     assert all(judged(check, facts) for check in CHECKS[kind])
+
+
+OTHERS = {
+    "thermal": (NvidiaSmi, smi.text("Temperature\n GPU Current Temp : 90 C\n GPU Slowdown Temp : 89 C")),
+    "xid": (KernelLog, "boot 900.5 b1\n" + kernel.dmesg(kernel.registers(1), kernel.recovery("Drain P2P"))),
+    "nvlink": (NvLinks, links.nvlink(links.up(2), links.up(1, 1), {0: "CRC Errors: 4"})),
+    "affinity": (Topology, links.topo(["0-3", "4-7"])),
+    "ib": (Ports, links.sysfs(links.NDR, links.counting(link_downed=2))),
+    "container": (Toolkit, system.toolkit(1)),
+    "nvsm": (Nvsm, system.nvsm("Check PSU4")),
+}
+
+
+@pytest.mark.parametrize("check", OTHERS)
+@given(data=st.data(), garbage=scribble)
+def test_no_check_raises_on_output_that_is_garbled_or_has_a_gap(check, data, garbage):
+    kind, text = OTHERS[check]
+    start, end = sorted(data.draw(st.tuples(*[st.integers(0, len(text))] * 2)))
+    assert judged(check, {kind: read(kind, text[:start] + garbage + text[end:])})
 
 
 @given(kind=st.sampled_from(list(CHECKS)), text=noise)

@@ -3,21 +3,11 @@
 import pytest
 
 from judging import read
-from printed.smi import address, report
+from printed.smi import address, report, table, text
 from smedic.api import DriverError, NvidiaSmi
 
 REASON = "clocks_event_reasons/clocks_event_reason"
 MIG_DEVICE = "MIG Device\n Index : 0\n ECC Errors\n  Volatile\n   SRAM Uncorrectable : 2\n"
-
-
-def text(*gpus, attached=None):
-    """A GPU is its lines, with one blank for each level."""
-    whole = f"\n{'=' * 14}NVSMI LOG{'=' * 14}\n\nDriver Version : 580.105.08\nAttached GPUs : {attached or len(gpus)}\n"
-    for index, gpu in enumerate(gpus):
-        lines = f"Product Name : NVIDIA GPU\n{gpu}".splitlines()
-        body = "".join(f"{'    ' * (1 + len(line) - len(line.lstrip()))}{line.lstrip()}\n" for line in lines)
-        whole += f"GPU 0000{address(index)}\n{body}\n"
-    return whole
 
 
 @pytest.mark.parametrize(
@@ -68,6 +58,5 @@ def test_a_part_of_the_report_is_known_as_such(saved):
 
 
 def test_the_table_gives_the_index_of_a_corrupt_inforom():
-    rows = "".join(f"|   {n}  NVIDIA L4      On  |   0000{address(n)} Off |       0 |\n" for n in range(2))
-    smi = read(NvidiaSmi, f"{rows}WARNING: infoROM is corrupted at gpu {address(1)}\n")
+    smi = read(NvidiaSmi, f"{table(2)}WARNING: infoROM is corrupted at gpu {address(1)}\n")
     assert (smi.error, smi.corrupt_inforoms) == (DriverError.INFOROM, (1,))
