@@ -86,10 +86,7 @@ def nvlink(
         yield from _states([gpu for gpu in gpus if gpu.has_states and not gpu.unreadable], wiring, settings)
         yield from _speeds(gpus, settings)
         yield from _errors(gpus, last, settings)
-        answered = sliced | {gpu.index for gpu in links.gpus if gpu.has_states or gpu.in_mig_mode or gpu.unreadable}
-        for index, model in {gpu.index: gpu.model for group in (links.gpus, present) for gpu in group}.items():
-            if index not in answered and ON_A_BOARD.search(model or ""):
-                yield unknown("no-links", "lists no NVLink", gpu=index)
+        yield from _silent(gpus, unlisted=present[len(links.gpus) :])
         yield passed(f"{count(up, 'link')} up on {count(len(gpus), 'GPU')}")
     elif expected and any(gpu.has_states for gpu in gpus):
         yield fail("untrained", "no NVLink is up", Remedy.FIX, hangs_jobs=True)
@@ -105,12 +102,12 @@ def nvlink(
 
 
 def _wiring(links: NvLinks, gpus: Sequence[GpuLinks], present: Sequence[Gpu], machine: Machine | None) -> Wiring:
-    on_board = [gpu for gpu in links.gpus if ON_A_BOARD.search(gpu.model)]
     # A VM with one GPU of a board has nothing to link it to.
     if machine and machine.has_nvswitch:
         return Wiring(switched=len(present or links.gpus) > 1, whole=len(present or links.gpus) >= 8)
     if len(present) > 1 and any(gpu.fabric and gpu.fabric.state for gpu in present):
         return Wiring(switched=True, whole=True)
+    on_board = [gpu for gpu in links.gpus if ON_A_BOARD.search(gpu.model)]
     # MIG takes a GPU's links down at their other ends too.
     whole = len(gpus) == len(links.gpus) and (
         len(on_board) >= 8
@@ -119,6 +116,13 @@ def _wiring(links: NvLinks, gpus: Sequence[GpuLinks], present: Sequence[Gpu], ma
         or any(gpu.speeds and not gpu.inactive for gpu in on_board)
     )
     return Wiring(switched=len(on_board) >= 8 and not machine, whole=whole)
+
+
+def _silent(gpus: Sequence[GpuLinks], unlisted: Sequence[Gpu]) -> Iterator[Finding]:
+    silent: list[GpuLinks | Gpu] = [*(gpu for gpu in gpus if not gpu.has_states and not gpu.unreadable), *unlisted]
+    for gpu in silent:
+        if ON_A_BOARD.search(gpu.model or ""):
+            yield unknown("no-links", "lists no NVLink", gpu=gpu.index)
 
 
 def _states(gpus: Sequence[GpuLinks], wiring: Wiring, settings: NvlinkSettings) -> Iterator[Finding]:

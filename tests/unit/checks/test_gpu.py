@@ -120,6 +120,11 @@ def test_the_node_has_what_its_gres_promises(gpus, gres, of_them_mig, expected):
     assert gpu(report(*gpus), node=node) == [expected]
 
 
+@pytest.mark.parametrize(("driver", "expected"), [("580.*", "pass ok"), ("570.*", "fail wrong-driver fix")])
+def test_the_driver_is_the_one_that_the_settings_ask_for(driver, expected):
+    assert gpu(report(HOPPER), driver=driver) == [expected]
+
+
 def test_the_count_setting_replaces_gres():
     assert gpu(report(HOPPER), node=Node("n", gpus=8), count=1) == ["pass ok"]
     assert gpu(report(HOPPER), count=2) == ["fail missing reboot"]

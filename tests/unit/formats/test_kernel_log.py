@@ -64,11 +64,9 @@ def test_only_the_last_boot_of_a_journal_counts(boundary):
     assert events(f"{xid(79)}\n{boundary}\n{xid(13)}\n") == [(13, address(1))]
 
 
-@pytest.fixture(params=["mawk", "gawk", "original-awk"])
+@pytest.fixture(params=list(filter(shutil.which, ["mawk", "gawk", "original-awk"])) or ["awk"])
 def on_the_node(request, tmp_path):
-    if not (awk := shutil.which(request.param)):
-        pytest.skip(f"{request.param} is not installed")
-    (tmp_path / "awk").symlink_to(awk)
+    (tmp_path / "awk").symlink_to(shutil.which(request.param))
 
     def on_the_node(text, ending=""):
         (tmp_path / "log").write_text(text)
