@@ -39,7 +39,7 @@ class Fields:
             return None
         digits = value.removesuffix(unit)
         # Only a temperature can be below zero.
-        if (digits.removeprefix("-") if unit == " C" else digits).isdecimal():
+        if digits.isdecimal() or (unit == " C" and digits.removeprefix("-").isdecimal()):
             return int(digits)
         self.errors[path] = value
         return None
