@@ -1,7 +1,7 @@
 """`smedic history`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -17,7 +17,12 @@ from smedic.report.terminal import STYLES
 from smedic.words import moment
 
 _FINDINGS = (EventKind.FAIL, EventKind.UNKNOWN, EventKind.WARN, EventKind.CLEARED, EventKind.DROPPED)
-_STYLES = {str(status): style for status, style in STYLES.items()} | {"cleared": STYLES[Status.PASS]}
+_STYLES = {str(status): style for status, style in STYLES.items()} | {
+    EventKind.CLEARED: STYLES[Status.PASS],
+    EventKind.LOG_FAULT: STYLES[Status.FAIL],
+    EventKind.LOG_WARNING: STYLES[Status.WARN],
+    EventKind.LOG_APP: "dim",
+}
 
 
 def show(events: Sequence[Event]) -> None:
@@ -29,8 +34,7 @@ def rows(events: Sequence[Event]) -> list[tuple[Cell, ...]]:
     """The same event on several nodes within a minute is one row."""
     names: dict[tuple[Any, ...], list[str]] = defaultdict(list)
     seen: dict[tuple[Any, ...], int] = defaultdict(int)
-    for event in events:
-        text = f"{event.check}/{event.code}: {event.text}" if event.kind in _FINDINGS else event.text
+    for event, text in _texts(events):
         line = moment(event.at), event.kind, event.who or "", text, event.node in (EVERY_NODE, THIS_HOST)
         seen[*line, event.node] += 1  # What happens twice to one node stays two rows.
         names[*line, seen[*line, event.node]].append(event.node or "all")
@@ -38,6 +42,25 @@ def rows(events: Sequence[Event]) -> list[tuple[Cell, ...]]:
         (at, plain(fold(nodes), "bold"), Text(kind, _STYLES.get(kind, "")), who, text)
         for (at, kind, who, text, *_), nodes in names.items()
     ]
+
+
+def _texts(events: Sequence[Event]) -> Iterator[tuple[Event, str]]:
+    """One lost GPU blinds ten checks, whose events would bury the fault. So they share a row, and so does their end."""
+    failed = {(event.node, event.at) for event in events if event.kind is EventKind.FAIL}
+    blinded: set[tuple[str, str | None, str | None]] = set()
+    groups: dict[object, list[Event]] = defaultdict(list)
+    for position, event in enumerate(events):
+        subject = event.node, event.check, event.code
+        begins = event.kind is EventKind.UNKNOWN and (event.node, event.at) in failed
+        ends = event.kind is EventKind.CLEARED and subject in blinded
+        blinded.add(subject) if begins else blinded.discard(subject)
+        groups[(event.node, event.at, event.kind) if begins or ends else position].append(event)
+    for group in groups.values():
+        if len(checks := dict.fromkeys(event.check or "" for event in group)) > 2:
+            news = "can look again" if group[0].kind is EventKind.CLEARED else "could not look"
+            yield group[0], f"{', '.join(checks)}: {news}"
+        else:
+            yield from ((e, f"{e.check}/{e.code}: {e.text}" if e.kind in _FINDINGS else e.text) for e in group)
 
 
 def as_json(events: Sequence[Event]) -> str:

@@ -12,7 +12,8 @@ from ClusterShell.NodeSet import NodeSetException
 
 from smedic.errors import SmedicError
 from smedic.settings.schema import SlurmSettings
-from smedic.slurm import jobs
+from smedic.slurm import accounting, jobs
+from smedic.slurm.accounting import Absence, Run
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.config import Config, parse_config
 from smedic.slurm.nodes import Node, parse_nodes
@@ -82,6 +83,21 @@ class Slurm:
         """By node."""
         return self._read(parse_allocations, "scontrol", "--all", "--details", "show", "job")
 
+    def recent_runs(self) -> list[Run]:
+        """The controller forgets a job `MinJobAge` after its end, and a run as soon as the job is requeued."""
+        fields = f"--Format={accounting.SQUEUE_FORMAT}"
+        return self._read(accounting.parse_runs, "squeue", "--all", "--noheader", "--states=all", fields)
+
+    def runs_of(self, job: str, config: Config) -> list[Run]:
+        return self._sacct(config, f"--jobs={job}")
+
+    def runs_between(self, start: float, end: float, config: Config) -> list[Run]:
+        return self._sacct(config, f"--starttime={_utc(start)}", f"--endtime={_utc(end)}")
+
+    def absences(self, start: float, end: float) -> list[Absence]:
+        query = ("event=node", f"start={_utc(start)}", f"end={_utc(end)}", f"format={accounting.EVENT_FORMAT}")
+        return self._read(accounting.parse_absences, "sacctmgr", "--noheader", "--parsable2", "show", "event", *query)
+
     def drain(self, name: str, reason: str) -> None:
         # scontrol takes one quote off each end.
         self._update(name, "state=drain", f'reason="{reason}"' if '"' in reason else f"reason={reason}")
@@ -111,6 +127,11 @@ class Slurm:
             return ()
         return ("sudo", "-n", *["--preserve-env=SLURM_CONF"] * ("SLURM_CONF" in self.environment))
 
+    def _sacct(self, config: Config, *filters: str) -> list[Run]:
+        fields = accounting.SACCT_FORMAT + ",FailedNode" * ((config.number("SLURM_VERSION") or 0) >= 23)
+        options = ("--allusers", "--allocations", "--duplicates", "--noheader", "--parsable2", f"--format={fields}")
+        return self._read(accounting.parse_runs, "sacct", *options, *filters)
+
     def _update(self, name: str, *changes: str) -> None:
         """One node at a time, because an update of several can stop half-way and names none in its error."""
         self._run("scontrol", "update", f"nodename={name}", *changes, through=self._sudo)
@@ -132,7 +153,8 @@ class Slurm:
                 timeout=self.settings.timeout,
             )
         except subprocess.TimeoutExpired:
-            raise SlurmError(f"the Slurm controller did not answer {program} in {self.settings.timeout:g} s") from None
+            daemon = "slurmdbd" if program.startswith("sacct") else "the Slurm controller"
+            raise SlurmError(f"{daemon} did not answer {program} in {self.settings.timeout:g} s") from None
         except OSError as error:
             raise SlurmError(f"cannot run {error.filename or program}: {error.strerror}") from None
         stdout, stderr = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
@@ -142,3 +164,7 @@ class Slurm:
             last_words = (stderr.strip() or stdout.strip() or f"exit code {done.returncode}").splitlines()[-1]
             raise SlurmError(f"{program} failed: {last_words}")
         return stdout
+
+
+def _utc(at: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(max(at, 86400)))  # To Slurm, 0 is no time at all.

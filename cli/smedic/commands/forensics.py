@@ -1,0 +1,52 @@
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from smedic.commands import options
+from smedic.errors import SmedicError
+
+if TYPE_CHECKING:
+    from smedic.forensics.archive import Archive
+    from smedic.settings.schema import Settings
+
+
+def postmortem(
+    job: Annotated[str, typer.Argument(metavar="JOB", help="812, a task 812_3, or a part 812+1.")],
+    transport: options.Transport = None,
+    timeout: options.Timeout = None,
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Show which node and GPU probably killed a job, if any did."""
+    from smedic.forensics.postmortem import postmortem
+    from smedic.report import postmortem as report
+
+    found = postmortem(job, _archive(options.settings_from(config, transport, None, timeout)))
+    print(report.as_json(found)) if json else report.show(found)
+
+
+def lemons(
+    since: Annotated[str, typer.Option(metavar="TIME", help="From then on: 7d, 2026-12-24.")] = "30d",
+    everyone: Annotated[bool, typer.Option("--all", help="Also those that have offended only once.")] = False,
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Rank the nodes that keep failing, each with its reasons."""
+    from smedic.forensics.lemons import lemons
+    from smedic.report import lemons as report
+    from smedic.times import past
+
+    if (start := past(since, "--since")) > time.time():
+        raise SmedicError("--since: that is in the future")
+    found = lemons(start, _archive(options.settings_from(config)))
+    print(report.as_json(found, everyone=everyone)) if json else report.show(found, everyone=everyone)
+
+
+def _archive(settings: "Settings") -> "Archive":
+    from smedic.forensics.archive import Archive
+    from smedic.history.journal import Journal
+    from smedic.slurm.client import Slurm
+
+    slurm = Slurm(settings.slurm)
+    return Archive(Journal.read(settings, slurm.cluster()), slurm)

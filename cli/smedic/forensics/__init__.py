@@ -1,0 +1,1 @@
+"""Faults over time: `postmortem` and `lemons`. `archive` and `logs` do the I/O."""

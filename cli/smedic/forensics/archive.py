@@ -1,0 +1,77 @@
+"""The past, as Slurm's accounting and the history have it. What cannot be had is noted, and stops nothing."""
+
+import os
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from typing import TypeVar
+
+from smedic.errors import SmedicError
+from smedic.history import database
+from smedic.history.journal import Journal
+from smedic.history.records import Event
+from smedic.slurm.accounting import Absence, Run
+from smedic.slurm.client import Slurm
+from smedic.words import moment
+
+T = TypeVar("T")
+
+
+class Archive:
+    def __init__(self, journal: Journal, slurm: Slurm) -> None:
+        self.journal, self.slurm, self.config = journal, slurm, slurm.config()
+        self.missing = list(journal.troubles)
+        self.has_accounting = "slurmdbd" in self.config.text("AccountingStorageType")
+        if not self.has_accounting:
+            self.missing.append("Slurm has no accounting, so it knows a job's last run only, and only for minutes")
+        if hidden := [kind for kind in ("jobs", "events") if self.config.has("PrivateData", kind)]:
+            self.missing += [f"PrivateData may hide {' and '.join(hidden)} from this user"] * (os.geteuid() != 0)
+
+    def runs_of(self, job: str) -> list[Run]:
+        stored = self._accounted(lambda: self.slurm.runs_of(job, self.config))
+        return [run for run in self._with_recent(stored) if run.has_id(job)]
+
+    def runs_between(self, start: float, end: float) -> list[Run]:
+        stored = self._accounted(lambda: self.slurm.runs_between(start, end, self.config))
+        return [
+            run for run in self._with_recent(stored) if run.start and run.start <= end and (run.end or end) >= start
+        ]
+
+    def absences(self, start: float, end: float) -> list[Absence]:
+        return self._accounted(lambda: self.slurm.absences(start, end))
+
+    def events(self, needed_from: float, nodes: Collection[str] | None = None) -> list[Event]:
+        """Earlier ones too, since they tell in what state a node was. The oldest comes first."""
+        journal = self.journal
+        if not journal.has_memory:
+            return []
+        kept_from = max(journal.memory.marks.began or 0, journal.cluster.at - journal.settings.history.keep)
+        if not journal.last_sweep:
+            self.missing.append(f"no sweep is on record in {journal.store.folder}")
+        elif kept_from > needed_from + 60:
+            self.missing.append(f"the history goes back only to {moment(kept_from)}")
+        stored = self._tolerant(lambda: database.events(journal.store.folder, nodes=nodes))
+        unrecorded = (event for event in journal.batch.events if nodes is None or event.node in nodes)
+        return sorted([*stored, *unrecorded], key=lambda event: event.at)
+
+    def _with_recent(self, stored: Iterable[Run]) -> list[Run]:
+        """Accounting is seconds behind the controller."""
+        runs = {(run.number, run.start): run for run in stored}
+        for run in self.slurm.recent_runs():
+            if not (known := runs.get((run.number, run.start))) or known.end is None:
+                runs[run.number, run.start] = run
+        counts_gpus = self.config.has("AccountingStorageTRES", "gres/gpu")
+        return [replace(run, gpus=0) if counts_gpus and run.gpus is None else run for run in runs.values()]
+
+    def _accounted(self, ask: Callable[[], list[T]]) -> list[T]:
+        """After one failure no more is asked, because each try may last until the deadline."""
+        troubles = len(self.missing)
+        found = self._tolerant(ask) if self.has_accounting else []
+        self.has_accounting &= len(self.missing) == troubles
+        return found
+
+    def _tolerant(self, ask: Callable[[], list[T]]) -> list[T]:
+        try:
+            return ask()
+        except SmedicError as error:
+            self.missing.append(str(error))
+            return []

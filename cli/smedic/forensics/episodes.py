@@ -1,0 +1,117 @@
+"""The times for which nodes were out of service for a fault of their own."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from smedic.history.records import Event, EventKind
+from smedic.policy.holds import ADOPTED, DIAGNOSING, PREFIX, SMEDIC
+from smedic.slurm.accounting import Absence
+
+CROWD, TOGETHER = 5, 600
+"""So many nodes that leave for one reason, within so many seconds of each other, have a common cause."""
+
+_PLANNED = re.compile(
+    r"(?!NHC:).*\b(maint|upgrad|updat|patch|flash|reimag|reinstall|provision|burn.?in|benchmark|reserv|firmware$)"
+    r"|reboot (asap|requested)|powered down",
+    re.IGNORECASE,
+)
+_REASON = re.compile(r'[^"]*, "(.*)"|(.*) \(\S+ via smedic\).*', re.DOTALL)
+_OURS = re.compile(rf"{PREFIX} (\S+/\S+) \((\w+)\)")
+_FAULTY_STATE = re.compile(r"(DOWN|DRAIN|FAIL)\w*\*?")
+"""sinfo's other marks stand for maintenance, reboots and power saving."""
+
+
+@dataclass(frozen=True)
+class Episode:
+    node: str
+    start: float
+    end: float | None = None
+    cause: str | None = None
+    """A check and a code, or someone else's reason. None for planned work and for diagnostics."""
+    serial: str | None = None
+    needs_repair: bool = False
+    """smedic has held it for a fault that no sweep may resume."""
+
+
+def episodes(events: Sequence[Event], absences: Iterable[Absence], cluster_size: int) -> list[Episode]:
+    """The history knows more about each, and accounting has also those that no sweep saw."""
+    known: dict[str, list[Episode]] = defaultdict(list)
+    for episode in _from_history(events):
+        known[episode.node].append(episode)
+    unseen = [one for one in _from_accounting(absences) if not any(_overlap(one, other) for other in known[one.node])]
+    faults = [one for group in (*known.values(), unseen) for one in group if one.cause]
+    return _without_crowds(sorted(faults, key=lambda episode: episode.start), min(CROWD, max(cluster_size, 3)))
+
+
+def _from_history(events: Iterable[Event]) -> Iterator[Episode]:
+    """A new reason on a node that is still out of service is the same episode."""
+    held: dict[str, Episode] = {}
+    for event in events:
+        if event.kind in (EventKind.DRAIN, EventKind.HELD, EventKind.ADOPT):
+            held[event.node] = _extended(held.get(event.node), _begun_by(event))
+        elif event.kind in (EventKind.RESUME, EventKind.RELEASED) and (episode := held.pop(event.node, None)):
+            yield replace(episode, end=event.at, needs_repair=episode.needs_repair and event.who != SMEDIC)
+    yield from held.values()
+
+
+def _begun_by(event: Event) -> Episode:
+    if event.kind is EventKind.HELD and event.who == SMEDIC:  # A hook's, whose remedy is not on record.
+        label = event.check and f"{event.check}/{event.code}"
+        return Episode(event.node, event.at, None, None if label == ADOPTED else label, event.serial, bool(label))
+    if event.text.startswith("set to reboot"):
+        return Episode(event.node, event.at)
+    quoted = None if event.text.startswith(PREFIX) else _REASON.fullmatch(event.text)
+    return replace(
+        _for_reason(event.node, event.at, quoted[1] or quoted[2] if quoted else event.text), serial=event.serial
+    )
+
+
+def _for_reason(node: str, start: float, reason: str) -> Episode:
+    if ours := _OURS.match(reason):
+        cause = None if ours[1] in (DIAGNOSING, ADOPTED) else ours[1]
+        return Episode(node, start, cause=cause, needs_repair=bool(cause) and ours[2] != "fix")
+    return Episode(node, start, cause=None if _PLANNED.match(reason) else f'"{reason}"')
+
+
+def _extended(episode: Episode | None, later: Episode) -> Episode:
+    """A node that is rebooted for maintenance goes on to be `Not responding`, which is still no fault."""
+    if not episode:
+        return later
+    is_ours = later.cause and not later.cause.startswith('"')
+    if is_ours and not episode.needs_repair:
+        return replace(later, start=episode.start)
+    return replace(episode, end=later.end)
+
+
+def _from_accounting(absences: Iterable[Absence]) -> Iterator[Episode]:
+    last: dict[str, Episode] = {}
+    for absence in sorted(absences, key=lambda absence: absence.start):
+        new = replace(_for_reason(absence.node, absence.start, absence.reason), end=absence.end)
+        if not _FAULTY_STATE.fullmatch(absence.state):
+            new = Episode(absence.node, absence.start, absence.end)
+        if (before := last.get(absence.node)) and before.end and before.end < new.start:
+            yield last.pop(absence.node)
+        last[absence.node] = _extended(last.get(absence.node), new)
+    yield from last.values()
+
+
+def _overlap(one: Episode, other: Episode) -> bool:
+    """Slurm's times are whole seconds."""
+    return one.start - 1 <= (other.end or float("inf")) and other.start - 1 <= (one.end or float("inf"))
+
+
+def _without_crowds(faults: Sequence[Episode], crowd: int) -> list[Episode]:
+    alike: dict[str | None, list[Episode]] = defaultdict(list)
+    for episode in faults:
+        alike[episode.cause].append(episode)
+
+    def company(episode: Episode) -> set[str]:
+        group = alike[episode.cause]
+        first = bisect_left(group, episode.start - TOGETHER, key=lambda other: other.start)
+        last = bisect_right(group, episode.start + TOGETHER, key=lambda other: other.start)
+        return {other.node for other in group[first:last]}
+
+    return [episode for episode in faults if len(company(episode)) < crowd]

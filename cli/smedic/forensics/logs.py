@@ -1,0 +1,65 @@
+"""The kernel logs that no sweep has read since a job, read now. Nothing is written down."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from smedic.examine import examine
+from smedic.fanout.transport import Host
+from smedic.findings import Status
+from smedic.forensics.clues import BOOTING, SILENT, SLACK
+from smedic.history.journal import Journal
+from smedic.history.records import Event
+from smedic.history.tracking import log_events
+from smedic.settings.selection import Selection
+from smedic.slurm.accounting import Run
+from smedic.targets.select import this_machine
+
+
+@dataclass(frozen=True)
+class Logs:
+    events: list[Event] = field(default_factory=list)
+    unread: dict[str, str] = field(default_factory=dict)
+    silent: dict[str, str] = field(default_factory=dict)
+
+
+def read_logs(runs: Sequence[Run], journal: Journal) -> Logs:
+    hosts, unread = _plan(runs, journal)
+    logs = Logs(unread=unread)
+    if not hosts:
+        return logs
+    selection = Selection(journal.settings, only=["xid"])
+    seen = examine(hosts, journal.cluster, selection, records=journal.memory.records).nodes
+    for name, observation in seen.items():
+        record = journal.record(name)
+        record = replace(record, cards=(*observation.cards, *record.cards))
+        logs.events.extend(log_events(record, observation.logged, time.time()))
+        for finding in observation.findings:
+            if finding.status in (Status.UNKNOWN, Status.SKIP):
+                logs.unread[name] = finding.message
+            if finding.label in SILENT:
+                logs.silent[name] = finding.message
+    # If none answers, the trouble may as well be on this host.
+    return logs if len(logs.silent) < len(seen) else replace(logs, silent={})
+
+
+def _plan(runs: Sequence[Run], journal: Journal) -> tuple[list[Host], dict[str, str]]:
+    """The hosts to read, and why the logs of others are lost."""
+    cluster, hosts, unread = journal.cluster, {}, {}
+    only = this_machine(cluster).name if journal.settings.transport == "local" else None
+    for run in runs:
+        end = run.end or cluster.at
+        for name in run.nodes:
+            if not (node := cluster.nodes.get(name)):
+                unread[name] = "Slurm no longer has the node"
+                continue
+            booted, swept = node.booted or 0, journal.record(name).samples.get("xid")
+            if node.gpus and booted > (run.start or 0) + BOOTING:
+                unread[name] = "a reboot has taken all that sweeps had not read"
+            if not node.gpus or booted > end or (swept and swept.at > end + SLACK):
+                continue
+            if only in (None, name):
+                hosts[name] = Host(name, node.address)
+            else:
+                unread[name] = f"the local transport reaches only {only}"
+    return list(hosts.values()), unread

@@ -1,0 +1,107 @@
+"""`smedic postmortem` for the terminal and as JSON."""
+
+import shlex
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from smedic.forensics.postmortem import Postmortem
+from smedic.forensics.runs import fate
+from smedic.forensics.verdict import Blame, Verdict, Weighed
+from smedic.nodesets import fold
+from smedic.report.columns import Cell, columns, emit, plain
+from smedic.report.document import dump, stamp
+from smedic.slurm.accounting import Run
+from smedic.words import age, count, moment
+
+MOST_ROWS = 15
+_STYLES = {Blame.NODE: "bold red", Blame.APPLICATION: "bold yellow", Blame.NONE: "bold"}
+
+
+def show(found: Postmortem) -> None:
+    console = Console(highlight=False)
+    emit(_lines(found, console), console)
+
+
+def _lines(found: Postmortem, console: Console) -> Iterator[Text]:
+    verdict = found.verdict
+    yield plain(_heading(verdict.run))
+    yield plain(verdict.message, _STYLES[verdict.blame])
+    sections: dict[str, list[tuple[Cell, ...]]] = {
+        "Evidence": _evidence(verdict.evidence),
+        f"Its {len(found.runs)} runs": _runs(found.runs) if found.runs[1:] else [],
+        "Missing": [(line,) for line in found.missing],
+    }
+    for title, rows in sections.items():
+        if rows:
+            yield from (Text(), plain(title, "bold"), *columns(rows, console))
+    if verdict.node:
+        yield from (Text(), plain(f"Next: smedic node {shlex.quote(verdict.node)}"))
+
+
+def _heading(run: Run) -> str:
+    if run.start is None:
+        return f"Job {run.id} of {run.user}"
+    stay = f"{age(run.end - run.start)} until {moment(run.end)}" if run.end else f"since {moment(run.start)}"
+    return f"Job {run.id} of {run.user} on {fold(run.nodes)}, {stay}"
+
+
+def _evidence(evidence: Sequence[Weighed]) -> list[tuple[Cell, ...]]:
+    """The same within a minute on several nodes is one row. What points at nobody is the first to be left out."""
+    alike: dict[object, list[Weighed]] = {}
+    for one in evidence:
+        alike.setdefault((one.clue.at // 60, one.clue.text, one.blame, one.confidence, one.remark), []).append(one)
+    shown = sorted(alike.values(), key=lambda group: group[0].blame is Blame.NONE)[:MOST_ROWS]
+    rows: list[tuple[Cell, ...]] = [
+        (
+            time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(first.clue.at)),
+            plain(fold({one.clue.node for one in (first, *rest)}), "bold"),
+            first.clue.source,
+            Text(first.confidence or "", _STYLES[first.blame]),
+            f"{first.clue.text} ({first.remark})" if first.remark else first.clue.text,
+        )
+        for first, *rest in sorted(shown, key=lambda group: group[0].clue.at)
+    ]
+    return rows + _more(len(alike) - len(shown), "line", 5)
+
+
+def _runs(verdicts: Sequence[Verdict]) -> list[tuple[Cell, ...]]:
+    shown = sorted(range(len(verdicts)), key=lambda n: [*Blame].index(verdicts[n].blame))[:MOST_ROWS]
+    rows: list[tuple[Cell, ...]] = []
+    for verdict in (verdicts[n] for n in sorted(shown)):
+        run, culprit = verdict.run, verdict.node or {Blame.NODE: "a node"}.get(verdict.blame, "the application")
+        blamed = f": {verdict.confidence.adverb.lower()} {culprit}" if verdict.confidence else ""
+        rows.append((run.id, moment(run.start) if run.start else "", fold(run.nodes), f"{fate(run)}{blamed}"))
+    return rows + _more(len(verdicts) - len(shown), "run", 4)
+
+
+def _more(number: int, noun: str, width: int) -> list[tuple[Cell, ...]]:
+    return [(*[""] * (width - 1), f"and {count(number, f'more {noun}')}, which --json has")] * bool(number)
+
+
+def as_json(found: Postmortem) -> str:
+    return dump(job=found.job, **_keys(found.verdict), runs=[*map(_keys, found.runs)], missing=found.missing)
+
+
+def _keys(verdict: Verdict) -> dict[str, Any]:
+    run = verdict.run
+    return {
+        "verdict": verdict.blame,
+        **{key: getattr(verdict, key) for key in ("confidence", "node", "gpu", "serial", "message")},
+        **{key: getattr(run, key) for key in ("id", "user", "state", "exit_code", "signal", "nodes")},
+        "start": stamp(run.start),
+        "end": stamp(run.end),
+        "evidence": [
+            {
+                "at": stamp(one.clue.at),
+                **{key: getattr(one.clue, key) for key in ("node", "source", "check", "code", "gpu", "serial", "text")},
+                "points_at": one.blame,
+                "confidence": one.confidence,
+                "remark": one.remark,
+            }
+            for one in verdict.evidence
+        ],
+    }

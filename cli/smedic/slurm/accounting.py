@@ -1,0 +1,92 @@
+"""What Slurm remembers: `sacct`, the same from `squeue` for the minutes that it keeps a job, and `sacctmgr`'s events.
+
+No field that a user can write in is asked for, since a job's name may hold `|` and line breaks.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from smedic.slurm.fields import hostlist, timestamp
+
+SACCT_FORMAT = "JobID,JobIDRaw,State,ExitCode,Start,End,User,Partition,AllocTRES,NodeList"
+SQUEUE_FORMAT = (
+    "JobArrayID:|,JobID:|,State:|,exit_code:|,StartTime:|,EndTime:|,UserName:|,Partition:|,tres-alloc:|,NodeList:"
+)
+EVENT_FORMAT = "NodeName,TimeStart,TimeEnd,State,Reason"
+
+_EVENT = re.compile(r"^([^|\s]+)\|(\d{4}-[\d:T-]+)\|([^|\s]*)\|([^|\s]*)\|(.*)", re.MULTILINE)
+_UNDER_WAY = ("RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED")
+_hostlist = lru_cache(4096)(hostlist)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One stay of a job on its nodes. A job that was requeued has several."""
+
+    id: str
+    """`812`, `812_3` in an array, `812+1` in a heterogeneous job."""
+    number: str
+    state: str
+    start: float | None
+    """None if it has had no nodes."""
+    end: float | None
+    nodes: tuple[str, ...]
+    user: str = ""
+    partition: str = ""
+    exit_code: int = 0
+    signal: int = 0
+    gpus: int | None = None
+    """On all nodes together. Slurm tells only where `AccountingStorageTRES` has `gres/gpu`."""
+    failed_node: str | None = None
+
+    def has_id(self, text: str) -> bool:
+        return text in (self.id, self.number, re.split("[_+]", self.id)[0])
+
+
+@dataclass(frozen=True)
+class Absence:
+    """A time for which a node had one state and one reason. A node that still has a job is not yet `DRAIN` here."""
+
+    node: str
+    start: float
+    end: float | None
+    state: str
+    """With sinfo's marks, such as `DOWN*`."""
+    reason: str
+
+
+def parse_runs(text: str) -> list[Run]:
+    return [_run(*line.strip().split("|")) for line in text.splitlines() if line.strip()]
+
+
+def _run(*fields: str) -> Run:
+    job, number, state, status, start, end, user, partition, tres, nodes, *failed_node = fields
+    state = state.partition(" ")[0]  # CANCELLED by 1000
+    # For a job that waits or runs, squeue's times are forecasts.
+    names = () if state == "PENDING" or nodes == "None assigned" else _hostlist(nodes)
+    began = timestamp(start) if names else None
+    ended = None if began is None or state in _UNDER_WAY else timestamp(end)
+    gpus = re.search(r"(?:^|,)gres/gpu=(\d+)", tres)
+    return Run(
+        *(job, number, state, began, ended, names, user, partition),
+        *_exit_status(status),
+        int(gpus[1]) if gpus else None,
+        "".join(failed_node) or None,
+    )
+
+
+def _exit_status(text: str) -> tuple[int, int]:
+    """`code:signal`, or from 22.05's squeue the number that wait(2) gave."""
+    code, colon, signal = text.partition(":")
+    status = int(code or 0)
+    return (status, int(signal)) if colon else (status >> 8 & 0xFF, status & 0x7F)
+
+
+def parse_absences(text: str) -> list[Absence]:
+    """A reason is cut at its first line break."""
+    return [
+        Absence(node, began, timestamp(end), state, reason)
+        for node, start, end, state, reason in _EVENT.findall(text)
+        if (began := timestamp(start)) is not None
+    ]

@@ -1,0 +1,24 @@
+"""Runs and events for the tests of `postmortem` and `lemons`."""
+
+from made_up import NOW
+from smedic.history.records import Event, EventKind
+from smedic.slurm.accounting import Run
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+END = NOW - HOUR
+START = END - 10 * HOUR
+
+
+def run(state="FAILED", nodes="gpu01 gpu02", *, id="812", start=START, end=END, **more):
+    end = None if state == "RUNNING" else end
+    return Run(id, id, state, start, end, tuple(nodes.split()), **{"user": "ann", "exit_code": 1} | more)
+
+
+def event(kind, label, at, node="gpu02", gpu=None, serial=None, who=None, text=None):
+    check, code = label.split("/") if label else (None, None)
+    return Event(at, node, EventKind(kind), text or f"{label} happened", who, check, code, gpu, serial)
+
+
+def xid(number, at, node="gpu02", gpu=3, serial="S3"):
+    kind = {13: "log-app", 31: "log-app", 45: "log-warning", 92: "log-warning", 94: "log-warning"}
+    return event(kind.get(number, "log-fault"), f"xid/{number}", at, node, gpu, serial)
