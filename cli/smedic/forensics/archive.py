@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from smedic.errors import SmedicError
+from smedic.forensics.runs import reconciled
 from smedic.history import database
 from smedic.history.journal import Journal
 from smedic.history.records import Event
@@ -28,7 +29,10 @@ class Archive:
 
     def runs_of(self, job: str) -> list[Run]:
         stored = self._accounted(lambda: self.slurm.runs_of(job, self.config))
-        return [run for run in self._with_recent(stored) if run.has_id(job)]
+        runs = [run for run in self._with_recent(stored) if run.has_id(job)]
+        if any(run.state == "COMPLETING" for run in runs):
+            self.missing.append("while a job is completing, Slurm hides how it ended and some of its nodes; ask again")
+        return runs
 
     def runs_between(self, start: float, end: float) -> list[Run]:
         stored = self._accounted(lambda: self.slurm.runs_between(start, end, self.config))
@@ -54,11 +58,9 @@ class Archive:
         return sorted([*stored, *unrecorded], key=lambda event: event.at)
 
     def _with_recent(self, stored: Iterable[Run]) -> list[Run]:
-        """Accounting is seconds behind the controller."""
         runs = {(run.number, run.start): run for run in stored}
         for run in self.slurm.recent_runs():
-            if not (known := runs.get((run.number, run.start))) or known.end is None:
-                runs[run.number, run.start] = run
+            runs[run.number, run.start] = reconciled(run, runs.get((run.number, run.start)))
         counts_gpus = self.config.has("AccountingStorageTRES", "gres/gpu")
         return [replace(run, gpus=0) if counts_gpus and run.gpus is None else run for run in runs.values()]
 

@@ -22,6 +22,17 @@ _FATES = {
 }
 
 
+def reconciled(recent: Run, stored: Run | None) -> Run:
+    """Accounting is seconds behind the controller, and may at first have only the batch script's node.
+
+    But of a job that is completing, the controller lists only the nodes that still are, and no final state.
+    """
+    if not stored:
+        return recent
+    better = stored if recent.state == "COMPLETING" and stored.end else recent
+    return replace(better, nodes=tuple(dict.fromkeys([*stored.nodes, *recent.nodes])), failed_node=stored.failed_node)
+
+
 def whole_runs(records: Iterable[Run]) -> list[Run]:
     """In the order of their start. The parts of a heterogeneous job die together, so they are one run."""
     parts: dict[tuple[str, int], list[Run]] = defaultdict(list)

@@ -82,7 +82,8 @@ def test_one_fault_with_all_its_traces_is_no_repeat(night):
 def test_the_worst_comes_first_and_each_has_its_reasons(night):
     for name in ("gpu01", "gpu05", "gpu05", "gpu01", "gpu05"):
         break_and_repair(night, name, logged(48))
-    assert list(ranking := listed(night)) == ["gpu05", "gpu01"]
+    ranking = listed(night)
+    assert list(ranking) == ["gpu05", "gpu01"]
     drains, *others = ranking["gpu05"]["reasons"]
     assert (drains.partition(",")[0], drains.rpartition(": ")[2]) == ("3 drains", "3 for ecc/uncorrectable")
     assert others == ["1 distinct Xid: 48", "3 repairs"]

@@ -5,7 +5,7 @@ import pytest
 from made_up import NOW, node
 from past import DAY, END, HOUR, MINUTE, START, event, run, xid
 from smedic.forensics.clues import Scene
-from smedic.forensics.runs import whole_runs
+from smedic.forensics.runs import reconciled, whole_runs
 from smedic.forensics.verdict import judge, most_telling
 from smedic.slurm.accounting import Absence
 from smedic.slurm.jobs import Share
@@ -153,6 +153,12 @@ def test_a_gpu_on_a_shared_node_is_only_possibly_this_jobs():
     assert verdict(job, xid(79, END - 5), others=[job, neighbour]) == "possible gpu02 3"
     assert verdict(job, xid(79, END - 5), others=[job, replace(neighbour, gpus=0)]) == "likely gpu02 3"
     assert verdict(replace(job, gpus=8), xid(79, END - 5), others=[neighbour]) == "likely gpu02 3"
+
+
+def test_the_controller_knows_better_than_accounting_except_while_a_job_completes():
+    assert reconciled(run(), run("RUNNING")) == reconciled(run(), run(nodes="gpu01")) == run()
+    assert reconciled(run("COMPLETING", "gpu02"), run()) == run()
+    assert reconciled(run("NODE_FAIL"), run("NODE_FAIL", failed_node="gpu02")).failed_node == "gpu02"
 
 
 def test_the_parts_of_a_heterogeneous_job_are_judged_together():
