@@ -12,6 +12,8 @@ from smedic.slurm.nodes import Node
 
 SLACK = 2
 """Slurm's times are whole seconds."""
+LAG = 15
+"""A line of a log is dated from the end of the reading, and so by some seconds too late."""
 BOOTING = 30
 """By so much a node's clock may put its boot too late."""
 AFTERMATH = 1800

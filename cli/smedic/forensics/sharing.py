@@ -1,6 +1,6 @@
 """Whether a fault was this job's or another's. Slurm's GPU indices are taken for nvidia-smi's."""
 
-from smedic.forensics.clues import SLACK, Clue, Scene, Sort, is_about_a_gpu
+from smedic.forensics.clues import LAG, SLACK, Clue, Scene, Sort, is_about_a_gpu
 from smedic.slurm.accounting import Run
 
 
@@ -18,7 +18,8 @@ def concerns(clue: Clue, run: Run, scene: Scene) -> bool | None:
     if (own := _has_the_gpu(run, clue, scene)) is not None:
         return own
     others = [other for other in scene.others if clue.node in other.nodes and other.gpus != 0]
-    if run.end and any(run.end <= (other.start or 0) <= clue.at and other.start != run.start for other in others):
+    others = [other for other in others if (other.id, other.start) != (run.id, run.start)]
+    if _is_late(clue, run) and any((run.end or 0) <= (other.start or 0) <= clue.at for other in others):
         return None if clue.sort is Sort.FOUND else False
     if clue.gpu is None or _has_all(run, scene):
         return True
@@ -29,7 +30,7 @@ def concerns(clue: Clue, run: Run, scene: Scene) -> bool | None:
 
 
 def _is_late(clue: Clue, run: Run) -> bool:
-    return run.end is not None and clue.at >= run.end
+    return run.end is not None and clue.at > run.end + LAG
 
 
 def _has_all(run: Run, scene: Scene) -> bool:

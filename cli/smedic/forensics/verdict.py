@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from smedic.forensics.clues import SLACK, Clue, Scene, Sort, clues_about
+from smedic.forensics.clues import LAG, SLACK, Clue, Scene, Sort, clues_about
 from smedic.forensics.runs import NODE_FAILURES, fate
 from smedic.forensics.sharing import concerns
 from smedic.nodesets import fold
@@ -91,13 +91,14 @@ def _weigh(clue: Clue, run: Run, scene: Scene) -> Weighed:
 
 def _by_its_time(clue: Clue, run: Run, now: float) -> Confidence | None:
     before_the_end = (run.end or now) - clue.at
-    is_close = -SLACK <= before_the_end <= DYING
-    if run.state == "COMPLETED" and (clue.sort is not Sort.FAULT or not 0 <= before_the_end <= DYING):
+    in_time = before_the_end >= -(LAG if clue.source == "log" else SLACK)
+    is_close = in_time and before_the_end <= DYING
+    if run.state == "COMPLETED" and not (clue.sort is Sort.FAULT and -SLACK <= before_the_end <= DYING):
         return None
     match clue.sort:
-        case Sort.APPLICATION if before_the_end >= -SLACK:
+        case Sort.APPLICATION if in_time:
             return Confidence.LIKELY if is_close and run.end else Confidence.POSSIBLE
-        case Sort.DOWN if before_the_end >= -SLACK:
+        case Sort.DOWN if in_time:
             return Confidence.LIKELY
         case Sort.DOWN | Sort.SILENCE if run.state in NODE_FAILURES:
             return Confidence.LIKELY if abs(before_the_end) <= NEXT_SWEEP else Confidence.POSSIBLE
@@ -105,7 +106,7 @@ def _by_its_time(clue: Clue, run: Run, now: float) -> Confidence | None:
             return Confidence.POSSIBLE
         case Sort.FAULT | Sort.FOUND if clue.at < (run.start or 0):
             return Confidence.POSSIBLE
-        case Sort.FAULT | Sort.FOUND if before_the_end >= -SLACK:
+        case Sort.FAULT | Sort.FOUND if in_time:
             return Confidence.LIKELY if is_close else Confidence.POSSIBLE
         case Sort.FOUND:
             return Confidence.LIKELY if -before_the_end <= NEXT_SWEEP else Confidence.POSSIBLE

@@ -38,7 +38,7 @@ def test_a_fault_just_before_the_end_names_the_node_the_gpu_and_its_serial():
         (START - HOUR, "possible gpu02 3"),
         (END - 5 * HOUR, "possible gpu02 3"),
         (END - 30 * MINUTE, "likely gpu02 3"),
-        (END + 1, "likely gpu02 3"),
+        (END + 5, "likely gpu02 3"),
         (END + MINUTE, "possible gpu02 3"),
         (END + 15 * MINUTE, APPLICATION),
     ],
@@ -134,6 +134,11 @@ def test_a_node_that_is_silent_now_is_suspect_only_soon_after_the_job():
 def test_a_fault_under_the_next_job_is_that_jobs():
     following = run("RUNNING", "gpu02", id="813", start=END + 5)
     assert verdict(run(), xid(79, END + MINUTE), others=[following]) == APPLICATION
+    assert verdict(run(), event("fail", "gpu/lost", END + MINUTE), others=[following]) == "possible gpu02"
+
+
+def test_a_line_that_is_dated_seconds_late_is_not_lost_to_the_next_job():
+    assert verdict(run(), xid(79, END + 5), others=[run("RUNNING", id="813", start=END)]) == "likely gpu02 3"
 
 
 def test_another_jobs_gpu_is_not_blamed():
