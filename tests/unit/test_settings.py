@@ -6,6 +6,7 @@ from smedic.settings.document import Document
 from smedic.settings.schema import Settings
 from smedic.settings.selection import Selection
 from smedic.settings.values import Section, seconds
+from smedic.setup.init import SETTINGS
 
 
 @pytest.fixture
@@ -41,7 +42,7 @@ def test_what_is_left_empty_keeps_its_default(load, text):
         ("default_checks:\n- gpu\n- eccc", "3: default_checks: there is no check 'eccc'; did you mean ecc?"),
         ("overrides:\n- nodes: a\n  checks:\n    dgcm: {}", "4: overrides.checks.dgcm: there is no check 'dgcm'"),
         ("overrides:\n- nodes: a\n  checks:\n    gpu:\n      count: -1", "5: overrides.checks.gpu.count: expected"),
-        ("overrides:\n- nodes: a\n- default_checks: gpu", "3: overrides: an override needs `nodes` or `partitions`"),
+        ("overrides:\n- nodes: a\n- default_checks: gpu", "3: overrides: an override needs `nodes`, `match`"),
         ("overrides:\n- nodes: gpu[01-", "2: overrides.nodes: "),
         ("overrides:\n  nodes: a", "1: overrides: expected a list"),
         ("fanout: 8\n\nfanout: 9", "3: fanout: given twice"),
@@ -162,6 +163,50 @@ def test_an_override_replaces_the_list_of_checks_and_the_command_line_replaces_t
     assert list(chosen(settings, "gpu09")) == list(Settings().default_checks)
     assert list(chosen(settings, "gpu01")) == ["clock"]
     assert list(chosen(settings, "gpu01", only=["ecc", "gpu", "ecc"])) == ["ecc", "gpu"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "covered"),
+    [
+        ("match: gpu0*", ["gpu01", "gpu02"]),
+        ("match: /1$/", ["gpu01", "gpu11", "cpu01"]),
+        ("match: '!gpu*'", ["cpu01"]),
+        ("exclude: 'gpu[01-02]'", ["gpu11", "cpu01"]),
+        ("match: gpu*, exclude: gpu02, partitions: debug", ["gpu01"]),
+    ],
+)
+def test_an_override_covers_the_nodes_that_meet_all_of_its_keys(load, keys, covered):
+    settings = load(f"overrides: [{{{keys}, checks: {{gpu: {{count: 4}}}}}}]")
+    nodes = {"gpu01": ["debug"], "gpu02": ["debug"], "gpu11": [], "cpu01": ["debug"]}
+    assert [name for name in nodes if chosen(settings, name, nodes[name])["gpu"].count] == covered
+
+
+@pytest.mark.parametrize(
+    ("extend", "services", "paths"), [("true", ("a", "b", "c"), ["/", "/tmp", "/raid"]), ("false", ("c",), ["/raid"])]
+)
+def test_extend_adds_to_an_earlier_list_and_to_a_default(load, extend, services, paths):
+    own = "{host: {services: c, space: {path: /raid, free: 1G}}}"
+    text = f"checks: {{host: {{services: a b}}}}\noverrides: [{{nodes: gpu01, extend: {extend}, checks: {own}}}]"
+    host = chosen(load(text))["host"]
+    assert (host.services, [space.path for space in host.space]) == (services, paths)
+    assert chosen(load(text), "gpu02")["host"].services == ("a", "b")
+
+
+def test_enabled_turns_one_check_on_or_off_and_leaves_the_list_alone(load):
+    settings = load("checks: {nvsm: {enabled: true}}\noverrides: [{nodes: gpu01, checks: {ib: {enabled: false}}}]")
+    assert list(chosen(settings, "gpu02")) == [*Settings().default_checks, "nvsm"]
+    assert set(chosen(settings, "gpu02")) - set(chosen(settings)) == {"ib"}
+    assert list(chosen(settings, only=["ib"])) == ["ib"]
+
+
+def test_an_override_keeps_a_checks_own_default_for_a_common_key(load):
+    assert chosen(load("overrides: [{nodes: gpu01, checks: {processes: {grace: 5m}}}]"))["processes"].idle_only
+
+
+def test_the_settings_of_init_leave_the_list_of_checks_to_smedic(load):
+    text = SETTINGS.format(cluster="c", size="no node", bin_dir="/usr/bin", conf="", checks="gpu, ecc")
+    assert load(text).default_checks == Settings().default_checks
+    assert load(text.replace("# default_checks", "default_checks")).default_checks == ("gpu", "ecc")
 
 
 def test_an_unknown_check_on_the_command_line_is_refused():

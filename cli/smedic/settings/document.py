@@ -21,12 +21,12 @@ MAX_DEPTH = 30
 class Document:
     """Scalars stay text until a model asks for a type, so `no` and `010` are names where a name is wanted."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.path = path
         self.lines: dict[Location, int] = {}
         self.values = 0
         try:
-            root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+            root = yaml.compose(path.read_bytes() if content is None else content, yaml.SafeLoader)
         except OSError as error:
             raise SmedicError(f"cannot read {path}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:
@@ -48,6 +48,8 @@ class Document:
             return model.model_validate(data)
         except ValidationError as errors:
             error = errors.errors()[0]
+        except Exception as bug:  # The model can be a site's own.
+            raise self.error(location, f"checking these settings failed: {bug!r}") from None
         problem = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
         if error["type"] == "extra_forbidden":
             problem = f"no such setting; {nearest(str(error['loc'][-1]), _keys(model, error['loc'][:-1]))}"
@@ -91,10 +93,14 @@ def _is_null(node: yaml.Node) -> bool:
     return node.tag.endswith(":null")
 
 
+def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    return next(iter(difflib.get_close_matches(word.lower(), known, n=1, cutoff=cutoff)), None)
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     known = sorted(known)
-    close = difflib.get_close_matches(word.lower(), known, n=1)
-    return f"did you mean {close[0]}?" if close else f"there are {', '.join(known)}"
+    close = closest(word, known)
+    return f"did you mean {close}?" if close else f"there are {', '.join(known)}"
 
 
 def _keys(model: type[BaseModel], location: Location) -> Iterable[str]:

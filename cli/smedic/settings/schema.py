@@ -148,7 +148,7 @@ class Override(Section):
     exclude: Hosts = Field(default=frozenset(), description="A host list of nodes to leave out.")
     default_checks: CheckNames | None = Field(default=None, description="Replaces the list for these nodes.")
     checks: dict[str, dict[str, Any]] = Field(default={}, description="Changes single keys for these nodes.")
-    extend: bool = Field(default=False, description="Its lists under `checks` add to those that are set before it.")
+    extend: bool = Field(default=False, description="Its lists under `checks` add to the earlier ones, or the default.")
 
     def covers(self, name: str, partitions: Sequence[str]) -> bool:
         return (

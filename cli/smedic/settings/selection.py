@@ -1,7 +1,6 @@
 """Which checks run on a node, and with which settings."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from smedic.catalogue import built_in, catalogue
 from smedic.catalogue.commands import CommandSettings
@@ -71,12 +70,13 @@ class Selection:
         return [*names, cause] if cause and cause in self.checks else names
 
     def _values(self, name: str, matching: tuple[int, ...]) -> CheckSettings:
-        kind, merged = self.checks[name].settings_class, dict[str, Any]()
-        for layer in self._layers(matching):
+        merged = self.checks[name].settings_class()
+        for layer in (layer for layer in self._layers(matching) if name in layer.checks):
             # Only as settings are `a, b` and `[a, b]` both lists.
-            own = kind.model_validate(layer.checks.get(name, {}))
-            for key in own.model_fields_set:
-                value = getattr(own, key)
-                extends = isinstance(layer, Override) and layer.extend and isinstance(value, tuple)
-                merged[key] = (*merged.get(key, ()), *value) if extends else value
-        return kind().model_copy(update=merged)
+            own = merged.model_validate(layer.checks[name])
+            values = {key: value for key, value in own if key in own.model_fields_set}
+            if isinstance(layer, Override) and layer.extend:
+                lists = {key: value for key, value in values.items() if isinstance(value, tuple)}
+                values |= {key: (*(getattr(merged, key) or ()), *value) for key, value in lists.items()}
+            merged = merged.model_copy(update=values)
+        return merged

@@ -9,10 +9,11 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from smedic.files import make_folder, replace_file
+from smedic.files import make_folder
 from smedic.history.store import SYSTEM_FOLDER, Store
 from smedic.hook import SLURM_KEYS
 from smedic.settings.load import SYSTEM_FILE, user_file
+from smedic.settings.save import save
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm
 from smedic.slurm.config import Config
@@ -29,7 +30,8 @@ version: 1
 slurm:
   bin_dir: {bin_dir}
 {conf}
-default_checks: [{checks}]
+# With this left out, the checks that later versions add run too.
+# default_checks: [{checks}]
 
 # A node that is held for a software fault returns after this long with clean sweeps.
 # resume_after: 10m
@@ -81,17 +83,13 @@ def settings_text(slurm: Slurm, config: Config) -> str:
         size=size or "no node",
         bin_dir=_quoted(Path(slurm.path_of("scontrol")).parent),
         conf=f"  conf: {_quoted(Path(conf))}\n" if os.access(conf, os.R_OK) else "",
-        checks=", ".join(Settings().default_checks if any(shapes) else ["clock"]),
+        checks=", ".join(Settings().default_checks),
     )
 
 
 def write(path: Path, text: str) -> None:
-    """Readable for all, since `status` needs it to find Slurm."""
-    make_folder(path.parent)
     make_folder(Store().folder)
-    if path.is_file():
-        replace_file(path.with_name(f"{path.name}.old"), path.read_bytes(), path.stat().st_mode & 0o777)
-    replace_file(path, text.encode())
+    save(path, text)
 
 
 def _quoted(path: Path) -> str:

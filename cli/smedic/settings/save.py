@@ -1,0 +1,17 @@
+"""Writing a settings file."""
+
+from pathlib import Path
+
+from smedic.errors import SmedicError
+from smedic.files import make_folder, replace_file
+
+
+def save(path: Path, text: str) -> None:
+    """What was there stays as FILE.old. The new file is readable for all, since `status` needs it to find Slurm."""
+    make_folder(path.parent)
+    try:
+        if path.is_file():
+            replace_file(path.with_name(f"{path.name}.old"), path.read_bytes(), path.stat().st_mode & 0o777)
+    except OSError as error:
+        raise SmedicError(f"cannot read {path}: {error.strerror}") from None
+    replace_file(path, text.encode())
