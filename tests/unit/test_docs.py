@@ -103,9 +103,9 @@ def test_the_samples_get_the_verdicts_that_their_names_promise():
 
 
 def test_the_example_check_works(monkeypatch):
-    [example] = re.findall(r"```python\n(.*?)```", (DOCS / "architecture.md").read_text(), re.DOTALL)
-    monkeypatch.setitem(built_in(), "models", None)
-    exec(example, {})
+    example, *_ = re.findall(r"```python\n(.*?)```", (DOCS / "site-checks.md").read_text(), re.DOTALL)
+    exec(example, module := {})
+    monkeypatch.setitem(built_in(), "models", module["models"])
     smi = read(NvidiaSmi, report(HOPPER, HOPPER | {"product_name": "Tesla T4"}))
     assert [finding.message for finding in judged("models", {NvidiaSmi: smi})] == ["GPU 1 is a Tesla T4"]
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from smedic.catalogue.commands import command_check
-from smedic.catalogue.modules import Folder, load_folder
+from smedic.catalogue.modules import Folder, StandIn, load_folder
 from smedic.checking import Check, declared_in
 from smedic.settings.schema import DEFAULT_CHECKS, Override, Settings
 
@@ -28,8 +28,8 @@ def catalogue(settings: Settings) -> Mapping[str, Check]:
         if "command" in values:
             checks.setdefault(name, command_check(name))
     # A module that does not load takes the names of its checks with it, and settings that use them must stop no sweep.
-    if folder.trouble:
+    if folder.troubles:
         named = (name for layer in layers for name in (*layer.checks, *(layer.default_checks or ())))
         for name in (*named, *settings.hooks.checks):
-            checks.setdefault(name, folder.stand_in(name))
+            checks.setdefault(name, StandIn(name, folder.troubles.get(name) or "; ".join(folder.troubles.values())))
     return checks

@@ -8,16 +8,24 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from smedic.checking import Check, Input
-from smedic.findings import TOOL_MISSING, Finding, Remedy, fail, passed, unknown, warn
+from smedic.findings import TOOL_MISSING, Finding, Remedy, fail, passed, skip, unknown, warn
 from smedic.probes import Output, Replies, Unavailable
 from smedic.settings.values import AnyCase, CheckSettings, OneOrMore, Regex, Words
 from smedic.words import one_line
 
 CANNOT_RUN = (126, 127)
+TIMED_OUT = 124
+SHELLS_NAME = re.compile(r"^smedic-probe: (?:(?:line )?\d+: |eval: )*")
+# The shell exits 2 for it, which from a plug-in means critical.
+SYNTAX_ERROR = re.compile(r"\beval: (?:line \d+: )?(.*(?:syntax error|unexpected EOF).*)", re.IGNORECASE)
 
 
 class CommandSettings(CheckSettings):
-    command: str | None = Field(default=None, min_length=1, description="POSIX shell, for the node.")
+    command: str | None = Field(
+        default=None,
+        min_length=1,
+        description="POSIX shell, for the node. By itself it exits as a Nagios plug-in does.",
+    )
     exit_code: Annotated[tuple[int, ...], Words] = Field(default=(), description="It must exit with one of these.")
     expect: Annotated[tuple[Regex, ...], OneOrMore] = Field(
         default=(), description="Regular expressions. Each must match a line of its output."
@@ -33,17 +41,21 @@ class CommandSettings(CheckSettings):
 
 @cache
 def command_check(name: str) -> Check:
-    inputs = Input("replies", Replies, optional=False), Input("settings", CommandSettings, optional=False)
+    inputs = Input("replies", Replies, optional=True), Input("settings", CommandSettings, optional=False)
     return Check(name, _judge, inputs)
 
 
-def _judge(replies: Replies, settings: CommandSettings) -> Iterator[Finding]:
-    """A command of this site's."""
-    for output in replies.values():
+def _judge(replies: Replies | None, settings: CommandSettings) -> Iterator[Finding]:
+    """A command of the site's own."""
+    if not replies:
+        yield skip("no-command", "it has a command only on other nodes")
+    for output in (replies or {}).values():
         if isinstance(output, Unavailable):
             yield unknown(output.code, output.message)
         elif output.exit_code in CANNOT_RUN and output.exit_code not in settings.exit_code:
-            yield unknown(TOOL_MISSING, f"cannot run: {_first_line(output)}")
+            yield unknown(TOOL_MISSING, f"cannot run: {_first_line(output) or 'no such program'}")
+        elif output.exit_code == 2 and (error := SYNTAX_ERROR.search(output.stderr)):
+            yield unknown("command-failed", f"the command is not valid in sh: {error[1]}")
         elif settings.exit_code or settings.expect or settings.forbid:
             yield _as_expected(output, settings)
         else:
@@ -51,7 +63,7 @@ def _judge(replies: Replies, settings: CommandSettings) -> Iterator[Finding]:
 
 
 def _as_expected(output: Output, settings: CommandSettings) -> Finding:
-    lines = output.text.splitlines()
+    lines = output.stdout.splitlines() + output.stderr.splitlines()
     if settings.exit_code and output.exit_code not in settings.exit_code:
         return _problem("exit-code", _ending(output), settings)
     for pattern in settings.forbid:
@@ -61,7 +73,8 @@ def _as_expected(output: Output, settings: CommandSettings) -> Finding:
         if not any(re.search(pattern, line) for line in lines):
             return _problem("no-match", f"no line matches '{pattern}' ({_ending(output)})", settings)
     # A command that failed has printed nothing forbidden either. But grep exits 1, in silence, when it finds nothing.
-    if output.exit_code and output.stderr.strip() and not settings.exit_code and not settings.expect:
+    found_nothing = output.exit_code == 1 and not output.stderr.strip()
+    if output.exit_code and not found_nothing and not settings.exit_code and not settings.expect:
         return unknown("command-failed", _ending(output))
     return passed("as expected")
 
@@ -84,8 +97,9 @@ def _problem(code: str, what: str, settings: CommandSettings) -> Finding:
 
 
 def _ending(output: Output) -> str:
-    return ": ".join(filter(None, [f"exit code {output.exit_code}", _first_line(output)]))
+    code = f"exit code {output.exit_code}{' (timed out)' * (output.exit_code == TIMED_OUT)}"
+    return ": ".join(filter(None, [code, _first_line(output)]))
 
 
 def _first_line(output: Output) -> str:
-    return one_line(output.text.strip().partition("\n")[0], 200)
+    return one_line(SHELLS_NAME.sub("", output.text.strip().partition("\n")[0]), 200)
