@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from smedic import __version__
-from smedic.commands import execute, forensics, holds, inspect, oncall, overrule, setup, sweep
+from smedic.commands import checks, execute, forensics, holds, inspect, oncall, overrule, setup, sweep
 
 app = typer.Typer(
     help="Finds sick GPU nodes in a Slurm cluster and drains them without hurting a job.",
@@ -19,6 +19,7 @@ for command in (
     *(forensics.postmortem, forensics.lemons),
     *(holds.drain, holds.resume, holds.adopt, overrule.pause, overrule.silence),
     *(setup.init, setup.doctor, setup.hook),
+    *(checks.checks, checks.import_nhc),
 ):
     app.command()(command)
 # The command's own options are not ours, even without a `--`.

@@ -1,0 +1,51 @@
+"""What `smedic checks` prints."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from smedic.catalogue.listing import Entry
+from smedic.findings import Status
+from smedic.report.columns import Cell, columns, emit, plain
+from smedic.report.document import dump
+from smedic.report.terminal import STYLES
+from smedic.settings.spelling import spell
+from smedic.settings.values import CheckSettings
+from smedic.words import printable
+
+
+def show(entries: Sequence[Entry], *, in_full: bool) -> None:
+    rows: list[tuple[Cell, ...]] = []
+    for entry in entries:
+        state = Text("on", STYLES[Status.PASS]) if entry.runs else Text("off", "dim")
+        state = Text("broken", STYLES[Status.UNKNOWN]) if entry.trouble else state + "*" * entry.varies
+        rows.append((plain(entry.name, "bold"), state, entry.trouble or entry.summary))
+        rows += [("", "", line) for line in _settings(entry.settings, in_full)]
+    console = Console(highlight=False)
+    emit(columns(rows, console, indent=0), console)
+    if any(entry.varies for entry in entries):
+        print("\n* Differs on some nodes. Next: smedic checks --node NAME")
+
+
+def _settings(settings: CheckSettings, in_full: bool) -> Iterator[Text]:
+    """Its own first. In short, without those that are not set, and the common ones that are as everywhere."""
+    common = CheckSettings.model_fields
+    for key, field in sorted(type(settings).model_fields.items(), key=lambda item: item[0] in common):
+        value = getattr(settings, key)
+        text = spell(field, value)
+        if not in_full and (text is None or (key in common and value == common[key].default)):
+            continue
+        more: list[str] = []
+        if key == "command" and isinstance(value, str):
+            text, *more = ["|", *value.splitlines()] if "\n" in value else [value]
+        elif isinstance(value, tuple) and len(text or "") > 60 and not isinstance(value[0], str):
+            text, more = "", [f"- {spell(field, item)}" for item in value]
+        line = Text(printable(f"  {key}: {'not set' if text is None else text}".rstrip()))
+        yield line + Text(printable(f"  # {field.description}"), "dim") if in_full and field.description else line
+        yield from (Text(printable(f"    {line}")) for line in more)
+
+
+def as_json(entries: Sequence[Entry], node: str | None) -> str:
+    checks = [vars(entry) | {"settings": entry.settings.model_dump(mode="json", fallback=str)} for entry in entries]
+    return dump(node=node, checks=checks)
