@@ -8,6 +8,8 @@ from enum import StrEnum
 from smedic.words import one_line
 
 TOOL_MISSING = "tool-missing"
+DIAG = "diag"
+"""In place of a check, for the findings of `smedic diag`."""
 _CODE = re.compile(r"[a-z0-9][a-z0-9_.-]{0,39}")
 
 

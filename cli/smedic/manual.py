@@ -8,7 +8,7 @@ from functools import partial
 from smedic.errors import SmedicError
 from smedic.examine import Examination, examine
 from smedic.fanout.transport import Host
-from smedic.findings import Remedy, Status, fail, gravest, worst
+from smedic.findings import DIAG, Finding, Remedy, Status, fail, gravest, worst
 from smedic.history.journal import Journal, Plan
 from smedic.history.records import EventKind, NodeRecord
 from smedic.nodesets import fold
@@ -63,8 +63,8 @@ def resume(
 ) -> Report:
     """The person's word is all that shows a repair of what only a log had shown."""
     started, before = time.time(), Journal.read(settings, cluster)
-    held = (before.record(node.name) for node in nodes)
-    repaired = [record.name for record in held if record.held and (force or record.held.for_repair)]
+    records = (before.record(node.name) for node in nodes)
+    repaired = [record.name for record in records if record.held and (force or record.held.for_repair)]
     for name in repaired:
         before.repaired(name)
     examination = _examine_held(nodes, before, progress)
@@ -72,16 +72,21 @@ def resume(
     def plan(node: Node, record: NodeRecord) -> Plan | Action:
         if not (hold := hold_on(node)):
             return Action(Kind.NONE, "not held")
-        findings = examination.nodes[node.name].findings
+        findings = (*examination.nodes[node.name].findings, *_diagnosed(record))
         objection = partial(against_resume, checked=node, findings=findings, person=person(), force=force)
         return Action(Kind.RESUME, f"was {hold.description}"), objection
 
     report = _request(nodes, examination, started, settings, plan, repaired=repaired)
-    warning = "it still fails, so the next sweep drains it again unless that is silenced"
-    still_fails = {n.name for n in report.nodes if n.action and n.action.applied and n.status is Status.FAIL}
-    return replace(
-        report, nodes=tuple(replace(n, remark=warning) if n.name in still_fails else n for n in report.nodes)
-    )
+    return replace(report, nodes=tuple(replace(node, remark=_warning(node)) for node in report.nodes))
+
+
+def _warning(node: NodeResult) -> str | None:
+    failing = {finding.check for finding in node.findings if finding.status is Status.FAIL}
+    if not (failing and node.action and node.action.applied):
+        return None
+    if failing == {DIAG}:
+        return "it failed its last diagnostic, which no sweep will notice"
+    return "it still fails, so the next sweep drains it again unless that is silenced"
 
 
 def adopt(
@@ -100,6 +105,11 @@ def adopt(
 
     started, examination = time.time(), _examine_held(nodes, Journal.read(settings, cluster), progress)
     return _request(nodes, examination, started, settings, plan, EventKind.ADOPT)
+
+
+def _diagnosed(record: NodeRecord) -> list[Finding]:
+    """What a load test has found during this hold."""
+    return [finding for finding in record.findings if finding.check == DIAG]
 
 
 def _examine_held(nodes: Sequence[Node], journal: Journal, progress: Callable[[], None]) -> Examination:
@@ -130,7 +140,10 @@ def _request(
             journal.repaired(name)
         # Not `complete`, since this is no sweep and must not count as a clean one.
         findings = {
-            name: journal.observe(name, replace(seen, complete=False), started, hold_on(journal.cluster.nodes[name]))
+            name: (
+                *journal.observe(name, replace(seen, complete=False), started, hold_on(journal.cluster.nodes[name])),
+                *_diagnosed(journal.record(name)),
+            )
             for name, seen in examination.nodes.items()
         }
         plans = {node.name: plan(node, journal.record(node.name)) for node in nodes}

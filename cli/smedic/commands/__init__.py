@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from smedic import __version__
-from smedic.commands import checks, execute, forensics, holds, inspect, oncall, overrule, setup, sweep
+from smedic.commands import checks, diag, execute, forensics, holds, inspect, oncall, overrule, setup, sweep
 
 app = typer.Typer(
     help="Finds sick GPU nodes in a Slurm cluster and drains them without hurting a job.",
@@ -16,7 +16,7 @@ app = typer.Typer(
 )
 for command in (
     *(sweep.sweep, oncall.status, oncall.node, oncall.history, oncall.bundle, inspect.inspect),
-    *(forensics.postmortem, forensics.lemons),
+    *(diag.diag, forensics.postmortem, forensics.lemons),
     *(holds.drain, holds.resume, holds.adopt, overrule.pause, overrule.silence),
     *(setup.init, setup.doctor, setup.hook),
     *(checks.checks, checks.import_nhc),

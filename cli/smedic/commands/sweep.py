@@ -38,7 +38,7 @@ def sweep(
     With no targets it checks every Slurm node. Running jobs finish, and other people's holds stay as they are.
     """
     from smedic import sweep as sweeping
-    from smedic.report import document, terminal
+    from smedic.report import document, summary, terminal
     from smedic.settings.selection import Selection
     from smedic.targets import Targets, split
     from smedic.targets.select import select_for_sweep
@@ -59,7 +59,8 @@ def sweep(
     if json:
         print(document.as_json(report, report.status, only=news))
     elif news.nodes or news.this_host or not quiet:
-        terminal.show(report, verbose=verbose, noun="node", command=shlex.join(["smedic", *sys.argv[1:]]), only=news)
+        step = summary.next_command(news, shlex.join(["smedic", *sys.argv[1:]]))
+        terminal.show(report, verbose=verbose, noun="node", step=step, only=news)
     raise typer.Exit(report.status.exit_code)
 
 

@@ -18,6 +18,7 @@ for base in /run /dev/shm "${TMPDIR:-/tmp}"; do
     [ -O "$home" ] && [ ! -L "$home" ] && work=$(mktemp -d "$home/run.XXXXXX") && break
 done
 [ -n "$work" ] || { echo "cannot write in /run, /dev/shm or /tmp" >&2; exit 1; }
+export SMEDIC_FOLDER="$home"
 trap 'rm -rf "$work"' EXIT
 trap 'exit 1' HUP INT PIPE TERM
 

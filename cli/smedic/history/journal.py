@@ -210,6 +210,8 @@ class Journal:
         hold = hold_on(expected(node, action) if action.kind is Kind.DRAIN else node)
         cause = next((f for f in record.findings if f.label == hold.label), hold.cause) if hold else None
         text = f"{action.reason}; {action.why}" if action.reason and record.held else action.reason or action.why
+        if kind is EventKind.DIAG:
+            text = f"{'held' if action.kind is Kind.DRAIN else 'resumed'}: {action.why}"
         return Intent(
             tracking.event_about(record, cause, kind or EventKind(action.kind), text, time.time(), who), action
         )
@@ -219,6 +221,8 @@ class Journal:
         event = intent.event
         record = self.record(event.node)
         self._put(tracking.with_hold(record, expected(self.cluster.nodes[event.node], action), event.at), event.at)
+        if event.kind is EventKind.DIAG:
+            return
         if action.kind is Kind.RESUME and event.who == SMEDIC:
             self.update(event.node, returns=(*record.returns, event.at)[-20:])
         elif action.kind is Kind.RESUME:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from smedic.findings import Finding, Logged, Remedy, Status, gravest
+from smedic.findings import DIAG, Finding, Logged, Remedy, Status, gravest
 from smedic.history.records import Card, Event, EventKind, Held, NodeRecord, Observation, Standing
 from smedic.policy import hangs, returns
 from smedic.policy.holds import Hold, hold_on
@@ -29,7 +29,7 @@ def after_sweep(
     if started < (record.seen or 0) <= now:
         return replace(record, held=held, streak=None if gravest(findings) else record.streak), findings
 
-    standing = tuple(_standing(record.standing, findings, started, complete=seen.complete))
+    standing = tuple(_standing(record, findings, started, complete=seen.complete))
     fails_on = record.release and any(s.finding.status is Status.FAIL and s.since < record.release.at for s in standing)
     record = replace(
         record,
@@ -59,8 +59,8 @@ def _key(finding: Finding) -> tuple[str, str, Status, int | None]:
     return finding.check, finding.code, finding.status, finding.gpu
 
 
-def _standing(old: Sequence[Standing], new: Sequence[Finding], at: float, *, complete: bool) -> Iterator[Standing]:
-    known = {_key(standing.finding): standing for standing in old}
+def _standing(record: NodeRecord, new: Sequence[Finding], at: float, *, complete: bool) -> Iterator[Standing]:
+    known = {_key(standing.finding): standing for standing in record.standing}
     for key, finding in {_key(finding): finding for finding in new}.items():
         before = known.pop(key, None)
         yield Standing(finding, before.since, before.sweeps + 1) if before else Standing(finding, at)
@@ -73,6 +73,9 @@ def _standing(old: Sequence[Standing], new: Sequence[Finding], at: float, *, com
         if finding.check in ran:
             # A fault does not end because its check cannot look.
             stays = finding.status in (Status.FAIL, Status.WARN) and any(_is_blind(f, finding) for f in new)
+        elif finding.check == DIAG:
+            # No sweep can overturn a load test, so its verdict lasts as long as the hold.
+            stays = bool(record.held) and finding.status not in (Status.UNKNOWN, Status.SKIP)
         else:
             stays = finding.is_problem if "ssh" in ran else not complete
         if stays:

@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from smedic.findings import Remedy, Status, gravest
+from smedic.diag.verdict import level_of
+from smedic.findings import DIAG, Remedy, Status, gravest
 from smedic.history.store import Store
 from smedic.oncall.hung import HungJob
 from smedic.oncall.views import View
@@ -67,6 +68,8 @@ def next_steps(view: View, hung: Sequence[HungJob]) -> list[Step]:
         return [*steps, Step(f"ssh {name}", "to see why it does not answer")]
     if not view.record.standing:
         return [Step(recorded_sweep(f"-w {name}"), "to check it")]
+    if view.hold and view.hold.lease and view.obstacle and not view.obstacle.needs_a_person:
+        return steps
     if view.hold:
         mine = view.hold.ours or view.hold.signed_by == person()
         return steps + (_repair(view, name) if mine else _negotiate(view, view.hold, name))
@@ -91,6 +94,15 @@ def _negotiate(view: View, hold: Hold, name: str) -> list[Step]:
 
 
 def _repair(view: View, name: str) -> list[Step]:
+    steps = _mend(view, name)
+    cause = [view.hold.cause] if view.hold and view.hold.cause else []
+    if level := max((level_of(f) for f in (*view.record.findings, *cause) if f.status is Status.FAIL), default=0):
+        passed = any(f.check == DIAG and f.status is Status.PASS for f in view.record.findings)
+        steps[-1:-1] = [Step(f"smedic diag {name} --level {level}", "to test the repair")] * (not passed)
+    return steps
+
+
+def _mend(view: View, name: str) -> list[Step]:
     resume, failure = Step(f"smedic resume {name}", "once it is repaired"), gravest(view.record.findings)
     match failure.remedy if failure else None:
         case Remedy.REPLACE:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from smedic.findings import Finding, Status
+from smedic.findings import DIAG, Finding, Status
 from smedic.policy.holds import Hold, hold_on
 from smedic.results import Action, Kind, Withheld
 from smedic.slurm.nodes import Node
@@ -53,6 +53,9 @@ def _doubt(hold: Hold, checked: Node, findings: Sequence[Finding], person: str) 
         return hold.description
     if hold.lease and any(finding.code == "reserved" for finding in findings):
         return f"it is reserved for {hold.lease.description}"
+    verdicts = {finding.status for finding in findings if finding.check == DIAG}
+    if Status.FAIL in verdicts or (hold.check == DIAG and verdicts.isdisjoint({Status.PASS, Status.WARN})):
+        return "it has not passed `smedic diag` since it failed there"
     for status, verdict in ((Status.FAIL, "it still fails"), (Status.UNKNOWN, "could not check")):
         if checks := dict.fromkeys(finding.check for finding in findings if finding.status is status):
             return f"{verdict} {', '.join(checks)}"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from smedic.findings import Remedy, Status
+from smedic.findings import DIAG, Remedy, Status
 from smedic.history.records import NodeRecord, Streak
 from smedic.policy.holds import Hold
 from smedic.settings.schema import Settings
@@ -37,6 +37,8 @@ def obstacle(record: NodeRecord, node: Node, hold: Hold, settings: Settings, now
         return Obstacle(f"it is reserved for {lease.description}", needs_a_person=False)
     if hold.remedy is not Remedy.FIX:
         return Obstacle(f"a {hold.remedy or 'graver'} hold ends only through a person")
+    if hold.check == DIAG:
+        return Obstacle("only another diagnostic can clear it")
     if not record.held or not record.standing:
         return Obstacle("no sweep has checked it yet", needs_a_person=False)
     if (worst := record.held_for) and worst.remedy is not Remedy.FIX:

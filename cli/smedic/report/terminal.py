@@ -31,17 +31,20 @@ def show(
     *,
     verbose: bool = False,
     noun: str | None = None,
-    command: str | None = None,
+    step: str | None = None,
     only: Report | None = None,
 ) -> None:
-    """With a `noun` for what was looked at, a summary follows. With `only`, that is all that speaks of the rest."""
+    """With a `noun` for what was looked at, a summary follows, and the next `step`.
+
+    With `only`, that is all that speaks of the rest.
+    """
     console, shown = Console(highlight=False), only or report
     _table(console, rows(shown, verbose=verbose))
     notes = [Text(one_line(line, 1000), "bold red") for line in summary.alarms(shown)]
     notes += [Text(one_line(line, 1000)) for line in summary.missing_tools(shown)]
     if noun:
         ending = [summary.tally(report, noun)]
-        if command and (step := summary.next_command(shown, command)):
+        if step:
             ending.append(one_line(f"Next: {step}", 10_000))
         crowded = console.is_terminal and len(" ".join(ending)) > console.width
         notes.append(Text(("\n" if crowded else " ").join(ending)))

@@ -39,7 +39,7 @@ def show(capsys, monkeypatch):
 
 @pytest.mark.parametrize("columns", [None, 120])
 def test_problems_come_first_and_like_nodes_share_a_line(show, columns):
-    assert show(SWEEP, columns, noun="node", command="smedic sweep --apply") == [
+    assert show(SWEEP, columns, noun="node", step="smedic node gpu03") == [
         "FAIL     gpu03       ecc     GPU 2 has 3 double-bit errors  draining: job 812 ends in 2h10m",
         "FAIL     gpu[05-06]  fabric  Fabric Manager is not running  drained",
         'FAIL     gpu07       clock   412 s ahead of this host       left alone: drained by alice, "PSU swap"',
@@ -51,7 +51,7 @@ def test_problems_come_first_and_like_nodes_share_a_line(show, columns):
 
 
 def test_80_columns_put_the_outcome_under_the_message(show):
-    assert show(SWEEP, 80, noun="node", command="smedic sweep --apply") == [
+    assert show(SWEEP, 80, noun="node", step="smedic node gpu03") == [
         "FAIL     gpu03       ecc     GPU 2 has 3 double-bit errors",
         "                             -> draining: job 812 ends in 2h10m",
         "FAIL     gpu[05-06]  fabric  Fabric Manager is not running",
@@ -95,7 +95,7 @@ def test_a_node_that_was_not_checked_has_no_status(show):
 )
 def test_text_stays_text(show, columns, text, shown):
     node = NodeResult(text, (replace(SKEW, message=text),), Action(Kind.NONE, text, withheld=Withheld.LIMIT))
-    lines = show(Report((node,)), columns, noun="node", command=text)
+    lines = show(Report((node,)), columns, noun="node", step=text)
     assert all(line.isprintable() for line in lines)
     assert " ".join(" ".join(lines).split()).count(shown) == 5  # name, message, outcome, alarm and next command
 

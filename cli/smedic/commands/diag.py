@@ -1,0 +1,64 @@
+import signal
+import threading
+from typing import Annotated
+
+import typer
+
+from smedic.commands import options
+from smedic.commands.execute import INTERRUPTED
+
+
+def diag(
+    level: Annotated[int, typer.Option(min=2, max=4, metavar="2|3|4", help="Minutes, up to an hour, or hours.")],
+    named: Annotated[list[str] | None, typer.Argument(metavar="[NODES]", help="The same as -w.")] = None,
+    nodes: options.Nodes = None,
+    exclude: options.Exclude = None,
+    group: options.Group = None,
+    partition: options.Partition = None,
+    state: options.State = None,
+    job: options.Job = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Hold busy nodes, and test them once they are idle.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Also test nodes under someone else's hold.")] = False,
+    ignore_limits: Annotated[bool, typer.Option("--ignore-limits", help="Hold them all at once.")] = False,
+    transport: options.Transport = None,
+    fanout: options.Fanout = None,
+    config: options.Config = None,
+    json: options.Json = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Hold idle nodes, run DCGM's load tests, and release those that pass.
+
+    It takes as many at a time as the limits allow. Ctrl-C stops the tests and gives the nodes back.
+    """
+    from smedic.diag.claims import Terms
+    from smedic.diag.run import Run
+    from smedic.findings import Status
+    from smedic.people import person
+    from smedic.report import diag as reporting
+    from smedic.report import document
+    from smedic.targets import Targets
+    from smedic.targets.select import select_for_diag
+
+    settings = options.settings_from(config, transport, fanout)
+    hosts = select_for_diag(Targets.of((named or []) + (nodes or []), exclude, group, partition, state, job), settings)
+    run = Run(hosts, settings, Terms(level, person(), wait, force, ignore_limits))
+    _on_signals(run.interrupted)
+    with reporting.progress(run) as watch:
+        report = run.complete(watch)
+    # A runbook must not take a run that tested nothing for a success.
+    status = Status.UNKNOWN if report.status is Status.SKIP else report.status
+    if json:
+        print(document.as_json(report, status, level=level))
+    else:
+        reporting.show(report, level, verbose=verbose)
+    raise typer.Exit(INTERRUPTED if run.interrupted.is_set() else status.exit_code)
+
+
+def _on_signals(interrupted: threading.Event) -> None:
+    def note(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, note)

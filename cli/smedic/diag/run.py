@@ -1,0 +1,191 @@
+"""The loop of `smedic diag`: take nodes as the limits allow, watch them, and give them back."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from smedic.act import carry_out
+from smedic.diag.claims import BUSY, Claim, Terms, obstacle
+from smedic.diag.remote import Remote, Verb
+from smedic.diag.trials import Trial
+from smedic.examine import examine
+from smedic.fanout.transport import Host
+from smedic.findings import DIAG, Finding, Remedy, gravest, unknown
+from smedic.history.journal import Journal
+from smedic.history.records import Event, EventKind, Observation
+from smedic.policy.holds import Lease, hold_on, holder
+from smedic.policy.limits import Budget
+from smedic.results import Action, Kind, NodeResult, Report, Withheld
+from smedic.settings.schema import Settings
+from smedic.settings.selection import Selection
+from smedic.slurm.client import Slurm, SlurmError
+from smedic.slurm.cluster import Cluster
+
+LONGEST_PAUSE = 15
+
+
+class Run:
+    def __init__(self, hosts: Sequence[Host], settings: Settings, terms: Terms) -> None:
+        self.settings, self.terms, self.slurm = settings, terms, Slurm(settings.slurm)
+        self.lease = Lease(f"diag {terms.level}", terms.who, 0, secrets.token_hex(4))
+        self.remote = Remote(settings, terms.level, self.lease.id)
+        self.trials = [Trial(host) for host in hosts]
+        self.troubles: dict[Finding, None] = {}
+        self.interrupted = threading.Event()
+
+    def complete(self, watch: Callable[[], None]) -> Report:
+        began = last_read = time.time()
+        try:
+            while self._open():
+                try:
+                    self._step()
+                    last_read = time.time()
+                except SlurmError:
+                    # With no lease to renew, the nodes are not told to go on either.
+                    if time.time() > last_read + self.remote.patience or self._is_blind_and_interrupted(last_read):
+                        raise
+                watch()
+                pause = min(max((time.time() - began) / 30, 0.5), LONGEST_PAUSE, self.remote.patience / 6)
+                if self._open() and self.interrupted.wait(pause):
+                    time.sleep(0.5)
+        finally:
+            self.remote.tell({trial.host: "stop" for trial in self.trials if trial.is_running})
+        results = tuple(trial.result for trial in self.trials if trial.result)
+        return Report(results, this_host=tuple(self.troubles), seconds=time.time() - began)
+
+    def _is_blind_and_interrupted(self, last_read: float) -> bool:
+        """Ctrl-C also ends a Slurm command that happens to run, so one failure is not enough."""
+        return self.interrupted.is_set() and time.time() > last_read + LONGEST_PAUSE + 5
+
+    def _open(self) -> list[Trial]:
+        return [trial for trial in self.trials if not trial.result]
+
+    def _held(self) -> list[Trial]:
+        return [trial for trial in self._open() if trial.claim]
+
+    def _step(self) -> None:
+        if self.interrupted.is_set():
+            for trial in self._open():
+                trial.stop("smedic was interrupted", self.terms.level, time.time())
+                if not trial.claim:
+                    _turn_away(trial, trial.findings[0], None)
+        if self._held():
+            self._tend(self.slurm.cluster())
+        ended = [trial for trial in self._held() if trial.findings]
+        if ended:
+            self._give_back(ended)
+        if (ended or not self._held()) and not self.interrupted.is_set() and len(self._held()) < len(self._open()):
+            self._take()
+
+    def _take(self) -> None:
+        with Journal.open(self.settings) as journal:
+            journal.catch_up(cluster := self.slurm.cluster())
+            budget, limited = Budget(cluster, self.settings.limits, time.time()), {}
+            queued = [trial for trial in self._open() if not trial.claim]
+            for trial in queued:
+                if trial.name not in cluster.nodes:
+                    _turn_away(trial, unknown("not-tested", "Slurm no longer has it"), None)
+            nodes = {trial.name: (cluster.nodes[trial.name], trial) for trial in queued if not trial.result}
+            taken = {}
+            for node, trial in sorted(nodes.values(), key=lambda pair: not cluster.is_idle(pair[0])):
+                hold = hold_on(node)
+                if why := obstacle(node, cluster, journal.controls, journal.record(node.name), self.terms):
+                    _turn_away(trial, why, Action(Kind.NONE, hold.description) if hold else None, holder(node))
+                elif not (hold or self.terms.ignore_limits) and (limit := budget.objection(node, Remedy.FIX)):
+                    limited[node.name] = limit
+                else:
+                    taken[node.name] = Claim(hold, self.lease, self.terms.level)
+                    if not hold:
+                        budget.spend(node, Remedy.FIX)
+            until = (now := time.time()) + self.settings.diag.lease
+            plans = {name: (c.holding(until), c.objection_to_taking) for name, c in taken.items() if c.is_leased}
+            outcomes = journal.act(self.slurm, plans, self.terms.who, EventKind.DIAG)
+        self.troubles |= dict.fromkeys(journal.findings)
+        for name, claim in taken.items():
+            node, trial = nodes[name]
+            if name in outcomes and not outcomes[name].applied:
+                _turn_away(trial, unknown("not-tested", "it could not be held"), outcomes[name], holder(node))
+            else:
+                trial.claim, trial.renewed = claim, now
+        for name, limit in () if self._held() else limited.items():
+            action = Action(Kind.NONE, limit, withheld=Withheld.LIMIT)
+            _turn_away(nodes[name][1], unknown("not-tested", "the limits leave no room to hold it"), action)
+
+    def _tend(self, cluster: Cluster) -> None:
+        """The cluster was read after the holds were placed, so a node that it shows as idle stays so."""
+        verbs: dict[Host, Verb] = {}
+        for trial in self._held():
+            node, claim = cluster.nodes.get(trial.name), trial.claim
+            if not node or not claim or not claim.stands(node):
+                trial.stop("its hold was changed", self.terms.level, time.time())
+            elif claim.is_leased:
+                self._renew(trial, claim, cluster)
+            if trial.is_running:
+                verbs[trial.host] = trial.verb
+            elif node and not trial.findings and cluster.is_idle(node):
+                trial.started, verbs[trial.host] = time.time(), "start"
+            elif not trial.findings and self.terms.wait:
+                trial.awaits_jobs = True
+            elif not trial.findings:
+                trial.findings = (BUSY.of(DIAG),)
+        replies = self.remote.tell(verbs)
+        for trial in self._held():
+            if trial.name in replies:
+                trial.hear(replies[trial.name], self.remote, time.time())
+
+    def _renew(self, trial: Trial, claim: Claim, cluster: Cluster) -> None:
+        now, length = time.time(), self.settings.diag.lease
+        if now < trial.renewed + length / 3:
+            return
+        outcome = carry_out(self.slurm, cluster, trial.name, claim.holding(now + length), claim.objection)
+        if outcome.applied:
+            trial.renewed = now
+        elif now > trial.renewed + length * 2 / 3:
+            trial.stop(f"its lease could not be renewed ({outcome.why})", self.terms.level, now)
+
+    def _give_back(self, trials: Sequence[Trial]) -> None:
+        """Load brings out what DCGM does not look for, such as an Xid, so the default checks come first."""
+        started, before = time.time(), Journal.read(self.settings, self.slurm.cluster())
+        loaded = [trial.host for trial in trials if trial.evidence and not trial.stop_because]
+        selection = Selection(self.settings, lease=self.lease.id)
+        checked = examine(loaded, before.cluster, selection, records=before.memory.records).nodes if loaded else {}
+        with Journal.open(self.settings) as journal:
+            journal.catch_up(self.slurm.cluster())
+            for trial in trials:
+                seen = checked.get(trial.name, Observation(()))
+                findings, evidence = (*trial.findings, *seen.findings), (*trial.evidence, *seen.evidence)
+                if trial.started:
+                    observation = replace(seen, findings=findings, evidence=evidence, complete=False)
+                    journal.observe(trial.name, observation, started)
+                    passes = (f for f in trial.findings if f.status is Status.PASS)
+                    journal.note(*(Event(time.time(), trial.name, EventKind.DIAG, f.message) for f in passes))
+                trial.result = self._end(trial, findings, journal)
+        self.troubles |= dict.fromkeys(journal.findings)
+
+    def _end(self, trial: Trial, findings: tuple[Finding, ...], journal: Journal) -> NodeResult:
+        claim, name = trial.claim, trial.name
+        assert claim
+        silenced = tuple(f for f in findings if f.is_problem and journal.controls.silence_on(name, f))
+        audible = [finding for finding in findings if finding not in silenced]
+        action = claim.ending(audible)
+        if name not in journal.cluster.nodes:
+            action = Action(Kind.NONE, "Slurm no longer has it")
+        elif trial.may_run_on and claim.is_leased:
+            stays = Action(Kind.NONE, "it stays held, and sweeps take over when the lease ends")
+            action = claim.objection(journal.cluster.nodes[name]) or stays
+        elif action.kind is not Kind.NONE:
+            # A hold for a diagnostic alone is no drain, and its end no repair.
+            is_news = gravest(audible) or (action.kind is Kind.RESUME and claim.before and claim.before.cause)
+            objection = claim.objection_to_return if action.kind is Kind.RESUME else claim.objection
+            kind = None if is_news else EventKind.DIAG
+            action = journal.act(self.slurm, {name: (action, objection)}, self.terms.who, kind)[name]
+        held_by = claim.before.holder if claim.before else None
+        if action.kind is Kind.NONE:
+            held_by = holder(journal.cluster.nodes.get(name))
+        return NodeResult(name, findings, action, held_by, silenced=silenced)
+
+
+def _turn_away(trial: Trial, why: Finding, action: Action | None, held_by: str | None = None) -> None:
+    trial.result = NodeResult(trial.name, (why.of(DIAG),), action or Action(Kind.NONE, why.message), held_by)

@@ -1,0 +1,79 @@
+"""What `smedic diag` shows while it runs, and at its end."""
+
+import shlex
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from smedic.diag.run import Run
+from smedic.diag.trials import Trial
+from smedic.findings import DIAG, Status
+from smedic.nodesets import fold
+from smedic.report import terminal
+from smedic.results import NodeResult, Report, Withheld
+from smedic.words import age, one_line
+
+
+@contextmanager
+def progress(run: Run) -> Iterator[Callable[[], None]]:
+    """One line on stderr: redrawn on a terminal, and else printed whenever a node moves on."""
+    live = Live(console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False)
+    began, shown = time.time(), ""
+
+    def watch() -> None:
+        nonlocal shown
+        stages = _stages(run.trials)
+        line = one_line(f"Level {run.terms.level}, {age(time.time() - began)}: {stages}", 10_000)
+        # The terminal may have gone, and the nodes must still be given back.
+        with suppress(OSError, SystemExit):
+            if live.console.is_terminal:
+                live.start()
+                live.update(Text(line), refresh=True)
+            elif stages != shown:
+                print(line, file=sys.stderr, flush=True)
+        shown = stages
+
+    try:
+        yield watch
+    finally:
+        with suppress(OSError):
+            live.stop()
+
+
+def _stages(trials: list[Trial]) -> str:
+    names = defaultdict(list)
+    for trial in trials:
+        names[_stage(trial)].append(trial.name)
+    return "; ".join(f"{fold(nodes)} {stage}" for stage, nodes in names.items())
+
+
+def _stage(trial: Trial) -> str:
+    if trial.result:
+        return trial.result.status
+    if not trial.claim:
+        return "queued"
+    if trial.stop_because:
+        return "stopping"
+    return "testing" if trial.started else "held, not idle yet" if trial.awaits_jobs else "held"
+
+
+def show(report: Report, level: int, *, verbose: bool) -> None:
+    def brief(node: NodeResult) -> NodeResult:
+        return replace(node, findings=tuple(f for f in node.findings if verbose or f.check == DIAG or f.is_problem))
+
+    shown = replace(report, nodes=tuple(map(brief, report.nodes)))
+    terminal.show(report, verbose=True, noun="node", step=_next(report, level), only=shown)
+
+
+def _next(report: Report, level: int) -> str | None:
+    if failing := [node.name for node in report.nodes if node.status is Status.FAIL]:
+        return f"smedic node {failing[0]}"
+    limited = [node.name for node in report.nodes if node.action and node.action.withheld is Withheld.LIMIT]
+    return f"smedic diag {shlex.quote(fold(limited))} --level {level} --ignore-limits" if limited else None
