@@ -91,6 +91,9 @@ class Claim:
             finding.check == DIAG and finding.status in (Status.PASS, Status.WARN) for finding in findings
         )
         if self.before is None:
+            if any(finding.status is Status.UNKNOWN and finding.check in ("ssh", "gpu") for finding in findings):
+                why = "it does not answer after the load, so it is left to sweeps"
+                return Action(Kind.DRAIN, why, self._reason(self._cause))
             return Action(Kind.RESUME, "nothing fails")
         # Bad memory can pass a test now and then.
         cleared = self.before.label == DIAGNOSING or (self.before.check == DIAG and self.before.remedy != "replace")

@@ -12,7 +12,7 @@ from smedic.diag.remote import Remote, Verb
 from smedic.diag.trials import Trial
 from smedic.examine import examine
 from smedic.fanout.transport import Host
-from smedic.findings import DIAG, Finding, Remedy, gravest, unknown
+from smedic.findings import DIAG, Finding, Remedy, Status, gravest, unknown
 from smedic.history.journal import Journal
 from smedic.history.records import Event, EventKind, Observation
 from smedic.policy.holds import Lease, hold_on, holder

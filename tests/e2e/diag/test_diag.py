@@ -97,7 +97,7 @@ def test_someone_elses_hold_is_never_changed(admin, slurm):
 def test_wait_lets_the_job_finish_and_ctrl_c_gives_the_node_back(admin, slurm):
     job = slurm.start_job("gpu01")
     diag = Background(admin, "gpu01", "--wait")
-    admin.bed.wait_for("grep -o 'not idle yet' /tmp/diag.err || :", ["not", "idle", "yet"])
+    admin.bed.wait_for("grep -o 'not idle yet' /tmp/diag.err || :", ["not idle yet"])
     assert not diag.is_running
 
     slurm.finish(job)

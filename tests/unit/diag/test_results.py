@@ -1,0 +1,87 @@
+import pytest
+
+from printed import dcgmi
+from smedic.diag.remote import Remote, Reply, State
+from smedic.diag.trials import STOPPING, Trial
+from smedic.diag.verdict import judge, level_of
+from smedic.fanout.transport import Host
+from smedic.probes import Output
+from smedic.settings.schema import Settings
+
+LEVEL_2 = ("software", "memory", "pcie")
+LEVEL_3 = (*LEVEL_2, "diagnostic", "targeted_stress", "targeted_power", "memory_bandwidth")
+REMOTE = Remote(Settings(), 3, "5f3a9c01")
+
+
+def done(names, skipped=(), gpus=dcgmi.GPUS):
+    tests = [dcgmi.entry_v4(name) for name in names]
+    for test in tests:
+        if test["name"] in skipped:
+            for gpu in gpus:
+                test["results"][gpu]["status"] = "Skip"
+            test["test_summary"]["status"] = "Skip" if len(gpus) == len(dcgmi.GPUS) else "Pass"
+    return Reply(State.DONE, output=Output(dcgmi.dump(dcgmi.document(*tests)), exit_code=0))
+
+
+def verdict(findings):
+    return [(finding.status, finding.code) for finding in findings]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (done(LEVEL_3), ("pass", "ok")),
+        (done([*LEVEL_3, "eud"], ["eud"]), ("pass", "ok")),
+        (done(LEVEL_3, ["targeted_power"]), ("warn", "tests-skipped")),
+        (done(LEVEL_3, ["memory"], gpus=[1]), ("warn", "tests-skipped")),
+        (done(LEVEL_3, LEVEL_3[1:]), ("unknown", "nothing-verified")),
+        (done(LEVEL_3, LEVEL_3[3:]), ("unknown", "nothing-verified")),
+        (done(LEVEL_3, LEVEL_3[1:], gpus=[2]), ("unknown", "nothing-verified")),
+        (done(LEVEL_2), ("unknown", "nothing-verified")),
+        (Reply(State.MISSING, "dcgmi"), ("unknown", "tool-missing")),
+        (Reply(State.TIMEOUT), ("unknown", "timeout")),
+        (Reply(State.JOB, output=done(LEVEL_3).output), ("unknown", "stopped")),
+        (Reply(State.STUCK), ("fail", "stuck")),
+    ],
+)
+def test_only_tests_that_ran_verify_anything(reply, expected):
+    findings = judge(reply, 3, 60)
+
+    assert verdict(findings) == [expected]
+    assert level_of(findings[0]) == 3
+
+
+@pytest.mark.parametrize("text", ["", "Segmentation fault", done(LEVEL_3).output.stdout[:900]])
+def test_output_that_is_not_understood_is_unknown(text):
+    assert {f.status for f in judge(Reply(State.DONE, output=Output(text, exit_code=139)), 3, 60)} == {"unknown"}
+
+
+def trial_after(*replies):
+    trial = Trial(Host("gpu01", "gpu01"), started=0)
+    for at, state in replies:
+        trial.hear(Reply(state, "no answer"), REMOTE, at)
+    return trial
+
+
+def test_a_short_silence_ends_nothing():
+    assert trial_after((1, State.RUNNING), (REMOTE.patience, State.SILENT)).is_running
+
+
+@pytest.mark.parametrize("last", [(2 * REMOTE.patience + 2, State.SILENT), (60, State.GONE)])
+def test_a_node_that_dies_under_load_fails(last):
+    assert verdict(trial_after((1, State.RUNNING), last).findings) == [("fail", "crashed")]
+
+
+def test_a_node_that_never_answered_is_told_to_stop_and_is_not_blamed():
+    assert trial_after((1, State.SILENT)).verb == "stop"
+    assert verdict(trial_after((1, State.SILENT), (2, State.SILENT)).findings) == [("unknown", "cannot-run")]
+
+
+def test_a_diagnostic_that_does_not_stop_keeps_its_node_held():
+    trial = trial_after((1, State.RUNNING))
+    trial.stop("smedic was interrupted", 3, 10)
+
+    trial.hear(Reply(State.RUNNING), REMOTE, 10 + STOPPING)
+    assert trial.is_running
+    trial.hear(Reply(State.RUNNING), REMOTE, 11 + STOPPING)
+    assert (verdict(trial.findings), trial.may_run_on) == ([("unknown", "not-stopped")], True)
