@@ -5,33 +5,63 @@ import json
 import resource
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from bench import farm
 from bench.timing import Cost, measure, median
+from smedic.settings.schema import DEFAULT_CHECKS
 
 FANOUT, DEADLINE = 64, 20
-SSH_CONFIG, GATEWAY_SETTINGS = Path("/root/.ssh/config"), Path("/root/gateways.yaml")
+SSH_CONFIG = Path("/root/.ssh/config")
+DEFAULT_SETTINGS, GATEWAY_SETTINGS = Path("/root/default.yaml"), Path("/root/gateways.yaml")
 TUNED = "KexAlgorithms curve25519-sha256\n"
-SWEEP = f"/opt/venv/bin/python -m smedic sweep --json -f {FANOUT}"
-PEER, FOUR, OURS = "tuned `pdsh true`", "four tuned pdsh commands", "`smedic sweep`"
-ROOMY = "the same with `ulimit -n 20000`"
-TREE, HANGING, LARGE = "sweep through 4 gateways", "sweep, 10% of the nodes hang", "sweep of ten times the nodes"
+FIVE_CHECKS = ("gpu", "ecc", "fabric", "clock", "dcgm")
+THEIR_COMMANDS = (
+    *("nvidia-smi -q -x", "dcgmi diag -r 1 -j", "chronyc -c tracking"),
+    "systemctl show --property=LoadState,ActiveState,SubState,Job nvidia-fabricmanager.service;"
+    " nv-fabricmanager --version",
+)
+ANY_SWEEP = f"/opt/venv/bin/python -m smedic sweep --json -f {FANOUT}"
+SWEEP = f"{ANY_SWEEP} --check {','.join(FIVE_CHECKS)}"
+DEFAULT_SWEEP = f"SMEDIC_STATE_DIR=/var/lib/smedic-default {ANY_SWEEP} --config {DEFAULT_SETTINGS}"
+
+PEER, FOUR, OURS = "tuned `pdsh true`", "four tuned pdsh commands", "sweep with five checks"
+DEFAULT, ROOMY = f"default sweep, with {len(DEFAULT_CHECKS)} checks", "the same with `ulimit -n 20000`"
+TREE, HANGING = "five checks through 4 gateways", "five checks, 10% of the nodes hang"
+LARGE = "five checks on ten times the nodes"
+
+Figure = tuple[str, float, float]
+"""A name, a result, and the most that it should be."""
 
 
-def passes(number: int) -> Callable[[str], bool]:
-    return lambda text: json.loads(text)["counts"]["pass"] == number
+def passes(number: int, checks: Sequence[str] = FIVE_CHECKS) -> Callable[[str], bool]:
+    """That many nodes have passed every one of the checks, with none skipped, and the history has worked."""
+
+    def did_its_work(text: str) -> bool:
+        report, expected = json.loads(text), {(check, "pass") for check in checks}
+        found = [{(finding["check"], finding["status"]) for finding in node["findings"]} for node in report["nodes"]]
+        return found.count(expected) == number and not report["this_host"]
+
+    return did_its_work
 
 
-def one_round(hosts: str, size: int) -> dict[str, Cost]:
-    def succeeds(command: str) -> Cost:
-        return measure(f"{command} && echo ok", lambda text: text == "ok\n")
+def succeeds(command: str) -> Cost:
+    return measure(f"{command} && echo ok", lambda text: text == "ok\n")
 
+
+def default_sweep(size: int) -> Cost:
+    return measure(DEFAULT_SWEEP, passes(size, DEFAULT_CHECKS))
+
+
+def short_round(hosts: str, size: int) -> dict[str, Cost]:
+    return {PEER: succeeds(f"pdsh -R ssh -f {FANOUT} -w {hosts} -S true"), DEFAULT: default_sweep(size)}
+
+
+def whole_round(hosts: str, size: int) -> dict[str, Cost]:
     pdsh = f"pdsh -R ssh -f {FANOUT} -w {hosts}"
-    *three, service, version = farm.COMMANDS.values()
-    four = "; ".join(f"{pdsh} '{command}'" for command in (*three, f"{service}; {version}"))
-    lines = sum((farm.CANNED / tool).read_text().count("\n") for tool in farm.COMMANDS)
+    four = "; ".join(f"{pdsh} '{command}'" for command in THEIR_COMMANDS)
+    lines = farm.sh("; ".join(THEIR_COMMANDS)).count("\n")
 
     SSH_CONFIG.write_text("")
     costs = {"default `pdsh true`": succeeds(f"{pdsh} -S true")}
@@ -40,9 +70,10 @@ def one_round(hosts: str, size: int) -> dict[str, Cost]:
     costs[ROOMY] = succeeds(f"ulimit -Sn 20000; {pdsh} -S true")
     costs["tuned `clush true`"] = succeeds(f"/opt/venv/bin/clush -n -S -f {FANOUT} -w {hosts} true")
     costs[FOUR] = measure(four, lambda text: text.count("\n") == lines * size)
+    costs[DEFAULT] = default_sweep(size)
     costs[OURS] = measure(SWEEP, passes(size))
     for transport in ("ssh", "pdsh"):
-        costs[f"sweep, `--transport {transport}`"] = measure(f"{SWEEP} --transport {transport}", passes(size))
+        costs[f"five checks, `--transport {transport}`"] = measure(f"{SWEEP} --transport {transport}", passes(size))
     costs[TREE] = measure(f"{SWEEP} --config {GATEWAY_SETTINGS}", passes(size))
     farm.HANG.touch()
     costs[HANGING] = measure(f"{SWEEP} --timeout {DEADLINE}", passes(size - (size + 5) // 10))
@@ -58,20 +89,23 @@ def start_up() -> float:
     return median(costs["ours"]).wall / median(costs["peer"]).wall
 
 
-def report(costs: dict[str, Cost], size: int, start_up_ratio: float) -> None:
-    print(f"| {size} nodes, {FANOUT} at a time | Wall | Head-node CPU | CPU a node |\n|---|--:|--:|--:|")
-    for name, cost in costs.items():
-        nodes = 10 * size if name == LARGE else size
-        print(f"| {name} | {cost.wall:.1f} s | {cost.cpu:.2f} s | {1000 * cost.cpu / nodes:.1f} ms |")
-    figures = [
-        (f"CPU of a sweep / {PEER}", costs[OURS].cpu / costs[PEER].cpu, 0.8),
-        (f"Wall time of a sweep / {FOUR}", costs[OURS].wall / costs[FOUR].wall, 0.5),
+def other_figures(costs: dict[str, Cost], size: int, start_up_ratio: float) -> list[Figure]:
+    return [
+        (f"CPU of five checks / {PEER}", costs[OURS].cpu / costs[PEER].cpu, 0.8),
+        (f"Wall time of five checks / {FOUR}", costs[OURS].wall / costs[FOUR].wall, 0.5),
         (f"Wall time of {10 * size:,} nodes / {size} nodes", costs[LARGE].wall / costs[OURS].wall, 11),
         (f"Peak memory at {10 * size:,} nodes, in MB", costs[LARGE].megabytes, 300),
         (f"CPU with gateways / {PEER}", costs[TREE].cpu / costs[PEER].cpu, 0.35),
         (f"Deadlines of {DEADLINE} s that hanging nodes add", (costs[HANGING].wall - costs[OURS].wall) / DEADLINE, 1.2),
         ("`smedic --version` / `import typer`", start_up_ratio, 1.5),
     ]
+
+
+def report(costs: dict[str, Cost], size: int, figures: list[Figure]) -> None:
+    print(f"| {size} nodes, {FANOUT} at a time | Wall | Head-node CPU | CPU a node |\n|---|--:|--:|--:|")
+    for name, cost in costs.items():
+        nodes = 10 * size if name == LARGE else size
+        print(f"| {name} | {cost.wall:.1f} s | {cost.cpu:.2f} s | {1000 * cost.cpu / nodes:.1f} ms |")
     print("\n| Measure | Result | At most |\n|---|--:|--:|")
     for name, figure, target in figures:
         print(f"| {name} | {figure:.3g}{'' if figure <= target else ' (missed)'} | {target} |")
@@ -81,22 +115,32 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench ARGS=")
     parser.add_argument("--nodes", type=int, default=256)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--short", action="store_true", help="only tuned pdsh and the default sweep")
     arguments = parser.parse_args()
+    size, one_round = arguments.nodes, short_round if arguments.short else whole_round
 
     # The usual limit. A higher one slows pdsh, which closes every possible descriptor for each ssh.
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     farm.prepare()
+    SSH_CONFIG.write_text(TUNED)
+    # Otherwise both would skip: nothing asks for MIG, and Slurm has only just started.
+    DEFAULT_SETTINGS.write_text(json.dumps({"checks": {"mig": {"layout": "off"}, "processes": {"grace": "0s"}}}))
     # All gateways' logins compete for this machine's few cores.
     GATEWAY_SETTINGS.write_text(json.dumps({"gateways": [{"hosts": farm.GATEWAYS}], "ssh": {"connect_timeout": 60}}))
-    hosts, rounds = farm.resize(arguments.nodes), []
+    hosts, rounds = farm.resize(size), []
+    default_sweep(size)  # It leaves the history that every later sweep has to read.
     for number in range(1, arguments.rounds + 1):
-        rounds.append(one_round(hosts, arguments.nodes))
-        print(f"Round {number}, wall:", *(f"{cost.wall:.1f}" for cost in rounds[-1].values()), file=sys.stderr)
+        rounds.append(one_round(hosts, size))
+        spent = (f"{cost.wall:.1f}/{cost.cpu:.2f}" for cost in rounds[-1].values())
+        print(f"Round {number}, wall/CPU:", *spent, file=sys.stderr)
     costs = {name: median([one[name] for one in rounds]) for name in rounds[0]}
-    start_up_ratio = start_up()
-    farm.resize(10 * arguments.nodes)
-    costs[LARGE] = measure(SWEEP, passes(10 * arguments.nodes))
-    report(costs, arguments.nodes, start_up_ratio)
+    figures = [(f"CPU of the default sweep / {PEER}", costs[DEFAULT].cpu / costs[PEER].cpu, 1.0)]
+    if not arguments.short:
+        start_up_ratio = start_up()
+        farm.resize(10 * size)
+        costs[LARGE] = measure(SWEEP, passes(10 * size))
+        figures += other_figures(costs, size, start_up_ratio)
+    report(costs, size, figures)
 
 
 main()

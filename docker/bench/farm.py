@@ -4,15 +4,12 @@ import subprocess
 import time
 from pathlib import Path
 
+from bench import outputs
+from mocks.hardware import ANSWERS, MEMORY_MIB
+from mocks.tools import BIN, TOOLS
+
 GATEWAYS = [f"gw{n}" for n in range(1, 5)]
-COMMANDS = {
-    "nvidia-smi": "nvidia-smi -q -x",
-    "dcgmi": "dcgmi diag -r 1 -j",
-    "chronyc": "chronyc -c tracking",
-    "systemctl": "systemctl show --property=LoadState,ActiveState,SubState,Job nvidia-fabricmanager.service",
-    "nv-fabricmanager": "nv-fabricmanager --version",
-}
-BIN, CANNED, HANG = Path("/usr/local/bin"), Path("/var/lib/canned"), Path("/var/lib/canned/hang")
+HANG = ANSWERS / "hang"
 
 
 def sh(script: str) -> str:
@@ -22,12 +19,12 @@ def sh(script: str) -> str:
 def prepare() -> None:
     """Real nodes bring their own CPUs, so the mocks, which are Python, give way to `cat` of what they print."""
     sh("mocks install gpu")
-    CANNED.mkdir()
-    for tool, command in COMMANDS.items():
-        (CANNED / tool).write_text(sh(command))
-        (BIN / tool).write_text(f"#!/bin/sh\nexec cat {CANNED / tool}\n")
-    every_tenth = f"set -- $SSH_CONNECTION; case $3 in *5) [ ! -e {HANG} ] || sleep 999 ;; esac"
-    (BIN / "nvidia-smi").write_text(f"#!/bin/sh\n{every_tenth}\nexec cat {CANNED / 'nvidia-smi'}\n")
+    for command, text in {"chronyc -c tracking": sh("chronyc -c tracking"), **outputs.at_full_size(sh)}.items():
+        (ANSWERS / command).write_text(text)
+    every_tenth = f"set -- $SSH_CONNECTION; case $3 in *5) [ ! -e {HANG} ] || sleep 999 ;; esac\n"
+    for tool in (tool for tool in TOOLS if (BIN / tool).exists()):
+        hangs = every_tenth * (tool == "nvidia-smi")
+        (BIN / tool).write_text(f'#!/bin/sh\nanswer="{ANSWERS}/{tool} $*"\n{hangs}exec cat "$answer"\n')
     (BIN / "date").unlink()
     Path("/etc/ssh/sshd_config.d/farm.conf").write_text("MaxStartups 2000\n")
     sh("pkill -HUP --pidfile /run/sshd.pid")
@@ -51,8 +48,9 @@ def resize(size: int) -> str:
 
     # They run no slurmd, which a sweep does not mind.
     Path("/etc/slurm/topology.conf").write_text(f"SwitchName=all Nodes={hostlist}\n")
+    shape = f"Sockets=2 CoresPerSocket={outputs.CORES} ThreadsPerCore=2 RealMemory={MEMORY_MIB} Gres=gpu:h100:8"
     Path("/etc/slurm/nodes.conf").write_text(
-        f"SlurmdTimeout=0\nNodeName={hostlist} CPUs=32 Gres=gpu:h100:8\nPartitionName=gpu Nodes={hostlist}\n"
+        f"SlurmdTimeout=0\nNodeName={hostlist} {shape}\nPartitionName=gpu Nodes={hostlist}\n"
     )
     sh("pkill -9 -x slurmctld; while pgrep -x slurmctld; do sleep 0.1; done; slurmctld -c")
     while sh("sinfo --noheader --format=%D || true").strip() != str(size):

@@ -1,0 +1,40 @@
+"""The outputs that are smaller on the test bed than on a DGX H100, brought up to its size."""
+
+from collections.abc import Callable, Iterator
+
+CORES, GPUS, ADAPTERS, LOG_LINES = 56, 8, 8, 3000
+"""Each of the two sockets has that many cores, with two threads each."""
+
+
+def at_full_size(sh: Callable[[str], str]) -> dict[str, str]:
+    cpus = (f"{cpu},{cpu % (2 * CORES)},{cpu // CORES % 2}" for cpu in range(4 * CORES))
+    noise = (f"[{15 + n / 100:12.6f}] pci 0000:{n % 256:02x}:00.0: Adding to iommu group {n}" for n in range(LOG_LINES))
+    lines = {
+        "lscpu -p=CPU,CORE,SOCKET": ["# CPU,Core,Socket", *cpus],
+        "dmesg ": [*sh("dmesg").splitlines(), *noise],
+        "nvidia-smi topo -m": list(_topology()),
+    }
+    return {command: "".join(f"{line}\n" for line in its) for command, its in lines.items()}
+
+
+def _topology() -> Iterator[str]:
+    gpus, adapters = [f"GPU{n}" for n in range(GPUS)], [f"NIC{n}" for n in range(ADAPTERS)]
+
+    def cell(a: str, b: str) -> str:
+        if a == b:
+            return " X "
+        if a in gpus and b in gpus:
+            return "NV18"
+        return "PXB" if a[3] == b[3] else "NODE" if _socket(a) == _socket(b) else "SYS"
+
+    yield "\t\x1b[4m" + "\t".join([*gpus, *adapters, "CPU Affinity", "NUMA Affinity", "GPU NUMA ID"]) + "\x1b[0m"
+    for device in gpus + adapters:
+        cpus = ",".join(f"{block * CORES}-{(block + 1) * CORES - 1}" for block in range(_socket(device), 4, 2))
+        affinity = [cpus, str(_socket(device)), "", "N/A"] * (device in gpus)
+        yield "\t".join([device, *(cell(device, other) for other in gpus + adapters), *affinity])
+    yield from ("", "Legend:", "", "  X    = Self", "", "NIC Legend:", "")
+    yield from (f"  NIC{n}: mlx5_{n}" for n in range(ADAPTERS))
+
+
+def _socket(device: str) -> int:
+    return 2 * int(device[3:]) // GPUS
