@@ -1,5 +1,6 @@
 """The entry point, where every error becomes one line and an exit code."""
 
+import gc
 import io
 import os
 import sys
@@ -15,6 +16,7 @@ PIPE_CLOSED = 141
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # Imports make many objects, and next to no garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

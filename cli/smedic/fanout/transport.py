@@ -4,6 +4,7 @@ import base64
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
 from smedic.words import span
@@ -84,6 +85,7 @@ class Transport(Protocol):
         """
 
 
+@cache
 def for_any_shell(script: str) -> str:
     """A command that runs a POSIX script, and means the same to sh, csh and fish."""
     return f"""sh -c 'eval "$(echo {base64.b64encode(script.encode()).decode()} | base64 -d)"'"""

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import queue
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,6 +35,8 @@ class FabricTransport:
                     return events.put(event, timeout=0.2)
             return None
 
+        # Each thread that waits for the interpreter wakes this often, 5 ms by default, only to ask for it again.
+        sys.setswitchinterval(0.025)
         pool = ThreadPoolExecutor(self.fanout)
         try:
             for task in tasks:

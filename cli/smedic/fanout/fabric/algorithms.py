@@ -13,6 +13,8 @@ ALIASES = {"curve25519-sha256@libssh.org": "curve25519-sha256"}
 
 def restrict(session: paramiko.Transport, options: Mapping[str, str], known_kinds: Collection[str]) -> None:
     security = session.get_security_options()
+    # With any other cipher, Paramiko checks each packet's MAC in Python.
+    security.ciphers = sorted(security.ciphers, key=lambda cipher: "-gcm@" not in cipher)
     for option, attribute in OPTIONS.items():
         if policy := options.get(option.lower()):
             allowed = _allowed(getattr(security, attribute), policy)

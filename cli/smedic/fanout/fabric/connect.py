@@ -6,7 +6,6 @@ import subprocess
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import fabric
 import paramiko
@@ -17,6 +16,7 @@ from smedic.fanout.fabric.config import UserConfig
 from smedic.fanout.fabric.hostkeys import HostKeys
 from smedic.fanout.fabric.login import Identities
 from smedic.fanout.fabric.problems import BeyondFabric
+from smedic.fanout.fabric.session import Session, Socket
 from smedic.fanout.fabric.watchdog import Closable, Watchdog
 from smedic.fanout.ssh_config import SshConfig
 from smedic.fanout.transport import Host, Problem
@@ -118,12 +118,10 @@ class Connector:
         ]
         names = [options["hostkeyalias"].lower()] if "hostkeyalias" in options else names
         known = self.host_keys.known(names, options)
-        session = paramiko.Transport(self._socket(route, jump, watchdog))
-        session.sock.settimeout(1)  # Its thread would wake ten times a second, only to see whether it should end.
+        session = Session(self._socket(route, jump, watchdog))
         self._track(session)
         try:
             watchdog.guard(session)
-            session.banner_timeout = session.handshake_timeout = session.auth_timeout = watchdog.remaining() + 1
             algorithms.restrict(session, options, {entry.kind for entry in known})
             _handshake(session)
             self.host_keys.verify(session.get_remote_server_key(), names[0], known, options)
@@ -133,7 +131,7 @@ class Connector:
             raise
         return session
 
-    def _socket(self, route: Route, jump: paramiko.Transport | None, watchdog: Watchdog) -> Any:
+    def _socket(self, route: Route, jump: paramiko.Transport | None, watchdog: Watchdog) -> Socket:
         if jump:
             try:
                 address = (route.host, route.port)
@@ -178,9 +176,9 @@ def _spawn(command: str) -> socket.socket:
     return ours
 
 
-def _handshake(session: paramiko.Transport) -> None:
+def _handshake(session: Session) -> None:
     try:
-        session.start_client()
+        session.shake_hands()
     except (EOFError, paramiko.SSHException) as error:
         if isinstance(error, EOFError) or "protocol banner" in str(error):
             raise ConnectionResetError("connection closed before the SSH handshake") from None

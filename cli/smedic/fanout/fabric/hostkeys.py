@@ -111,6 +111,10 @@ class HostKeys:
                 file.write(b"\n" * unfinished + f"{name} {key.get_name()} {key.get_base64()}\n".encode())
 
 
-def _paths(option: str, options: Mapping[str, str]) -> list[Path]:
-    text = options.get(option, DEFAULT_FILES[option]).replace("%d", "~").replace("%h", options["hostname"])
-    return [Path(word).expanduser() for word in shlex.split(text) if word != "none"]
+def _paths(option: str, options: Mapping[str, str]) -> tuple[Path, ...]:
+    return _split(options.get(option, DEFAULT_FILES[option]).replace("%d", "~").replace("%h", options["hostname"]))
+
+
+@cache
+def _split(text: str) -> tuple[Path, ...]:
+    return tuple(Path(word).expanduser() for word in shlex.split(text) if word != "none")

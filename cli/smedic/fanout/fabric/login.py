@@ -14,6 +14,7 @@ from paramiko.agent import AgentSSH
 from paramiko.pkey import UnknownKeyType
 
 from smedic.fanout.fabric.problems import BeyondFabric
+from smedic.fanout.fabric.session import Session
 
 DEFAULT_IDENTITIES = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"]
 
@@ -31,16 +32,15 @@ class Identities:
         self.lock = threading.Lock()
         self._load = cache(_load)  # Parsing a key costs more than using it.
 
-    def log_in(self, session: paramiko.Transport, user: str, options: Mapping[str, Any]) -> None:
-        paths = [Path(name).expanduser() for name in options.get("identityfile", DEFAULT_IDENTITIES)]
+    def log_in(self, session: Session, user: str, options: Mapping[str, Any]) -> None:
         with self.lock:
-            files = [self._load(path) for path in paths]
+            files = [self._load(name) for name in options.get("identityfile", DEFAULT_IDENTITIES)]
         offered = 0
         with contextlib.closing(_keys(files, options)) as keys:
             for key in keys:
                 offered += 1
                 with contextlib.suppress(paramiko.SSHException, EOFError):
-                    session.auth_publickey(user, key)
+                    session.offer(user, key)
                 if session.is_authenticated():
                     return
                 if not session.is_active():
@@ -50,8 +50,9 @@ class Identities:
         raise BeyondFabric("login", "no key in an agent, and no key file without a passphrase")
 
 
-def _load(path: Path) -> tuple[paramiko.PKey | None, str | None]:
+def _load(name: str) -> tuple[paramiko.PKey | None, str | None]:
     """The private key if it needs no passphrase, and its public half if that is known."""
+    path = Path(name).expanduser()
     with contextlib.suppress(OSError, TypeError, ValueError, paramiko.SSHException, UnknownKeyType):
         key = paramiko.PKey.from_path(path)
         return key, key.get_base64()
