@@ -22,7 +22,7 @@ class Session(paramiko.Transport):
     def shake_hands(self) -> None:
         self._ask(self.start_client)
         if not self.is_active():
-            raise self.get_exception() or EOFError()
+            raise self.get_exception() or paramiko.SSHException("Negotiation failed.")
 
     def offer(self, user: str, key: paramiko.PKey) -> None:
         self._ask(lambda answered: self.auth_publickey(user, key, answered))
