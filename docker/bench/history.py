@@ -1,52 +1,91 @@
 """The size of the history after a month of five-minute sweeps of healthy nodes, and what one sweep's records cost.
 
-.venv/bin/python docker/bench/history.py
+.venv/bin/python docker/bench/history.py [DAYS]
 """
 
 import os
+import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
+from smedic.api import Boot, Counters, Sample
+from smedic.checks.drift import Traits
+from smedic.checks.processes import Leaks
+from smedic.checks.xid import Reading
 from smedic.examine import Examination
 from smedic.findings import passed
 from smedic.history.records import Card, Observation
-from smedic.settings.schema import Settings
+from smedic.settings.schema import DEFAULT_CHECKS, Settings
 from smedic.settings.selection import Selection
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
 from smedic.sweep import Mode, conclude
 
-NODES, SWEEPS = 1000, 30 * 288
+NODES, DAY = 1000, 288
+MODEL, DRIVER, BOOT = "NVIDIA H100 80GB HBM3", "580.105.08", "23fa1c1b-7547-4248-81c0-a0d424a5b980"
 MESSAGES = {
-    "gpu": "8 GPUs, driver 580.105.08",
+    "gpu": f"8 GPUs, driver {DRIVER}",
     "ecc": "no uncorrectable errors since the driver loaded",
     "fabric": "8 GPUs in the fabric",
     "clock": "chrony is synchronised",
     "dcgm": "1 test passed",
+    "xid": "no Xid that matters",
+    "nvlink": "144 links up on 8 GPUs",
+    "thermal": "the hottest GPU is at 34 C",
+    "pcie": "links of x16",
+    "ib": "8 ports active",
+    "mig": "0 instances on 0 GPUs",
+    "container": "the toolkit sees 8 GPUs",
+    "processes": "no stray process",
+    "affinity": "no GPU is further away than it should be",
+    "host": "224 CPUs, 500 GiB",
+    "drift": f"like most of the {NODES} nodes with the {MODEL}",
+}
+VERSIONS = {
+    "driver": DRIVER,
+    "vbios": "96.00.BC.00.01",
+    "bios": "1.6.7",
+    "kernel": "5.15.0-1063-nvidia",
+    "fabric-manager": DRIVER,
+    "dcgm": "4.4.2",
+    "nic-firmware": "28.43.2026",
+    "ofed": "MLNX_OFED_LINUX-24.10-1.1.4.0",
+    "active-ports": "8",
 }
 
 
-def main(folder: Path) -> None:
+def healthy(now: float, uptime: float) -> Observation:
+    findings = tuple(passed(MESSAGES[check]).of(check) for check in DEFAULT_CHECKS)
+    cards = tuple(Card(n, f"0000:1{n}:00.0", MODEL, f"{n:013}", f"GPU-{n:036}") for n in range(8))
+    samples: dict[str, Sample] = {
+        "xid": Reading(boot=Boot(BOOT, uptime), first=300),
+        "nvlink": Counters(),
+        "ib": Counters(boot=BOOT, totals={f"mlx5_{n}:1 link_downed": 1 for n in range(8)}),
+        "processes": Leaks(),
+        "drift": Traits(model=MODEL, values=VERSIONS),
+    }
+    return Observation(findings, cards=cards, samples={check: sample.keep(now) for check, sample in samples.items()})
+
+
+def main(folder: Path, days: int) -> None:
     os.environ["SMEDIC_STATE_DIR"] = str(folder)
-    cards = tuple(Card(n, f"0000:1{n}:00.0", "NVIDIA H100 80GB HBM3", f"{n:013}", f"GPU-{n:036}") for n in range(8))
-    seen = Observation(tuple(replace(passed(text), check=check) for check, text in MESSAGES.items()), cards=cards)
     cluster = Cluster({f"gpu{n:04}": Node(f"gpu{n:04}", gpus=8) for n in range(NODES)})
-    examination, slurm = Examination(dict.fromkeys(cluster.nodes, seen), ()), mock.Mock(cluster=lambda: cluster)
+    slurm = mock.Mock(cluster=lambda: cluster)
     now = time.time()
 
     def clock() -> float:
         return now
 
     with mock.patch("time.time", clock):
-        for sweep in range(1, SWEEPS + 1):
+        for sweep in range(1, days * DAY + 1):
             now += 300
+            examination = Examination(dict.fromkeys(cluster.nodes, healthy(now - 1, 300 * sweep)), ())
             report, _ = conclude(examination, cluster, now - 1, slurm, Selection(Settings()), Mode(True, quiet=True))
             if report.this_host:
                 raise SystemExit(report.this_host[0].message)
-            if sweep == 1 or sweep % 288 == 0:
+            if sweep in (1, 2, 12) or sweep % DAY == 0:
                 size = sum(path.stat().st_size for path in folder.iterdir())
                 print(
                     f"{sweep} sweeps: {size / 1e6:.2f} MB, {time.process_time() / sweep:.2f} s of CPU each", flush=True
@@ -54,4 +93,4 @@ def main(folder: Path) -> None:
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    main(Path(scratch))
+    main(Path(scratch), days=int(sys.argv[1]) if sys.argv[1:] else 30)
