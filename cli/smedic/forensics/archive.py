@@ -58,8 +58,11 @@ class Archive:
         return sorted([*stored, *unrecorded], key=lambda event: event.at)
 
     def _with_recent(self, stored: Iterable[Run]) -> list[Run]:
-        runs = {(run.number, run.start): run for run in stored}
-        for run in self.slurm.recent_runs():
+        recent = self.slurm.recent_runs()
+        known = {run.number for run in recent}
+        # For some seconds after its start, accounting still has a job as pending.
+        runs = {(run.number, run.start): run for run in stored if run.start or run.number not in known}
+        for run in recent:
             runs[run.number, run.start] = reconciled(run, runs.get((run.number, run.start)))
         counts_gpus = self.config.has("AccountingStorageTRES", "gres/gpu")
         return [replace(run, gpus=0) if counts_gpus and run.gpus is None else run for run in runs.values()]

@@ -16,6 +16,7 @@ SQUEUE_FORMAT = (
 EVENT_FORMAT = "NodeName,TimeStart,TimeEnd,State,Reason"
 
 _EVENT = re.compile(r"^([^|\s]+)\|(\d{4}-[\d:T-]+)\|([^|\s]*)\|([^|\s]*)\|(.*)", re.MULTILINE)
+_TASKS = re.compile(r"(\d+)(?:-(\d+)(?::(\d+))?)?")
 _UNDER_WAY = ("RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED")
 _hostlist = lru_cache(4096)(hostlist)
 
@@ -41,7 +42,15 @@ class Run:
     failed_node: str | None = None
 
     def has_id(self, text: str) -> bool:
-        return text in (self.id, self.number, re.split("[_+]", self.id)[0])
+        return text in (self.id, self.number, re.split("[_+]", self.id)[0]) or self._has_task(text)
+
+    def _has_task(self, text: str) -> bool:
+        """The tasks that have not started share a record, such as `812_[3,5-9:2%4]`."""
+        (array, _, tasks), (wanted, _, task) = self.id.partition("_["), text.partition("_")
+        if array != wanted or not task.isdecimal():
+            return False
+        ranges = _TASKS.findall(tasks.partition("%")[0])
+        return any(int(task) in range(int(low), int(high or low) + 1, int(step or 1)) for low, high, step in ranges)
 
 
 @dataclass(frozen=True)

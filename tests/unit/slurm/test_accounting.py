@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from smedic.slurm.accounting import parse_absences, parse_runs
@@ -43,6 +45,13 @@ def test_the_failed_node_is_read_where_it_was_asked_for():
 
 def test_a_task_answers_to_its_array_its_own_id_and_its_number():
     assert [text for text in ("2", "2_1", "7", "2_2", "1", "21") if run().has_id(text)] == ["2", "2_1", "7"]
+
+
+@pytest.mark.parametrize(("tasks", "expected"), [("3-5%2", [3, 4, 5]), ("1,4-8:2", [1, 4, 6, 8]), ("0", [0])])
+def test_tasks_that_wait_answer_to_their_own_ids(tasks, expected):
+    waiting = replace(run("PENDING"), id=f"2_[{tasks}]")
+    assert [task for task in range(10) if waiting.has_id(f"2_{task}")] == expected
+    assert not waiting.has_id(f"3_{expected[0]}")
 
 
 def test_a_reason_may_hold_bars_and_line_breaks():

@@ -1,0 +1,46 @@
+"""From Slurm's records and the nodes' logs to the verdict, through the real history."""
+
+from dataclasses import replace
+
+import pytest
+
+from night import Night
+from past import HOUR, MINUTE, run
+from smedic.examine import Examination
+from smedic.forensics.archive import Archive
+from smedic.forensics.postmortem import postmortem
+from smedic.samples import Kept
+from smedic.slurm.config import Config
+
+
+@pytest.fixture
+def night(monkeypatch):
+    night = Night(monkeypatch)
+    night.slurm.config = lambda: Config({"AccountingStorageType": ["accounting_storage/slurmdbd"]})
+    night.slurm.runs_between = night.slurm.absences = lambda *arguments: []
+    night.reading_takes = 0
+    night.set("gpu01 gpu02", samples={"xid": Kept(0, {})})
+
+    def examine(hosts, *arguments, **more):
+        night.now += night.reading_takes
+        return Examination({host.name: night.faults[host.name] for host in hosts}, ())
+
+    monkeypatch.setattr("smedic.forensics.logs.examine", examine)
+    night.sweep()
+    night.now += HOUR
+    return night
+
+
+def just_failed(night):
+    return run(start=night.now - HOUR / 2, end=night.now - MINUTE, gpus=16)
+
+
+def asked(night, *recent, stored=()):
+    night.slurm.recent_runs, night.slurm.runs_of = lambda: recent, lambda *arguments: stored
+    return postmortem("812", Archive(night.journal(), night.slurm))
+
+
+def test_a_job_that_has_just_started_has_one_run_although_accounting_has_it_as_pending(night):
+    running = replace(just_failed(night), state="RUNNING", end=None)
+    found = asked(night, running, stored=[run("PENDING", "", start=None, end=None)])
+    assert [verdict.run for verdict in found.runs] == [running]
