@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 
+from smedic.findings import unknown
 from smedic.history.records import Event, EventKind
 from smedic.slurm.accounting import Absence, Run
 from smedic.slurm.jobs import Share
@@ -13,7 +14,7 @@ from smedic.slurm.nodes import Node
 SLACK = 2
 """Slurm's times are whole seconds."""
 LAG = 15
-"""A line of a log is dated from the end of the reading, and so by some seconds too late."""
+"""A sweep dates a line of a log from its own end, and so by some seconds too late."""
 BOOTING = 30
 """By so much a node's clock may put its boot too late."""
 AFTERMATH = 1800
@@ -31,6 +32,7 @@ DEADLY = (
 CONTAINED = "xid/94"
 """It spares the node, by killing the process."""
 SILENT = ("ssh/timeout", "ssh/unreachable")
+HANG = unknown("timeout", "nvidia-smi hangs").of("gpu")
 
 
 class Sort(Enum):
@@ -41,6 +43,7 @@ class Sort(Enum):
     DOWN = auto()
     """Slurm has lost the node, or given it up."""
     SILENCE = auto()
+    """The node did not answer, or its driver did not."""
     APPLICATION = auto()
     OTHER = auto()
 
@@ -125,6 +128,8 @@ def _clue(event: Event) -> Clue | None:
             sort = Sort.FOUND
         case EventKind.UNKNOWN if label in SILENT:
             sort, text = Sort.SILENCE, f"did not answer: {text}"
+        case EventKind.UNKNOWN if label == HANG.label:
+            sort = Sort.SILENCE
         case EventKind.HELD if text.startswith("set DOWN"):
             source, sort = "slurm", Sort.DOWN
         case EventKind.HELD:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from smedic.examine import examine
 from smedic.fanout.transport import Host
 from smedic.findings import Status
-from smedic.forensics.clues import BOOTING, SILENT, SLACK
+from smedic.forensics.clues import BOOTING, HANG, SILENT, SLACK
 from smedic.history.journal import Journal
-from smedic.history.records import Event
-from smedic.history.tracking import log_events
+from smedic.history.records import Event, EventKind
+from smedic.history.tracking import event_about, log_events
 from smedic.settings.selection import Selection
 from smedic.slurm.accounting import Run
 from smedic.targets.select import this_machine
@@ -29,13 +29,18 @@ def read_logs(runs: Sequence[Run], journal: Journal) -> Logs:
     if not hosts:
         return logs
     selection = Selection(journal.settings, only=["xid"])
+    started = time.time()
     seen = examine(hosts, journal.cluster, selection, records=journal.memory.records).nodes
+    # A node reads its log at once, while a tool that hangs or a node that is silent draws out the end.
+    read_at = min(time.time(), started + SLACK)
     for name, observation in seen.items():
         record = journal.record(name)
         record = replace(record, cards=(*observation.cards, *record.cards))
-        logs.events.extend(log_events(record, observation.logged, time.time()))
+        logs.events.extend(log_events(record, observation.logged, read_at))
+        if observation.gpu_tools.get("nvidia-smi"):
+            logs.events.append(event_about(record, HANG, EventKind.UNKNOWN, HANG.message, read_at))
         for finding in observation.findings:
-            if finding.status in (Status.UNKNOWN, Status.SKIP):
+            if finding.status in (Status.UNKNOWN, Status.SKIP) and "xid" not in observation.samples:
                 logs.unread[name] = finding.message
             if finding.label in SILENT:
                 logs.silent[name] = finding.message

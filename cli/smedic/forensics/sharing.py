@@ -1,6 +1,6 @@
 """Whether a fault was this job's or another's. Slurm's GPU indices are taken for nvidia-smi's."""
 
-from smedic.forensics.clues import LAG, SLACK, Clue, Scene, Sort, is_about_a_gpu
+from smedic.forensics.clues import LAG, SLACK, Clue, Scene, is_about_a_gpu
 from smedic.slurm.accounting import Run
 
 
@@ -17,20 +17,30 @@ def concerns(clue: Clue, run: Run, scene: Scene) -> bool | None:
         return True
     if (own := _has_the_gpu(run, clue, scene)) is not None:
         return own
-    others = [other for other in scene.others if clue.node in other.nodes and other.gpus != 0]
-    others = [other for other in others if (other.id, other.start) != (run.id, run.start)]
-    if _is_late(clue, run) and any((run.end or 0) <= (other.start or 0) <= clue.at for other in others):
-        return None if clue.sort is Sort.FOUND else False
+    if is_under_the_next_job(clue, run, scene):
+        return None if clue.source == "sweep" or clue.at <= (run.end or 0) + LAG else False
     if clue.gpu is None or _has_all(run, scene):
         return True
     at = min(max(clue.at, run.start or 0), run.end or scene.now)
-    neighbours = (other for other in others if not other.has_id(run.id) and _shared_at(at, other, run))
+    neighbours = (
+        other for other in _others(clue, run, scene) if not other.has_id(run.id) and _shared_at(at, other, run)
+    )
     theirs = [_has_the_gpu(other, clue, scene) for other in neighbours]
     return False if any(theirs) else None if None in theirs else True
 
 
+def is_under_the_next_job(clue: Clue, run: Run, scene: Scene) -> bool:
+    starts = (other.start or 0 for other in _others(clue, run, scene))
+    return _is_late(clue, run) and any((run.end or 0) <= start <= clue.at for start in starts)
+
+
+def _others(clue: Clue, run: Run, scene: Scene) -> list[Run]:
+    others = (other for other in scene.others if clue.node in other.nodes and other.gpus != 0)
+    return [other for other in others if (other.id, other.start) != (run.id, run.start)]
+
+
 def _is_late(clue: Clue, run: Run) -> bool:
-    return run.end is not None and clue.at > run.end + LAG
+    return run.end is not None and clue.at > run.end + SLACK
 
 
 def _has_all(run: Run, scene: Scene) -> bool:

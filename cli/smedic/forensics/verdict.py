@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from smedic.forensics.clues import LAG, SLACK, Clue, Scene, Sort, clues_about
 from smedic.forensics.runs import NODE_FAILURES, fate
-from smedic.forensics.sharing import concerns
+from smedic.forensics.sharing import concerns, is_under_the_next_job
 from smedic.nodesets import fold
 from smedic.slurm.accounting import Run
 from smedic.words import age
@@ -79,13 +79,14 @@ def judge(run: Run, scene: Scene) -> Verdict:
 def _weigh(clue: Clue, run: Run, scene: Scene) -> Weighed:
     if clue.sort is Sort.OTHER or run.state in _NOT_A_FAULTS_DOING:
         return Weighed(clue)
+    next_job = "another job had the node by then" * is_under_the_next_job(clue, run, scene)
     if (own := concerns(clue, run, scene)) is False:
-        return Weighed(clue, remark="not this job's GPU")
+        return Weighed(clue, remark=next_job or "not this job's GPU")
     if not (confidence := _by_its_time(clue, run, scene.now)):
         return Weighed(clue)
     blame = Blame.APPLICATION if clue.sort is Sort.APPLICATION else Blame.NODE
     if own is None:
-        return Weighed(clue, blame, Confidence.POSSIBLE, "the GPU may have been another job's")
+        return Weighed(clue, blame, Confidence.POSSIBLE, next_job or "the GPU may have been another job's")
     return Weighed(clue, blame, Confidence.POSSIBLE if run.state in _OWN_EXPLANATION else confidence)
 
 

@@ -7,6 +7,7 @@ import pytest
 from night import Night
 from past import HOUR, MINUTE, run
 from smedic.examine import Examination
+from smedic.findings import Logged, Remedy, fail, unknown
 from smedic.forensics.archive import Archive
 from smedic.forensics.postmortem import postmortem
 from smedic.samples import Kept
@@ -44,3 +45,19 @@ def test_a_job_that_has_just_started_has_one_run_although_accounting_has_it_as_p
     running = replace(just_failed(night), state="RUNNING", end=None)
     found = asked(night, running, stored=[run("PENDING", "", start=None, end=None)])
     assert [verdict.run for verdict in found.runs] == [running]
+
+
+def test_a_slow_reading_does_not_move_an_xid_past_the_end_of_the_job(night):
+    xid = fail("119", "logged Xid 119", Remedy.RESET, gpu=2).of("xid")
+    night.set("gpu02", logged=(Logged(xid, MINUTE + 5),))
+    night.reading_takes = 30
+    verdict = asked(night, just_failed(night)).verdict
+    assert (verdict.confidence, verdict.node, verdict.gpu) == ("likely", "gpu02", 2)
+
+
+def test_a_driver_that_hangs_now_is_evidence_and_no_unread_log(night):
+    hung = unknown("timeout", "nvidia-smi did not finish in 30 s").of("xid")
+    night.set("gpu02", hung, gpu_tools={"nvidia-smi": hung}, samples={"xid": Kept(0, {})})
+    found = asked(night, just_failed(night))
+    assert (found.verdict.confidence, found.verdict.node) == ("possible", "gpu02")
+    assert not any("the kernel log of" in line for line in found.missing)

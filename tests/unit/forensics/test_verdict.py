@@ -137,8 +137,17 @@ def test_a_fault_under_the_next_job_is_that_jobs():
     assert verdict(run(), event("fail", "gpu/lost", END + MINUTE), others=[following]) == "possible gpu02"
 
 
-def test_a_line_that_is_dated_seconds_late_is_not_lost_to_the_next_job():
-    assert verdict(run(), xid(79, END + 5), others=[run("RUNNING", id="813", start=END)]) == "likely gpu02 3"
+def test_a_line_that_is_dated_seconds_late_may_be_this_jobs_or_the_next():
+    following = {"others": [run("RUNNING", id="813", start=END)]}
+    assert verdict(run(), xid(79, END + 1), **following) == "likely gpu02 3"
+    assert verdict(run(), xid(79, END + 5), **following) == "possible gpu02 3"
+    assert judged(run(), xid(13, END + 5), **following).message.endswith("; another job had the node by then.")
+
+
+def test_a_driver_that_hangs_around_the_end_is_suspect():
+    hangs = [event("unknown", "gpu/timeout", at) for at in (END + MINUTE, END + 20 * MINUTE)]
+    assert [verdict(run(), hang) for hang in hangs] == ["possible gpu02", APPLICATION]
+    assert verdict(run(), hangs[0], others=[run("RUNNING", id="813", start=END)]) == "possible gpu02"
 
 
 def test_another_jobs_gpu_is_not_blamed():
