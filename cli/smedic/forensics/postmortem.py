@@ -3,7 +3,7 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from smedic.errors import SmedicError
@@ -13,6 +13,7 @@ from smedic.forensics.logs import read_logs
 from smedic.forensics.runs import whole_runs
 from smedic.forensics.sharing import depends_on_others
 from smedic.forensics.verdict import Verdict, judge, most_telling
+from smedic.history.journal import Journal
 from smedic.nodesets import fold
 from smedic.slurm.accounting import Run
 from smedic.words import one_line
@@ -39,7 +40,17 @@ def postmortem(job: str, archive: Archive) -> Postmortem:
     for name, why in scene.unread.items():
         unread[why].append(name)
     gaps = (f"the kernel log of {fold(names)}: {why}" for why, names in unread.items())
-    return Postmortem(job, most_telling(verdicts), verdicts, [*archive.missing, *gaps])
+    verdict = most_telling(verdicts)
+    return Postmortem(job, verdict, verdicts, [*archive.missing, *gaps, *_unswept(verdict, archive.journal)])
+
+
+def _unswept(verdict: Verdict, journal: Journal) -> Iterator[str]:
+    """It matters only where no node is blamed, and only while a sweep would still count as evidence."""
+    run = verdict.run
+    if verdict.node or run.state == "COMPLETED" or not run.end or journal.cluster.at > run.end + AFTERMATH:
+        return
+    if names := [name for name in run.nodes if (journal.record(name).seen or 0) < run.end]:
+        yield f"a sweep of {fold(names)} since the job, which may find a fault that the kernel log does not show"
 
 
 def _scene(runs: Sequence[Run], archive: Archive) -> Scene:

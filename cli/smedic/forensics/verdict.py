@@ -154,7 +154,7 @@ def _by_its_fate(run: Run, scene: Scene) -> Verdict:
     if run.state == "OUT_OF_MEMORY":
         return Verdict(run, Blame.APPLICATION, Confidence.LIKELY, f"Probably the application. It {fate(run)}.")
     if run.state == "FAILED" and not scene.unread.keys() & run.nodes:
-        message = f"Possibly the application. It {fate(run)}, and no fault on its nodes explains that."
+        message = f"Possibly the application. It {fate(run)}, and no fault on record explains that."
         return Verdict(run, Blame.APPLICATION, Confidence.POSSIBLE, message)
     return Verdict(run, Blame.NONE, None, f"Nothing on record points at a node. The job {fate(run)}.")
 

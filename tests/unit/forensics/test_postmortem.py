@@ -61,3 +61,11 @@ def test_a_driver_that_hangs_now_is_evidence_and_no_unread_log(night):
     found = asked(night, just_failed(night))
     assert (found.verdict.confidence, found.verdict.node) == ("possible", "gpu02")
     assert not any("the kernel log of" in line for line in found.missing)
+
+
+def test_it_says_which_nodes_no_sweep_has_seen_since_the_job(night):
+    job = just_failed(night)
+    night.sweep(only=["gpu01"])
+    assert [line.partition(",")[0] for line in asked(night, job).missing] == ["a sweep of gpu02 since the job"]
+    night.sweep()
+    assert asked(night, job).missing == []
