@@ -28,7 +28,7 @@ def postmortem(
 
 def lemons(
     since: Annotated[str, typer.Option(metavar="TIME", help="From then on: 7d, 2026-12-24.")] = "30d",
-    everyone: Annotated[bool, typer.Option("--all", help="Also those that have offended only once.")] = False,
+    everyone: Annotated[bool, typer.Option("--all", help="Also those with a record that are no lemons.")] = False,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:

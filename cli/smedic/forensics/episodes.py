@@ -14,7 +14,9 @@ CROWD, TOGETHER = 5, 600
 """So many nodes that leave for one reason, within so many seconds of each other, have a common cause."""
 
 _PLANNED = re.compile(
-    r"(?!NHC:).*\b(maint|upgrad|updat|patch|flash|reimag|reinstall|provision|burn.?in|benchmark|reserv|firmware$)"
+    r"(?!NHC:|.*\b(fail(ed|s|ing|ure)|errors?|xid|bad|broken|faulty|dead)\b).*\b("
+    r"maint|upgrad|updat|reimag|reinstall|provision|burn.?in|benchmark|reserv|firmware$"
+    r"|patch(?!.?(cable|cord|panel))|flash)"
     r"|reboot (asap|requested)|powered down",
     re.IGNORECASE,
 )

@@ -115,6 +115,12 @@ def test_planned_work_is_no_drain(night, reason):
     assert listed(night, everyone=True) == {}
 
 
+@pytest.mark.parametrize("reason", ["replace patch cable", "failed burn-in", "Xid 79 since the upgrade"])
+def test_a_fault_is_a_drain_even_if_its_reason_mentions_planned_work(night, reason):
+    hold(night, "gpu03", reason)
+    assert listed(night, everyone=True)["gpu03"]["drains"] == 1
+
+
 def test_a_diagnostic_that_fails_is_a_drain(night):
     hold(night, "gpu03", DIAGNOSTIC, HELD_FOR_ECC)
     assert listed(night, everyone=True)["gpu03"]["drains"] == 1
