@@ -58,7 +58,7 @@ class Verdict:
 
 def judge(run: Run, scene: Scene) -> Verdict:
     if run.start is None:
-        return Verdict(run, Blame.NONE, None, f"It {fate(run)}, and has had no node.")
+        return Verdict(run, Blame.NONE, None, f"It {fate(run)}, and no run of it is on record.")
     evidence = tuple(_weigh(clue, run, scene) for clue in clues_about(run, scene))
 
     def pointing(blame: Blame, confidence: Confidence) -> list[Weighed]:

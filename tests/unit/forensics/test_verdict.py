@@ -188,6 +188,10 @@ def test_a_requeued_job_is_answered_by_its_last_run_that_went_wrong():
     assert most_telling([judged(first), judged(second)]).blame == "application"
 
 
+def test_a_pending_job_is_not_said_never_to_have_run():
+    assert judged(run("PENDING", "", start=None, end=None)).message == "It is pending, and no run of it is on record."
+
+
 def test_an_array_is_answered_by_the_task_that_a_node_killed():
     tasks = [run(nodes="gpu02", id="812_1"), run(nodes="gpu01", id="812_2")]
     assert most_telling([judged(task, xid(79, END - 5)) for task in tasks]).run.id == "812_1"
