@@ -17,6 +17,7 @@ PIPE_CLOSED = 141
 
 def main() -> None:
     gc.set_threshold(200_000)  # Imports make many objects, and next to no garbage.
+    sys.stderr = sys.stderr or io.StringIO()  # With none, print would write to stdout.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

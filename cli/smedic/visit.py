@@ -43,6 +43,7 @@ class Visit:
     cards: tuple[Card, ...] = ()
     gpu_tools: dict[str, Finding | None] = field(default_factory=dict)
     evidence: list[Evidence] = field(default_factory=list)
+    read_at: float | None = None
 
     @classmethod
     def plan(cls, host: Host, cluster: Cluster, selection: Selection, record: NodeRecord | None) -> "Visit":
@@ -87,6 +88,7 @@ class Visit:
     def judge(self, answer: Answer) -> None:
         outputs = {probe: answer.output(probe) for probe in answer.deadlines}
         facts = self._facts(outputs, answer.reading)
+        self.read_at = answer.reading.answered if answer.reading else None
         has_no_gpu = self.node is None and _has_no_gpu(facts)
         for check, settings in self.checks:
             if check.needs_gpu and has_no_gpu:
@@ -148,6 +150,7 @@ class Visit:
             tuple(item for item in self.evidence if failing.intersection(item.checks)),
             {check: sample.keep(self.started) for check, sample in self.verdict.samples.items()},
             tuple(self.verdict.logged),
+            self.read_at,
         )
 
 

@@ -37,6 +37,8 @@ def obstacle(node: Node, cluster: Cluster, controls: Controls, record: NodeRecor
         return skip("reserved", f"reserved for {lease.description}")
     if hold and not hold.ours and hold.signed_by != terms.who and not terms.force:
         return skip("held", "it is someone else's to test; --force tests it under their hold")
+    if excuse := next((f for f in record.findings if f.label == "dcgm/mig"), None):
+        return skip("mig", excuse.message)
     failures = [f for f in (*record.findings, hold.cause) if f and f.status is Status.FAIL] if hold else []
     if (level := max(map(level_of, failures), default=0)) > terms.level:
         return unknown("level-too-low", f"it failed level {level}, which level {terms.level} cannot overturn")
@@ -87,14 +89,13 @@ class Claim:
         if failure := gravest(findings):
             cause = gravest([failure, self._cause]) or failure
             return Action(Kind.DRAIN, f"level {self.level} has found a fault", self._reason(cause))
-        verified = all(finding.status is not Status.UNKNOWN for finding in findings) and any(
-            finding.check == DIAG and finding.status in (Status.PASS, Status.WARN) for finding in findings
-        )
+        passed = any(finding.check == DIAG and finding.status is Status.PASS for finding in findings)
+        verified = passed and all(finding.status is not Status.UNKNOWN for finding in findings)
         if self.before is None:
             if any(finding.status is Status.UNKNOWN and finding.check in ("ssh", "gpu") for finding in findings):
                 why = "it does not answer after the load, so it is left to sweeps"
                 return Action(Kind.DRAIN, why, self._reason(self._cause))
-            return Action(Kind.RESUME, "nothing fails")
+            return Action(Kind.RESUME, "nothing fails" if passed else "it was in service before")
         # Bad memory can pass a test now and then.
         cleared = self.before.label == DIAGNOSING or (self.before.check == DIAG and self.before.remedy != "replace")
         if verified and cleared:

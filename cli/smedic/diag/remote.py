@@ -19,6 +19,7 @@ from smedic.words import one_line
 Verb = Literal["start", "keep", "stop"]
 TIMEOUTS = {2: 1200, 3: 5400, 4: 21600}
 _TIMED_OUT, _KILLED = 124, 137
+_NO_LOGIN = ("unreachable", "host-key", "login", "handshake", "ssh-config")
 
 
 class State(StrEnum):
@@ -42,6 +43,8 @@ class Reply:
     state: State
     detail: str = ""
     output: Output | None = None
+    may_have_arrived: bool = True
+    """The order, on a node that is silent."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class Remote:
 
         def done(name: str, answer: Answer | Problem) -> None:
             if isinstance(answer, Problem):
-                replies[name] = Reply(State.SILENT, str(answer))
+                replies[name] = Reply(State.SILENT, str(answer), may_have_arrived=answer.code not in _NO_LOGIN)
             else:
                 replies[name] = _read(answer.output(probes[name]))
 

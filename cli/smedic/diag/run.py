@@ -15,7 +15,7 @@ from smedic.fanout.transport import Host
 from smedic.findings import DIAG, Finding, Remedy, Status, gravest, unknown
 from smedic.history.journal import Journal
 from smedic.history.records import Event, EventKind, Observation
-from smedic.policy.holds import Lease, hold_on, holder
+from smedic.policy.holds import SMEDIC, Lease, hold_on, holder
 from smedic.policy.limits import Budget
 from smedic.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.settings.schema import Settings
@@ -24,6 +24,7 @@ from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster
 
 LONGEST_PAUSE = 15
+WRITES = 3
 
 
 class Run:
@@ -42,10 +43,10 @@ class Run:
                 try:
                     self._step()
                     last_read = time.time()
-                except SlurmError:
+                except SlurmError as error:
                     # With no lease to renew, the nodes are not told to go on either.
                     if time.time() > last_read + self.remote.patience or self._is_blind_and_interrupted(last_read):
-                        raise
+                        self._abandon(str(error))
                 watch()
                 pause = min(max((time.time() - began) / 30, 0.5), LONGEST_PAUSE, self.remote.patience / 6)
                 if self._open() and self.interrupted.wait(pause):
@@ -54,6 +55,21 @@ class Run:
             self.remote.tell({trial.host: "stop" for trial in self.trials if trial.is_running})
         results = tuple(trial.result for trial in self.trials if trial.result)
         return Report(results, this_host=tuple(self.troubles), seconds=time.time() - began)
+
+    def _abandon(self, error: str) -> None:
+        """The holds must stay as they are. A failure that is on record keeps sweeps from lifting them."""
+        running = [trial for trial in self._open() if trial.is_running]
+        replies = self.remote.tell({trial.host: "stop" for trial in running})
+        for trial in running:
+            trial.stop(error, self.terms.level, time.time())
+            trial.hear(replies[trial.name], self.remote, time.time())
+        with Journal.open(self.settings) as journal:
+            for trial in self._open():
+                findings = trial.findings or (unknown("stopped" if trial.started else "not-tested", error).of(DIAG),)
+                if trial.started:
+                    journal.observe(trial.name, Observation(findings, False, evidence=trial.evidence), time.time())
+                why = f"it stays held, and sweeps take over when the lease ends: {error}" if trial.claim else error
+                trial.result = NodeResult(trial.name, findings, Action(Kind.NONE, why), SMEDIC if trial.claim else None)
 
     def _is_blind_and_interrupted(self, last_read: float) -> bool:
         """Ctrl-C also ends a Slurm command that happens to run, so one failure is not enough."""
@@ -161,7 +177,9 @@ class Run:
                     journal.observe(trial.name, observation, started)
                     passes = (f for f in trial.findings if f.status is Status.PASS)
                     journal.note(*(Event(time.time(), trial.name, EventKind.DIAG, f.message) for f in passes))
-                trial.result = self._end(trial, findings, journal)
+                result = self._end(trial, findings, journal)
+                trial.failed_writes += (failed := bool(result.action and result.action.withheld is Withheld.ERROR))
+                trial.result = None if failed and trial.failed_writes < WRITES else result
         self.troubles |= dict.fromkeys(journal.findings)
 
     def _end(self, trial: Trial, findings: tuple[Finding, ...], journal: Journal) -> NodeResult:
@@ -182,7 +200,7 @@ class Run:
             kind = None if is_news else EventKind.DIAG
             action = journal.act(self.slurm, {name: (action, objection)}, self.terms.who, kind)[name]
         held_by = claim.before.holder if claim.before else None
-        if action.kind is Kind.NONE:
+        if not action.applied:
             held_by = holder(journal.cluster.nodes.get(name))
         return NodeResult(name, findings, action, held_by, silenced=silenced)
 

@@ -30,6 +30,7 @@ class Trial:
     """Set once nothing more is to be done on the node."""
     evidence: tuple[Evidence, ...] = ()
     may_run_on: bool = False
+    failed_writes: int = 0
     result: NodeResult | None = None
 
     @property
@@ -70,8 +71,13 @@ class Trial:
             self.findings = (about(remote.level, unknown(code, message)),)
 
         if self.heard is None:  # The order to start was lost, or only its answer.
-            if self.stop_because:
-                give_up("cannot-run", f"it could not be started: {reply.detail or self.stop_because}")
+            if not self.stop_because and not reply.may_have_arrived:
+                give_up("cannot-run", f"it could not be started: {reply.detail}")
+            elif self.stop_because and reply.state is State.GONE:
+                give_up("cannot-run", f"it could not be started: {self.stop_because}")
+            elif self.stop_because:
+                self.may_run_on = True
+                give_up("not-stopped", f"it may have started: {reply.detail}")
             self.stop(reply.detail or "the node has lost it", remote.level, now)
             return True
         if reply.state is State.GONE:

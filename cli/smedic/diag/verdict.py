@@ -21,7 +21,8 @@ REQUESTED = {
 
 def judge(reply: Reply, level: int, timeout: float) -> tuple[Finding, ...]:
     findings = list(_results(reply.output, level) if reply.state is State.DONE and reply.output else ())
-    if any(finding.is_problem for finding in findings):
+    # A warning about the node is no gap in the tests.
+    if any(finding.status.rank > Status.WARN.rank or finding.code == "tests-skipped" for finding in findings):
         findings = [finding for finding in findings if finding.is_problem]
     return tuple(about(level, finding) for finding in findings or [_no_result(reply, timeout)])
 

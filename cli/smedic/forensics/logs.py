@@ -31,10 +31,8 @@ def read_logs(runs: Sequence[Run], journal: Journal) -> Logs:
     selection = Selection(journal.settings, only=["xid"])
     started = time.time()
     seen = examine(hosts, journal.cluster, selection, records=journal.memory.records).nodes
-    # A node reads its log at once, while a tool that hangs or a node that is silent draws out the end.
-    read_at = min(time.time(), started + SLACK)
     for name, observation in seen.items():
-        record = journal.record(name)
+        record, read_at = journal.record(name), observation.read_at or started
         record = replace(record, cards=(*observation.cards, *record.cards))
         logs.events.extend(log_events(record, observation.logged, read_at))
         if observation.gpu_tools.get("nvidia-smi"):

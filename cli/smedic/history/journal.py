@@ -147,7 +147,7 @@ class Journal:
         self._put(after)
         events = list(tracking.changes(before, after, now))
         if after.samples != before.samples:
-            self.note(*tracking.log_events(after, seen.logged, now))
+            self.note(*tracking.log_events(after, seen.logged, seen.read_at or now))
         self.note(*events)
         failing = {event.check for event in events if event.kind is EventKind.FAIL}
         self.batch.evidence += [replace(item, at=now) for item in seen.evidence if failing.intersection(item.checks)]

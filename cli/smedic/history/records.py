@@ -65,6 +65,8 @@ class Observation:
     evidence: tuple[Evidence, ...] = ()
     samples: Mapping[str, Kept] = field(default_factory=dict)
     logged: tuple[Logged, ...] = ()
+    read_at: float | None = None
+    """When the node began to answer. It reads its log at once, while a tool that hangs draws out the end."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from smedic.policy import hangs, returns
 from smedic.policy.holds import Hold, hold_on
 from smedic.slurm.nodes import Node
 
-_DID_NOT_LOOK = ("busy", "off", "reserved")
+_DID_NOT_LOOK = ("busy", "off")
 _LOG_KINDS = {Status.FAIL: EventKind.LOG_FAULT, Status.WARN: EventKind.LOG_WARNING}
 
 
@@ -21,6 +21,8 @@ def after_sweep(
     `hold` is given only if it was there all through the sweep. A hang counts only `on_duty`, since an admin who has a
     look may be impatient with `--timeout`.
     """
+    if seen.findings and all(finding.code == "reserved" for finding in seen.findings):
+        return record, seen.findings  # The record is kept by whoever has the lease.
     # Sweeps that overlap have seen the same moment, and count as one. A record from the future means a stepped clock.
     overlaps = started < (record.counted or 0) <= now
     counts, lasting = hangs.count(record.hangs, seen, is_new=on_duty and not overlaps)
@@ -84,6 +86,8 @@ def _standing(record: NodeRecord, new: Sequence[Finding], at: float, *, complete
 
 def _is_blind(new: Finding, old: Finding) -> bool:
     blind = new.status is Status.UNKNOWN or (new.status is Status.SKIP and new.code in _DID_NOT_LOOK)
+    # The tests that were left out may be those that had failed.
+    blind |= new.label == f"{DIAG}/tests-skipped"
     return blind and new.check == old.check and new.gpu in (None, old.gpu)
 
 

@@ -54,7 +54,7 @@ def _doubt(hold: Hold, checked: Node, findings: Sequence[Finding], person: str) 
     if hold.lease and any(finding.code == "reserved" for finding in findings):
         return f"it is reserved for {hold.lease.description}"
     verdicts = {finding.status for finding in findings if finding.check == DIAG}
-    if Status.FAIL in verdicts or (hold.check == DIAG and verdicts.isdisjoint({Status.PASS, Status.WARN})):
+    if Status.FAIL in verdicts or (hold.check == DIAG and Status.PASS not in verdicts):
         return "it has not passed `smedic diag` since it failed there"
     for status, verdict in ((Status.FAIL, "it still fails"), (Status.UNKNOWN, "could not check")):
         if checks := dict.fromkeys(finding.check for finding in findings if finding.status is status):

@@ -40,6 +40,8 @@ def _lines(node: NodeResult, *, verbose: bool) -> list[tuple[Status | None, str,
     if node.status is Status.FAIL and not verbose:
         # A broken driver blinds the other checks too, which is no news.
         shown = [finding for finding in shown if finding.status is not Status.UNKNOWN]
+    if all(finding.code == "reserved" for finding in node.findings):
+        return [(Status.SKIP, "", node.findings[0].message)]
     checks: dict[tuple[Status, str], dict[str, None]] = defaultdict(dict)
     for finding, message in _by_gpu(sorted(shown, key=lambda f: f.gravity, reverse=True)):
         checks[finding.status, f"{message} (silenced)" if finding in node.silenced else message][finding.check] = None
@@ -62,7 +64,7 @@ def _by_gpu(findings: list[Finding]) -> list[tuple[Finding, str]]:
 
 def outcome(node: NodeResult) -> str:
     action = node.action
-    if action is None:
+    if action is None or (action.kind is Kind.NONE and {finding.code for finding in node.findings} == {"reserved"}):
         return ""
     if action.withheld not in (None, Withheld.SILENCED):
         return f"{_setback(action, held=bool(node.held_by))}: {action.why}"

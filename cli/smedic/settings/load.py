@@ -64,4 +64,8 @@ def _validate_checks(
             raise document.error(here, "smedic has that name already; give your command another")
         if "command" in values and not NAME.fullmatch(name):
             raise document.error(here, NAME_RULE)
+        # Leaving one of these out changes what the command's exit code means.
+        for key in ("exit_code", "expect", "forbid") if "command" in values else ():
+            if (*here, key) in document.lines and key not in values:
+                raise document.error((*here, key), "it has no value; give one, or remove the line")
         document.validate(checks[name].settings_class, values, here)

@@ -146,6 +146,19 @@ def test_after_a_kill_the_diagnostic_ends_and_sweeps_lift_the_hold(admin, slurm)
     admin.bed.wait_for("smedic sweep -w gpu01 --apply >/dev/null; sinfo -h -R", [])
 
 
+def test_a_failure_outlasts_a_controller_that_stalls(admin, slurm):
+    admin.settings(QUICK + "diag: {lease: 10s}\nslurm: {timeout: 2s}\n")
+    admin.break_hosts("bad-cells", "gpu01")
+    stall = "while read -r line; do case $line in *testing) pkill -STOP slurmctld; esac; done"
+
+    admin.sh(f"smedic diag gpu01 --level 2 --json 2>&1 >/tmp/diag.out | {stall}; pkill -CONT slurmctld")
+
+    assert json.loads(admin.sh("cat /tmp/diag.out"))["status"] == "fail"
+    admin.bed.wait_for(
+        "smedic sweep -w gpu01 --apply | grep -o 'showed diag/faulty-memory'", ["showed diag/faulty-memory"]
+    )
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [

@@ -6,13 +6,14 @@ from made_up import DOUBLE_BIT, FABRIC_DOWN, HEALTHY, HELD_FOR_ECC, HELD_FOR_FAB
 from scenes import FLAGS, NOTES, STATES, Machine
 from smedic.act import expected
 from smedic.diag.claims import Claim
-from smedic.findings import Remedy, fail, passed, unknown
+from smedic.findings import Remedy, fail, passed, unknown, warn
 from smedic.policy.holds import Lease, hold_on
 from smedic.results import Kind
 
 LEASE = Lease("diag 3", "alice", NOW + 600, "5f3a9c01")
 PASSED = passed("level 3: 7 tests passed").of("diag")
 SKIPPED = unknown("nothing-verified", "level 3: dcgmi skipped memory").of("diag")
+IN_PART = warn("tests-skipped", "level 3: dcgmi skipped memory on GPU 3").of("diag")
 BAD_MEMORY = fail("faulty-memory", "level 3: it broke", Remedy.REPLACE).of("diag")
 FOR_A_DIAGNOSTIC = "smedic: dcgm/diagnostic (fix): level 3"
 FOR_A_CRASH = "smedic: diag/crashed (fix): level 3: it broke"
@@ -39,6 +40,7 @@ def claim_on(reason):
         (HELD_FOR_FABRIC, [BAD_MEMORY], FOR_BAD_MEMORY),
         (FOR_A_DIAGNOSTIC, [PASSED, HEALTHY], None),
         (FOR_A_CRASH, [PASSED, HEALTHY], None),
+        (FOR_A_CRASH, [IN_PART, HEALTHY], FOR_A_CRASH),
         (FOR_A_CRASH, [SKIPPED, HEALTHY], FOR_A_CRASH),
         (FOR_A_CRASH, [PASSED, blind("ecc")], FOR_A_CRASH),
         (FOR_BAD_MEMORY, [PASSED, HEALTHY], FOR_BAD_MEMORY),

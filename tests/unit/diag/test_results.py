@@ -72,9 +72,21 @@ def test_a_node_that_dies_under_load_fails(last):
     assert verdict(trial_after((1, State.RUNNING), last).findings) == [("fail", "crashed")]
 
 
-def test_a_node_that_never_answered_is_told_to_stop_and_is_not_blamed():
+@pytest.mark.parametrize(
+    ("state", "code", "may_run_on"), [(State.SILENT, "not-stopped", True), (State.GONE, "cannot-run", False)]
+)
+def test_after_a_lost_answer_only_the_node_can_say_that_nothing_runs(state, code, may_run_on):
     assert trial_after((1, State.SILENT)).verb == "stop"
-    assert verdict(trial_after((1, State.SILENT), (2, State.SILENT)).findings) == [("unknown", "cannot-run")]
+    trial = trial_after((1, State.SILENT), (2, state))
+
+    assert (verdict(trial.findings), trial.may_run_on) == ([("unknown", code)], may_run_on)
+
+
+def test_a_node_that_refused_the_login_has_started_nothing():
+    trial = trial_after()
+    trial.hear(Reply(State.SILENT, "connection refused", may_have_arrived=False), REMOTE, 1)
+
+    assert (verdict(trial.findings), trial.may_run_on) == ([("unknown", "cannot-run")], False)
 
 
 def test_a_diagnostic_that_does_not_stop_keeps_its_node_held():
