@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_args, get_type_hints
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from smedic.findings import Finding
 from smedic.probes import PROBES, Probe
@@ -26,6 +27,14 @@ class Input:
     parameter: str
     kind: type
     optional: bool
+
+    @classmethod
+    def of(cls, parameter: str, hint: Any) -> "Input":
+        """Any other union, or a `list[Node]`, stays as it is written: a site's module is refused for it."""
+        match [kind for kind in get_args(hint) if kind is not NoneType]:
+            case [kind] if get_origin(hint) in (Union, UnionType):
+                return cls(parameter, kind, optional=True)
+        return cls(parameter, hint, optional=False)
 
 
 @dataclass(eq=False)
@@ -76,12 +85,8 @@ def check(name: str) -> Callable[[Judgement], Check]:
         raise ValueError(f'{NAME_RULE}, as in @check("scratch")')
 
     def declare(judge: Judgement) -> Check:
-        inputs = tuple(
-            Input(parameter, next(iter(get_args(hint)), hint), optional=type(None) in get_args(hint))
-            for parameter, hint in get_type_hints(judge).items()
-            if parameter != "return"
-        )
-        return Check(name, judge, inputs)
+        hints = get_type_hints(judge)
+        return Check(name, judge, tuple(Input.of(word, hint) for word, hint in hints.items() if word != "return"))
 
     return declare
 

@@ -57,6 +57,8 @@ def test_a_check_that_raises_is_unknown_and_harms_no_other(run, body, message):
         ('@check("good")\ndef f(): ...', "the name 'good' is taken"),
         ('@check("f")\ndef f(smi): ...', "the parameter 'smi' of f needs the type of a fact"),
         ('@check("f")\ndef f(gpu: Gpu): ...', "the parameter 'gpu' of f needs the type of a fact"),
+        ('@check("f")\ndef f(n: list[Node]): ...', "the parameter 'n' of f needs the type of a fact"),
+        ('@check("f")\ndef f(n: Node | Idle | None): ...', "the parameter 'n' of f needs the type of a fact"),
         ('class S(CheckSettings): n: int\n@check("f")\ndef f(s: S): ...', "the setting 'n' of f needs a default"),
     ],
 )
@@ -64,6 +66,14 @@ def test_a_module_that_does_not_load_says_why_and_harms_no_other(run, text, mess
     found = run(a=GOOD, bad=text)
     assert found["good"] == "pass ok: fine"
     assert re.match(f"unknown check-failed: .*{re.escape(message)}", found["bad"])
+
+
+@pytest.mark.parametrize("hint", ["{} | None", "None | {}", "Optional[{}]", "Union[None, {}]", "'None | {}'"])
+def test_an_optional_input_may_be_spelt_in_any_way(run, hint):
+    signature = f"def f(there: {hint.format('Resources')}, absent: {hint.format('Idle')}):"
+    body = "yield passed(f'{type(there).__name__}, {absent}')"
+    found = run(mine=f'from typing import Optional, Union\n@check("f")\n{signature} {body}')
+    assert found == {"f": "pass ok: Resources, None"}
 
 
 def test_a_broken_module_takes_no_name_from_a_check_that_works(run):
