@@ -1,6 +1,9 @@
 """Each path is asked by a command of its own. A mount that hangs costs the sweep one deadline, and no other result.
 Free space is what a user who is not root can still have. A read-only file system is never full.
 
+The root of an automounter's map, such as `/home`, is a mount of the type `autofs`. Any other path of an automounter is
+mounted by the asking, and judged by what arrives there, unless its `type` is set to `autofs`.
+
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|
 | `not-mounted` | fail | fix | One of `mounts` is not mounted. |
@@ -142,7 +145,7 @@ def _mount(mount: Mount, system: FileSystem | Unavailable) -> Iterator[Finding]:
         yield unknown("no-path", f"{mount.path}: {system.error}")
     elif system.error and system.error != "No such file or directory":
         yield fail("mount-broken", f"{mount.path}: {system.error}", Remedy.FIX)
-    elif not (found := system.mounted):
+    elif not (found := (mount.type == "autofs" and system.automount) or system.mounted):
         yield fail("not-mounted", f"{mount.path} is not mounted", Remedy.FIX)
     elif mount.writable is not None and mount.writable != ("rw" in found.options.split(",")):
         yield fail("mount-differs", f"{mount.path} is {'read-only' if mount.writable else 'writable'}", Remedy.FIX)

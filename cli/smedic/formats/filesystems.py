@@ -22,6 +22,11 @@ class Mounted:
     type: str
     options: str
 
+    @property
+    def is_trigger(self) -> bool:
+        """autofs waits here to mount something on top. The root of an indirect map, such as /home, stays as it is."""
+        return self.type == "autofs" and "indirect" not in self.options.split(",")
+
 
 @dataclass(frozen=True)
 class FileSystem:
@@ -34,6 +39,8 @@ class FileSystem:
     """None where the file system has no fixed number."""
     writable: bool = False
     """By the options of its mount, whoever asks."""
+    automount: Mounted | None = None
+    """The automounter's own entry for the path, whatever is on top of it."""
 
     @staticmethod
     def command(path: str) -> str:
@@ -45,7 +52,6 @@ cd -P "$path" 2>/dev/null && path=$PWD
 nearest= mode=
 while read -r source point type options _; do
     case $point in *\\*) point=$(printf "$(printf %s "$point" | sed s/%/%%/g)") ;; esac
-    [ "$type" != autofs ] || continue
     case $path/ in "${{point%/}}"/*) ;; *) continue ;; esac
     [ ${{#point}} -lt ${{#nearest}} ] || nearest=$point mode=${{options%%,*}}
     [ "$point" != "$path" ] || printf 'mounted %s %s %s\n' "$source" "$type" "$options"
@@ -60,11 +66,13 @@ done </proc/self/mounts
         if not (usage := re.match(r"usage (\d+) (\d+) (\d+) (\d+) (\d+) (-?\d+)", output.stdout)):
             raise Unreadable(f"stat printed '{one_line(output.text, 80)}'")
         size, blocks, unused, available, inodes, free_inodes = map(int, usage.groups())
-        mounts = re.findall(r"^mounted (\S+) (\S+) (\S+)", output.stdout, re.MULTILINE)
+        lines = re.findall(r"^mounted (\S+) (\S+) (\S+)", output.stdout, re.MULTILINE)
+        mounts = [Mounted(*line) for line in reversed(lines)]  # The last one covers the others.
         return cls(
             None,
-            Mounted(*mounts[-1]) if mounts else None,  # The last one covers the others.
+            next((mount for mount in mounts if not mount.is_trigger), None),
             Usage(size * blocks, size * (blocks - unused), size * available) if blocks else None,
             Usage(inodes, inodes - free_inodes, free_inodes) if 0 <= free_inodes <= inodes and inodes else None,
             "\nwritable" in output.stdout,
+            next((mount for mount in mounts if mount.type == "autofs"), None),
         )

@@ -15,6 +15,11 @@ def disk(free=500 * GIB, inodes=10**6, free_inodes=9 * 10**5, options="rw,vers=4
     return Output(f"usage 4096 {1000 * GIB} {free} {free} {inodes} {free_inodes}\n{mounted}{writable}", "", 0)
 
 
+def automounted(kind, on_top=""):
+    entry = f"auto.data autofs rw,relatime,fd=18,pgrp=1781,timeout=600,minproto=5,maxproto=5,{kind}"
+    return Output("usage 4096 0 0 0 0 0\n" + "".join(f"mounted {line}\n" for line in (entry, on_top) if line))
+
+
 def error(text):
     return Output("", f"stat: cannot read file system information for '/data/.': {text}\n", 1)
 
@@ -29,6 +34,12 @@ def host(replies=None, hardware=None, node=None, **settings):
     [
         (disk(), {"type": "nfs*", "source": "filer:*", "options": "*vers=4*", "writable": True}, "pass ok"),
         (disk(options=""), {}, "fail not-mounted fix"),
+        (automounted("indirect"), {"writable": True}, "pass ok"),
+        (automounted("indirect"), {"type": "autofs", "source": "auto.data"}, "pass ok"),
+        (automounted("direct"), {}, "fail not-mounted fix"),
+        (automounted("direct", "filer:/data nfs4 rw"), {"type": "nfs4"}, "pass ok"),
+        (automounted("direct", "filer:/data nfs4 rw"), {"type": "autofs"}, "pass ok"),
+        (disk(), {"type": "autofs"}, "fail mount-differs fix"),
         (error("No such file or directory"), {}, "fail not-mounted fix"),
         (error("Stale file handle"), {}, "fail mount-broken fix"),
         (HUNG, {}, "fail mount-broken fix"),

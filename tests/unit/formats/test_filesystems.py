@@ -7,6 +7,8 @@ import pytest
 from shell import run
 from smedic.api import FileSystem
 
+AUTOFS = "autofs rw,relatime,fd=18,pgrp=1781,timeout=600,minproto=5,maxproto=5"
+
 
 @pytest.fixture
 def ask(tmp_path):
@@ -28,8 +30,13 @@ def ask(tmp_path):
     [
         ("data", ["data nfs4 rw,hard"], "nfs4", True),
         ("link", ["data nfs4 ro,hard"], "nfs4", False),
-        ("data", ["data autofs rw"], None, True),
-        ("data", ["data autofs rw", "data lustre rw"], "lustre", True),
+        ("data", [f"data {AUTOFS},indirect"], "autofs", True),
+        ("data", [f"data {AUTOFS},indirect,pipe_ino=67621", "data/deep nfs4 ro"], "autofs", True),
+        ("data/deep", [f"data {AUTOFS},indirect", "data/deep nfs4 ro"], "nfs4", False),
+        ("data/deep", [f"data {AUTOFS},indirect"], None, True),
+        ("data", [f"data {AUTOFS},direct"], None, True),
+        ("data", [f"data {AUTOFS},offset"], None, True),
+        ("data", [f"data {AUTOFS},direct", "data lustre ro"], "lustre", False),
         ("data", ["data xfs ro", "data tmpfs rw"], "tmpfs", True),
         ("data/deep", ["data squashfs ro"], None, False),
         ("data/deep", ["data/deep tmpfs rw", "data squashfs ro"], "tmpfs", True),

@@ -50,6 +50,11 @@ def test_a_node_is_held_to_every_line_that_matches_it(imported):
     assert {"nhc-load", "nhc-load-2"} <= checks.keys()
 
 
+def test_an_automounters_folder_is_a_mount_like_any_other(imported):
+    [mount] = checks_of(imported("check_fs_mount -t autofs -f /home"))["host"].mounts
+    assert (mount.path, mount.type) == ("/home", "autofs")
+
+
 def test_lines_that_are_repeated_for_each_host_become_one_check(imported):
     lines = ["gpu01 || check_ps_loadavg 1", "gpu02 || check_ps_loadavg 2", *["gpu* || check_hw_mcelog"] * 2]
     result = imported(*lines, "*01 || check_hw_mcelog")
@@ -118,7 +123,6 @@ def test_a_line_becomes_settings_of_a_built_in_check(imported, line, expected):
         ("check_ps_service -z sshd", "option -z not recognized"),
         ("check_ps_service -u 'r*' sshd", "not the pattern r*"),
         ("check_fs_free /dev/mapper/root 5%", "NHC checks nothing here"),
-        ("check_fs_mount -t autofs -f /home", "name a path below this one"),
         ("check_file_stat -m 644 /a", "write 0644"),
         ("check_file_contents /a '@(a|b)'", "extended globs"),
         ("check_file_contents /a '/(?i)a/'", "not a POSIX regular expression"),

@@ -18,8 +18,6 @@ def mount(writable: bool | None, arguments: list[str]) -> Parts:
         given, rest = options(arguments, "0rE:F:O:e:f:o:s:t:")
     if not (paths := [*given["f"], *given["F"], *rest]):
         raise Untranslatable("it names no mount point")
-    if "autofs" in given["t"]:
-        raise Untranslatable("smedic looks at what the automounter mounts; name a path below this one")
 
     common = {"writable": writable, "optional": "0" in given or None}
     patterns = [[Match.of(text).setting for text in given[letter] if text] for letter in PATTERNS]
@@ -28,7 +26,7 @@ def mount(writable: bool | None, arguments: list[str]) -> Parts:
         for row in list(zip_longest(*patterns)) or [()]:
             entry = {"path": absolute(path), **dict(zip(PATTERNS.values(), row, strict=False)), **common}
             yield Setting("host", "mounts", {key: value for key, value in entry.items() if value is not None})
-    yield Difference("`host` also fails a mount that does not answer, and an automounter's own folder is no mount")
+    yield Difference("`host` also fails a mount that does not answer")
     if actions := given.among("reE"):
         yield Difference(f"{actions} is dropped: a check mounts nothing and runs no action")
 
