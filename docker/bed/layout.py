@@ -58,7 +58,8 @@ def configuration(layout: Layout) -> dict[str, list[str]]:
     everyone, half = list(layout.nodes), layout.size // 2
     return {
         "slurm/nodes.conf": nodes + partitions,
-        "slurm/accounting.conf": ACCOUNTING * layout.accounting,
+        # Every Slurm command would complain of an empty file.
+        "slurm/accounting.conf": ACCOUNTING if layout.accounting else ["# No accounting."],
         "slurm/gres.conf": gres,
         "slurm/topology.conf": [
             f"SwitchName=leaf1 Nodes={','.join(everyone[:half])}",
