@@ -24,6 +24,23 @@ class Run:
     def statuses(self):
         return {name: node["status"] for name, node in self.nodes.items()}
 
+    @property
+    def problems(self):
+        """Each node's findings that are neither a pass nor a skip, as `check/code status remedy gpuN`."""
+        return {
+            name: [_brief(finding) for finding in node["findings"] if finding["status"] not in ("pass", "skip")]
+            for name, node in self.nodes.items()
+        }
+
+    def by_check(self, node):
+        """The last finding of each check."""
+        return {finding["check"]: finding for finding in self.nodes[node]["findings"]}
+
+
+def _brief(finding):
+    gpu = None if finding["gpu"] is None else f"gpu{finding['gpu']}"
+    return " ".join(filter(None, [f"{finding['check']}/{finding['code']}", finding["status"], finding["remedy"], gpu]))
+
 
 class Admin:
     def __init__(self, bed):
@@ -58,6 +75,10 @@ class Admin:
     def break_hosts(self, fault, *hosts, gpu=0):
         for host in hosts:
             self.sh(f"mocks break {fault} {gpu}", host, undo="mocks repair")
+
+    def wait_for_stray(self, host):
+        """`processes` spares one that may have started during the sweep, so let it grow older than that."""
+        self.sh("until pgrep --older 4 --uid researcher; do sleep 0.2; done", host)
 
     def tidy_up(self):
         while self.undo:

@@ -23,14 +23,15 @@ class SlurmAdmin:
         """What the controller has logged of changes to nodes, even of those that left a node as it was."""
         return self.bed.run("sed -n /update_node/p /var/log/slurm/slurmctld.log").stdout.splitlines()
 
-    def submit(self, nodes, options=""):
+    def submit(self, nodes, options="", gpus=8):
         """The job runs until `finish`."""
         script = "touch /shared/started-$SLURM_JOB_ID; until [ -e /shared/finish-$SLURM_JOB_ID ]; do sleep 0.2; done"
-        command = f"sbatch --parsable {options} -w '{nodes}' --gres=gpu:8 -t 130 -o /dev/null --wrap '{script}'"
+        gres = f"--gres=gpu:{gpus}" if gpus else ""
+        command = f"sbatch --parsable {options} -w '{nodes}' {gres} -t 130 -o /dev/null --wrap '{script}'"
         return self.bed.run(command).stdout.strip()
 
-    def start_job(self, nodes, options=""):
-        job = self.submit(nodes, options)
+    def start_job(self, nodes, options="", gpus=8):
+        job = self.submit(nodes, options, gpus)
         self.wait_for_job(job, "RUNNING")
         return job
 

@@ -1,0 +1,36 @@
+"""A reset leaves the kernel's log as it was, so the same Xid is read again after the repair."""
+
+HOLD = "smedic: xid/119 (reset): GPU {} logged Xid 119: its firmware does not answer"
+SWEEP = "sweep -w gpu01 --check xid --apply --json"
+
+
+def test_an_xid_that_was_repaired_fails_no_more_and_a_new_one_does(admin, slurm):
+    admin.break_hosts("xid-119", "gpu01", gpu=2)
+    for _ in range(2):
+        assert admin.smedic(SWEEP).problems == {"gpu01": ["xid/119 fail reset gpu2"]}
+        assert slurm.holds() == {"gpu01": HOLD.format(2)}
+
+    resumed = admin.smedic("resume gpu01")
+    assert (resumed.code, slurm.holds()) == (0, {}), resumed.stdout
+    assert "Xid" in admin.sh("dmesg", "gpu01")
+    assert (admin.smedic(SWEEP).problems, slurm.holds()) == ({"gpu01": []}, {})
+
+    admin.break_hosts("xid-119", "gpu01", gpu=2)
+    assert admin.smedic(SWEEP).problems == {"gpu01": ["xid/119 fail reset gpu2"]}
+    assert slurm.holds() == {"gpu01": HOLD.format(2)}
+
+
+def test_a_resume_with_scontrol_counts_as_a_repair_too(admin, slurm):
+    admin.break_hosts("xid-119", "gpu01", gpu=2)
+    admin.smedic(SWEEP)
+    slurm.update("gpu01", "state=resume")
+    assert (admin.smedic(SWEEP).problems, slurm.holds()) == ({"gpu01": []}, {})
+
+
+def test_an_xid_that_no_sweep_had_seen_is_not_taken_for_repaired(admin, slurm):
+    admin.break_hosts("xid-119", "gpu01", gpu=2)
+    admin.smedic(SWEEP)
+    slurm.update("gpu01", "state=resume")
+    admin.break_hosts("xid-119", "gpu01", gpu=5)
+    assert admin.smedic(SWEEP).problems == {"gpu01": ["xid/119 fail reset gpu5"]}
+    assert slurm.holds() == {"gpu01": HOLD.format(5)}
