@@ -8,24 +8,17 @@ echo 'gpu02: pdsh@head: gpu01: ssh exited with exit code 255' >&2
 REAL_SMI = "PYTHONPATH=/opt/smedic/docker python3 -m mocks nvidia-smi -q -x"
 
 
-def problems(run):
-    return {
-        name: [(f["check"], f["code"], f["gpu"]) for f in node["findings"] if f["status"] not in ("pass", "skip")]
-        for name, node in run.nodes.items()
-    }
-
-
 def test_the_verdicts_are_the_same(admin, way):
     admin.break_hosts("ecc-dbe", "gpu02", gpu=5)
     admin.break_hosts("clock-skew", "gpu03")
     admin.break_hosts("sshd-down", "gpu04")
     run = admin.smedic("sweep -w gpu[01-04],mig01,cpu01 --json")
-    assert problems(run) == {
+    assert run.problems == {
         "cpu01": [],
         "gpu01": [],
-        "gpu02": [("ecc", "uncorrectable", 5)],
-        "gpu03": [("clock", "skew", None)],
-        "gpu04": [("ssh", "unreachable", None)],
+        "gpu02": ["ecc/uncorrectable fail reset gpu5"],
+        "gpu03": ["clock/skew fail fix"],
+        "gpu04": ["ssh/unreachable unknown"],
         "mig01": [],
     }
     assert run.nodes["gpu04"]["findings"][0]["message"] == "connection refused"
@@ -64,7 +57,7 @@ def test_large_output_arrives_whole_and_endless_output_is_cut_off(admin, way):
     admin.write("/usr/local/bin/nvidia-smi", f"#!/bin/sh\n{bulk}\n{REAL_SMI}\n", "gpu01")
     admin.write("/usr/local/bin/nvidia-smi", f"#!/bin/sh\n{REAL_SMI}\nbase64 /dev/urandom\n", "gpu02")
     run = admin.smedic("sweep -w gpu[01-02] --check ecc --json")
-    assert problems(run) == {"gpu01": [], "gpu02": [("ecc", "too-large", None)]}
+    assert run.problems == {"gpu01": [], "gpu02": ["ecc/too-large unknown"]}
 
 
 def test_a_hanging_tool_costs_only_its_own_checks(admin, way):

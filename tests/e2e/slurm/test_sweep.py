@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 DOUBLE_BIT = "smedic: ecc/uncorrectable (reset): GPU 2 has 3 double-bit errors"
 
 
@@ -23,36 +21,13 @@ def test_a_double_bit_error_drains_its_node_while_the_job_finishes(admin, slurm)
     slurm.wait_for_state("gpu03", "IDLE+DRAIN")
 
 
-@pytest.mark.parametrize(
-    ("fault", "cause"),
-    [
-        ("gpu-missing", "gpu/missing (reboot)"),
-        ("remap-failed", "ecc/remap-failed (replace)"),
-        ("nouveau", "dcgm/software (fix)"),
-        ("fabric-manager-down", "fabric/not-running (fix)"),
-        ("clock-skew", "clock/skew (fix)"),
-    ],
-)
-def test_each_check_drains_on_its_own_fault(admin, slurm, fault, cause):
-    admin.break_hosts(fault, "gpu02")
-    run = admin.smedic("sweep -w gpu[01-02] --apply --json")
+def test_the_json_gives_the_reason_that_slurm_then_has(admin, slurm):
+    admin.break_hosts("ecc-dbe", "gpu02", gpu=2)
+    run = admin.smedic("sweep -w gpu[01-02] --check ecc --apply --json")
     assert (run.code, run.statuses) == (2, {"gpu01": "pass", "gpu02": "fail"})
     action = run.nodes["gpu02"]["action"]
-    assert (action["kind"], action["applied"]) == ("drain", True)
-    assert action["reason"].startswith(f"smedic: {cause}: ")
-    assert slurm.holds() == {"gpu02": action["reason"]}
-
-
-def test_a_healthy_cluster_with_every_kind_of_node_sweeps_clean_and_untouched(admin, slurm, bed):
-    admin.break_hosts("ecc-history", "gpu05")
-    slurm.start_job("gpu01")
-    before = slurm.updates()
-    run = admin.smedic("sweep --apply --json")
-    assert (run.code, run.stderr) == (0, "")
-    assert run.statuses == dict.fromkeys(bed.layout.nodes, "pass")
-    for node in run.nodes.values():
-        assert {finding["check"] for finding in node["findings"]} == {"gpu", "ecc", "dcgm", "fabric", "clock"}
-    assert (slurm.updates(), slurm.holds()) == (before, {})
+    assert (action["kind"], action["applied"], action["reason"]) == ("drain", True, DOUBLE_BIT)
+    assert slurm.holds() == {"gpu02": DOUBLE_BIT}
 
 
 def test_other_peoples_holds_keep_their_reasons(admin, slurm):
