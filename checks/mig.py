@@ -30,6 +30,8 @@ from smedic.api import (
     Node,
     NvidiaSmi,
     Remedy,
+    Sample,
+    Status,
     check,
     count,
     fail,
@@ -69,11 +71,34 @@ class MigSettings(CheckSettings):
         return self.layout.get("all", ())
 
 
+class Instances(Sample):
+    """The last that passed, which playbooks restore where the settings have no layout."""
+
+    by_gpu: dict[int, tuple[str, ...]] = Field(default={})
+
+
 @check("mig")
 def mig(
+    smi: NvidiaSmi,
+    listing: MigProfiles | None,
+    machine: Machine | None,
+    node: Node | None,
+    last: Instances | None,
+    settings: MigSettings,
+) -> Iterator[Finding | Instances]:
+    """MIG's mode and instances are those that the settings or Slurm expect."""
+    findings = list(_findings(smi, listing, machine, node, settings))
+    yield from findings
+    if listing and not smi.lost and not any(finding.status in (Status.FAIL, Status.UNKNOWN) for finding in findings):
+        sliced = {gpu: profiles for gpu, profiles in listing.by_gpu.items() if profiles}
+        devices = sum(len(profiles) or 1 for profiles in listing.by_gpu.values())
+        if (sliced or last) and (not node or devices >= node.gpus):
+            yield Instances(by_gpu=sliced)
+
+
+def _findings(
     smi: NvidiaSmi, listing: MigProfiles | None, machine: Machine | None, node: Node | None, settings: MigSettings
 ) -> Iterator[Finding]:
-    """MIG's mode and instances are those that the settings or Slurm expect."""
     sliced = [gpu for gpu in smi.gpus if gpu.mig_instances is not None]
     if not smi.gpus:
         yield NO_GPU

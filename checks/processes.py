@@ -50,6 +50,11 @@ class ProcessesSettings(CheckSettings):
     grace: Duration = Field(default=60, description="How long a node must be idle, and a process running.")
     memory: Size = Field(default="1G", description="How much memory a GPU with no process may have in use.")
 
+    @property
+    def spared(self) -> tuple[str, ...]:
+        """As the kernel shortens them."""
+        return tuple(name[:NAME_LENGTH] for name in DAEMONS + self.allow)
+
 
 class Leaks(Sample):
     gpus: tuple[int, ...] = ()
@@ -77,7 +82,7 @@ def processes(
 
 
 def _is_spared(process: Process, settings: ProcessesSettings) -> bool:
-    return process.user in settings.users or process.name in {name[:NAME_LENGTH] for name in DAEMONS + settings.allow}
+    return process.user in settings.users or process.name in settings.spared
 
 
 def _stray(process: Process, gpu: int) -> Finding:

@@ -40,12 +40,12 @@ def requeue(names: Collection[str], settings: Settings) -> list[Hit]:
     with Journal.open(settings) as journal:
         cluster = slurm.cluster()
         held = {name for name in names if name in cluster.nodes and hold_on(cluster.nodes[name])}
-        return [hit if hit.why_not else _requeue(hit, slurm, journal) for hit in jobs_hit(cluster, held)]
+        return [hit if hit.why_not else requeue_one(hit, slurm, journal, person()) for hit in jobs_hit(cluster, held)]
 
 
-def _requeue(hit: Hit, slurm: Slurm, journal: Journal) -> Hit:
+def requeue_one(hit: Hit, slurm: Slurm, journal: Journal, who: str) -> Hit:
     text = f"job {hit.job.id} of {hit.job.user}"
-    intents = [Intent(Event(time.time(), name, EventKind.REQUEUE, text, person()), None) for name in hit.nodes]
+    intents = [Intent(Event(time.time(), name, EventKind.REQUEUE, text, who), None) for name in hit.nodes]
     journal.intend(intents)
     try:
         slurm.requeue(hit.job)

@@ -56,7 +56,7 @@ class Visit:
         for check, settings in selection.for_node(*where):
             if node and node.is_off:
                 visit.verdict.add(check.name, skip("off", "a FUTURE node" if node.is_future else "powered down"))
-            elif lease and lease.id != selection.lease:
+            elif lease and lease.id not in selection.leases:
                 visit.verdict.add(check.name, skip("reserved", f"reserved for {lease.description}"))
             elif node and check.needs_gpu and not node.gpus:
                 visit.verdict.add(check.name, skip("no-gpus", "no GPUs in Slurm's Gres"))

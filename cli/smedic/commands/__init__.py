@@ -5,7 +5,20 @@ from typing import Annotated
 import typer
 
 from smedic import __version__
-from smedic.commands import checks, diag, execute, forensics, holds, inspect, oncall, overrule, setup, sweep
+from smedic.commands import (
+    checks,
+    diag,
+    execute,
+    forensics,
+    holds,
+    inspect,
+    oncall,
+    overrule,
+    playbook,
+    remediate,
+    setup,
+    sweep,
+)
 
 app = typer.Typer(
     help="Finds sick GPU nodes in a Slurm cluster and drains them without hurting a job.",
@@ -18,10 +31,12 @@ for command in (
     *(sweep.sweep, oncall.status, oncall.node, oncall.history, oncall.bundle, inspect.inspect),
     *(diag.diag, forensics.postmortem, forensics.lemons),
     *(holds.drain, holds.resume, holds.adopt, overrule.pause, overrule.silence),
+    *(remediate.remediate, remediate.approve),
     *(setup.init, setup.doctor, setup.hook),
     *(checks.checks, checks.import_nhc),
 ):
     app.command()(command)
+app.add_typer(playbook.app, name="playbook")
 # The command's own options are not ours, even without a `--`.
 app.command("exec", context_settings={"allow_interspersed_args": False})(execute.execute)
 

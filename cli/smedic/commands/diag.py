@@ -10,7 +10,7 @@ from smedic.commands.execute import INTERRUPTED
 
 def diag(
     level: Annotated[int, typer.Option(min=2, max=4, metavar="2|3|4", help="Minutes, up to an hour, or hours.")],
-    named: Annotated[list[str] | None, typer.Argument(metavar="[NODES]", help="The same as -w.")] = None,
+    named: options.Named = None,
     nodes: options.Nodes = None,
     exclude: options.Exclude = None,
     group: options.Group = None,
@@ -32,15 +32,17 @@ def diag(
     """
     from smedic.diag.claims import Terms
     from smedic.diag.run import Run
+    from smedic.fanout.transport import Host
     from smedic.findings import Status
     from smedic.people import person
     from smedic.report import diag as reporting
     from smedic.report import document
     from smedic.targets import Targets
-    from smedic.targets.select import select_for_diag
+    from smedic.targets.select import select_to_work_on
 
     settings = options.settings_from(config, transport, fanout)
-    hosts = select_for_diag(Targets.of((named or []) + (nodes or []), exclude, group, partition, state, job), settings)
+    targets = Targets.of((named or []) + (nodes or []), exclude, group, partition, state, job)
+    hosts = [Host(node.name, node.address) for node in select_to_work_on(targets, settings)[0]]
     run = Run(hosts, settings, Terms(level, person(), wait, force, ignore_limits))
     _on_signals(run.interrupted)
     with reporting.progress(run) as watch:

@@ -16,6 +16,7 @@ Nodes = Annotated[
     list[str] | None,
     typer.Option("-w", "--nodes", metavar="LIST", help="gpu[01-04,07], @group, ^file, or - for standard input."),
 ]
+Named = Annotated[list[str] | None, typer.Argument(metavar="[NODES]", help="The same as -w.")]
 Exclude = Annotated[list[str] | None, typer.Option("-x", "--exclude", metavar="LIST", help="Not these nodes.")]
 Group = Annotated[
     list[str] | None, typer.Option("-g", "--group", metavar="NAME", help="This group: all, category=dgx.")

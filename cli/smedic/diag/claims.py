@@ -105,7 +105,7 @@ class Claim:
     @property
     def _cause(self) -> Finding:
         check, _, code = DIAGNOSING.partition("/")
-        return (self.before and self.before.cause) or fail(code, f"level {self.level}", Remedy.FIX).of(check)
+        return (self.before and self.before.stated) or fail(code, f"level {self.level}", Remedy.FIX).of(check)
 
     def _reason(self, cause: Finding, lease: Lease | None = None) -> str:
         return reason_for(cause, self.before.kept if self.before else "", lease)

@@ -3,14 +3,16 @@
 import secrets
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from smedic.act import carry_out
 from smedic.diag.claims import BUSY, Claim, Terms, obstacle
-from smedic.diag.remote import Remote, Verb
+from smedic.diag.remote import Remote
 from smedic.diag.trials import Trial
 from smedic.examine import examine
+from smedic.fanout.choose import transport_for
+from smedic.fanout.errands import Reply, Verb, send
 from smedic.fanout.transport import Host
 from smedic.findings import DIAG, Finding, Remedy, Status, gravest, unknown
 from smedic.history.journal import Journal
@@ -52,14 +54,14 @@ class Run:
                 if self._open() and self.interrupted.wait(pause):
                     time.sleep(0.5)
         finally:
-            self.remote.tell({trial.host: "stop" for trial in self.trials if trial.is_running})
+            self._tell({trial.host: "stop" for trial in self.trials if trial.is_running})
         results = tuple(trial.result for trial in self.trials if trial.result)
         return Report(results, this_host=tuple(self.troubles), seconds=time.time() - began)
 
     def _abandon(self, error: str) -> None:
         """The holds must stay as they are. A failure that is on record keeps sweeps from lifting them."""
         running = [trial for trial in self._open() if trial.is_running]
-        replies = self.remote.tell({trial.host: "stop" for trial in running})
+        replies = self._tell({trial.host: "stop" for trial in running})
         for trial in running:
             trial.stop(error, self.terms.level, time.time())
             trial.hear(replies[trial.name], self.remote, time.time())
@@ -74,6 +76,10 @@ class Run:
     def _is_blind_and_interrupted(self, last_read: float) -> bool:
         """Ctrl-C also ends a Slurm command that happens to run, so one failure is not enough."""
         return self.interrupted.is_set() and time.time() > last_read + LONGEST_PAUSE + 5
+
+    def _tell(self, verbs: Mapping[Host, Verb]) -> dict[str, Reply]:
+        errands = {host: self.remote.errand(verb) for host, verb in verbs.items()}
+        return send(transport_for(self.settings), errands, self.settings.probe_timeout, self.settings.ssh.sudo)
 
     def _open(self) -> list[Trial]:
         return [trial for trial in self.trials if not trial.result]
@@ -146,7 +152,7 @@ class Run:
                 trial.awaits_jobs = True
             elif not trial.findings:
                 trial.findings = (BUSY.of(DIAG),)
-        replies = self.remote.tell(verbs)
+        replies = self._tell(verbs)
         for trial in self._held():
             if trial.name in replies:
                 trial.hear(replies[trial.name], self.remote, time.time())
@@ -165,7 +171,7 @@ class Run:
         """Load brings out what DCGM does not look for, such as an Xid, so the default checks come first."""
         started, before = time.time(), Journal.read(self.settings, self.slurm.cluster())
         loaded = [trial.host for trial in trials if trial.evidence and not trial.stop_because]
-        selection = Selection(self.settings, lease=self.lease.id)
+        selection = Selection(self.settings, leases=[self.lease.id])
         checked = examine(loaded, before.cluster, selection, records=before.memory.records).nodes if loaded else {}
         with Journal.open(self.settings) as journal:
             journal.catch_up(self.slurm.cluster())

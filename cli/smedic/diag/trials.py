@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 
 from smedic.diag.claims import Claim
-from smedic.diag.remote import Remote, Reply, State, Verb
+from smedic.diag.remote import Remote
 from smedic.diag.verdict import about, judge
+from smedic.fanout.errands import STOPPING, Reply, State, Verb
 from smedic.fanout.transport import Host
 from smedic.findings import DIAG, Finding, unknown
 from smedic.history.records import Evidence
 from smedic.results import NodeResult
-
-STOPPING = 50
-"""Seconds in which a node's supervisor has ended dcgmi one way or the other."""
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from smedic.checks.dcgm import dcgm
-from smedic.diag.remote import Reply, State
+from smedic.fanout.errands import Reply, State
 from smedic.findings import DIAG, TOOL_MISSING, Finding, Remedy, Status, fail, passed, unknown, warn
 from smedic.formats.dcgm import Diagnostic
 from smedic.probes import PROBES, Output, Unavailable
@@ -42,7 +42,7 @@ def _no_result(reply: Reply, timeout: float) -> Finding:
         case State.MISSING:
             return unknown(TOOL_MISSING, f"{reply.detail} is not installed")
         case State.TAKEN:
-            return unknown("cannot-run", "another diagnostic of smedic's runs there")
+            return unknown("cannot-run", "smedic has other work running there")
         case State.JOB:
             return unknown("stopped", "stopped, because a job is on the node")
         case State.ABANDONED:
@@ -51,7 +51,7 @@ def _no_result(reply: Reply, timeout: float) -> Finding:
             return unknown("timeout", f"dcgmi did not finish in {span(timeout)}")
         case State.STUCK:
             return fail("stuck", "dcgmi had to be killed, and its tests may run on", Remedy.REBOOT)
-        case State.GONE:
+        case State.GONE | State.REBOOTED:
             return fail("crashed", "the diagnostic vanished, as it does when the node reboots", Remedy.FIX)
         case State.SILENT:
             return fail("crashed", f"the node stopped answering under load: {reply.detail}", Remedy.FIX)

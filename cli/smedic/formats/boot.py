@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass
 
-BOOT = """
+BOOT_ID = "sysctl -n kernel.random.boot_id 2>/dev/null || cat /proc/sys/kernel/random/boot_id 2>/dev/null"
+BOOT = f"""
 read -r uptime _ </proc/uptime
-id=$(sysctl -n kernel.random.boot_id 2>/dev/null || cat /proc/sys/kernel/random/boot_id 2>/dev/null)
+id=$({BOOT_ID})
 echo boot "$uptime" "$id"
 """.strip()
 

@@ -11,9 +11,10 @@ from smedic.files import make_folder, replace_file
 from smedic.history import database
 from smedic.history.database import HistoryError
 from smedic.history.records import Batch, Evidence
+from smedic.history.repairs import Ledger
 from smedic.policy.controls import Controls
 
-CONTROLS = "controls.json"
+CONTROLS, REPAIRS = "controls.json", "repairs.json"
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Request:
     batch: Batch | None = None
     held: tuple[str, ...] = ()
     controls: Controls | None = None
+    ledger: Ledger | None = None
     evidence_of: str | None = None
 
 
@@ -44,6 +46,8 @@ def perform(folder: Path, request: Request) -> Reply:
     make_folder(folder)
     if request.controls:
         replace_file(folder / CONTROLS, TypeAdapter(Controls).dump_json(request.controls, indent=1))
+    if request.ledger:
+        replace_file(folder / REPAIRS, TypeAdapter(Ledger).dump_json(request.ledger))
     if batch := request.batch:
         database.commit(folder, batch)
         try:

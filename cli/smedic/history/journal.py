@@ -38,6 +38,8 @@ from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
 
 Plan = tuple[Action, Objection]
+_WORK = (EventKind.DIAG, EventKind.PLAYBOOK)
+"""A hold for these alone is no drain, and its end no repair."""
 
 
 class Journal:
@@ -210,7 +212,7 @@ class Journal:
         hold = hold_on(expected(node, action) if action.kind is Kind.DRAIN else node)
         cause = next((f for f in record.findings if f.label == hold.label), hold.cause) if hold else None
         text = f"{action.reason}; {action.why}" if action.reason and record.held else action.reason or action.why
-        if kind is EventKind.DIAG:
+        if kind in _WORK:
             text = f"{'held' if action.kind is Kind.DRAIN else 'resumed'}: {action.why}"
         return Intent(
             tracking.event_about(record, cause, kind or EventKind(action.kind), text, time.time(), who), action
@@ -221,7 +223,7 @@ class Journal:
         event = intent.event
         record = self.record(event.node)
         self._put(tracking.with_hold(record, expected(self.cluster.nodes[event.node], action), event.at), event.at)
-        if event.kind is EventKind.DIAG:
+        if event.kind in _WORK:
             return
         if action.kind is Kind.RESUME and event.who == SMEDIC:
             self.update(event.node, returns=(*record.returns, event.at)[-20:])

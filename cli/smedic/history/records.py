@@ -88,6 +88,9 @@ class Held:
     gravest: Finding | None = None
     for_repair: bool = False
     """smedic has held it for more than a `fix`, so whoever resumes it says that it was repaired."""
+    cards: tuple[Card, ...] = ()
+    traits: Mapping[str, str] = field(default_factory=dict)
+    """These two are what the node had when it left service."""
 
 
 @dataclass(frozen=True)
@@ -149,6 +152,11 @@ class NodeRecord:
         """The gravest fault that was known at any time since it left service."""
         return self.held.gravest if self.held else None
 
+    @property
+    def traits(self) -> Mapping[str, str]:
+        """Its versions, as `drift` last saw them."""
+        return self.samples["drift"].values.get("values", {}) if "drift" in self.samples else {}
+
     def sample_of(self, check: Check, now: float) -> Sample | None:
         kept = self.samples.get(check.name)
         return check.sample_class.recall(kept, now, self.repaired) if kept and check.sample_class else None
@@ -188,6 +196,7 @@ class EventKind(StrEnum):
     LOG_APP = "log-app"
     """These three are from a node's log, and have the time at which they happened."""
     DIAG = "diag"
+    PLAYBOOK = "playbook"
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,21 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from smedic.errors import SmedicError
 from smedic.files import make_folder
 from smedic.history import clerk, database
-from smedic.history.clerk import CONTROLS, Reply, Request
+from smedic.history.clerk import CONTROLS, REPAIRS, Reply, Request
 from smedic.history.database import HistoryError
 from smedic.history.records import Evidence
+from smedic.history.repairs import Ledger
 from smedic.policy.controls import Controls
 from smedic.words import one_line
+
+T = TypeVar("T")
 
 SYSTEM_FOLDER = Path("/var/lib/smedic")
 COPIED_CONTROLS = "controls.copy.json"
@@ -51,15 +55,21 @@ class Store:
 
     def controls(self, name: str = CONTROLS) -> Controls:
         """They have a file of their own, so that a pause outlasts a damaged or locked database."""
+        return self._read(name, Controls, "and pause again")
+
+    def ledger(self) -> Ledger:
+        return self._read(REPAIRS, Ledger, "and the nodes under repair go to a person")
+
+    def _read(self, name: str, kind: type[T], afterwards: str) -> T:
         path = self.folder / name
         try:
-            return TypeAdapter(Controls).validate_json(path.read_bytes())
+            return TypeAdapter(kind).validate_json(path.read_bytes())
         except FileNotFoundError:
-            return Controls()
+            return kind()
         except OSError as error:
             raise HistoryError(f"cannot read {path}: {error.strerror}") from None
         except ValidationError:
-            raise HistoryError(f"{path} is damaged or from a newer smedic; move it away, and pause again") from None
+            raise HistoryError(f"{path} is damaged or from a newer smedic; move it away, {afterwards}") from None
 
     def evidence(self, node: str) -> tuple[Evidence, ...]:
         path = self.folder / database.EVIDENCE

@@ -131,8 +131,11 @@ def with_hold(record: NodeRecord, node: Node, now: float) -> NodeRecord:
     before, stamp = record.held, node.reason.time if node.reason else None
     if before and (before.description, before.stamp) == (hold.description, stamp):
         return record
-    cause = gravest(filter(None, [record.held_for, hold.cause]))
+    # Unlike the reason, the finding has the GPU.
+    found = (finding for finding in record.findings if finding.label == hold.label)
+    cause = gravest(filter(None, [record.held_for, *found, hold.cause]))
     since = before.since if before else min(stamp or now, now)
     for_repair = bool(before and before.for_repair) or hold.remedy not in (None, Remedy.FIX)
-    held = Held(hold.description, since, stamp, node.gpus, cause, for_repair)
+    cards, traits = (before.cards, before.traits) if before else (record.cards, record.traits)
+    held = Held(hold.description, since, stamp, node.gpus, cause, for_repair, cards, traits)
     return replace(record, held=held, streak=None, release=None)

@@ -1,10 +1,12 @@
 """Notifications: each is written to the outbox first, and stays there until it has been delivered."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from smedic.errors import SmedicError
 from smedic.history.journal import Journal
+from smedic.history.records import Message
 from smedic.notify.alerts import alerts, stopgap
 from smedic.notify.destinations import Destination, destinations
 from smedic.notify.digest import digest
@@ -17,12 +19,17 @@ LATE = 60
 
 
 def notify(report: Report, journal: Journal, slurm: Slurm) -> None:
-    now, known = time.time(), destinations(journal.settings.notify)
+    now = time.time()
+    destinations(journal.settings.notify)  # Which raises before any news counts as told.
     journal.save()  # Which shows whether it can remember what it is about to send.
-    if journal.is_reliable:
-        queue, news = journal.memory.outbox, [*alerts(report, journal, slurm, now), *digest(journal, slurm, now)]
-    else:  # What cannot be taken out of the outbox would be sent by every sweep.
-        queue, news = [], [*alerts(report, journal, slurm, now), *stopgap(report, journal, now)]
+    more = digest(journal, slurm, now) if journal.is_reliable else stopgap(report, journal, now)
+    deliver([*alerts(report, journal, slurm, now), *more], journal)
+
+
+def deliver(news: Sequence[Message], journal: Journal) -> None:
+    now, known = time.time(), destinations(journal.settings.notify)
+    # What cannot be taken out of the outbox would be sent by every sweep.
+    queue = journal.memory.outbox if journal.is_reliable else []
     new = [replace(message, destination=key, id=f"{message.id}.{key}") for message in news for key in known]
     journal.batch.outbox += new
     journal.save()

@@ -3,6 +3,8 @@
 smedic: ecc/uncorrectable (reset): GPU 2 has 3 double-bit errors
 smedic: adopted/hold (fix): by alice; was "NHC: check_fs_mount: /scratch not mounted"
 smedic: dcgm/diagnostic (fix) [diag 3 by alice until 2026-12-25T23:40:00Z, 5f3a9c01]: level 3
+smedic: playbook/maintenance (fix) [maintenance by alice until 2026-12-25T23:40:00Z, 07c1d2aa]: planned work
+smedic: gpu/lost (replace): GPU 3 does not answer; needs a person: a reboot did not help
 PSU swap (alice via smedic)
 """
 
@@ -26,9 +28,12 @@ DIAGNOSING = "dcgm/diagnostic"
 If that run dies, the node earns its return like any other, and so through `dcgm`: DCGM refuses to run even level 1
 while an earlier diagnostic is still at work.
 """
+PLANNED = "playbook/"
+"""With its name, in place of a finding, for a node that is held only for a playbook."""
+_FOR_A_PERSON = "; needs a person: "
 
 # Slurm appends to a reason and restamps it, so neither its end nor the stamp's user says whose it is.
-_REST = r'(?:: )?(.*?)(; was ".*)?$'
+_REST = rf'(?:: )?(.*?)({_FOR_A_PERSON}.*?|; was ".*?)?(?: : [A-Za-z ]+)*$'
 # A lease comes before the message, where nothing that a node prints can pose as one.
 _LEASE = r"(?: \[([^\]]+) by (\S+) until (\S+)Z, (\w+)\])?"
 _OURS = re.compile(rf"{PREFIX} (\S+/\S+) \(({'|'.join(Remedy)})\){_LEASE}{_REST}", re.DOTALL)
@@ -65,7 +70,7 @@ class Hold:
     remedy: Remedy | None = None
     message: str = field(default="", compare=False)
     kept: str = field(default="", compare=False)
-    """The end of an adopted hold's reason, which has the text before it."""
+    """The end of the reason, which outlasts a new cause: why it needs a person, and the text before an adoption."""
     lease: Lease | None = None
 
     def lease_at(self, now: float) -> Lease | None:
@@ -73,11 +78,31 @@ class Hold:
 
     @property
     def check(self) -> str | None:
-        return self.label.partition("/")[0] if self.label and self.label != ADOPTED else None
+        return self.label.partition("/")[0] if self.label and self.label != ADOPTED and not self.is_planned else None
+
+    @property
+    def is_planned(self) -> bool:
+        return (self.label or "").startswith(PLANNED)
+
+    @property
+    def handed_over(self) -> str | None:
+        """Why a playbook has left it to a person."""
+        ours = self.kept.partition('; was "')[0]
+        return ours.removeprefix(_FOR_A_PERSON) or None
+
+    @property
+    def adopted_from(self) -> str:
+        """`kept`, without that."""
+        return "".join(self.kept.partition('; was "')[1:])
 
     @property
     def cause(self) -> Finding | None:
-        if not self.label or self.label == DIAGNOSING:
+        return None if self.label == DIAGNOSING or self.is_planned else self.stated
+
+    @property
+    def stated(self) -> Finding | None:
+        """The cause, or what stands in its place."""
+        if not self.label:
             return None
         check, _, code = self.label.partition("/")
         return Finding(Status.FAIL, code, self.message, remedy=self.remedy, check=check)
@@ -91,6 +116,10 @@ def reason_for(finding: Finding, kept: str = "", lease: Lease | None = None) -> 
 
 def keeping(text: str) -> str:
     return f'; was "{one_line(text, MAX_REASON)}"' if text else ""
+
+
+def handing_over(why: str) -> str:
+    return _FOR_A_PERSON + one_line(why, MAX_REASON).replace('; was "', ', was "')
 
 
 def signed(text: str, person: str) -> str:

@@ -35,8 +35,12 @@ def obstacle(record: NodeRecord, node: Node, hold: Hold, settings: Settings, now
     """What keeps a sweep from resuming a node that smedic holds."""
     if lease := hold.lease_at(now):
         return Obstacle(f"it is reserved for {lease.description}", needs_a_person=False)
+    if hold.handed_over:
+        return Obstacle(f"it needs a person: {hold.handed_over}")
+    if hold.is_planned:
+        return Obstacle("its playbook has not ended")
     if hold.remedy is not Remedy.FIX:
-        return Obstacle(f"a {hold.remedy or 'graver'} hold ends only through a person")
+        return Obstacle(f"a {hold.remedy or 'graver'} hold ends only through a playbook or a person")
     if hold.check == DIAG:
         return Obstacle("only another diagnostic can clear it")
     if not record.held or not record.standing:

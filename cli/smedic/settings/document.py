@@ -21,8 +21,8 @@ MAX_DEPTH = 30
 class Document:
     """Scalars stay text until a model asks for a type, so `no` and `010` are names where a name is wanted."""
 
-    def __init__(self, path: Path, content: bytes | None = None) -> None:
-        self.path = path
+    def __init__(self, path: Path, content: bytes | None = None, noun: str = "setting") -> None:
+        self.path, self.noun = path, noun
         self.lines: dict[Location, int] = {}
         self.values = 0
         try:
@@ -36,6 +36,7 @@ class Document:
             raise SmedicError(f"{path}: not UTF-8 text: {error.reason} at byte {error.position}") from None
         except RecursionError:
             raise SmedicError(f"{path}: nested more than {MAX_DEPTH} deep") from None
+        self.root = root
         self.data: Any = {} if root is None or _is_null(root) else self._plain(root, ())
 
     def error(self, location: Location, problem: str) -> SmedicError:
@@ -51,8 +52,10 @@ class Document:
         except Exception as bug:  # The model can be a site's own.
             raise self.error(location, f"checking these settings failed: {bug!r}") from None
         problem = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
-        if error["type"] == "extra_forbidden":
-            problem = f"no such setting; {nearest(str(error['loc'][-1]), _keys(model, error['loc'][:-1]))}"
+        if error["type"] == "missing":
+            problem = "must be given"
+        elif error["type"] == "extra_forbidden":
+            problem = f"no such {self.noun}; {nearest(str(error['loc'][-1]), _keys(model, error['loc'][:-1]))}"
         elif error["type"] in ("model_type", "dict_type"):
             problem = "expected lines of `key: value`"
         elif error["type"] == "tuple_type":
@@ -110,4 +113,4 @@ def _keys(model: type[BaseModel], location: Location) -> Iterable[str]:
         model, containers = section_in(annotation) or (model, ())
         for _ in containers:
             next(parts)  # An index, or a key that the user chose.
-    return list(model.model_fields)
+    return [field.alias or name for name, field in model.model_fields.items()]

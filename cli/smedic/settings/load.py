@@ -22,6 +22,11 @@ def validated(document: Document) -> Settings:
     settings = document.validate(Settings, document.data)
     if settings.check_dir:
         settings = settings.model_copy(update={"check_dir": document.path.absolute().parent / settings.check_dir})
+    if settings.playbooks.dir:
+        playbooks = settings.playbooks.model_copy(
+            update={"dir": document.path.absolute().parent / settings.playbooks.dir}
+        )
+        settings = settings.model_copy(update={"playbooks": playbooks})
     checks = catalogue(settings)
     _validate_checks(document, checks, settings, ())
     _require(document, checks, ((name, ("hooks", "checks", n)) for n, name in enumerate(settings.hooks.checks)))

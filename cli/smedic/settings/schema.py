@@ -109,6 +109,20 @@ class DiagSettings(Section):
     parameters: str | None = Field(default=None, description="For `dcgmi diag -p`: `memory.is_allowed=true`.")
 
 
+class PlaybookSettings(Section):
+    unattended: Names = Field(default=(), description="Those that `remediate --apply` may run without `approve`.")
+    dir: Path | None = Field(default=None, description="The site's playbooks. One with a shipped name replaces it.")
+    parameters: dict[str, dict[str, str]] = Field(default={}, description="Values, by playbook and parameter.")
+    batch: int = Field(default=8, ge=1, description="How many nodes `remediate` works on at a time.")
+    max_failures: int = Field(
+        default=3, ge=1, description="After so many of its repairs have failed in an hour, new ones need `approve`."
+    )
+    pause: Duration = Field(default=30, description="Before a step is tried again.")
+    postpone: Duration = Field(default=900, description="Before a command that has exited with 75 runs again.")
+    lease: Duration = Field(default=1800, ge=5, description="How long a hold stays reserved after smedic was killed.")
+    bundle_dir: Path | None = Field(default=None, description="By default `bundles` beside the history.")
+
+
 class Share(Section):
     """So many nodes or so many percent, whichever is more."""
 
@@ -185,6 +199,7 @@ class Settings(Section):
     notify: NotifySettings = Field(default_factory=NotifySettings)
     hooks: HookSettings = Field(default_factory=HookSettings)
     diag: DiagSettings = Field(default_factory=DiagSettings)
+    playbooks: PlaybookSettings = Field(default_factory=PlaybookSettings)
     metrics_file: Path | None = Field(default=None, description="Each sweep writes Prometheus metrics here.")
     checks: dict[str, dict[str, Any]] = Field(default={}, description="Each check's settings, under its name.")
     overrides: tuple[Override, ...] = Field(default=(), description="Other settings for some nodes. Later entries win.")

@@ -1,6 +1,6 @@
 """Which checks run on a node, and with which settings."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from smedic.catalogue import built_in, catalogue
 from smedic.catalogue.commands import CommandSettings
@@ -16,17 +16,17 @@ Configured = tuple[tuple[Check, CheckSettings], ...]
 
 class Selection:
     def __init__(
-        self, settings: Settings, only: Sequence[str] = (), also: Sequence[str] = (), lease: str | None = None
+        self, settings: Settings, only: Sequence[str] = (), also: Sequence[str] = (), leases: Collection[str] = ()
     ) -> None:
         """`only` replaces every list of default checks, and `also` adds to them.
 
-        Of the nodes that are reserved for some work, only those under the `lease` of this id are checked.
+        Of the nodes that are reserved for some work, only those under one of the `leases`, by id, are checked.
         """
         self.checks = catalogue(settings)
         for name in only:
             if name not in self.checks:
                 raise SmedicError(f"there is no check '{name}'; {nearest(name, self.checks)}")
-        self.settings, self.only, self.also, self.lease = settings, only, also, lease
+        self.settings, self.only, self.also, self.leases = settings, only, also, leases
         self._by_overrides: dict[tuple[tuple[int, ...], str | None], Configured] = {}
 
     def for_node(self, name: str, partitions: Sequence[str] = (), cause: str | None = None) -> Configured:

@@ -74,16 +74,18 @@ def select_for_sweep(targets: Targets, settings: Settings) -> tuple[list[Host], 
     return choice.hosts(cluster), cluster
 
 
-def select_for_diag(targets: Targets, settings: Settings) -> list[Host]:
+def select_to_work_on(
+    targets: Targets, settings: Settings, *, all_by_default: bool = False
+) -> tuple[list[Node], Cluster]:
     """Only Slurm's nodes, since nothing else can be held."""
-    if targets == Targets(exclude=targets.exclude) and settings.transport != "local":
-        raise SmedicError("say which nodes to test: by name, or with -w, -g, -p, --state or --job")
+    if targets == Targets(exclude=targets.exclude) and settings.transport != "local" and not all_by_default:
+        raise SmedicError("say which nodes: by name, or with -w, -g, -p, --state or --job")
     hosts, cluster = select_for_sweep(targets, settings)
     if strangers := [host.name for host in hosts if host.name not in cluster.nodes]:
-        raise SmedicError(f"Slurm has no node {fold(strangers)}, and only a held node is safe to test")
+        raise SmedicError(f"Slurm has no node {fold(strangers)}")
     if not hosts:
         raise SmedicError("no node matches")
-    return hosts
+    return [cluster.nodes[host.name] for host in hosts], cluster
 
 
 def select_for_exec(targets: Targets, settings: Settings) -> tuple[list[Host], str | None]:

@@ -131,7 +131,7 @@ def test_the_node_stops_it_for_a_job_even_when_smedic_is_dead(admin, slurm):
     slurm.start_job("gpu01")
 
     diag.wait_until_running("no")
-    assert admin.sh("cat $(ls -t /run/smedic.*/diag.*/end | head -1)", "gpu01").startswith("job ")
+    assert admin.sh("cat $(ls -t /run/smedic.*/errand.*/end | head -1)", "gpu01").startswith("job ")
 
 
 def test_after_a_kill_the_diagnostic_ends_and_sweeps_lift_the_hold(admin, slurm):
@@ -162,7 +162,7 @@ def test_a_failure_outlasts_a_controller_that_stalls(admin, slurm):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ("--level 3", "say which nodes to test"),
+        ("--level 3", "say which nodes"),
         ("gpu01 --level 1", "--level"),
         ("head --level 2", "Slurm has no node head"),
     ],

@@ -1,9 +1,10 @@
 import pytest
 
 from printed import dcgmi
-from smedic.diag.remote import Remote, Reply, State
-from smedic.diag.trials import STOPPING, Trial
+from smedic.diag.remote import Remote
+from smedic.diag.trials import Trial
 from smedic.diag.verdict import judge, level_of
+from smedic.fanout.errands import STOPPING, Reply, State
 from smedic.fanout.transport import Host
 from smedic.probes import Output
 from smedic.settings.schema import Settings

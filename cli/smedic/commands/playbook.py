@@ -1,0 +1,168 @@
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from smedic.commands import options
+from smedic.commands.holds import NodeList
+from smedic.errors import SmedicError
+
+if TYPE_CHECKING:
+    from smedic.repair.language.library import Library
+
+app = typer.Typer(help="Repairs and maintenance, written as YAML.")
+Name = Annotated[str, typer.Argument(metavar="NAME", help="As `playbook list` has it.")]
+
+
+@app.command("list")
+def list_all(config: options.Config = None, json: options.Json = False) -> None:
+    """List the shipped playbooks and the site's."""
+    from smedic.report import document, playbooks
+
+    library = _library(config)
+    if json:
+        print(document.dump(playbooks=[playbooks.playbook_keys(one, library) for one in library.playbooks.values()]))
+    else:
+        playbooks.show_library(library)
+
+
+@app.command()
+def show(name: Name, config: options.Config = None, json: options.Json = False) -> None:
+    """Print a playbook. To change it, save this in the site's folder."""
+    from smedic.report import document, playbooks
+
+    playbook = (library := _library(config)).get(name)
+    if json:
+        print(document.dump(**playbooks.playbook_keys(playbook, library)))
+    else:
+        playbooks.show_playbook(playbook, library)
+
+
+@app.command()
+def check(
+    files: Annotated[list[str] | None, typer.Argument(metavar="[FILE|NAME]...", help="Drafts to check too.")] = None,
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Check all playbooks, and run none."""
+    from smedic.report import document
+    from smedic.words import count
+
+    drafts = tuple(Path(word) for word in files or () if "." in word or "/" in word)
+    library = _library(config, drafts)
+    names = [library.get(Path(word).stem).name for word in files or ()] or [*library.playbooks]
+    print(document.dump(status="pass", playbooks=names) if json else f"No fault in {count(len(names), 'playbook')}.")
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of a playbook, for editors."""
+    import json
+
+    from smedic.repair.language.json_schema import json_schema
+
+    print(json.dumps(json_schema(), indent=1))
+
+
+@app.command()
+def run(
+    name: Name,
+    named: options.Named = None,
+    nodes: options.Nodes = None,
+    exclude: options.Exclude = None,
+    group: options.Group = None,
+    partition: options.Partition = None,
+    state: options.State = None,
+    job: options.Job = None,
+    values: Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A parameter.")] = None,
+    yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")] = False,
+    batch: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many nodes at a time.")] = None,
+    max_failures: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Stop after so many; by default 1.")
+    ] = None,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Leave nodes that wait for jobs to remediate.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Try a third time, or take over someone's hold.")] = False,
+    ignore_limits: Annotated[bool, typer.Option("--ignore-limits", help="Drain a whole batch at once.")] = False,
+    transport: options.Transport = None,
+    fanout: options.Fanout = None,
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Print the plan, ask, and take the nodes through a playbook.
+
+    Ctrl-C interrupts it, and the same command continues it.
+    """
+    from rich.console import Console
+
+    from smedic.commands.remediate import drive, finish
+    from smedic.history.journal import Journal
+    from smedic.people import person
+    from smedic.repair import planning, requests
+    from smedic.repair.language.library import Library
+    from smedic.report import playbooks
+    from smedic.targets import Targets
+    from smedic.targets.select import select_to_work_on
+
+    library = Library.load(settings := options.settings_from(config, transport, fanout))
+    wishes = planning.Wishes(_pairs(values or []), batch, max_failures, force, ignore_limits)
+    library.get(name).values(wishes.values, "--set")
+    targets = Targets.of((named or []) + (nodes or []), exclude, group, partition, state, job)
+    chosen, cluster = select_to_work_on(targets, settings)
+    plan, entries = planning.plan_run(library, name, chosen, person(), wishes, Journal.read(settings, cluster))
+    has_work = any(entry.stage.is_open for entry in entries)
+    if not (json and (yes or dry_run)):
+        playbooks.show_plan(plan, entries, Console(highlight=False, stderr=json))
+    if dry_run or not has_work:
+        status = playbooks.status_of([] if has_work else entries, skips_count=True)
+        if json:
+            print(playbooks.as_json(entries, status, applied=False, run=plan))
+        raise typer.Exit(status.exit_code)
+    if not yes:
+        _confirm()
+    sys.stdout.flush()
+    entries = requests.begin(plan, entries, person(), settings)
+    entries, interrupted = drive(entries, settings, unattended=False, stay=not no_wait)
+    again = shlex.join(["smedic", *sys.argv[1:]])
+    step = again if interrupted else playbooks.next_command(entries, "smedic remediate --apply")
+    finish(entries, step, json=json, interrupted=interrupted, run=plan)
+
+
+@app.command()
+def stop(nodes: NodeList, config: options.Config = None, json: options.Json = False) -> None:
+    """End the playbooks on these nodes. A command that has begun runs to its end.
+
+    A node stays held for a person, unless it was in service and nothing has been done to it.
+    """
+    from smedic.commands.remediate import answer
+    from smedic.history.repairs import Stage
+    from smedic.people import person
+    from smedic.repair import requests
+    from smedic.slurm.client import Slurm
+    from smedic.targets.select import slurm_nodes
+
+    settings = options.settings_from(config)
+    names = [node.name for node in slurm_nodes(nodes, Slurm(settings.slurm).cluster(), settings)]
+    entries = requests.stop(names, person(), settings)
+    answer(entries, None, json=json, ok=all(entry.stage in (Stage.STOPPED, Stage.SKIPPED) for entry in entries))
+
+
+def _library(config: Path | None, drafts: tuple[Path, ...] = ()) -> "Library":
+    from smedic.repair.language.library import Library
+
+    return Library.load(options.settings_from(config), drafts)
+
+
+def _pairs(words: list[str]) -> dict[str, str]:
+    if wrong := [word for word in words if "=" not in word]:
+        raise SmedicError(f"--set: expected NAME=VALUE, not '{wrong[0]}'")
+    return {name: value for name, _, value in (word.partition("=") for word in words)}
+
+
+def _confirm() -> None:
+    print("\nGo ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+    reply = sys.stdin.readline()
+    if reply.strip().lower() not in ("y", "yes"):
+        raise SmedicError("nothing was changed" + "; where nobody can answer, use --yes" * (not reply))

@@ -1,0 +1,140 @@
+"""How far each playbook has come. The fields are a stored format: add some with defaults, and rename none."""
+
+import secrets
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+from smedic.findings import Remedy, Status
+
+WEEK = 7 * 86400
+
+
+def new_id() -> str:
+    return secrets.token_hex(4)
+
+
+class Stage(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    APPROVAL = "needs-approval"
+    DONE = "done"
+    PERSON = "needs-a-person"
+    FAILED = "failed"
+    """On a node that the playbook does not hold."""
+    STOPPED = "stopped"
+    SKIPPED = "skipped"
+
+    @property
+    def is_open(self) -> bool:
+        return self.status is Status.WARN
+
+    @property
+    def status(self) -> Status:
+        if self in (Stage.PERSON, Stage.FAILED):
+            return Status.FAIL
+        return {Stage.DONE: Status.PASS, Stage.STOPPED: Status.UNKNOWN, Stage.SKIPPED: Status.UNKNOWN}.get(
+            self, Status.WARN
+        )
+
+
+@dataclass
+class Run:
+    """One `playbook run`, or `remediate`'s work on one node."""
+
+    playbook: str
+    who: str
+    sources: dict[str, str]
+    """The playbook and those that it escalates to, so that editing a file changes no run that has begun."""
+    values: dict[str, dict[str, str]]
+    """Their parameters."""
+    batch: int = 1
+    canary: bool = False
+    max_failures: int = 1
+    force: bool = False
+    ignore_limits: bool = False
+    done: int = 0
+    failed: int = 0
+    id: str = field(default_factory=new_id)
+
+
+@dataclass
+class Repair:
+    """One node's way through a run."""
+
+    node: str
+    run: str
+    playbook: str
+    hold: str | None
+    """The description of the hold that the node had when the run was planned."""
+    stage: Stage = Stage.QUEUED
+    note: str = ""
+    began: float = 0
+    changed: float = 0
+    approved_by: str | None = None
+    driver: str | None = None
+    """The process that has it in hand, if that is still alive."""
+    id: str = field(default_factory=new_id)
+    """Of its lease."""
+    holds: bool = False
+    released: bool = False
+
+    step: int = 0
+    phase: str = ""
+    attempt: int = 0
+    since: float | None = None
+    """When the phase began."""
+    not_before: float = 0
+    granted: bool = False
+    """Someone has approved the step that asks for it."""
+    errand: str = ""
+    boot: str = ""
+
+    counted: bool = False
+    """The present playbook has begun to change the node, which is one try."""
+    touched: bool = False
+    """So has any playbook of this repair."""
+    did: Remedy = Remedy.FIX
+    """The gravest remedy that it has applied."""
+    variables: dict[str, str] = field(default_factory=dict)
+    giving_up: str | None = None
+    """Why it is being handed to a person."""
+    needs: Remedy = Remedy.FIX
+
+    def move_to(self, step: int, attempt: int = 0) -> None:
+        self.step, self.attempt, self.phase, self.errand = step, attempt, "", ""
+        self.since, self.not_before, self.granted = None, 0, False
+
+    @property
+    def position(self) -> tuple[object, ...]:
+        return self.id, self.playbook, self.step, self.phase, self.attempt, self.errand
+
+
+@dataclass(frozen=True)
+class Try:
+    node: str
+    playbook: str
+    at: float
+    repair: str
+
+
+@dataclass
+class Ledger:
+    runs: dict[str, Run] = field(default_factory=dict)
+    repairs: dict[str, Repair] = field(default_factory=dict)
+    """The last of each node."""
+    tries: list[Try] = field(default_factory=list)
+    version: Literal[1] = 1
+
+    def open_repair(self, name: str) -> Repair | None:
+        repair = self.repairs.get(name)
+        return repair if repair and repair.stage.is_open else None
+
+    def tries_of(self, name: str, playbook: str, now: float) -> int:
+        return sum((one.node, one.playbook) == (name, playbook) and one.at > now - WEEK for one in self.tries)
+
+    def forget_old(self, now: float) -> None:
+        self.tries = [one for one in self.tries if one.at > now - WEEK]
+        self.repairs = {n: r for n, r in self.repairs.items() if r.stage.is_open or r.changed > now - WEEK}
+        self.runs = {repair.run: self.runs[repair.run] for repair in self.repairs.values()}

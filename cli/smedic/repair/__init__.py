@@ -1,0 +1,1 @@
+"""Playbooks: `language` reads them, `planning` chooses, and `runner` takes nodes through them."""

@@ -1,0 +1,166 @@
+"""The phases of the steps that run a command. The node knows an errand by its id, so none runs twice."""
+
+from dataclasses import replace
+
+from smedic.diag.remote import Remote
+from smedic.diag.verdict import judge, level_of
+from smedic.fanout.errands import STOPPING, Care, Errand, Reply, State
+from smedic.findings import Remedy, Status, gravest
+from smedic.history.records import Evidence, Observation
+from smedic.history.repairs import new_id
+from smedic.repair import scripts
+from smedic.repair.language import steps
+from smedic.repair.language.variables import shell_command, used_in
+from smedic.repair.turn import Done, Failed, Outcome, Send, Turn, Waiting
+from smedic.words import one_line, span
+
+NOT_NOW = 75
+"""EX_TEMPFAIL."""
+MOST_SILENCE = 600
+
+
+def prepare(turn: Turn, step: steps.Step) -> Outcome:
+    """The errand's id and the node's boot are stored before the errand is ordered."""
+    reply = turn.answer
+    if not isinstance(reply, Reply):
+        return Send(Errand("look"), _is_on_head(step))
+    if reply.state is State.BOOT and reply.detail:
+        turn.repair.errand, turn.repair.boot = new_id(), reply.detail
+        return Done()
+    return no_answer(turn, step, reply.detail or "it shows no boot id")
+
+
+def no_answer(turn: Turn, step: steps.Step, why: str) -> Failed | Waiting:
+    if turn.is_past(step.deadline or MOST_SILENCE):
+        return Failed(f"it does not answer: {why}", blind=True)
+    return Waiting(f"it does not answer: {why}", again_in=turn.settings.playbooks.pause)
+
+
+def run(turn: Turn, step: steps.Run) -> Outcome:
+    outcome = _follow(turn, step, shell_command(step.command, turn.variables))
+    if isinstance(reply := turn.answer, Reply) and reply.state is State.DONE and reply.output:
+        if "output" in used_in(turn.run.sources[turn.repair.playbook]):
+            turn.repair.variables["output"] = reply.output.stdout.strip()[-1000:].replace("\0", "")
+        if reply.output.exit_code == NOT_NOW:
+            return Waiting(
+                _last_words(reply) or "the command says not now", again_in=turn.settings.playbooks.postpone, anew=True
+            )
+    return outcome
+
+
+def restart(turn: Turn, step: steps.Restart) -> Outcome:
+    return _follow(turn, step, scripts.restart(step.service))
+
+
+def end_strays(turn: Turn, step: steps.EndStrays) -> Outcome:
+    return _follow(turn, step, scripts.end_strays(turn.node, turn.settings))
+
+
+def reset(turn: Turn, step: steps.Reset) -> Outcome:
+    outcome = _follow(turn, step, scripts.gpus("reset", step.services, _layout(turn)))
+    return _applied(turn, Remedy.RESET) if isinstance(outcome, Done) else outcome
+
+
+def restore_mig(turn: Turn, step: steps.RestoreMig | steps.Reboot) -> Outcome:
+    if layout := _layout(turn):
+        return _follow(turn, step, scripts.gpus("mig", step.services, layout))
+    if isinstance(step, steps.Reboot):
+        return Done()
+    return Failed("no layout is known; set checks.mig.layout", blind=True, for_good=True)
+
+
+def prepare_mig(turn: Turn, step: steps.Reboot) -> Outcome:
+    return prepare(turn, step) if _layout(turn) else Done()
+
+
+def reboot(turn: Turn, step: steps.Reboot) -> Outcome:
+    """It goes past Slurm, where a slow boot or ReturnToService=2 would lift the drain."""
+    reply = turn.answer
+    if isinstance(reply, Reply):
+        if reply.state is State.REBOOTED:
+            return _applied(turn, Remedy.REBOOT)
+        # A shutdown ends the command with a signal.
+        refused = reply.state is State.DONE and reply.output and 0 < (reply.output.exit_code or 0) < 128
+        if refused or reply.state in (State.MISSING, State.JOB):
+            return _failure(reply, step.deadline)
+        if turn.is_past(step.deadline):
+            what = "come back" if reply.state is State.SILENT else "gone down"
+            return Failed(f"it has not {what} in {span(step.deadline)}")
+    return _order(turn, step, shell_command(step.command, turn.variables))
+
+
+def diagnose(turn: Turn, step: steps.Diagnose) -> Outcome:
+    failures = [f for f in (*turn.record.findings, turn.cause) if f and f.status is Status.FAIL]
+    remote = Remote(turn.settings, max([step.level, *map(level_of, failures)]), turn.repair.errand)
+    timeout, reply = step.deadline or remote.timeout, turn.answer
+    excuses = (f.message for f in turn.record.findings if f.check == "dcgm" and f.status is Status.SKIP)
+    if not reply and (excuse := next(excuses, None)):
+        return Done(f"left out: {excuse}")
+    if not isinstance(reply, Reply) or _is_pending(turn, reply, timeout):
+        return Send(replace(remote.errand("start"), timeout=timeout, boot=turn.repair.boot))
+    if reply.state in (State.ABANDONED, State.STOPPED):
+        return Waiting("the diagnostic was cut short, and starts again", long=False, anew=True)
+    findings = judge(reply, remote.level, timeout)
+    name, label = turn.repair.node, f"dcgmi diag -r {remote.level}"
+    evidence = (Evidence.of(name, label, (findings[0].check,), reply.output),) if reply.output else ()
+    turn.journal.observe(name, Observation(findings, complete=False, evidence=evidence), turn.now)
+    audible = turn.journal.controls.audible(name, findings)
+    if failure := gravest(audible):
+        return Failed(failure.message)
+    blind = [finding for finding in audible if finding.status is Status.UNKNOWN]
+    return Failed(blind[0].message, blind=True) if blind else Done(findings[0].message)
+
+
+def _layout(turn: Turn) -> scripts.Layout:
+    return scripts.mig_layout(turn.node, turn.record, turn.settings)
+
+
+def _applied(turn: Turn, remedy: Remedy) -> Done:
+    turn.repair.did = max(turn.repair.did, remedy, key=lambda one: one.rank)
+    turn.journal.repaired(turn.repair.node)
+    return Done()
+
+
+def _is_on_head(step: steps.Step) -> bool:
+    return isinstance(step, steps.Run) and step.where == "head"
+
+
+def _order(turn: Turn, step: steps.Step, command: scripts.Command) -> Send:
+    care = Care.IDLE if step.is_disruptive and not _is_on_head(step) else Care.NONE
+    errand = Errand("start", turn.repair.errand, command, step.deadline, care, boot=turn.repair.boot)
+    return Send(errand, _is_on_head(step))
+
+
+def _follow(turn: Turn, step: steps.Step, command: scripts.Command) -> Outcome:
+    reply = turn.answer
+    if not isinstance(reply, Reply) or _is_pending(turn, reply, step.deadline):
+        return _order(turn, step, command)
+    if reply.state is State.DONE and reply.output and reply.output.exit_code == 0:
+        return Done(_last_words(reply))
+    return _failure(reply, step.deadline)
+
+
+def _is_pending(turn: Turn, reply: Reply, deadline: float) -> bool:
+    return reply.state in (State.RUNNING, State.SILENT, State.TAKEN) and not turn.is_past(deadline + STOPPING)
+
+
+def _failure(reply: Reply, deadline: float) -> Failed:
+    match reply.state:
+        case State.DONE if reply.output:
+            return Failed(_last_words(reply) or f"exit code {reply.output.exit_code}")
+        case State.TIMEOUT | State.STUCK:
+            return Failed(f"it did not finish in {span(deadline)}")
+        case State.MISSING:
+            why = f"{reply.detail} is not installed"
+        case State.JOB:
+            why = "the node has a slurmstepd, although Slurm shows no job"
+        case State.TAKEN:
+            why = "smedic has other work running there"
+        case _:
+            cause = {State.REBOOTED: "the node has rebooted", State.GONE: "the command has vanished"}.get(reply.state)
+            why = f"nobody can tell what came of it: {cause or reply.detail or 'it does not end'}"
+    return Failed(why, blind=True, for_good=True)
+
+
+def _last_words(reply: Reply) -> str:
+    return one_line("".join(reply.output.stdout.strip().splitlines()[-1:]), 150) if reply.output else ""

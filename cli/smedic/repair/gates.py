@@ -1,0 +1,93 @@
+"""The safety rules that stand before every step, whatever the playbook says. There is no I/O here."""
+
+from smedic.history.repairs import Repair, Run, Stage, Try
+from smedic.repair import holding
+from smedic.repair.language import steps
+from smedic.repair.turn import Failed, Turn, Waiting
+
+MOST_TRIES = 2
+
+
+def overtaken(turn: Turn) -> str | None:
+    """Why the node is no longer this repair's."""
+    repair, node, hold = turn.repair, turn.node, turn.hold
+    now = f"it is now {hold.description}" if hold else "someone has resumed it"
+    if repair.holds:
+        if holding.is_held_for(repair, node) or _is_back_without_mig(turn):
+            return None
+        return now + "; smedic adopt takes it back" * holding.lacks_gres(node)
+    if repair.released:
+        return None
+    if turn.playbook.drains and (hold and hold.description) != repair.hold:
+        return now
+    return holding.against_taking(node, turn.playbook, turn.run, turn.now)
+
+
+def _is_back_without_mig(turn: Turn) -> bool:
+    """Slurm's reason is left as it is, and only the reboot is seen through."""
+    is_rebooting = isinstance(turn.step, steps.Reboot) and turn.repair.phase in ("act", "prepare-mig", "mig")
+    return is_rebooting and holding.lacks_gres(turn.node)
+
+
+def overruled(turn: Turn) -> Waiting | None:
+    """While this stands, nothing at all is written."""
+    name, cluster = turn.repair.node, turn.journal.cluster
+    if pause := turn.journal.controls.pause_on(name):
+        return Waiting(pause.description)
+    if turn.unattended and turn.is_automatic and (name in cluster.maintenance or "MAINTENANCE" in turn.node.flags):
+        return Waiting("it is in a maintenance reservation")
+    return None
+
+
+def unapproved(turn: Turn) -> Waiting | None:
+    repair = turn.repair
+    if repair.approved_by or (turn.is_automatic and repair.playbook in turn.settings.playbooks.unattended):
+        return None
+    return Waiting(
+        repair.variables.get("failure", "start") if not repair.step else f"go on with {turn.title}",
+        stage=Stage.APPROVAL,
+    )
+
+
+def has_room(run: Run, repairs: list[Repair]) -> bool:
+    """For one more of the run's nodes."""
+    begun = sum(one.run == run.id and one.stage.is_open and one.stage is not Stage.QUEUED for one in repairs)
+    return begun < (1 if run.canary and not run.done else run.batch)
+
+
+def is_called_off(run: Run) -> bool:
+    return run.failed >= (1 if run.canary and not run.done else run.max_failures)
+
+
+def before_disruption(turn: Turn) -> Failed | Waiting | None:
+    repair, ledger = turn.repair, turn.ledger
+    if not repair.holds:
+        return Failed("the node is not held", blind=True, for_good=True)
+    if jobs := turn.journal.cluster.occupancy(turn.node):
+        return Waiting(jobs)
+    if repair.counted:
+        return None
+    if is_worn_out(ledger.tries_of(repair.node, repair.playbook, turn.now), turn.run):
+        return Failed(worn_out(repair.playbook), blind=True, for_good=True, final=True)
+    at_work = sum(one.counted and one.stage is Stage.RUNNING for one in ledger.repairs.values())
+    if turn.is_automatic and not repair.touched and at_work >= turn.settings.playbooks.batch:
+        return Waiting(f"{at_work} other nodes are being repaired", long=False)
+    repair.counted = repair.touched = True
+    if turn.playbook.outline.answers:
+        ledger.tries.append(Try(repair.node, repair.playbook, turn.now, repair.id))
+    return None
+
+
+def refund(turn: Turn) -> None:
+    """The present playbook has not had its try after all."""
+    own = turn.repair.id, turn.repair.playbook
+    turn.ledger.tries = [one for one in turn.ledger.tries if (one.repair, one.playbook) != own]
+    turn.repair.counted = False
+
+
+def is_worn_out(tries: int, run: Run) -> bool:
+    return tries >= MOST_TRIES and not run.force
+
+
+def worn_out(playbook: str) -> str:
+    return f"{playbook} has been tried twice in seven days"

@@ -1,0 +1,122 @@
+"""The shipped playbooks and the site's, checked against each other and against the settings."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import smedic
+from smedic.catalogue import catalogue
+from smedic.errors import SmedicError
+from smedic.findings import DIAG, Finding, Remedy
+from smedic.repair.language.playbook import Playbook
+from smedic.repair.language.steps import WORDS, Check
+from smedic.settings.document import nearest
+from smedic.settings.schema import Settings
+
+SHIPPED = Path(smedic.__file__).with_name("playbooks")
+SUFFIXES = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class Library:
+    playbooks: Mapping[str, Playbook]
+    settings: Settings
+
+    @classmethod
+    def load(cls, settings: Settings, drafts: tuple[Path, ...] = ()) -> "Library":
+        """`drafts` count as if they were in the site's folder."""
+        site = _files(settings.playbooks.dir) if settings.playbooks.dir else {}
+        paths = _files(SHIPPED) | site | {path.stem: path for path in drafts}
+        library = cls({name: _read(path) for name, path in sorted(paths.items())}, settings)
+        library._verify()
+        return library
+
+    def get(self, name: str, origin: str = "") -> Playbook:
+        if name not in self.playbooks:
+            raise SmedicError(f"{origin}there is no playbook '{name}'; {nearest(name, self.playbooks)}")
+        return self.playbooks[name]
+
+    def answer(self, cause: Finding) -> Playbook | None:
+        """The closest, and among those the site's."""
+        best = max(self.playbooks.values(), key=lambda playbook: (playbook.fit(cause), not is_shipped(playbook)))
+        return best if best.fit(cause) else None
+
+    def chain(self, name: str, path: tuple[str, ...] = ()) -> dict[str, Playbook]:
+        """The playbook, and all that it can escalate to."""
+        playbook = self.get(name)
+        found = {name: playbook}
+        for n, step in enumerate(playbook.steps):
+            at, target = ("steps", n, WORDS[type(step)], "escalate"), step.escalate
+            if target and target not in self.playbooks:
+                raise playbook.document.error(at, f"there is no playbook '{target}'; {nearest(target, self.playbooks)}")
+            if target in (*path, name):
+                raise playbook.document.error(at, f"this goes round in a loop: {' -> '.join((*path, name, target))}")
+            if target and self.playbooks[target].outline.vouches:
+                raise playbook.document.error(at, f"{target} vouches for a repair, so only a person can start it")
+            found |= self.chain(target, (*path, name)) if target and target not in found else {}
+        return found
+
+    def values(self, name: str, given: Mapping[str, str]) -> dict[str, dict[str, str]]:
+        """For each playbook of the chain. What is given goes to all that have such a parameter."""
+        self.get(name).values(given, "--set")
+        values = {}
+        for one in self.chain(name).values():
+            own = one.values({key: given[key] for key in given if key in one.outline.parameters}, "--set")
+            values[one.name] = one.completed(self._configured(one.name) | own)
+            Playbook.read(one.name, one.document.path, values=values[one.name])
+        return values
+
+    def _configured(self, name: str) -> dict[str, str]:
+        given = self.settings.playbooks.parameters.get(name, {})
+        return self.get(name, "playbooks.parameters: ").values(given, "playbooks.parameters")
+
+    def _verify(self) -> None:
+        checks, answered = catalogue(self.settings), dict[tuple[str, bool], str]()
+        for name in self.settings.playbooks.unattended:
+            self.get(name, "playbooks.unattended: ")
+        for name in self.settings.playbooks.parameters:
+            self._configured(name)
+        for name, playbook in self.playbooks.items():
+            self.chain(name)
+            for word in playbook.outline.answers:
+                check, known = word.partition("/")[0], [*checks, DIAG, *Remedy]
+                if check not in known:
+                    raise playbook.document.error(
+                        ("answers",), f"'{check}' is no check or remedy; {nearest(check, known)}"
+                    )
+                if (other := answered.setdefault((word, is_shipped(playbook)), name)) != name:
+                    raise playbook.document.error(("answers",), f"{other} answers {word} too")
+            for n, check in _named_checks(playbook):
+                if check not in checks:
+                    raise playbook.document.error(
+                        ("steps", n), f"there is no check '{check}'; {nearest(check, checks)}"
+                    )
+            if playbook.outline.answers:
+                self.values(name, {})  # remediate has nobody to ask.
+
+
+def is_shipped(playbook: Playbook) -> bool:
+    return playbook.document.path.parent == SHIPPED
+
+
+def _named_checks(playbook: Playbook) -> Iterator[tuple[int, str]]:
+    return ((n, name) for n, step in enumerate(playbook.steps) if isinstance(step, Check) for name in step.must_pass)
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    try:
+        paths = sorted(p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+    except OSError as error:
+        raise SmedicError(f"cannot read {folder}: {error.strerror}") from None
+    files: dict[str, Path] = {}
+    for path in paths:
+        if files.setdefault(path.stem, path) != path:
+            raise SmedicError(f"{files[path.stem]} and {path} are both the playbook {path.stem}")
+    return files
+
+
+def _read(path: Path) -> Playbook:
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", path.stem):
+        raise SmedicError(f"{path}: name a playbook with up to 40 small letters, digits, - and _")
+    return Playbook.read(path.stem, path)

@@ -1,0 +1,197 @@
+"""The steps and their keys. The docstrings and descriptions are the reference in the manual and in the JSON Schema."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field
+
+from smedic.findings import Remedy
+from smedic.settings.values import AnyCase, Deadline, Names, Section
+
+GPU_SERVICES = (
+    *("dcgm-exporter", "nvidia-dcgm-exporter", "nvsm", "nvidia-dcgm", "nvidia-imex"),
+    *("nvidia-fabricmanager", "nvidia-persistenced"),
+)
+TEXT_KEYS = ("command", "text")
+"""Variables can stand anywhere in these. In the other keys, a parameter can stand for the whole value."""
+
+Condition = Annotated[bool, BeforeValidator(lambda value: str(value).lower() not in ("", "false", "no", "off"))]
+Text = Annotated[str, Field(min_length=1)]
+Never = Annotated[int, Field(ge=0, le=0, description="It is never repeated; use `escalate`.")]
+
+
+class Step(Section):
+    main_key: ClassVar[str | None] = None
+    """The one for which `step: value` is short."""
+
+    wanted: Condition = Field(default=True, alias="if", description="Skip the step if this is empty or false.")
+    deadline: Deadline = Field(default=600, description="After this long the step has failed.")
+    retries: int = Field(default=0, ge=0, le=100, description="How often to try again, `playbooks.pause` apart.")
+    optional: bool = Field(default=False, description="Go on if it fails.")
+    escalate: str | None = Field(default=None, description="The playbook that takes over if it fails.")
+
+    @property
+    def is_disruptive(self) -> bool:
+        """Then it runs only on a node that is held and idle."""
+        return False
+
+
+class Disruptive(Step):
+    @property
+    def is_disruptive(self) -> bool:
+        return True
+
+
+class Drain(Step):
+    """Hold the node. One that is in service waits for room in the limits."""
+
+
+class Wait(Step):
+    """Wait until the node has no job."""
+
+    deadline: Deadline | None = Field(default=None, description="By default there is none.")  # type: ignore[assignment]
+
+
+class Requeue(Step):
+    """Send the node's jobs back to the queue, as far as Slurm can."""
+
+
+class Run(Step):
+    """Run a command with `sh -eu`, as root. Exit code 75 means "not now": it runs again later, and uses up no try."""
+
+    main_key = "command"
+    command: Text = Field(description="Lines of shell.")
+    title: str = Field(default="", description="What plans and reports call it.")
+    where: Annotated[Literal["node", "head"], AnyCase] = Field(
+        default="node", description="With `head`, it runs where smedic does, as the same user."
+    )
+    beside_jobs: bool = Field(default=False, description="It harms no job, so the node need not be held or idle.")
+
+    @property
+    def is_disruptive(self) -> bool:
+        return not self.beside_jobs
+
+
+class Restart(Disruptive):
+    """Restart a service."""
+
+    main_key = "service"
+    service: Names = Field(
+        min_length=1, description="Its unit. Of several, the first that is enabled, or else installed."
+    )
+
+
+class EndStrays(Disruptive):
+    """End the GPU processes that the `processes` check does not spare."""
+
+
+class Reset(Disruptive):
+    """Stop the GPUs' services, reset all GPUs, restore the MIG layout, and start the services again."""
+
+    services: Names = Field(default=GPU_SERVICES, description="Those to stop if they run, in this order.")
+    retries: Never = 0
+
+
+class RestoreMig(Disruptive):
+    """Bring back the MIG layout: that of the settings, else the last that passed, else `Gres` spread evenly."""
+
+    services: Names = Field(default=GPU_SERVICES, description="Those to stop if they run, in this order.")
+
+
+class Reboot(Disruptive):
+    """Reboot, wait for the node, and restore the MIG layout."""
+
+    main_key = "command"
+    command: Text = Field(default="systemctl reboot", description="What starts it, on the node.")
+    services: Names = Field(default=GPU_SERVICES, description="Those to stop while MIG is restored.")
+    deadline: Deadline = Field(default=1800, description="For the node to come back.")
+    retries: Never = 0
+
+
+class Check(Step):
+    """Run the default checks and the one behind the hold. It fails if one fails or is unknown."""
+
+    main_key = "must_pass"
+    must_pass: Names = Field(default=(), description="Checks that may neither warn nor skip.")
+    retries: int = Field(default=4, ge=0, le=100, description="Only while nothing needs more than a `fix`.")
+
+
+class Diagnose(Disruptive):
+    """Run `dcgmi diag`. It is left out where there is no DCGM, or MIG rules it out."""
+
+    main_key = "level"
+    level: int = Field(default=2, ge=2, le=4, description="It is raised to a level that the node has failed.")
+    deadline: Deadline | None = Field(default=None, description="By default as for `smedic diag`.")  # type: ignore[assignment]
+
+
+class Compare(Step):
+    """Record which serials and versions have changed since the node left service.
+
+    It fails if a GPU that had to be replaced is still there, if GPUs or ports are fewer, or if `drift` finds it odd.
+    """
+
+
+class Bundle(Step):
+    """Save what `smedic bundle` would."""
+
+
+class Notify(Step):
+    """Send a message to the destinations under `notify`."""
+
+    main_key = "text"
+    text: Text = Field(description="The message.")
+
+
+class Approve(Step):
+    """Wait for `smedic approve`."""
+
+    main_key = "text"
+    text: Text = Field(default="go on", description="What is being asked for.")
+    deadline: Deadline | None = Field(default=None, description="By default there is none.")  # type: ignore[assignment]
+
+
+class Resume(Check):
+    """Run the checks once more, and if they pass return the node to service."""
+
+    main_key = "text"
+    text: str = Field(default="", description="For the history, such as a ticket.")
+
+
+class HandOver(Step):
+    """End the run, and leave the node held for a person."""
+
+    main_key = "text"
+    text: Text = Field(description="Why, as Slurm's reason will say.")
+    remedy: Annotated[Remedy, AnyCase] = Field(default=Remedy.FIX, description="The least that the reason names.")
+
+
+STEPS: dict[str, type[Step]] = {
+    "drain": Drain,
+    "wait": Wait,
+    "requeue": Requeue,
+    "run": Run,
+    "restart": Restart,
+    "end-strays": EndStrays,
+    "reset": Reset,
+    "restore-mig": RestoreMig,
+    "reboot": Reboot,
+    "check": Check,
+    "diagnose": Diagnose,
+    "compare": Compare,
+    "bundle": Bundle,
+    "notify": Notify,
+    "approve": Approve,
+    "resume": Resume,
+    "hold": HandOver,
+}
+WORDS = {kind: word for word, kind in STEPS.items()}
+
+
+def title(step: Step) -> str:
+    match step:
+        case Run():
+            return step.title or f"run {step.command.strip().splitlines()[0]}"
+        case Restart():
+            return f"restart {' or '.join(step.service)}"
+        case Diagnose():
+            return f"diagnose at level {step.level}"
+    return WORDS[type(step)]

@@ -1,0 +1,126 @@
+"""Which playbook each node gets, and why a node gets none. Nothing is changed here."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from smedic.errors import SmedicError
+from smedic.findings import Remedy, Status
+from smedic.history.journal import Journal
+from smedic.history.repairs import Ledger, Repair, Run, Stage
+from smedic.policy.holds import SMEDIC, Hold, hold_on
+from smedic.repair import gates, holding
+from smedic.repair.drivers import is_alive
+from smedic.repair.language.library import Library
+from smedic.repair.turn import cause_of
+from smedic.slurm.nodes import Node
+
+HOUR = 3600
+LOST = "a playbook was at work on it, and its progress is not on record"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One line of a plan or a report."""
+
+    node: str
+    playbook: str | None
+    stage: Stage
+    note: str
+    hold: str | None = None
+    is_new: bool = False
+    """It has no repair yet, and is to get one."""
+
+    @classmethod
+    def of(cls, repair: Repair) -> "Entry":
+        idle = repair.stage is Stage.RUNNING and not is_alive(repair.driver)
+        stage, note = (Stage.WAITING, f"cut off at {repair.note}") if idle else (repair.stage, repair.note)
+        return cls(repair.node, repair.playbook, stage, note, repair.hold)
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What a person has typed after `playbook run`."""
+
+    values: Mapping[str, str] = field(default_factory=dict)
+    batch: int | None = None
+    max_failures: int | None = None
+    force: bool = False
+    ignore_limits: bool = False
+
+
+def new_run(library: Library, name: str, who: str, wishes: Wishes) -> Run:
+    outline, sources = library.get(name).outline, {key: one.source for key, one in library.chain(name).items()}
+    pace = wishes.batch or outline.batch, outline.canary, wishes.max_failures or 1
+    return Run(name, who, sources, library.values(name, wishes.values), *pace, wishes.force, wishes.ignore_limits)
+
+
+def plan_run(
+    library: Library, name: str, nodes: Sequence[Node], who: str, wishes: Wishes, journal: Journal
+) -> tuple[Run, list[Entry]]:
+    """A run of the same playbook that is unfinished on one of the nodes is continued, and not begun anew."""
+    ledger, cluster = journal.store.ledger(), journal.cluster
+    runs = (ledger.runs[repair.run] for node in nodes if (repair := ledger.open_repair(node.name)))
+    unfinished = next((run for run in runs if run.playbook == name and run.who != SMEDIC), None)
+    if unfinished and not library.get(name).values(wishes.values, "--set").items() <= unfinished.values[name].items():
+        raise SmedicError(f"a run of {name} with other values is unfinished there; `smedic playbook stop` ends it")
+    run = unfinished or new_run(library, name, who, wishes)
+    run.batch, run.max_failures = wishes.batch or run.batch, wishes.max_failures or run.max_failures
+    run.force, run.ignore_limits = run.force or wishes.force, run.ignore_limits or wishes.ignore_limits
+
+    def entry(node: Node) -> Entry:
+        last, hold = ledger.repairs.get(node.name), hold_on(node)
+        if last and (last.run == run.id or (last.stage.is_open and ledger.runs[last.run].playbook == name)):
+            return Entry.of(last)
+        pause, tries = journal.controls.pause_on(node.name), ledger.tries_of(node.name, name, cluster.at)
+        why_not = (
+            (last and last.stage.is_open and f"{last.playbook} is unfinished there")
+            or (pause and pause.description)
+            or holding.against_taking(node, library.get(name), run, cluster.at)
+            or (gates.is_worn_out(tries, run) and f"{gates.worn_out(name)}; --force tries again")
+        )
+        if why_not:
+            return Entry(node.name, name, Stage.SKIPPED, why_not)
+        state = "; ".join(filter(None, [hold.description if hold else "in service", cluster.occupancy(node)]))
+        return Entry(node.name, name, Stage.QUEUED, state, hold.description if hold else None, is_new=True)
+
+    return run, [entry(node) for node in sorted(nodes, key=lambda node: not cluster.is_idle(node))]
+
+
+def plan_remedies(library: Library, nodes: Sequence[Node], journal: Journal, ledger: Ledger) -> Iterator[Entry]:
+    """For the nodes that smedic holds or has a playbook on."""
+    automatic = (repair for repair in ledger.repairs.values() if ledger.runs[repair.run].who == SMEDIC)
+    failed = sum(
+        one.stage is Stage.PERSON and one.touched and one.changed > journal.cluster.at - HOUR for one in automatic
+    )
+    for node in nodes:
+        if repair := ledger.open_repair(node.name):
+            yield Entry.of(repair)
+        elif (hold := hold_on(node)) and hold.ours:
+            yield _remedy(node, hold, library, journal, failed)
+
+
+def _remedy(node: Node, hold: Hold, library: Library, journal: Journal, failed: int) -> Entry:
+    name, record, settings = node.name, journal.record(node.name), journal.settings
+    cause = cause_of(record, hold)
+    playbook = library.answer(cause) if cause else None
+    if lease := hold.lease_at(journal.cluster.at):
+        return Entry(name, None, Stage.SKIPPED, f"it is reserved for {lease.description}")
+    if hold.handed_over:
+        return Entry(name, None, Stage.PERSON, hold.handed_over)
+    if hold.lease and not hold.lease.work.startswith("diag "):
+        return Entry(name, None, Stage.PERSON, LOST, hold.description, is_new=True)
+    if not (cause and playbook):
+        return Entry(name, None, Stage.SKIPPED, f"no playbook answers {hold.label}")
+    verdicts = {finding.status for finding in record.findings if finding.check == cause.check}
+    if cause.remedy is Remedy.FIX and verdicts and verdicts <= {Status.PASS, Status.WARN} and record.streak:
+        return Entry(name, None, Stage.SKIPPED, f"{cause.check} has recovered, so it is left to sweeps")
+    if control := journal.controls.pause_on(name) or journal.controls.silence_on(name, cause):
+        return Entry(name, playbook.name, Stage.SKIPPED, control.description)
+    if why := holding.against_taking(node, playbook, None, journal.cluster.at):
+        return Entry(name, playbook.name, Stage.SKIPPED, why)
+    stage, note = Stage.APPROVAL, f"for {cause.label}"
+    if playbook.name in settings.playbooks.unattended and failed >= settings.playbooks.max_failures:
+        note += f", since {failed} repairs have failed in the last hour"
+    elif playbook.name in settings.playbooks.unattended:
+        stage = Stage.QUEUED
+    return Entry(name, playbook.name, stage, note, hold.description, is_new=True)

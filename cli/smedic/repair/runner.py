@@ -1,0 +1,142 @@
+"""The loop. In each round it advances its repairs under the lock, stores them, and then goes to the nodes.
+
+It can be killed at any point, because nothing is ordered before it is stored, and an order can be given twice.
+"""
+
+import time
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+
+from smedic.fanout.errands import Care
+from smedic.history.journal import Journal
+from smedic.history.records import Observation
+from smedic.history.repairs import Repair, Stage
+from smedic.repair import holding
+from smedic.repair.advance import advance
+from smedic.repair.desk import Desk
+from smedic.repair.drivers import Driver, is_alive
+from smedic.repair.orders import fulfil
+from smedic.repair.turn import Answer, Order, Send, Waiting
+from smedic.settings.schema import Settings
+from smedic.slurm.client import Slurm, SlurmError
+
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.25, 15
+PATIENCE = 120
+"""Seconds for which the controller may be away."""
+
+Watch = Callable[[list[tuple[str, str]]], None]
+"""It is given what is new, by node."""
+
+
+@dataclass
+class Pending:
+    position: tuple[object, ...]
+    order: Order
+    given: float
+    answer: Answer | None = None
+
+
+class Runner:
+    def __init__(self, settings: Settings, names: Collection[str], *, unattended: bool, stay: bool) -> None:
+        """With `stay` it also sits out jobs, limits and pauses."""
+        self.settings, self.names, self.unattended, self.stay = settings, names, unattended, stay
+        self.pending: dict[str, Pending] = {}
+        self.repairs: dict[str, Repair] = {}
+        self.shown: dict[str, str] = {}
+
+    def complete(self, watch: Watch) -> None:
+        driver, pause, last_read = Driver(), SHORTEST_PAUSE, time.time()
+        try:
+            while True:
+                before = self._progress()
+                try:
+                    if not self._round(driver.name, watch):
+                        return
+                    last_read = time.time()
+                except SlurmError:
+                    self.pending = {name: replace(one, answer=None) for name, one in self.pending.items()}
+                    if time.time() > last_read + PATIENCE:
+                        raise
+                if self._progress() == before:
+                    time.sleep(pause)
+                    pause = min(pause * 1.15, LONGEST_PAUSE, self.settings.diag.lease / 12)
+                else:
+                    pause = SHORTEST_PAUSE
+        finally:
+            driver.close()
+
+    def _progress(self) -> list[object]:
+        return [(repair.position, repair.stage) for repair in self.repairs.values()]
+
+    def _round(self, driver: str, watch: Watch) -> bool:
+        """Whether there is reason to go on."""
+        with Desk.open(self.settings, unattended=self.unattended) as desk:
+            self.repairs = {name: desk.ledger.repairs[name] for name in self.names if name in desk.ledger.repairs}
+            mine = [
+                r for r in self.repairs.values() if r.stage.is_open and (r.driver == driver or not is_alive(r.driver))
+            ]
+            outcomes = {}
+            for repair in mine:
+                repair.driver = driver
+                outcomes[repair.node] = advance(desk.turn(repair, self._answer_for(repair, desk.journal)))
+        watch([*desk.lines, *self._changes(mine)])
+
+        orders = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Order)}
+        orders, now = self._still_safe(orders), time.time()
+        stops = self._stops(orders, desk.journal)
+        answers = fulfil(orders | stops, desk.journal)
+        self.pending = {n: Pending(self.repairs[n].position, order, now, answers.get(n)) for n, order in orders.items()}
+
+        waits = [outcome for outcome in outcomes.values() if isinstance(outcome, Waiting)]
+        # A node that has just ended may have made room for one that came before it.
+        has_ended = None in outcomes.values()
+        is_busy = any(isinstance(outcome, Order) for outcome in outcomes.values()) or any(not w.long for w in waits)
+        return is_busy or (has_ended and bool(waits)) or (self.stay and any(w.stage is Stage.WAITING for w in waits))
+
+    def _answer_for(self, repair: Repair, journal: Journal) -> Answer | None:
+        if not (one := self.pending.get(repair.node)) or one.position != repair.position:
+            return None
+        if isinstance(one.answer, Observation):
+            journal.observe(repair.node, replace(one.answer, complete=False), one.given)
+        return one.answer
+
+    def _changes(self, repairs: list[Repair]) -> list[tuple[str, str]]:
+        lines = {
+            r.node: f"{r.playbook}: {r.note}" if r.stage is Stage.RUNNING else f"{r.playbook}: {r.stage}: {r.note}"
+            for r in repairs
+            if r.stage is not Stage.QUEUED
+        }
+        new = [(name, line) for name, line in lines.items() if self.shown.get(name) != line]
+        self.shown |= lines
+        return new
+
+    def _still_safe(self, orders: Mapping[str, Order]) -> dict[str, Order]:
+        """The round may have taken a while, so Slurm is read once more just before a node is first disturbed."""
+        first = [
+            name
+            for name, order in orders.items()
+            if isinstance(order, Send) and order.errand.verb == "start" and self.repairs[name].holds
+            if name not in self.pending or self.pending[name].position != self.repairs[name].position
+        ]
+        cluster = Slurm(self.settings.slurm).cluster() if first else None
+
+        def is_safe(name: str) -> bool:
+            if not cluster or name not in first:
+                return True
+            node = cluster.nodes.get(name)
+            return bool(node and (holding.is_held_for(self.repairs[name], node) or holding.lacks_gres(node)))
+
+        return {name: order for name, order in orders.items() if is_safe(name)}
+
+    def _stops(self, orders: Mapping[str, Order], journal: Journal) -> dict[str, Order]:
+        """For the diagnostics that nobody asks about any more."""
+        last = {
+            name: one.order
+            for name, one in self.pending.items()
+            if name not in orders and name in journal.cluster.nodes
+        }
+        return {
+            name: Send(replace(order.errand, verb="stop"))
+            for name, order in last.items()
+            if isinstance(order, Send) and order.errand.care is Care.WATCHED
+        }

@@ -1,0 +1,68 @@
+"""Whether a repaired node may return. There is no I/O here."""
+
+from collections.abc import Iterator, Sequence
+
+from smedic.checks.drift import TRAITS
+from smedic.findings import DIAG, Finding, Remedy, Status, gravest
+from smedic.history.records import NodeRecord
+from smedic.repair.turn import Failed
+
+
+def against_checks(
+    findings: Sequence[Finding], audible: Sequence[Finding], cause: Finding | None, must_pass: Sequence[str]
+) -> Failed | None:
+    """`audible` are the problems among the fresh `findings` that are not silenced."""
+    if failure := gravest(audible):
+        return Failed(f"it fails {failure.label}: {failure.message}", for_good=failure.remedy is not Remedy.FIX)
+    for finding in audible:
+        if finding.status is Status.UNKNOWN:
+            return Failed(f"{finding.check} is unknown: {finding.message}", blind=True)
+        if finding.check in must_pass:
+            return Failed(f"{finding.check} must pass: {finding.message}", blind=True)
+    for check in (*must_pass, *([cause.check] if cause and cause.check not in (DIAG, "adopted") else [])):
+        own = [finding for finding in findings if finding.check == check]
+        if all(finding.status is Status.SKIP for finding in own):
+            return Failed(f"{check} did not run" + "".join(f": {f.message}" for f in own[:1]), blind=True)
+    return None
+
+
+def against_return(record: NodeRecord, cause: Finding | None, did: Remedy, *, vouched: bool) -> Failed | None:
+    """A reset or a reboot clears the counters, so checks that pass prove nothing about a graver fault."""
+    if cause and cause.remedy and cause.remedy.rank > did.rank and not vouched:
+        return Failed(f"{cause.label} calls for more: {cause.remedy}", for_good=True)
+    verdicts = {finding.status for finding in record.findings if finding.check == DIAG}
+    if Status.FAIL in verdicts or (cause and cause.check == DIAG and Status.PASS not in verdicts):
+        return Failed("it has not passed a diagnostic since it failed one", blind=True, for_good=True)
+    return None
+
+
+def changes(record: NodeRecord) -> list[str]:
+    """Since the node left service."""
+    if not record.held or not record.held.cards:
+        return ["nothing is on record from before the hold"]
+    serials, traits = {card.bus_id: card.serial for card in record.held.cards}, record.held.traits
+    swapped = (card for card in record.cards if serials.get(card.bus_id, card.serial) != card.serial)
+    lines = [f"GPU {card.index} has serial {card.serial}, and had {serials[card.bus_id]}" for card in swapped]
+    lines += [
+        f"{TRAITS[key]} is {now}, and was {traits[key]}"
+        for key, now in record.traits.items()
+        if traits.get(key, now) != now
+    ]
+    return lines or ["no serial or version has changed"]
+
+
+def oddities(record: NodeRecord, audible: Sequence[Finding], cause: Finding | None) -> Iterator[str]:
+    yield from (finding.message for finding in audible if finding.check == "drift")
+    if not (held := record.held):
+        return
+    present = [card for card in record.cards if not card.gone]
+    if len(present) < len(held.cards):
+        yield f"it has {len(present)} GPUs, and had {len(held.cards)}"
+    ports, before = (int(traits.get("active-ports", 0)) for traits in (record.traits, held.traits))
+    if ports < before:
+        yield f"it has {ports} active ports, and had {before}"
+    # A link's fault can be the cable's or the board's.
+    if cause and cause.remedy is Remedy.REPLACE and cause.check not in ("nvlink", "pcie", "thermal"):
+        serial = NodeRecord(record.name, cards=held.cards).serial_of(cause)
+        if serial and serial in {card.serial for card in present}:
+            yield f"the GPU with serial {serial}, which had {cause.label}, is still there"

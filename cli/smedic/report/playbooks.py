@@ -1,0 +1,145 @@
+"""Playbooks, plans, and what became of them."""
+
+import json
+import sys
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from rich.console import Console
+from rich.text import Text
+
+from smedic.findings import Status, worst
+from smedic.history.repairs import Run, Stage
+from smedic.nodesets import fold
+from smedic.repair.language import steps
+from smedic.repair.language.library import Library, is_shipped
+from smedic.repair.language.playbook import Playbook
+from smedic.repair.planning import Entry
+from smedic.repair.turn import playbook_of
+from smedic.report.columns import columns, emit, plain
+from smedic.report.document import dump
+from smedic.report.terminal import STYLES
+from smedic.words import count, one_line, printable
+
+
+def _print(lines: Iterable[Text], console: Console | None = None) -> None:
+    emit(iter(lines), console or Console(highlight=False))
+
+
+def show_library(library: Library) -> None:
+    console, unattended = Console(highlight=False), library.settings.playbooks.unattended
+    rows = [
+        (
+            plain(name, "bold"),
+            ", ".join(["site"] * (not is_shipped(one)) + ["unattended"] * (name in unattended)),
+            one.outline.summary,
+        )
+        for name, one in library.playbooks.items()
+    ]
+    _print(columns(rows, console, indent=0), console)
+
+
+def playbook_keys(playbook: Playbook, library: Library) -> dict[str, object]:
+    outline = playbook.outline
+    return {
+        "name": playbook.name,
+        "path": str(playbook.document.path),
+        "shipped": is_shipped(playbook),
+        "unattended": playbook.name in library.settings.playbooks.unattended,
+        "escalates_to": [*library.chain(playbook.name)][1:],
+        "steps": [steps.title(step) for step in playbook.steps],
+    } | json.loads(outline.model_dump_json(exclude={"steps", "version"}))
+
+
+def show_playbook(playbook: Playbook, library: Library) -> None:
+    """As its file, so that the output is the start of a site's own."""
+    configured = library.settings.playbooks.parameters.get(playbook.name, {})
+    header = [
+        f"{playbook.name}, from {playbook.document.path}",
+        *(f"The settings give {k}={v}" for k, v in configured.items()),
+    ]
+    text = playbook.document.path.read_text("utf-8-sig", errors="replace")
+    print(*(f"# {one_line(line)}" for line in header), *map(printable, text.splitlines()), sep="\n")
+
+
+def show_plan(run: Run, entries: Sequence[Entry], console: Console) -> None:
+    _print(_plan(run, entries, console), console)
+
+
+def _plan(run: Run, entries: Sequence[Entry], console: Console) -> Iterator[Text]:
+    for name in run.sources:
+        playbook = playbook_of(run, name)
+        values = ", ".join(f"{key}={value}" for key, value in run.values[name].items() if value)
+        yield plain(name, "bold") + Text(f" ({one_line(values, 1000)})" if values else "")
+        if name == run.playbook:
+            yield from columns(
+                [(f"{n}.", _line(step)) for n, step in enumerate(playbook.steps, 1) if step.wanted], console
+            )
+        else:
+            yield from columns([("", ", ".join(steps.title(step) for step in playbook.steps if step.wanted))], console)
+    yield Text()
+    yield from _table(entries, console)
+    if (number := sum(entry.stage.is_open for entry in entries)) > 1:
+        canary = "one first and alone, then " * (run.canary and not run.done)
+        yield Text()
+        yield Text(
+            f"{count(number, 'node')}: {canary}{run.batch} at a time. It stops after {count(run.max_failures, 'failure')}."
+        )
+
+
+def _line(step: steps.Step) -> str:
+    return steps.title(step) + (f"; if that fails, {step.escalate}" if step.escalate else "")
+
+
+def _table(entries: Sequence[Entry], console: Console) -> Iterator[Text]:
+    names = defaultdict(list)
+    for entry in sorted(entries, key=lambda entry: -entry.stage.status.rank):
+        names[entry.stage, entry.playbook, entry.note].append(entry.node)
+    rows = [
+        (plain(stage, STYLES[stage.status]), plain(fold(nodes), "bold"), playbook or "", note)
+        for (stage, playbook, note), nodes in names.items()
+    ]
+    return columns(rows, console, indent=0)
+
+
+def progress(lines: list[tuple[str, str]]) -> None:
+    names = defaultdict(list)
+    for name, text in lines:
+        names[text].append(name)
+    with suppress(OSError):  # The terminal may have gone.
+        for text, nodes in names.items():
+            print(time.strftime("%H:%M:%S"), fold(nodes), one_line(text, 1000), sep="  ", file=sys.stderr, flush=True)
+
+
+def show(entries: Sequence[Entry], step: str | None) -> None:
+    console, counts = Console(highlight=False), Counter(entry.stage for entry in entries)
+    tally = ", ".join(f"{counts[stage]} {stage}" for stage in Stage if counts[stage])
+    ending = plain(f"{count(len(entries), 'node')}: {tally}." + (f" Next: {step}" if step else ""))
+    _print([*_table(entries, console), Text(), ending], console)
+
+
+def next_command(entries: Sequence[Entry], going_on: str) -> str | None:
+    names = {stage: [entry.node for entry in entries if entry.stage is stage] for stage in Stage}
+    if waiting := names[Stage.APPROVAL]:
+        return f"smedic approve {fold(waiting)}"
+    if failed := names[Stage.PERSON] + names[Stage.FAILED]:
+        return f"smedic node {failed[0]}"
+    return going_on if names[Stage.QUEUED] or names[Stage.WAITING] else None
+
+
+def status_of(entries: Sequence[Entry], *, skips_count: bool) -> Status:
+    return worst([Status.PASS, *(e.stage.status for e in entries if skips_count or e.stage is not Stage.SKIPPED)])
+
+
+def entry_keys(entry: Entry) -> Mapping[str, object]:
+    return {"name": entry.node, "playbook": entry.playbook, "state": entry.stage, "message": entry.note}
+
+
+def as_json(entries: Sequence[Entry], status: Status, *, applied: bool, run: Run | None = None) -> str:
+    more: dict[str, object] = {}
+    if run:
+        titles = [steps.title(step) for step in playbook_of(run, run.playbook).steps if step.wanted]
+        more = {"playbook": run.playbook, "parameters": run.values[run.playbook], "steps": titles}
+    return dump(status=status, applied=applied, nodes=[entry_keys(entry) for entry in entries], **more)
