@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from smedic.history.records import Event, EventKind
-from smedic.policy.holds import ADOPTED, DIAGNOSING, PREFIX, SMEDIC
+from smedic.policy.holds import ADOPTED, DIAGNOSING, PLANNED, PREFIX, SMEDIC
 from smedic.slurm.accounting import Absence
 
 CROWD, TOGETHER = 5, 600
@@ -73,7 +73,7 @@ def _begun_by(event: Event) -> Episode:
 
 def _for_reason(node: str, start: float, reason: str) -> Episode:
     if ours := _OURS.match(reason):
-        cause = None if ours[1] in (DIAGNOSING, ADOPTED) else ours[1]
+        cause = None if ours[1] in (DIAGNOSING, ADOPTED) or ours[1].startswith(PLANNED) else ours[1]
         return Episode(node, start, cause=cause, needs_repair=bool(cause) and ours[2] != "fix")
     return Episode(node, start, cause=None if _PLANNED.match(reason) else f'"{reason}"')
 

@@ -4,13 +4,15 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from smedic.diag.verdict import level_of
 from smedic.findings import DIAG, Remedy, Status, gravest
+from smedic.history.repairs import Stage
 from smedic.history.store import Store
 from smedic.oncall.hung import HungJob
 from smedic.oncall.views import View
 from smedic.people import as_root, person
 from smedic.policy.holds import Hold
+from smedic.policy.requests import return_to_service
+from smedic.repair.planning import Entry
 from smedic.results import Withheld
 
 _MACHINES = ("NHC:", "Not responding", "Node unexpectedly rebooted", "Prolog error", "Epilog error", "Kill task failed")
@@ -41,7 +43,9 @@ def why_in_service(view: View) -> str:
     return "no sweep with --apply has drained it yet"
 
 
-def explanation(view: View) -> str:
+def explanation(view: View, plan: Entry | None) -> str:
+    if plan and plan.stage.is_open:
+        return f"Playbook {plan.summary}."
     if view.hold and view.hold.ours:
         why = view.obstacle.why if view.obstacle else view.pause and view.pause.description
         return f"It stays held: {why}." if why else "The next sweep with --apply resumes it."
@@ -58,12 +62,14 @@ def explanation(view: View) -> str:
     return "Nothing fails, so there is nothing to do."
 
 
-def next_steps(view: View, hung: Sequence[HungJob]) -> list[Step]:
+def next_steps(view: View, hung: Sequence[HungJob], plan: Entry | None) -> list[Step]:
     steps = [
         Step(one.command, f"{'to free the GPUs of' if one.likely else 'if it has hung:'} job {one.job.id}")
         for one in hung
     ]
     name = shlex.quote(view.name)
+    if plan and plan.stage.is_open and not plan.is_new:
+        return steps + _repair(view, name, plan)
     if any(finding.check == "ssh" for finding in view.problems):
         return [*steps, Step(f"ssh {name}", "to see why it does not answer")]
     if not view.record.standing:
@@ -72,7 +78,7 @@ def next_steps(view: View, hung: Sequence[HungJob]) -> list[Step]:
         return steps
     if view.hold:
         mine = view.hold.ours or view.hold.signed_by == person()
-        return steps + (_repair(view, name) if mine else _negotiate(view, view.hold, name))
+        return steps + (_repair(view, name, plan) if mine else _negotiate(view, view.hold, name))
     if view.withheld is Withheld.MAINTENANCE:
         return [*steps, Step(f"smedic drain {name} --reason TEXT", "to keep it out after the maintenance")]
     if view.failure and view.node:
@@ -93,27 +99,18 @@ def _negotiate(view: View, hold: Hold, name: str) -> list[Step]:
     return [Step(f"smedic resume {name} --force", f"to return it to service, if {hold.holder} agrees")]
 
 
-def _repair(view: View, name: str) -> list[Step]:
-    steps = _mend(view, name)
-    cause = [view.hold.cause] if view.hold and view.hold.cause else []
-    if level := max((level_of(f) for f in (*view.record.findings, *cause) if f.status is Status.FAIL), default=0):
-        passed = any(f.check == DIAG and f.status is Status.PASS for f in view.record.findings)
-        steps[-1:-1] = [Step(f"smedic diag {name} --level {level}", "to test the repair")] * (not passed)
-    return steps
-
-
-def _mend(view: View, name: str) -> list[Step]:
-    resume, failure = Step(f"smedic resume {name}", "once it is repaired"), gravest(view.record.findings)
-    match failure.remedy if failure else None:
-        case Remedy.REPLACE:
-            return [Step(f"smedic bundle {name}", "for the vendor's ticket"), resume]
-        case Remedy.REBOOT | Remedy.RESET if view.waits_for:
-            return [Step(f"smedic drain {name} --wait", "then come back for the repair")]
-        case Remedy.REBOOT:
-            # Through scontrol, a slow boot or ReturnToService=2 can lift the hold.
-            return [Step(f"smedic exec -w {name} --sudo -- reboot", "now that it is idle"), resume]
-        case Remedy.RESET:
-            return [Step(f"smedic exec -w {name} --sudo -- nvidia-smi --gpu-reset", "now that it is idle"), resume]
-    repair = [Step(f"ssh {name}", "to repair it")] * bool(failure)
+def _repair(view: View, name: str, plan: Entry | None) -> list[Step]:
+    if plan and plan.stage is Stage.APPROVAL:
+        start = Step(f"smedic playbook run {plan.playbook} {name}", "to repair it now")
+        return [*[start] * plan.is_new, Step(f"smedic approve {name}", f"to let remediate run {plan.playbook}")]
+    if plan and plan.stage.is_open:
+        stop = Step(f"smedic playbook stop {name}", "to take it over")
+        return [stop] if plan.stage is Stage.RUNNING else [Step(f"smedic remediate {name} --apply", "if cron does not")]
+    cause, failure = view.record.held_for, gravest(view.record.findings)
+    steps = [Step(f"ssh {name}", "to repair it")] * bool(failure)
+    if cause and cause.remedy is Remedy.REPLACE:
+        steps = [Step(f"smedic bundle {name}", "for the vendor's ticket")]
+    if cause and (cause.remedy is not Remedy.FIX or cause.check == DIAG):
+        return [*steps, Step(return_to_service(view.name), "once it is repaired")]
     by_itself = view.hold and view.hold.ours and not (view.obstacle and view.obstacle.needs_a_person)
-    return repair if by_itself else [*repair, resume]
+    return steps if by_itself else [*steps, Step(f"smedic resume {name}", "once it is repaired")]

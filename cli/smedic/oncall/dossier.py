@@ -14,6 +14,7 @@ from smedic.oncall.advice import Step, explanation, next_steps
 from smedic.oncall.hung import HungJob, hung_jobs
 from smedic.oncall.views import View, view_of
 from smedic.policy.controls import Silence
+from smedic.repair.planning import outlook
 from smedic.settings.document import nearest
 from smedic.slurm.client import Slurm
 
@@ -47,6 +48,7 @@ def dossier(name: str, journal: Journal, slurm: Slurm) -> Dossier:
     if name not in {*journal.cluster.nodes, *journal.memory.records}:
         hint = f"; {nearest(name, journal.cluster.nodes)}" if 0 < len(journal.cluster.nodes) <= 12 else ""
         raise SmedicError(f"neither Slurm nor the history knows a node {name}{hint}")
+    plan = outlook(journal).get(name)
     view, troubles = view_of(name, journal), list(journal.troubles)
     events, evidence = [], []
     try:
@@ -67,8 +69,8 @@ def dossier(name: str, journal: Journal, slurm: Slurm) -> Dossier:
         hung,
         sorted(events, key=lambda event: event.at),
         evidence,
-        explanation(view),
-        next_steps(view, hung),
+        explanation(view, plan),
+        next_steps(view, hung, plan),
         troubles,
     )
 

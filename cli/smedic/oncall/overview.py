@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from smedic.findings import Remedy, Status
 from smedic.history.journal import Journal
+from smedic.history.repairs import Stage
 from smedic.nodesets import fold, natural
 from smedic.oncall.advice import recorded_sweep, why_in_service
 from smedic.oncall.hung import HungJob, hung_jobs
 from smedic.oncall.views import View, all_views
 from smedic.policy.controls import Controls
+from smedic.repair.planning import outlook
 from smedic.slurm.client import Slurm
 from smedic.words import age
 
@@ -89,11 +91,21 @@ def overview(journal: Journal, slurm: Slurm) -> Overview:
     hung, swept = hung_jobs(views, slurm), journal.last_sweep
     stalled = [Entry(fold(one.culprits), None, None, one.advice) for one in hung]
     controls = (*journal.controls.pauses, *journal.controls.silences)
+    plans = {name: plan for name, plan in outlook(journal).items() if plan.stage.is_open}
+    waiting = [view for view in views if view.name in plans and plans[view.name].stage is Stage.APPROVAL]
+    working = [view for view in views if view.name in plans and plans[view.name].stage is not Stage.APPROVAL]
+    unaided = [view for view in views if view.name not in plans]
+
+    def repairs(view: View) -> Iterator[Line]:
+        yield None, None, plans[view.name].summary
+
     sections = [
         Section("hung_jobs", "Jobs that have probably hung", stalled, urgent=True),
         Section("failing", "Failing, and not out of service", _entries(views, _failing), urgent=True),
         Section("out_of_service", "Out of service", _entries(views, _out_of_service)),
-        Section("stuck", "Holds that will not end by themselves", _entries(views, _stuck)),
+        Section("approvals", "Waiting for smedic approve", _entries(waiting, repairs), urgent=True),
+        Section("playbooks", "Playbooks at work", _entries(working, repairs)),
+        Section("stuck", "Holds that will not end by themselves", _entries(unaided, _stuck)),
         Section("other_holds", "Other people's holds to look at", _entries(views, _other_hold)),
         Section("problems", "Warnings and unknowns", _entries(views, _lesser_problems)),
         Section(

@@ -1,8 +1,9 @@
 """What speaks against a person's `drain`, `adopt` or `resume`. The limits never do."""
 
+import shlex
 from collections.abc import Sequence
 
-from smedic.findings import DIAG, Finding, Status
+from smedic.findings import DIAG, Finding, Remedy, Status
 from smedic.policy.holds import Hold, hold_on
 from smedic.results import Action, Kind, Withheld
 from smedic.slurm.nodes import Node
@@ -48,11 +49,18 @@ def against_resume(
     return None
 
 
+def return_to_service(name: str) -> str:
+    return f"smedic playbook run return-to-service {shlex.quote(name)} --set ticket=TICKET"
+
+
 def _doubt(hold: Hold, checked: Node, findings: Sequence[Finding], person: str) -> str | None:
     if not hold.ours and hold.signed_by != person:
         return hold.description
     if hold.lease and any(finding.code == "reserved" for finding in findings):
         return f"it is reserved for {hold.lease.description}"
+    # A reset or a reboot clears the counters, so checks that pass prove little.
+    if hold.remedy not in (None, Remedy.FIX):
+        return f"it is held for a {hold.remedy}, which ends with `{return_to_service(checked.name)}`"
     verdicts = {finding.status for finding in findings if finding.check == DIAG}
     if Status.FAIL in verdicts or (hold.check == DIAG and Status.PASS not in verdicts):
         return "it has not passed `smedic diag` since it failed there"

@@ -44,7 +44,7 @@ def _try(turn: Turn) -> Outcome | Ended:
     if why := gates.overtaken(turn):
         return _lose(turn, why)
     if repair.stage is Stage.QUEUED and gates.is_called_off(turn.run):
-        return end(turn, Stage.SKIPPED, "the run has stopped, because other nodes have failed")
+        return Ended(Stage.SKIPPED, "the run has stopped, because other nodes have failed")
     if repair.stage is Stage.QUEUED and not gates.has_room(turn.run, list(turn.ledger.repairs.values())):
         return Waiting("for its turn", stage=Stage.QUEUED)
     if obstacle := gates.overruled(turn) or gates.unapproved(turn):
@@ -128,8 +128,10 @@ def _wait(turn: Turn, waiting: Waiting) -> Waiting:
 
 def _finish(turn: Turn) -> Waiting | Ended:
     repair = turn.repair
+    if not repair.holds and repair.giving_up:
+        return Ended(Stage.FAILED, repair.giving_up)
     if not repair.holds:
-        return end(turn, Stage.FAILED, repair.giving_up) if repair.giving_up else _succeed(turn)
+        return Ended(Stage.DONE, "back in service" if repair.released else "all steps have run")
     why = repair.giving_up = repair.giving_up or f"{repair.playbook} has ended without resuming it"
     if trouble := holding.leave(turn, why, repair.needs):
         return trouble
@@ -137,18 +139,18 @@ def _finish(turn: Turn) -> Waiting | Ended:
         isinstance(step, steps.Notify) for step in turn.playbook.steps[: repair.step][-2:]
     ):  # It has had its say.
         messages.post(turn, f"it needs a person: {why}", urgent=True)
-    return end(turn, Stage.PERSON, why)
+    return Ended(Stage.PERSON, why)
 
 
 def _lose(turn: Turn, why: str) -> Done | Ended:
     """It may be the repair's own last write, which a run that was killed has not stored."""
     repair, hold = turn.repair, turn.hold
     if repair.holds and hold and hold.handed_over:
-        return end(turn, Stage.PERSON, hold.handed_over)
+        return Ended(Stage.PERSON, hold.handed_over)
     if repair.holds and not hold and isinstance(turn.step, steps.Resume):
         repair.holds, repair.released, repair.phase = False, True, "resume"
         return Done()
-    return end(turn, Stage.STOPPED if repair.holds else Stage.SKIPPED, why)
+    return Ended(Stage.STOPPED if repair.holds else Stage.SKIPPED, why)
 
 
 def end(turn: Turn, stage: Stage, note: str) -> None:

@@ -1,4 +1,4 @@
-"""Which processes are alive. An abstract socket goes with its process, needs no rights, and is not reused as pids are."""
+"""Which processes are alive. An abstract socket goes with its process, needs no rights, and is never reused."""
 
 import secrets
 import socket

@@ -30,6 +30,11 @@ class Entry:
     is_new: bool = False
     """It has no repair yet, and is to get one."""
 
+    @property
+    def summary(self) -> str:
+        verb = {Stage.APPROVAL: "needs approval", Stage.WAITING: "waits"}.get(self.stage, f"is {self.stage}")
+        return f"{self.playbook} {verb}" + f": {self.note}" * bool(self.note)
+
     @classmethod
     def of(cls, repair: Repair) -> "Entry":
         idle = repair.stage is Stage.RUNNING and not is_alive(repair.driver)
@@ -84,6 +89,17 @@ def plan_run(
         return Entry(node.name, name, Stage.QUEUED, state, hold.description if hold else None, is_new=True)
 
     return run, [entry(node) for node in sorted(nodes, key=lambda node: not cluster.is_idle(node))]
+
+
+def outlook(journal: Journal) -> dict[str, Entry]:
+    """For reports, which go on without it and list the trouble."""
+    with journal.tolerant():
+        ledger, nodes = journal.store.ledger(), list(journal.cluster.nodes.values())
+        if ledger.repairs or any(hold and hold.ours for hold in map(hold_on, nodes)):
+            return {
+                entry.node: entry for entry in plan_remedies(Library.load(journal.settings), nodes, journal, ledger)
+            }
+    return {}
 
 
 def plan_remedies(library: Library, nodes: Sequence[Node], journal: Journal, ledger: Ledger) -> Iterator[Entry]:

@@ -1,6 +1,5 @@
 """Playbooks, plans, and what became of them."""
 
-import json
 import sys
 import time
 from collections import Counter, defaultdict
@@ -50,7 +49,7 @@ def playbook_keys(playbook: Playbook, library: Library) -> dict[str, object]:
         "unattended": playbook.name in library.settings.playbooks.unattended,
         "escalates_to": [*library.chain(playbook.name)][1:],
         "steps": [steps.title(step) for step in playbook.steps],
-    } | json.loads(outline.model_dump_json(exclude={"steps", "version"}))
+    } | outline.model_dump(exclude={"steps", "version"})
 
 
 def show_playbook(playbook: Playbook, library: Library) -> None:
@@ -82,11 +81,10 @@ def _plan(run: Run, entries: Sequence[Entry], console: Console) -> Iterator[Text
     yield Text()
     yield from _table(entries, console)
     if (number := sum(entry.stage.is_open for entry in entries)) > 1:
+        failures = count(run.max_failures, "failure")
         canary = "one first and alone, then " * (run.canary and not run.done)
         yield Text()
-        yield Text(
-            f"{count(number, 'node')}: {canary}{run.batch} at a time. It stops after {count(run.max_failures, 'failure')}."
-        )
+        yield Text(f"{count(number, 'node')}: {canary}{run.batch} at a time. It stops after {failures}.")
 
 
 def _line(step: steps.Step) -> str:
