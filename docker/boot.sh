@@ -5,6 +5,8 @@ set -eu
 host=$(uname -n)
 here=/opt/smedic/docker
 export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin PYTHONPATH=$here
+reboot=
+trap reboot=yes USR1
 
 if [ "$host" = head ]; then
     chmod 755 /shared
@@ -37,10 +39,14 @@ done
 
 python3 -m mocks install "$(cat "/shared/etc/kinds/$host")"
 
-install -d -o munge /run/munge
-install -d /run/sshd
-runuser -u munge -- munged
-/usr/sbin/sshd
+start_logins() {
+    install -d -o munge /run/munge
+    install -d /run/sshd
+    runuser -u munge -- munged
+    /usr/sbin/sshd
+}
+
+start_logins
 if [ "$host" = head ]; then
     [ -z "$TESTBED_ACCOUNTING" ] || $here/accounting.sh
     install -d -o slurm /var/spool/slurmctld
@@ -52,5 +58,14 @@ else
     slurmd
 fi
 
+# The mocks ask for a reboot with SIGUSR1.
 trap exit TERM
-while :; do sleep infinity & wait; done
+while :; do
+    while [ -z "$reboot" ]; do sleep infinity & wait || true; done
+    reboot=
+    python3 -S -m mocks.power
+    start_logins
+    # The uptime is the machine's, so slurmd has to be told of the reboot.
+    slurmd -b
+    python3 -S -m mocks booted
+done

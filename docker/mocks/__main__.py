@@ -1,35 +1,72 @@
-"""`mocks install KIND | break FAULT GPU | repair`, or the name of a mocked tool and its arguments."""
+"""`mocks install KIND | break FAULT GPU | repair | count | update-driver VERSION | swap GPU`, or a mocked tool."""
 
+import json
 import os
 import sys
+import time
 
-from mocks import machine, tools
+from mocks import state, tools
 from mocks.faults import FAULTS
-from mocks.hardware import Host
+from mocks.hardware import BOOT_SECONDS, Gpu, Host
 
 
-def become(host: Host, before: Host | None) -> None:
-    machine.apply(host, before)
-    host.save()
-    tools.install(host)
+def wait_until_up() -> None:
+    deadline = time.monotonic() + 60
+    while Host.load().power != "on":
+        if time.monotonic() > deadline:
+            sys.exit(f"{os.uname().nodename} has not come back from its reboot")
+        time.sleep(0.1)
 
 
+def repair() -> None:
+    # The boot would take the healthy host's MIG instances away, so it has to end first.
+    if Host.load().power != "on":
+        with state.changing() as host:
+            host.boot_seconds = 0
+        wait_until_up()
+    with state.locked():
+        before = state.current()
+        state.become(Host.healthy(before.name, before.kind_name), before)
+
+
+def swap(index: int) -> None:
+    with state.changing() as host:
+        if index >= host.kind.gpus:
+            sys.exit(f"{host.name} has no GPU {index}")
+        host.gpus = [gpu for gpu in host.gpus if gpu.index != index] + [Gpu.new(index, host.kind)]
+        host.swaps.append(index)
+        host.power, host.boot_seconds = "off", BOOT_SECONDS
+    wait_until_up()
+
+
+# Every user reads the state, whatever the umask of the one who changed it.
+os.umask(0o022)
 match sys.argv[1:]:
     case [tool, *arguments] if tool in tools.TOOLS:
-        text, code = tools.TOOLS[tool](Host.load(), arguments)
+        text, code = state.run_tool(tool, arguments)
         sys.stdout.write(text)
         sys.exit(code)
     case ["install", kind]:
-        become(Host.healthy(os.uname().nodename, kind), None)
+        state.become(Host.healthy(os.uname().nodename, kind), None)
     case ["break", fault, gpu] if fault in FAULTS:
-        host = Host.load()
-        try:
-            FAULTS[fault](host, int(gpu))
-        except IndexError:
-            sys.exit(f"{host.name} has no GPU or adapter {gpu}")
-        become(host, Host.load())
+        with state.changing() as host:
+            try:
+                FAULTS[fault](host, int(gpu))
+            except IndexError:
+                sys.exit(f"{host.name} has no GPU or adapter {gpu}")
     case ["repair"]:
+        repair()
+    case ["count"]:
         host = Host.load()
-        become(Host.healthy(host.name, host.kind_name), host)
+        print(json.dumps({"resets": host.resets, "refused_resets": host.refused_resets, "reboots": host.reboots}))
+    case ["update-driver", version]:
+        with state.changing() as host:
+            host.library = host.fabric_manager = version
+    case ["swap", gpu] if gpu.isdigit():
+        swap(int(gpu))
+    case ["booted"]:
+        with state.changing() as host:
+            if host.power == "starting":
+                host.power = "on"
     case _:
         sys.exit(__doc__)

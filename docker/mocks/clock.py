@@ -1,18 +1,48 @@
-"""`chronyc tracking`, with and without `-c`. The `date` mock is a shell script, so that it answers at once."""
+"""`chronyc tracking`, `waitsync` and `makestep`. The `date` mock is a shell script, so that it answers at once."""
 
+import os
 import time
 
 from mocks.hardware import Host, not_mocked
 
 SERVER_ID, SERVER = "C0000201", "192.0.2.1"
+NO_SOURCE = {"none": "00000000", "local": "7F7F0101"}
+SKEW = 0.02
 
 
 def run(host: Host, arguments: list[str]) -> tuple[str, int]:
-    if arguments not in (["tracking"], ["-c", "tracking"]):
-        not_mocked("chronyc", arguments)
-    if host.services["chrony"] != "active":
-        return "506 Cannot talk to daemon\n", 1
+    match arguments:
+        case ["tracking"] | ["-c", "tracking"] | ["makestep"] | ["waitsync", *_] if host.services["chrony"] != "active":
+            return "506 Cannot talk to daemon\n", 1
+        case ["tracking"] | ["-c", "tracking"]:
+            return _tracking(host, arguments)
+        case ["makestep"]:
+            return _step(host)
+        case ["waitsync", *limits] if len(limits) == 4 and all(word.replace(".", "", 1).isdigit() for word in limits):
+            return _wait(host, *map(float, limits[:3]))
+    return not_mocked("chronyc", arguments)
 
+
+def _step(host: Host) -> tuple[str, int]:
+    """chrony steps by the error that it knows of, and says OK where it knows of none."""
+    if os.geteuid():
+        return "501 Not authorised\n", 1
+    if host.time_source == "slewing" and not host.clock_stuck:
+        host.clock_ahead, host.time_source = 0, "server"
+    return "200 OK\n", 0
+
+
+def _wait(host: Host, tries: float, max_correction: float, max_skew: float) -> tuple[str, int]:
+    """It answers at once. A limit of 0 is none."""
+    correction = abs(host.clock_ahead) if host.time_source == "slewing" else 0
+    close = correction <= (max_correction or correction) and (max_skew or SKEW) >= SKEW
+    synchronised = close and host.time_source not in NO_SOURCE
+    line = f"refid: {NO_SOURCE.get(host.time_source, SERVER_ID)}, correction: {correction:.9f}, skew: {SKEW:.3f}"
+    last = 1 if synchronised else max(int(tries), 1)
+    return "".join(f"try: {n}, {line}\n" for n in range(1, last + 1)), int(not synchronised)
+
+
+def _tracking(host: Host, arguments: list[str]) -> tuple[str, int]:
     reference, name, stratum, updated, leap = SERVER_ID, SERVER, 3, host.now() - 20, "Normal"
     behind, delay, dispersion, interval = 0.000021, 0.0004, 0.0002, 64.2
     match host.time_source:
@@ -21,10 +51,10 @@ def run(host: Host, arguments: list[str]) -> tuple[str, int]:
         case "stale":
             updated, dispersion = host.now() - 2 * 86400, 0.19
         case "local":
-            reference, name, stratum, updated = "7F7F0101", "", 10, host.now()
+            reference, name, stratum, updated = NO_SOURCE["local"], "", 10, host.now()
             behind = delay = dispersion = interval = 0
         case "none":
-            reference, name, stratum, updated, leap = "00000000", "", 0, 0, "Not synchronised"
+            reference, name, stratum, updated, leap = NO_SOURCE["none"], "", 0, 0, "Not synchronised"
             behind, delay, dispersion, interval = 0, 1, 1, 0
 
     if "-c" in arguments:

@@ -1,7 +1,7 @@
 """`nvidia-container-cli info`, and an `enroot` that starts any image and runs only `nvidia-smi -L` in it."""
 
 from mocks import nvidia_smi
-from mocks.hardware import DRIVER, Host, not_mocked
+from mocks.hardware import Host, not_mocked
 
 CAPABILITIES = {"Ampere": "8.0", "Ada Lovelace": "8.9", "Hopper": "9.0"}
 
@@ -12,7 +12,7 @@ def toolkit(host: Host, arguments: list[str]) -> tuple[str, int]:
     host.call_driver()
     if error := _error(host):
         return error, 1
-    blocks: list[dict[str, object]] = [{"NVRM version": DRIVER, "CUDA version": "13.0"}]
+    blocks: list[dict[str, object]] = [{"NVRM version": host.driver, "CUDA version": "13.0"}]
     for gpu in host.gpus:
         names = {"Model": host.kind.model, "Brand": "Nvidia", "GPU UUID": f"GPU-{host.uuid(gpu.index)}"}
         place = {"Bus Location": f"00000000:{gpu.bus:02x}:00.0", "Architecture": CAPABILITIES[host.kind.architecture]}
@@ -31,7 +31,7 @@ def enroot(host: Host, arguments: list[str]) -> tuple[str, int]:
 def _error(host: Host) -> str | None:
     if not host.toolkit_works or not host.driver_loaded:
         return "nvidia-container-cli: initialization error: nvml error: driver not loaded\n"
-    if host.library != DRIVER:
+    if host.library != host.driver:
         return "nvidia-container-cli: initialization error: nvml error: driver/library version mismatch\n"
     if any(gpu.lost for gpu in host.gpus):
         return "nvidia-container-cli: detection error: nvml error: unknown error\n"

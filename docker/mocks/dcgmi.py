@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from mocks import load_tests
-from mocks.hardware import DRIVER, Host, not_mocked
+from mocks.hardware import Host, not_mocked
 
 REMAP = "Page Retirement/Row Remap"
 V3_TESTS = (
@@ -58,14 +58,14 @@ def _refusal(host: Host, v4: bool, level: int) -> tuple[str, int] | None:
     """Above level 1, it takes its time to find none."""
     start = f"Error: Unable to complete diagnostic for {'entities *,cpu:*' if v4 else 'group 2147483647'}. Return:"
     backend = f"{start} (-30) : DCGM GPU Diagnostic returned an error\n" if v4 else ""
-    if not host.driver_loaded or host.library != DRIVER:
+    if not host.driver_loaded or host.library != host.driver:
         empty = "The specified group is empty, and this operation is incompatible with an empty group."
         return (f"{backend}Error: No available testing entities.", 226) if v4 else (f"{start} (-35) {empty}", 221)
     if any(gpu.lost for gpu in host.gpus):
         return f"{start} (-18) {': GPU is lost' if v4 else 'GPU is lost.'}", 238
-    if host.kind.mig_instances:
+    if sliced := [gpu.index for gpu in host.gpus if gpu.mig_mode]:
         why = "is incompatible with the diagnostic because it prevents access to the entire GPU."
-        return f"{backend}GPU 0's MIG configuration {why}", 226
+        return f"{backend}GPU {sliced[0]}'s MIG configuration {why}", 226
     if stopped := load_tests.occupy(host, level):
         code, text = stopped
         return f"{start} ({code}) {f': {text}' if v4 else f'{text}.'}", code % 256
@@ -118,7 +118,7 @@ def _v3_test(name: str, errors: list[Error]) -> dict[str, Any]:
 
 def _inventory(host: Host, v4: bool) -> dict[str, Any]:
     device = host.kind.device_id
-    versions = {"Driver Version Detected": DRIVER, "version": host.kind.dcgm}
+    versions = {"Driver Version Detected": host.driver, "version": host.kind.dcgm}
     if not v4:
         serials = {str(gpu.index): host.serial(gpu) for gpu in host.gpus}
         return {"GPU Device IDs": [device] * len(host.gpus), "GPU Device Serials": serials, **versions}
@@ -152,7 +152,7 @@ def _table(host: Host, errors: list[Error], v4: bool) -> Iterator[str]:
         return f"|{f'-----  {title}  ':-<27}+{'-' * 48}|"
 
     yield from ("Successfully ran diagnostic for group.", RULE, row("Diagnostic", "Result"), RULE.replace("-", "="))
-    yield from (heading("Metadata"), row("DCGM Version", host.kind.dcgm), row("Driver Version Detected", DRIVER))
+    yield from (heading("Metadata"), row("DCGM Version", host.kind.dcgm), row("Driver Version Detected", host.driver))
     yield row("GPU Device IDs Detected", (", " if v4 else ",").join([host.kind.device_id] * len(host.gpus)))
     yield heading("Deployment")
     if v4:

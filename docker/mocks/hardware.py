@@ -8,11 +8,12 @@ import uuid
 import zlib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 STATE = Path(os.environ.get("MOCK_STATE", "/var/lib/mocks"))
 ANSWERS = STATE / "answers"
 DRIVER = "580.105.08"
+BOOT_SECONDS = 1
 CORES, MEMORY_MIB = 16, 512000
 """Of each of the two sockets, and of the host."""
 
@@ -32,6 +33,10 @@ class Kind:
     adapters: int = 0
 
     @property
+    def has_mig(self) -> bool:
+        return self.architecture in ("Ampere", "Hopper")
+
+    @property
     def devices(self) -> int:
         """What Slurm counts."""
         return self.gpus * (self.mig_instances or 1)
@@ -46,11 +51,27 @@ KINDS = {
 
 
 @dataclass
+class Instance:
+    """A GPU instance of MIG."""
+
+    id: int
+    profile: str
+    has_compute: bool = True
+
+
+@dataclass
 class Gpu:
     index: int
-    mig_instances: int = 0
     socket: int = 0
+    mig_mode: bool = False
+    mig_pending: bool = False
+    """The mode after the next reset."""
+    instances: list[Instance] = field(default_factory=list)
+    mig_stuck: bool = False
     lost: bool = False
+    lost_for_good: bool = False
+    reset_fails: bool = False
+    ecc_returns: bool = False
     persistence: bool = True
     ecc: bool = True
     double_bit_errors: int = 0
@@ -75,6 +96,18 @@ class Gpu:
     def bus(self) -> int:
         return 0x18 + 0x1A * self.index
 
+    @property
+    def address(self) -> str:
+        return f"00000000:{self.bus:02X}:00.0"
+
+    @property
+    def mig_devices(self) -> list[Instance]:
+        return [instance for instance in self.instances if instance.has_compute]
+
+    @classmethod
+    def new(cls, index: int, kind: Kind) -> "Gpu":
+        return cls(index, socket=2 * index // kind.gpus)
+
 
 @dataclass
 class Port:
@@ -92,17 +125,29 @@ class Host:
     ports: list[Port] = field(default_factory=list)
     boot_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     log: list[str] = field(default_factory=list)
+    power: Literal["on", "off", "starting"] = "on"
+    boot_seconds: float = BOOT_SECONDS
+    resets: int = 0
+    refused_resets: int = 0
+    reboots: int = 0
+    swaps: list[int] = field(default_factory=list)
+    """The index of each GPU that was replaced."""
+    driver: str = DRIVER
     driver_loaded: bool = True
     driver_hangs: bool = False
     library: str = DRIVER
     nouveau: bool = False
     fabric_manager: str = DRIVER
     fabric_registered: bool = True
+    fabric_manager_crashes: bool = False
     services: dict[str, str] = field(default_factory=dict)
+    slurmd_starts: int = 0
     clock_ahead: float = 0
+    clock_stuck: bool = False
     time_source: str = "server"
     sshd: bool = True
     stray_pid: int | None = None
+    stray_stays: bool = False
     diag_seconds: float = 2
     diag_skips: bool = False
     toolkit_works: bool = True
@@ -123,28 +168,36 @@ class Host:
     @classmethod
     def healthy(cls, name: str, kind_name: str = "gpu") -> "Host":
         kind = KINDS[kind_name]
-        units = ["chrony", *["nvidia-dcgm"] * bool(kind.gpus), *["nvidia-fabricmanager"] * bool(kind.nvswitches)]
-        gpus = [Gpu(index, kind.mig_instances, socket=2 * index // kind.gpus) for index in range(kind.gpus)]
+        units = ["chrony"] + ["nvidia-persistenced", "nvidia-dcgm"] * bool(kind.gpus)
+        units += ["nvidia-fabricmanager"] * bool(kind.nvswitches) + ["slurmd"] * (name != "head")
+        gpus = [Gpu.new(index, kind) for index in range(kind.gpus)]
+        for gpu in gpus:
+            gpu.mig_mode = gpu.mig_pending = bool(kind.mig_instances)
+            gpu.instances = [Instance(n + 1, "3g.20gb") for n in range(kind.mig_instances)]
         ports = [Port(f"mlx5_{n}") for n in range(kind.adapters)]
         return cls(name, kind_name, gpus, ports, services=dict.fromkeys(units, "active"))
 
     @classmethod
     def load(cls) -> "Host":
         saved = json.loads((STATE / "host.json").read_text())
+        for gpu in saved["gpus"]:
+            gpu["instances"] = [Instance(**instance) for instance in gpu["instances"]]
         parts = {"gpus": [Gpu(**gpu) for gpu in saved["gpus"]], "ports": [Port(**port) for port in saved["ports"]]}
         return cls(**saved | parts)
 
     def save(self) -> None:
         STATE.mkdir(parents=True, exist_ok=True)
-        (STATE / "host.new").write_text(json.dumps(asdict(self)))
-        (STATE / "host.new").replace(STATE / "host.json")
-        (STATE / "clock-ahead").write_text(f"{self.clock_ahead:+f}\n")
+        publish(STATE / "host.json", json.dumps(asdict(self)))
+        publish(STATE / "clock-ahead", f"{self.clock_ahead:+f}\n")
 
     def serial(self, gpu: Gpu) -> str:
-        return f"165{zlib.crc32(self.name.encode()) % 10**9:09}{gpu.index}"
+        return f"165{zlib.crc32(self._seed(gpu.index).encode()) % 10**9:09}{gpu.index}"
 
-    def uuid(self, *parts: int) -> str:
-        return str(uuid.uuid5(uuid.NAMESPACE_OID, repr((self.name, *parts))))
+    def uuid(self, index: int, *parts: int) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, repr((self._seed(index), index, *parts))))
+
+    def _seed(self, index: int) -> str:
+        return self.name + "+" * self.swaps.count(index)
 
     def heading(self, gpu: Gpu) -> str:
         return f"GPU {gpu.index}: {self.kind.model} (UUID: GPU-{self.uuid(gpu.index)})"
@@ -159,6 +212,12 @@ class Host:
     def call_driver(self) -> None:
         while self.driver_hangs:
             time.sleep(60)
+
+
+def publish(path: Path, text: str) -> None:
+    """Readers take no lock, so they must never see half a file."""
+    (STATE / "new").write_text(text)
+    (STATE / "new").replace(path)
 
 
 def cores(socket: int) -> str:

@@ -1,12 +1,9 @@
 """Makes a test bed host look as its state says: its devices, its files and its processes."""
 
-import os
 import shutil
-import signal
-import subprocess
-from contextlib import suppress
 from pathlib import Path
 
+from mocks import processes
 from mocks.hardware import Host
 
 PCI = Path("/sys/bus/pci/devices")
@@ -15,21 +12,18 @@ NVIDIA, GPU_CLASS, NVSWITCH_CLASS = "0x10de", "0x030200", "0x068000"
 
 
 def apply(host: Host, before: Host | None) -> None:
-    _list_pci_devices(host)
-    _list_adapters(host)
+    # A sweep may be reading them, so they are listed anew only when they have changed.
+    if not before or [gpu.bus for gpu in host.gpus] != [gpu.bus for gpu in before.gpus]:
+        _list_pci_devices(host)
+    if not before or host.ports != before.ports:
+        _list_adapters(host)
     _write(CLASSES / "dmi/id", {"bios_version": host.bios})
     HOOK.unlink(missing_ok=True)
     if host.gpus and host.enroot_hook:
         _write(HOOK.parent, {HOOK.name: "#!/bin/sh"})
         HOOK.chmod(0o755)
-    if before and host.sshd != before.sshd:
-        subprocess.run(["/usr/sbin/sshd"] if host.sshd else ["pkill", "--pidfile", "/run/sshd.pid"], check=True)
-    if before and before.stray_pid and not host.stray_pid:
-        with suppress(ProcessLookupError):
-            os.kill(before.stray_pid, signal.SIGKILL)
-    if any(gpu.has_stray for gpu in host.gpus) and not host.stray_pid:
-        command, null = ["python3", "-c", "import signal; signal.pause()"], subprocess.DEVNULL
-        host.stray_pid = subprocess.Popen(command, user="researcher", stdout=null, stderr=null, process_group=0).pid
+    if before:
+        processes.apply(host, before)
 
 
 def _list_pci_devices(host: Host) -> None:

@@ -5,7 +5,7 @@ import re
 import time
 from datetime import UTC, datetime
 
-from mocks.hardware import CORES, DRIVER, Host, not_mocked
+from mocks.hardware import CORES, Host, not_mocked
 
 
 def _only(tool: str, arguments: list[str], mocked: str) -> None:
@@ -16,7 +16,7 @@ def _only(tool: str, arguments: list[str], mocked: str) -> None:
 def dmesg(host: Host, arguments: list[str]) -> tuple[str, int]:
     if arguments not in ([], ["--time-format", "iso"]):
         not_mocked("dmesg", arguments)
-    loaded = f"[   14.204518] NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  {DRIVER}  Release Build"
+    loaded = f"[   14.204518] NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  {host.driver}  Release Build"
     lines = [f"[    0.000000] Linux version {os.uname().release}", *[loaded] * bool(host.gpus), *host.log]
     text = "".join(f"{line}\n" for line in lines)
     return re.sub(r"(?m)^\[ *([\d.]+)\]", _as_iso, text) if arguments else text, 0

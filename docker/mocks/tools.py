@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from mocks import clock, containers, dcgmi, nvidia_smi, services, system
-from mocks.hardware import ANSWERS, Host
+from mocks.hardware import ANSWERS, Host, publish
 
 HERE, BIN = Path(__file__).resolve().parent, Path("/usr/local/bin")
 TOOLS = {
@@ -13,6 +13,7 @@ TOOLS = {
     "dcgmi": dcgmi.run,
     "chronyc": clock.run,
     "systemctl": services.systemctl,
+    "reboot": services.reboot,
     "nv-fabricmanager": services.fabric_manager,
     "nvidia-container-cli": containers.toolkit,
     "enroot": containers.enroot,
@@ -35,7 +36,7 @@ PREPARED = (
 
 def install(host: Host) -> None:
     kind = host.kind
-    tools = ["chronyc", "systemctl", "dmesg", "sysctl", "lscpu", "free"]
+    tools = ["chronyc", "systemctl", "reboot", "dmesg", "sysctl", "lscpu", "free"]
     tools += ["nvidia-smi", "dcgmi", "nvidia-container-cli", "enroot"] * bool(kind.gpus)
     tools += ["nv-fabricmanager", "nvsm"] * bool(kind.nvswitches) + ["ofed_info"] * bool(kind.adapters)
     tools += ["stat"] * bool(host.hung_path or host.full_path)
@@ -43,10 +44,16 @@ def install(host: Host) -> None:
     (BIN / "stat").unlink(missing_ok=True)
     python = f'PYTHONPATH="{HERE.parent}" exec "{sys.executable}" -S -m mocks'
     _script("mocks", f'{python} "$@"')
+    # The shell opens the answer itself, because a change of state can take it away at any moment.
+    prepared = '[ -f "$answer" ] && { command exec 9<"$answer"; } 2>/dev/null && exec cat <&9'
     for name in tools:
-        _script(name, f'answer="{ANSWERS}/{name} $*"\n[ ! -f "$answer" ] || exec cat "$answer"\n{python} {name} "$@"')
+        _script(name, f'answer="{ANSWERS}/{name} $*"\n{prepared}\n{python} {name} "$@"')
     if not (BIN / "date").exists():
         shutil.copy(HERE / "date", BIN)
+
+
+def forget_answers() -> None:
+    shutil.rmtree(ANSWERS, ignore_errors=True)
 
 
 def _script(name: str, text: str) -> None:
@@ -56,11 +63,11 @@ def _script(name: str, text: str) -> None:
 
 
 def _prepare_answers(host: Host, tools: list[str]) -> None:
-    shutil.rmtree(ANSWERS, ignore_errors=True)
-    ANSWERS.mkdir()
+    ANSWERS.mkdir(exist_ok=True)
     for command in () if host.driver_hangs else PREPARED:
         tool, *arguments = command.split()
-        if tool in tools:
+        # Nothing tells the mocks when a stray process is killed, so nvidia-smi has to look each time.
+        if tool in tools and not (tool == "nvidia-smi" and host.stray_pid):
             text, code = TOOLS[tool](host, arguments)
             if code == 0:
-                (ANSWERS / command).write_text(text)
+                publish(ANSWERS / command, text)

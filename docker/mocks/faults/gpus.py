@@ -25,7 +25,7 @@ def gpu_needs_reset(host: Host, gpu: int) -> None:
 @fault
 def mig_lost(host: Host, gpu: int) -> None:
     """A GPU has lost its MIG instances, as after a reboot."""
-    host.gpus[gpu].mig_instances = 0
+    host.gpus[gpu].instances = []
 
 
 @fault

@@ -41,6 +41,19 @@ def chronyd_down(host: Host, gpu: int) -> None:
 
 
 @fault
+def clock_adrift(host: Host, gpu: int) -> None:
+    """chronyd is stopped, and the clock has fallen 30 s behind."""
+    clock_slewing(host, gpu)
+    chronyd_down(host, gpu)
+
+
+@fault
+def clock_source_down(host: Host, gpu: int) -> None:
+    """chrony has no source, and the clock has fallen 30 s behind."""
+    host.clock_ahead, host.time_source = -30, "none"
+
+
+@fault
 def sshd_down(host: Host, gpu: int) -> None:
     """sshd is stopped, while slurmd runs on."""
     host.sshd = False

@@ -1,10 +1,12 @@
-"""`nvidia-smi`: which report is asked for, and the errors that come in place of any."""
+"""`nvidia-smi`: what is asked for, and the errors that come in place of any."""
 
+import os
 from collections.abc import Callable, Iterator
 
-from mocks.hardware import DRIVER, Host, not_mocked
-from mocks.nvidia_smi import links, report
+from mocks.hardware import Host, not_mocked
+from mocks.nvidia_smi import control, links, mig, report
 
+NO_PERMISSION = 4
 NO_DRIVER = (
     "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
     "Make sure that the latest NVIDIA driver is installed and running.\n\n"
@@ -14,8 +16,8 @@ NO_DRIVER = (
 def _listing(host: Host) -> Iterator[str]:
     for gpu in host.gpus:
         yield host.heading(gpu)
-        for device in range(gpu.mig_instances):
-            yield f"  MIG 3g.20gb     Device  {device}: (UUID: MIG-{host.uuid(gpu.index, device)})"
+        for n, device in enumerate(gpu.mig_devices):
+            yield f"  MIG {device.profile:11} Device  {n}: (UUID: MIG-{host.uuid(gpu.index, n)})"
 
 
 REPORTS: dict[str, Callable[[Host], Iterator[str]]] = {
@@ -32,17 +34,58 @@ REPORTS: dict[str, Callable[[Host], Iterator[str]]] = {
 
 
 def run(host: Host, arguments: list[str]) -> tuple[str, int]:
-    lines = REPORTS.get(" ".join(arguments)) or not_mocked("nvidia-smi", arguments)
     host.call_driver()
+    if arguments in (["-r"], ["--gpu-reset"]):
+        if os.geteuid():
+            return "", NO_PERMISSION
+        text, code = _error(host) or control.reset(host)
+        host.resets += code == 0
+        host.refused_resets += code != 0
+        return text, code
+    if error := _error(host):
+        return error
+    if not (lines := REPORTS.get(" ".join(arguments))):
+        return _on_gpus(host, arguments)
+    corrupt = [gpu for gpu in host.gpus if gpu.inforom_corrupt and lines is report.document]
+    warnings = [f"WARNING: infoROM is corrupted at gpu 0000:{gpu.bus:02X}:00.0" for gpu in corrupt]
+    return "".join(f"{line}\n" for line in (*lines(host), *warnings)), 14 if corrupt else 0
+
+
+def _error(host: Host) -> tuple[str, int] | None:
     if not host.driver_loaded:
         return NO_DRIVER, 9
-    if host.library != DRIVER:
+    if host.library != host.driver:
         version = host.library.rpartition(".")[0]
         return f"Failed to initialize NVML: Driver/library version mismatch\nNVML library version: {version}\n", 18
     for gpu in host.gpus:
         if gpu.lost:
             advice = "GPU is lost. Reboot the system to recover this GPU"
             return f"Unable to determine the device handle for GPU 0000:{gpu.bus:02X}:00.0: {advice}\n", 15
-    corrupt = [gpu for gpu in host.gpus if gpu.inforom_corrupt and lines is report.document]
-    warnings = [f"WARNING: infoROM is corrupted at gpu 0000:{gpu.bus:02X}:00.0" for gpu in corrupt]
-    return "".join(f"{line}\n" for line in (*lines(host), *warnings)), 14 if corrupt else 0
+    return None
+
+
+def _on_gpus(host: Host, arguments: list[str]) -> tuple[str, int]:
+    """The commands that take `-i`."""
+    words, gpus = list(arguments), host.gpus
+    if "-i" in words[:-1]:
+        at = words.index("-i")
+        gpus = [gpu for gpu in gpus if str(gpu.index) == words[at + 1]]
+        del words[at : at + 2]
+    if not gpus:
+        return "No devices were found\n", 6
+    match words:
+        case [query, "--format=csv,noheader"] if query.startswith("--query-gpu="):
+            return control.query(host, gpus, query.removeprefix("--query-gpu=").split(","))
+        case ["-pm" | "-mig", _] | ["mig", "-dci" | "-dgi" | "-cgi", *_] if os.geteuid():
+            return "", NO_PERMISSION
+        case ["-pm", "0" | "1" as mode]:
+            return control.set_persistence(gpus, on=mode == "1")
+        case ["-mig", "0" | "1" as mode] if len(gpus) == 1:
+            return mig.set_mode(host, gpus[0], on=mode == "1")
+        case ["mig", "-dci"] if len(gpus) == 1:
+            return mig.destroy_compute_instances(gpus[0])
+        case ["mig", "-dgi"] if len(gpus) == 1:
+            return mig.destroy_gpu_instances(gpus[0])
+        case ["mig", "-cgi", profiles] | ["mig", "-cgi", profiles, "-C"] if len(gpus) == 1:
+            return mig.create(host, gpus[0], profiles.split(","), with_compute="-C" in words)
+    return not_mocked("nvidia-smi", arguments)

@@ -26,7 +26,7 @@ def errors(host: Host) -> Iterator[str]:
 
 def _heading(host: Host, gpu: Gpu) -> Iterator[str]:
     yield host.heading(gpu)
-    if host.kind.mig_instances:
+    if gpu.mig_mode:
         yield "Nvlink queries are not supported for Devices in MIG mode"
     elif not host.kind.nvlinks:
         yield "Device does not have or support Nvlink"

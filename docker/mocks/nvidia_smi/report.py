@@ -4,7 +4,7 @@ import time
 import uuid
 from collections.abc import Iterator
 
-from mocks.hardware import DRIVER, Gpu, Host
+from mocks.hardware import Gpu, Host
 
 Element = tuple[str, "str | int | list[Element]"]
 NA = "N/A"
@@ -12,8 +12,8 @@ NA = "N/A"
 
 def document(host: Host) -> Iterator[str]:
     yield '<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v13.dtd">\n<nvidia_smi_log>'
-    now = time.ctime(host.now())
-    yield from _lines(_leaves(timestamp=now, driver_version=DRIVER, cuda_version="13.0", attached_gpus=len(host.gpus)))
+    versions = _leaves(driver_version=host.driver, cuda_version="13.0")
+    yield from _lines([("timestamp", time.ctime(host.now())), *versions, ("attached_gpus", len(host.gpus))])
     for gpu in host.gpus:
         yield f'\t<gpu id="00000000:{gpu.bus:02X}:00.0">'
         blocks = _identity(host, gpu) + _bus(host, gpu) + _load(host, gpu) + _memory_health(host, gpu) + _clocks()
@@ -51,16 +51,16 @@ def _enabled(flag: bool) -> str:
 
 def _identity(host: Host, gpu: Gpu) -> list[Element]:
     kind = host.kind
-    mig = NA if kind.architecture == "Ada Lovelace" else _enabled(bool(kind.mig_instances))
+    modes = _leaves(current_mig=_enabled(gpu.mig_mode), pending_mig=_enabled(gpu.mig_pending))
     instances: list[Element] = [
-        ("mig_device", [*_leaves(index=n, gpu_instance_id=n + 1, compute_instance_id=0), _mig_errors()])
-        for n in range(gpu.mig_instances)
+        ("mig_device", [*_leaves(index=n, gpu_instance_id=device.id, compute_instance_id=0), _mig_errors()])
+        for n, device in enumerate(gpu.mig_devices)
     ]
     return [
         *_leaves(product_name=kind.model, product_brand="NVIDIA", product_architecture=kind.architecture),
         *_leaves(display_mode="Requested functionality has been deprecated", display_active="Disabled"),
         *_leaves(persistence_mode=_enabled(gpu.persistence), addressing_mode="None"),
-        ("mig_mode", _all(mig, "current_mig pending_mig")),
+        ("mig_mode", modes if kind.has_mig else _all(NA, "current_mig pending_mig")),
         ("mig_devices", instances or "\n\t\t\tNone\n\t\t"),
         *_leaves(accounting_mode="Disabled", accounting_mode_buffer_size=4000),
         ("driver_model", _all(NA, "current_dm pending_dm")),
@@ -72,7 +72,7 @@ def _identity(host: Host, gpu: Gpu) -> list[Element]:
         ("inforom_bbx_flush", _all(NA, "latest_timestamp latest_duration")),
         ("gpu_operation_mode", _all(NA, "current_gom pending_gom")),
         ("gpu_virtualization_mode", _leaves(virtualization_mode="None", host_vgpu_mode=NA)),
-        *_leaves(gpu_recovery_action=gpu.recovery_action, gsp_firmware_version=DRIVER),
+        *_leaves(gpu_recovery_action=gpu.recovery_action, gsp_firmware_version=host.driver),
     ]
 
 
@@ -174,7 +174,7 @@ def _memory_health(host: Host, gpu: Gpu) -> list[Element]:
         ("ecc_mode", _all(_enabled(gpu.ecc), "current_ecc pending_ecc")),
         ("ecc_errors", errors),
         ("retired_pages", pages),
-        ("remapped_rows", NA if gpu.mig_instances else rows),
+        ("remapped_rows", NA if gpu.instances else rows),
     ]
 
 

@@ -1,0 +1,50 @@
+"""A reboot, from the request until the daemons can start. Process 1 runs this module."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from mocks import processes, recovery, state
+from mocks.hardware import Host
+
+GRACE = 0.3
+"""For the command that asked to return through ssh."""
+TECHNICIANS = ("mocks repair", "mocks swap")
+"""They stand beside the host, and wait for it to come back."""
+
+
+def cycle() -> None:
+    time.sleep(GRACE)
+    with state.locked():
+        _end_processes()
+    subprocess.run(["find", "/run", "/dev/shm", "-xdev", "-mindepth", "1", "-delete"], stderr=subprocess.DEVNULL)
+    Path("/run/lock").mkdir(exist_ok=True)
+    Path("/run/lock").chmod(0o1777)
+    off_since = time.monotonic()
+    while time.monotonic() - off_since < Host.load().boot_seconds:
+        time.sleep(0.2)
+    with state.changing() as host:
+        recovery.boot(host)
+        host.power = "starting"
+
+
+def _end_processes() -> None:
+    while doomed := [pid for pid, words in processes.command_lines().items() if not _is_spared(pid, words)]:
+        for pid in doomed:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.02)
+
+
+def _is_spared(pid: int, words: list[str]) -> bool:
+    return pid in (1, os.getpid()) or any(command in " ".join(words) for command in TECHNICIANS)
+
+
+if __name__ == "__main__":
+    if os.getppid() != 1 or "/opt/smedic/docker/boot.sh" not in processes.command_lines()[1]:
+        sys.exit("this ends every process, so only process 1 of a test bed host may run it")
+    cycle()

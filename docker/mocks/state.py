@@ -1,0 +1,52 @@
+"""Changes a host's state, one change at a time, and makes the host follow."""
+
+import copy
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mocks import machine, processes, tools
+from mocks.hardware import STATE, Host
+
+
+@contextmanager
+def locked() -> Iterator[None]:
+    with (STATE / "host.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def become(host: Host, before: Host | None) -> None:
+    tools.forget_answers()
+    machine.apply(host, before)
+    host.save()
+    tools.install(host)
+
+
+def current() -> Host:
+    host = Host.load()
+    processes.observe(host)
+    return host
+
+
+@contextmanager
+def changing() -> Iterator[Host]:
+    with locked():
+        before = current()
+        host = copy.deepcopy(before)
+        yield host
+        become(host, before)
+
+
+def run_tool(tool: str, arguments: list[str]) -> tuple[str, int]:
+    """A tool can hang, so it runs without the lock, and runs again if another change came before its own."""
+    while True:
+        before = current()
+        host = copy.deepcopy(before)
+        answer = tools.TOOLS[tool](host, arguments)
+        if host == before:
+            return answer
+        with locked():
+            if current() == before:
+                become(host, before)
+                return answer
