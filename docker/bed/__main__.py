@@ -76,6 +76,12 @@ def repair(hosts: str) -> None:
 
 
 @app.command()
+def swap(host: str, gpu: Annotated[int, typer.Option(min=0, help="Which GPU.")] = 0) -> None:
+    """Put in a healthy GPU with a new serial and UUID, and boot the host."""
+    Bed(NAME).swap(host, gpu)
+
+
+@app.command()
 def faults() -> None:
     """List the faults."""
     for name, fault in FAULTS.items():

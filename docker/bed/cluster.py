@@ -97,3 +97,13 @@ class Bed:
 
     def repair(self, host: str) -> None:
         self.run("mocks repair", host)
+
+    def swap(self, host: str, gpu: int) -> None:
+        self.run(f"mocks swap {gpu}", host)
+
+    def configure_slurm(self, **settings: int) -> None:
+        """Change settings that slurm.conf has a line for, and wait until the controller goes by them."""
+        edits = " ".join(f"-e 's/^{name}=.*/{name}={value}/'" for name, value in settings.items())
+        self.run(f"sed -i {edits} /etc/slurm/slurm.conf && scontrol reconfigure")
+        for name, value in settings.items():
+            self.wait_for(f"scontrol show config | awk '$1 == \"{name}\" {{ print $3 }}'", [str(value)])
