@@ -1,6 +1,6 @@
 version: 1
 summary: Bring back the MIG layout.
-answers: [mig]
+answers: [mig, gpu/mig-layout]
 steps:
   - drain
   - wait
