@@ -101,7 +101,10 @@ class Visit:
             judge(check, facts, settings, self.verdict)
             facts.pop(Replies, None)
         if isinstance(smi := facts.get(NvidiaSmi), NvidiaSmi):
-            self.cards = tuple(Card(gpu.index, gpu.bus_id, gpu.model, gpu.serial, gpu.uuid) for gpu in smi.gpus)
+            self.cards = tuple(
+                Card(gpu.index, gpu.bus_id, gpu.model, gpu.serial, gpu.uuid, memory_mib=gpu.memory_mib)
+                for gpu in smi.gpus
+            )
         self._note_hangs(outputs)
         self._keep_evidence(outputs)
 

@@ -4,7 +4,7 @@ from made_up import cluster, node
 from smedic.settings.schema import Settings
 from smedic.setup.slurm_conf import diagnose_slurm
 from smedic.slurm.config import parse_config
-from smedic.slurm.topology import parse_switches
+from smedic.slurm.topology import parse_topology
 
 SOUND = {
     "SLURM_VERSION": "24.11.5",
@@ -54,4 +54,4 @@ def test_nodes_belong_to_leaf_switches_and_base_blocks():
         "AggregatedBlock=b[1-2] BlockIndex=2 Nodes=b1 BlockSize=36\nBlockName=b1 BlockIndex=0 Nodes=b1 BlockSize=18\n"
         "BlockName=b2 BlockIndex=1 BlockSize=18\n"
     )
-    assert parse_switches(text) == {"a1": "s1", "a2": "s1", "b1": "b1"}
+    assert parse_topology(text).leaves == {"a1": "s1", "a2": "s1", "b1": "b1"}

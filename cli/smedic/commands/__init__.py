@@ -14,6 +14,7 @@ from smedic.commands import (
     inspect,
     oncall,
     overrule,
+    placement,
     playbook,
     remediate,
     setup,
@@ -32,6 +33,7 @@ for command in (
     *(diag.diag, forensics.postmortem, forensics.lemons),
     *(holds.drain, holds.resume, holds.adopt, overrule.pause, overrule.silence),
     *(remediate.remediate, remediate.approve),
+    *(placement.place, placement.why, placement.capacity, placement.impact),
     *(setup.init, setup.doctor, setup.hook),
     *(checks.checks, checks.import_nhc),
 ):

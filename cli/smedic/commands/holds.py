@@ -4,18 +4,15 @@ from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 import typer
 
 from smedic.commands import options
+from smedic.commands.placement import impact_line
 from smedic.errors import SmedicError
 
 if TYPE_CHECKING:
     from smedic.results import Report
 
-NodeList = Annotated[
-    list[str], typer.Argument(metavar="NODES", help="gpu[01-04,07], @group, ^file, or - for standard input.")
-]
-
 
 def drain(
-    nodes: NodeList,
+    nodes: options.NodeList,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, as sinfo -R will show it.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Also replace someone else's reason.")] = False,
     requeue: Annotated[bool, typer.Option("--requeue", help="Send their jobs back to the queue.")] = False,
@@ -32,6 +29,7 @@ def drain(
     """
     from smedic import evacuate, manual
     from smedic.findings import Status, worst
+    from smedic.policy.holds import hold_on
     from smedic.report import document, jobs, terminal
     from smedic.slurm.client import Slurm
     from smedic.targets.select import slurm_nodes
@@ -58,8 +56,9 @@ def drain(
         say(jobs.forecast(hits, requeue=requeue))
     if reason and not dry_run:
         report = manual.drain(chosen, reason, settings, force=force)
+    impact = impact_line([name for name in agreed() if not hold_on(cluster.nodes[name])], settings)
     if not json:
-        terminal.show(report)
+        terminal.show(report, impact=impact)
     statuses, drained = [manual.status_of(report)], [] if dry_run else agreed()
     if requeue and drained and (hits := evacuate.requeue(drained, settings)):
         say(jobs.outcome(hits))
@@ -69,12 +68,12 @@ def drain(
             say(f"{line[0].upper()}{line[1:]}.")
             statuses += filter(None, [status])
     if json:
-        print(document.as_json(report, worst(statuses), jobs=[jobs.hit_keys(hit) for hit in hits]))
+        print(document.as_json(report, worst(statuses), jobs=[jobs.hit_keys(hit) for hit in hits], impact=impact))
     raise typer.Exit(worst(statuses).exit_code)
 
 
 def resume(
-    nodes: NodeList,
+    nodes: options.NodeList,
     force: Annotated[bool, typer.Option("--force", help="Also a failing node, or someone else's hold.")] = False,
     transport: options.Transport = None,
     fanout: options.Fanout = None,
@@ -97,7 +96,7 @@ def resume(
 
 
 def adopt(
-    nodes: NodeList,
+    nodes: options.NodeList,
     remedy: Annotated[
         Literal["fix", "reset", "reboot", "replace"],
         typer.Option(help="The least that they need. Only after a fix does a sweep resume them."),

@@ -16,6 +16,9 @@ Nodes = Annotated[
     list[str] | None,
     typer.Option("-w", "--nodes", metavar="LIST", help="gpu[01-04,07], @group, ^file, or - for standard input."),
 ]
+NodeList = Annotated[
+    list[str], typer.Argument(metavar="NODES", help="gpu[01-04,07], @group, ^file, or - for standard input.")
+]
 Named = Annotated[list[str] | None, typer.Argument(metavar="[NODES]", help="The same as -w.")]
 Exclude = Annotated[list[str] | None, typer.Option("-x", "--exclude", metavar="LIST", help="Not these nodes.")]
 Group = Annotated[

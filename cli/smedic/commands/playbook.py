@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from smedic.commands import options
-from smedic.commands.holds import NodeList
 from smedic.errors import SmedicError
 
 if TYPE_CHECKING:
@@ -100,9 +99,12 @@ def run(
     from smedic.commands.remediate import drive, finish
     from smedic.history.journal import Journal
     from smedic.people import person
+    from smedic.placement.rolling import gentlest_first
+    from smedic.placement.scene import Scene
     from smedic.repair import planning, requests
     from smedic.repair.language.library import Library
     from smedic.report import playbooks
+    from smedic.slurm.client import Slurm
     from smedic.targets import Targets
     from smedic.targets.select import select_to_work_on
 
@@ -111,6 +113,8 @@ def run(
     library.get(name).values(wishes.values, "--set")
     targets = Targets.of((named or []) + (nodes or []), exclude, group, partition, state, job)
     chosen, cluster = select_to_work_on(targets, settings)
+    if library.get(name).drains and len(chosen) > 1:
+        chosen = gentlest_first(chosen, Scene.read(Slurm(settings.slurm)))
     plan, entries = planning.plan_run(library, name, chosen, person(), wishes, Journal.read(settings, cluster))
     has_work = any(entry.stage.is_open for entry in entries)
     if not (json and (yes or dry_run)):
@@ -131,7 +135,7 @@ def run(
 
 
 @app.command()
-def stop(nodes: NodeList, config: options.Config = None, json: options.Json = False) -> None:
+def stop(nodes: options.NodeList, config: options.Config = None, json: options.Json = False) -> None:
     """End the playbooks on these nodes. A command that has begun runs to its end.
 
     A node stays held for a person, unless it was in service and nothing has been done to it.

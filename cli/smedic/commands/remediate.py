@@ -7,7 +7,6 @@ import typer
 
 from smedic.commands import options
 from smedic.commands.execute import INTERRUPTED
-from smedic.commands.holds import NodeList
 
 if TYPE_CHECKING:
     from smedic.history.repairs import Run
@@ -56,7 +55,7 @@ def remediate(
     finish(entries, step, json=json, interrupted=interrupted, applied=apply, only=news if quiet else None)
 
 
-def approve(nodes: NodeList, config: options.Config = None, json: options.Json = False) -> None:
+def approve(nodes: options.NodeList, config: options.Config = None, json: options.Json = False) -> None:
     """Let the playbooks that wait for it go on. The next remediate --apply runs them."""
     from smedic.people import person
     from smedic.repair import requests

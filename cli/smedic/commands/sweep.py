@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from smedic.commands import options
+from smedic.commands.placement import impact_line
 
 if TYPE_CHECKING:
     from smedic.results import Report
@@ -56,11 +57,12 @@ def sweep(
             report, news = sweeping.sweep(hosts, cluster, selection, mode, progress)
     if nagios:
         _for_nagios(report)
+    impact = impact_line(summary.newly_drained(news), settings)
     if json:
-        print(document.as_json(report, report.status, only=news))
+        print(document.as_json(report, report.status, only=news, impact=impact))
     elif news.nodes or news.this_host or not quiet:
         step = summary.next_command(news, shlex.join(["smedic", *sys.argv[1:]]))
-        terminal.show(report, verbose=verbose, noun="node", step=step, only=news)
+        terminal.show(report, verbose=verbose, noun="node", step=step, only=news, impact=impact)
     raise typer.Exit(report.status.exit_code)
 
 

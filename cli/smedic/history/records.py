@@ -29,6 +29,7 @@ class Card:
     serial: str | None
     uuid: str | None
     gone: bool = False
+    memory_mib: int | None = None
 
 
 @dataclass(frozen=True)

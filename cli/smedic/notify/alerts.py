@@ -40,7 +40,7 @@ def alerts(report: Report, journal: Journal, slurm: Slurm, now: float) -> Iterat
             # A lost time source shows as `offset` on one node and as `skew` on the next.
             groups[cause.check if cause.remedy is Remedy.FIX else cause.label].append((node, view, cause))
 
-    switches = slurm.switches() if groups and journal.cluster.nodes else {}
+    switches = slurm.topology().leaves if groups and journal.cluster.nodes else {}
     for members in groups.values():
         nodes, views, causes = zip(*members, strict=True)
         names, labels = [node.name for node in nodes], sorted({cause.label for cause in causes})

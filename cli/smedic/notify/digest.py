@@ -37,7 +37,7 @@ def digest(journal: Journal, slurm: Slurm, now: float) -> Iterator[Message]:
         return
     standing, older = _standing(journal)
     if topics := standing | passing:
-        switches = slurm.switches() if journal.cluster.nodes else {}
+        switches = slurm.topology().leaves if journal.cluster.nodes else {}
         lines = shortened([_line(heading, nodes, switches) for heading, nodes in topics.items()])
         lines += [f"{count(older, 'older problem')} still there."] * bool(older)
         nodes = {name for names in topics.values() for name in names}

@@ -64,7 +64,7 @@ def dossier(name: str, journal: Journal, slurm: Slurm) -> Dossier:
     hung = hung_jobs([view], slurm)
     return Dossier(
         view,
-        slurm.switches().get(name) if view.node else None,
+        slurm.topology().leaves.get(name) if view.node else None,
         [silence for silence in journal.controls.silences if silence.covers(name)],
         hung,
         sorted(events, key=lambda event: event.at),

@@ -82,7 +82,7 @@ class Overview:
 
 
 def overview(journal: Journal, slurm: Slurm) -> Overview:
-    now, views, switch_of = time.time(), all_views(journal), slurm.switches() if journal.cluster.nodes else {}
+    now, views, switch_of = time.time(), all_views(journal), slurm.topology().leaves if journal.cluster.nodes else {}
     switches: dict[str, list[View]] = defaultdict(list)
     for view in views:
         if view.node:

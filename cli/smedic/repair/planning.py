@@ -88,7 +88,7 @@ def plan_run(
         state = "; ".join(filter(None, [hold.description if hold else "in service", cluster.occupancy(node)]))
         return Entry(node.name, name, Stage.QUEUED, state, hold.description if hold else None, is_new=True)
 
-    return run, [entry(node) for node in sorted(nodes, key=lambda node: not cluster.is_idle(node))]
+    return run, [entry(node) for node in nodes]
 
 
 def outlook(journal: Journal) -> dict[str, Entry]:

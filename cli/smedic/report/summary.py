@@ -26,6 +26,12 @@ def alarms(report: Report) -> Iterator[str]:
         yield f"WITHHELD: {count(len(left), 'failing node')} left in service: {fold(left)}"
 
 
+def newly_drained(report: Report) -> list[str]:
+    """Or that `--apply` would drain."""
+    actions = ((node.name, node.action) for node in report.nodes if node.action and not node.held_by)
+    return [name for name, action in actions if action.kind is Kind.DRAIN and not action.withheld]
+
+
 def missing_tools(report: Report) -> Iterator[str]:
     nodes = defaultdict(list)
     for node in report.nodes:

@@ -33,6 +33,7 @@ def show(
     noun: str | None = None,
     step: str | None = None,
     only: Report | None = None,
+    impact: str | None = None,
 ) -> None:
     """With a `noun` for what was looked at, a summary follows, and the next `step`.
 
@@ -41,7 +42,7 @@ def show(
     console, shown = Console(highlight=False), only or report
     _table(console, rows(shown, verbose=verbose))
     notes = [Text(one_line(line, 1000), "bold red") for line in summary.alarms(shown)]
-    notes += [Text(one_line(line, 1000)) for line in summary.missing_tools(shown)]
+    notes += [Text(one_line(line, 1000)) for line in (*summary.missing_tools(shown), impact) if line]
     if noun:
         ending = [summary.tally(report, noun)]
         if step:

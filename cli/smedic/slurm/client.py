@@ -2,23 +2,28 @@
 
 import os
 import re
+import secrets
 import shutil
 import subprocess
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Literal, TypeVar
 
 from ClusterShell.NodeSet import NodeSetException
 
 from smedic.errors import SmedicError
 from smedic.settings.schema import SlurmSettings
-from smedic.slurm import accounting, jobs
+from smedic.slurm import accounting, jobs, queue
 from smedic.slurm.accounting import Absence, Run
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.config import Config, parse_config
 from smedic.slurm.nodes import Node, parse_nodes
-from smedic.slurm.reservations import parse_maintenance
-from smedic.slurm.topology import parse_switches
+from smedic.slurm.partitions import Partition, parse_partitions
+from smedic.slurm.queue import QueuedJob
+from smedic.slurm.reservations import Reservation, parse_maintenance, parse_reservations
+from smedic.slurm.stock import Resources, Stock, parse_stock
+from smedic.slurm.topology import Topology, parse_topology
 from smedic.slurm.workload import Allocations, parse_allocations
 
 T = TypeVar("T")
@@ -40,7 +45,7 @@ class Slurm:
     def __init__(self, settings: SlurmSettings) -> None:
         self.settings = settings
         self.environment = {name: value for name, value in os.environ.items() if not _MEDDLING.fullmatch(name)}
-        self.environment |= {"SLURM_TIME_FORMAT": "standard", "TZ": "UTC", "LC_ALL": "C"}
+        self.environment |= {"TZ": "UTC", "LC_ALL": "C"}
         if settings.conf:
             self.environment["SLURM_CONF"] = str(settings.conf)
 
@@ -65,12 +70,31 @@ class Slurm:
     def config(self) -> Config:
         return self._read(parse_config, "scontrol", "show", "config")
 
-    def switches(self) -> dict[str, str]:
-        """By node. Some versions fail where there is no topology, and nothing depends on having one."""
+    def topology(self) -> Topology:
+        """Some versions fail where there is none, and nothing depends on having one."""
         try:
-            return self._read(parse_switches, "scontrol", "show", "topology")
+            return self._read(parse_topology, "scontrol", "show", "topology")
         except SlurmError:
-            return {}
+            return Topology()
+
+    def stock(self) -> dict[str, Stock]:
+        return self._read(parse_stock, "scontrol", "--all", "--details", "show", "node")
+
+    def partitions(self) -> dict[str, Partition]:
+        return self._read(parse_partitions, "scontrol", "--all", "show", "partition")
+
+    def reservations(self) -> list[Reservation]:
+        return self._read(parse_reservations, *_SHOW, "reservation")
+
+    def queue(self) -> list[QueuedJob]:
+        mark = _mark()
+        options = ("--all", "--noheader", "--states=all", f"--Format={queue.squeue_format(mark)}")
+        return self._read(partial(queue.parse_queue, mark=mark), "squeue", *options)
+
+    def shares(self, known: Sequence[QueuedJob]) -> dict[str, dict[str, Resources]]:
+        """By job number and node."""
+        parse = partial(queue.parse_shares, jobs=known, mark=(mark := _mark()))
+        return self._read(parse, "scontrol", "--all", "--details", "show", "job", time_format=f"{mark}%s")
 
     def gpus_of(self, job: jobs.Job) -> dict[str, jobs.Share]:
         """Empty if the job has ended meanwhile."""
@@ -97,6 +121,12 @@ class Slurm:
     def absences(self, start: float, end: float) -> list[Absence]:
         query = ("event=node", f"start={_utc(start)}", f"end={_utc(end)}", f"format={accounting.EVENT_FORMAT}")
         return self._read(accounting.parse_absences, "sacctmgr", "--noheader", "--parsable2", "show", "event", *query)
+
+    def quotas(self, job: QueuedJob, kind: Literal["qos", "assoc"], columns: Sequence[str]) -> list[list[str]]:
+        """The rows of the job's QOS, or of its account with all its users."""
+        which = f"name={job.qos}" if kind == "qos" else f"account={job.account}"
+        text = self._run("sacctmgr", "--noheader", "--parsable2", "show", kind, which, f"format={','.join(columns)}")
+        return [line.split("|") for line in text.splitlines()]
 
     def drain(self, name: str, reason: str) -> None:
         # scontrol takes one quote off each end.
@@ -136,20 +166,20 @@ class Slurm:
         """One node at a time, because an update of several can stop half-way and names none in its error."""
         self._run("scontrol", "update", f"nodename={name}", *changes, through=self._sudo)
 
-    def _read(self, parse: Callable[[str], T], program: str, *arguments: str) -> T:
-        text = self._run(program, *arguments)
+    def _read(self, parse: Callable[[str], T], program: str, *arguments: str, time_format: str = "standard") -> T:
+        text = self._run(program, *arguments, time_format=time_format)
         try:
             return parse(text)
         except (KeyError, ValueError, NodeSetException) as error:
             raise SlurmError(f"cannot understand what {program} printed: {error!r}") from None
 
-    def _run(self, program: str, *arguments: str, through: tuple[str, ...] = ()) -> str:
+    def _run(self, program: str, *arguments: str, through: tuple[str, ...] = (), time_format: str = "standard") -> str:
         try:
             done = subprocess.run(
                 [*through, self.path_of(program), *arguments],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                env=self.environment,
+                env=self.environment | {"SLURM_TIME_FORMAT": time_format},
                 timeout=self.settings.timeout,
             )
         except subprocess.TimeoutExpired:
@@ -164,6 +194,11 @@ class Slurm:
             last_words = (stderr.strip() or stdout.strip() or f"exit code {done.returncode}").splitlines()[-1]
             raise SlurmError(f"{program} failed: {last_words}")
         return stdout
+
+
+def _mark() -> str:
+    """Text that no user can have put into a job."""
+    return f"~{secrets.token_urlsafe(6)}~"
 
 
 def _utc(at: float) -> str:

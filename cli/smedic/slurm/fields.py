@@ -1,5 +1,6 @@
 """Values as Slurm's commands print them."""
 
+import math
 import re
 from datetime import UTC, datetime
 
@@ -9,6 +10,7 @@ from ClusterShell.RangeSet import RangeSet
 from smedic.words import one_line
 
 _NO_VALUE = {"", "(null)", "N/A", "n/a", "None", "Unknown"}
+_DURATION = re.compile(r"(?:(\d{1,6})-)?(\d{1,9}(?::\d{1,9}){0,2})")
 _NOTHING_TO_SHOW = re.compile(r"(No \w+ in the system)?")
 
 
@@ -32,6 +34,40 @@ def timestamp(text: str) -> float | None:
         return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
     except ValueError:
         return None
+
+
+def duration(text: str) -> float:
+    """A time limit in seconds, as sbatch takes it and Slurm prints it: `90`, `5:30`, `4:00:00`, `2-12`."""
+    if text.upper() in ("UNLIMITED", "INFINITE", "-1"):
+        return math.inf
+    if not (match := _DURATION.fullmatch(text)):
+        raise ValueError("expected minutes, H:MM:SS or D-HH:MM:SS")
+    parts = match[2].split(":")
+    units = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)
+    seconds = int(match[1] or 0) * 86400 + sum(int(part) * unit for part, unit in zip(parts, units, strict=False))
+    return math.ceil(seconds / 60) * 60 or math.inf
+
+
+def as_duration(seconds: float) -> str:
+    if seconds == math.inf:
+        return "UNLIMITED"
+    hours, minutes = divmod(int(seconds // 60), 60)
+    days, hours = divmod(hours, 24)
+    return f"{days}-{hours:02}:{minutes:02}:00" if days else f"{hours}:{minutes:02}:00"
+
+
+def mebibytes(text: str) -> int:
+    if not (match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMGTP])I?B?)?", text.upper())):
+        raise ValueError("expected a size such as 64G")
+    return math.ceil(float(match[1]) * 1024.0 ** ("KMGTP".index(match[2] or "M") - 1))
+
+
+def as_mebibytes(size: int) -> str:
+    return f"{size // 1024}G" if size and not size % 1024 else f"{size}M" if size else "0"
+
+
+def words(text: str) -> tuple[str, ...]:
+    return () if text in _NO_VALUE else tuple(text.split(","))
 
 
 def numbers(text: str) -> frozenset[int]:

@@ -10,7 +10,7 @@ from smedic.slurm.nodes import gpus_in
 from smedic.words import span
 
 FORMAT = "JobArrayID:|,JobID:|,State:|,EndTime:|,UserName:|,Requeue:|,BatchFlag:|,NodeList:"
-_FINISHED_OR_WAITING = {
+FINISHED_OR_WAITING = {
     *("PENDING", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE"),
     *("OUT_OF_MEMORY", "REVOKED", "SPECIAL_EXIT", "REQUEUE_HOLD", "RESV_DEL_HOLD"),
 }
@@ -52,7 +52,7 @@ def parse_jobs(text: str) -> tuple[Job, ...]:
     return tuple(
         Job(job, number, state, timestamp(ends), hostlist(nodes), user, requeue != "0", batch != "0")
         for job, number, state, ends, user, requeue, batch, nodes in rows
-        if state not in _FINISHED_OR_WAITING
+        if state not in FINISHED_OR_WAITING
     )
 
 
@@ -71,7 +71,13 @@ def parse_job_gpus(text: str) -> dict[str, Share]:
 
 def shares_in(record: str) -> Iterator[tuple[str, str, Share]]:
     """Each node of a job, with the job's CPUs and GPUs there."""
-    for nodes, cpus, gres in re.findall(r"^ {5}Nodes=(\S+) CPU_IDs=(\S+) Mem=\S+ GRES=(\S*)$", record, re.MULTILINE):
+    for nodes, cpus, _, gres in share_lines(record):
         ranges = re.findall(r"(?:^|,)gpu\b[^,]*?\(IDX:([\d,-]+)\)", gres)
         share = Share(sum(number for _, number in gpus_in(gres)), numbers(",".join(ranges)))
         yield from ((name, cpus, share) for name in hostlist(nodes))
+
+
+def share_lines(record: str) -> list[tuple[str, str, str, str]]:
+    """Nodes, CPU ids, memory and GRES. Only the first run of such lines is Slurm's; a comment comes later."""
+    first = re.search(r"(?:\n {5}Nodes=.*)+", record)
+    return re.findall(r"Nodes=(\S+) CPU_IDs=(\S+) Mem=(\S+) GRES=(\S*)", first[0]) if first else []

@@ -1,13 +1,14 @@
 """`scontrol show node`."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from smedic.slurm.fields import numbers, pairs, records, timestamp
+from smedic.slurm.gres import GPU, parse_gres
 
 _FREE_TEXT = re.compile(r"^ {3}(?:OS|Reason|Comment|Extra)=.*(?:\n {10}.*)*", re.MULTILINE)
 _STAMPED = re.compile(r"(.*) \[([^\[\]]+)@([^\[\]@]+)\]")
-_GRES_GPU = re.compile(r"gpu(?::(.+?))??(?::no_consume)?(?::(\d+)([KMG]?))?")
 _MIG_PROFILE = re.compile(r"(?:\dc\.)?\dg\.\d+gb")
 _GPU_SOCKETS = re.compile(r"(?:^|,)gpu\b[^,(]*\(S:([\d,-]+)\)")
 
@@ -65,12 +66,15 @@ class Node:
 
 
 def parse_nodes(text: str) -> dict[str, Node]:
-    return {node.name: node for node in map(_node, records(text, "NodeName"))}
+    return {node.name: node for node in (node_in(record, keys_of(record)) for record in records(text, "NodeName"))}
 
 
-def _node(record: str) -> Node:
-    fields = pairs(_FREE_TEXT.sub("", record))
-    name = record.split()[0].removeprefix("NodeName=")
+def keys_of(record: str) -> dict[str, str]:
+    return pairs(_FREE_TEXT.sub("", record))
+
+
+def node_in(record: str, fields: Mapping[str, str]) -> Node:
+    name = record.split(maxsplit=1)[0].removeprefix("NodeName=")
     state, *flags = fields["State"].split("+")
     reason = next((text for text in _FREE_TEXT.findall(record) if text.startswith("   Reason=")), None)
     gpus = gpus_in(fields.get("Gres", ""))
@@ -104,5 +108,4 @@ def _reason(text: str) -> Reason:
 
 def gpus_in(gres: str) -> list[tuple[str, int]]:
     """Each type with its count. Shards and MPS are shares of the same cards."""
-    entries = map(_GRES_GPU.fullmatch, re.sub(r"\([^)]*\)", "", gres).split(","))
-    return [(gpu[1] or "", int(gpu[2] or 1) * 1024 ** " KMG".index(gpu[3] or " ")) for gpu in entries if gpu]
+    return [(one.type, one.number) for one in parse_gres(gres) if one.name == GPU]

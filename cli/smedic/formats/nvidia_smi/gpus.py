@@ -66,6 +66,7 @@ class Gpu:
     mig_after_reset: bool | None
     pcie_width: int | None
     """In lanes, as the link is now."""
+    memory_mib: int | None
     used_mib: int | None
     """None too where the GPU shares its memory with the CPU, since the page cache then counts as use."""
     pids: tuple[int, ...]
@@ -98,6 +99,7 @@ def read_gpu(element: Element, index: int) -> Gpu:
         vbios=others.text("vbios_version"),
         mig_after_reset=others.flag("mig_mode/pending_mig"),
         pcie_width=others.number("pci/pci_gpu_link_info/link_widths/current_link_width", "x"),
+        memory_mib=others.number("fb_memory_usage/total", " MiB"),
         used_mib=None if others.flag("c2c_mode") else others.number("fb_memory_usage/used", " MiB"),
         pids=tuple(filter(None, (Fields(process).number("pid") for process in _children(element, "processes")))),
     )

@@ -1,0 +1,157 @@
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from smedic.commands import options
+
+if TYPE_CHECKING:
+    from smedic.placement.scene import Scene
+    from smedic.settings.schema import Settings
+
+
+def _sbatch(*names: str, metavar: str = "N", variable: str | None = None) -> Any:
+    """One of sbatch's own options, with the variable that sbatch takes it from."""
+    return typer.Option(*names, metavar=metavar, envvar=variable, show_envvar=False, help="As for sbatch.")
+
+
+def place(
+    context: typer.Context,
+    script: Annotated[
+        typer.FileText | None,
+        typer.Argument(metavar="[SCRIPT]", encoding="utf-8-sig", errors="replace", help="Its #SBATCH lines are read."),
+    ] = None,
+    nodes: Annotated[str | None, _sbatch("-N", "--nodes", metavar="N[-MAX]")] = None,
+    gpus_per_node: Annotated[str | None, _sbatch(metavar="[TYPE:]N", variable="SBATCH_GPUS_PER_NODE")] = None,
+    gpus: Annotated[str | None, _sbatch("-G", "--gpus", metavar="[TYPE:]N", variable="SBATCH_GPUS")] = None,
+    gpus_per_task: Annotated[str | None, _sbatch(metavar="[TYPE:]N", variable="SBATCH_GPUS_PER_TASK")] = None,
+    gres: Annotated[str | None, _sbatch(metavar="LIST", variable="SBATCH_GRES")] = None,
+    ntasks: Annotated[str | None, _sbatch("-n", "--ntasks")] = None,
+    ntasks_per_node: Annotated[str | None, _sbatch()] = None,
+    cpus_per_task: Annotated[str | None, _sbatch("-c", "--cpus-per-task")] = None,
+    cpus_per_gpu: Annotated[str | None, _sbatch(variable="SBATCH_CPUS_PER_GPU")] = None,
+    mincpus: Annotated[str | None, _sbatch()] = None,
+    mem: Annotated[str | None, _sbatch(metavar="SIZE", variable="SBATCH_MEM_PER_NODE")] = None,
+    mem_per_cpu: Annotated[str | None, _sbatch(metavar="SIZE", variable="SBATCH_MEM_PER_CPU")] = None,
+    mem_per_gpu: Annotated[str | None, _sbatch(metavar="SIZE", variable="SBATCH_MEM_PER_GPU")] = None,
+    exclusive: Annotated[bool, typer.Option("--exclusive", help="As for sbatch.")] = False,
+    partition: Annotated[str | None, _sbatch("-p", "--partition", metavar="NAMES", variable="SBATCH_PARTITION")] = None,
+    time: Annotated[str | None, _sbatch("-t", "--time", metavar="TIME", variable="SBATCH_TIMELIMIT")] = None,
+    constraint: Annotated[
+        str | None, _sbatch("-C", "--constraint", metavar="LIST", variable="SBATCH_CONSTRAINT")
+    ] = None,
+    reservation: Annotated[str | None, _sbatch(metavar="NAME", variable="SBATCH_RESERVATION")] = None,
+    nodelist: Annotated[str | None, _sbatch("-w", "--nodelist", metavar="LIST")] = None,
+    exclude: Annotated[str | None, _sbatch("-x", "--exclude", metavar="LIST")] = None,
+    spares: Annotated[int, typer.Option(min=0, max=10_000, metavar="N", help="Allocate so many more nodes.")] = 0,
+    gpu_memory: Annotated[
+        str | None, typer.Option("--min-gpu-memory", metavar="SIZE", help="Of each GPU: 80G.")
+    ] = None,
+    pin: Annotated[bool, typer.Option("--pin", help="Name the nodes, so that the job waits for just these.")] = False,
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Find the best free nodes for a job, and the sbatch options for them.
+
+    Exit codes: 0 it fits now, 1 it fits later, 2 it never fits.
+    """
+    from dataclasses import replace
+
+    from smedic.people import person
+    from smedic.placement import gpu_memory as memory
+    from smedic.placement import place as placing
+    from smedic.placement.sbatch import OPTIONS, Typed, demand_from
+    from smedic.placement.script import Script, read_script
+    from smedic.report import place as report
+
+    given = {name: context.params[name.replace("-", "_")] for name in OPTIONS}
+    typed = {name: Typed(str(value)) for name, value in given.items() if value not in (None, False)}
+    batch = read_script(script.read(), script.name) if script else Script()
+    demand = replace(demand_from(batch.options, typed), user=person(), gpu_memory=memory.asked(gpu_memory))
+    scene, _ = _scene(config)
+    answer = placing.place(demand, scene, spares=spares, pin=pin)
+    missing = [*batch.remarks, *scene.missing]
+    print(report.as_json(answer, missing)) if json else report.show(answer, missing)
+    raise typer.Exit(answer.exit_code)
+
+
+def why(
+    job: Annotated[str, typer.Argument(metavar="JOB", help="812, a task 812_3, or a part 812+1.")],
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Say why a job is pending, and what would start it."""
+    from smedic.placement.why import why
+    from smedic.report import why as report
+    from smedic.slurm.client import Slurm
+
+    scene, settings = _scene(config, with_health=False)
+    found = why(job, scene, Slurm(settings.slurm))
+    print(report.as_json(found, job, scene)) if json else report.show(found, scene)
+
+
+def capacity(
+    partition: options.Partition = None,
+    time: Annotated[str, typer.Option("-t", "--time", metavar="TIME", help="For a job with this limit.")] = "1:00:00",
+    config: options.Config = None,
+    json: options.Json = False,
+) -> None:
+    """Map the free GPUs, the largest gang that fits, and the GPUs that are stranded."""
+    from smedic.placement.capacity import capacity
+    from smedic.placement.known import require
+    from smedic.placement.sbatch import Typed, demand_from
+    from smedic.report import capacity as report
+    from smedic.targets import split
+
+    limit, named = demand_from({"time": Typed(time)}).time or 0, split(partition or ())
+    scene, _ = _scene(config)
+    require("partition", named, scene.partitions)
+    found = capacity(scene, list(dict.fromkeys(named or scene.partitions)), limit)
+    print(report.as_json(found)) if json else report.show(found)
+
+
+def impact(nodes: options.NodeList, config: options.Config = None, json: options.Json = False) -> None:
+    """Show what a drain of these nodes would cost running and pending jobs."""
+    from smedic.placement.impact import impact
+    from smedic.placement.known import require_nodes
+    from smedic.report import impact as report
+    from smedic.targets.groups import Groups
+    from smedic.targets.lists import read_lists
+
+    scene, settings = _scene(config)
+    require_nodes(names := read_lists(nodes, Groups(settings.groups)).hosts, scene)
+    found = impact(names, scene)
+    print(report.as_json(found)) if json else report.show(found)
+
+
+def impact_line(names: list[str], settings: "Settings") -> str | None:
+    """For the commands that drain. A forecast that fails must not make the drain look failed."""
+    if not names:
+        return None
+    from smedic.placement.impact import impact
+    from smedic.placement.scene import Scene
+    from smedic.report.impact import summary
+    from smedic.slurm.client import Slurm, SlurmError
+
+    try:
+        scene = Scene.read(Slurm(settings.slurm))
+        return summary(impact(known, scene)) if (known := scene.stock.keys() & names) else None
+    except SlurmError as error:
+        return f"Impact: not known, since {error}."
+
+
+def _scene(config: Path | None, *, with_health: bool = True) -> tuple["Scene", "Settings"]:
+    """A researcher may not be allowed to read the site's settings, which can hold secrets."""
+    import time
+
+    from smedic.placement.health import read_health
+    from smedic.placement.scene import Scene
+    from smedic.settings.load import SYSTEM_FILE, find, load
+    from smedic.settings.schema import Settings
+    from smedic.slurm.client import Slurm
+
+    is_closed = not config and find() == SYSTEM_FILE and not os.access(SYSTEM_FILE, os.R_OK)
+    settings = Settings() if is_closed else load(config)
+    health = read_health(settings, time.time()) if with_health else None
+    return Scene.read(Slurm(settings.slurm), health), settings

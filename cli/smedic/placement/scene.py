@@ -1,0 +1,170 @@
+"""The cluster at one moment, as the scheduler sees it."""
+
+import math
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+from smedic.placement.health import Health
+from smedic.policy.holds import hold_on
+from smedic.slurm.client import Slurm
+from smedic.slurm.config import Config
+from smedic.slurm.partitions import Partition, sizes_in
+from smedic.slurm.queue import QueuedJob
+from smedic.slurm.reservations import Reservation
+from smedic.slurm.stock import Resources, Stock
+from smedic.slurm.topology import Topology
+
+_UNUSABLE = {
+    "NOT_RESPONDING": "not responding",
+    "INVALID_REG": "registered with less than Slurm expects",
+    "POWERING_DOWN": "powering down",
+}
+
+Rank = tuple[int, int, int]
+"""A job's place in the queue; the greater goes first."""
+
+
+@dataclass(frozen=True)
+class Booking:
+    """A time for which a node is promised, to a reservation or by backfill to a job."""
+
+    start: float
+    end: float
+    reservation: Reservation | None = None
+    job: QueuedJob | None = None
+    """With neither, it is for a job that PrivateData hides."""
+
+    @property
+    def label(self) -> str:
+        return (
+            f"reservation {self.reservation.name}"
+            if self.reservation
+            else f"job {self.job.id}"
+            if self.job
+            else "another job"
+        )
+
+
+@dataclass(frozen=True)
+class Scene:
+    at: float
+    config: Config
+    stock: Mapping[str, Stock]
+    partitions: Mapping[str, Partition]
+    jobs: Sequence[QueuedJob] = ()
+    reservations: Sequence[Reservation] = ()
+    topology: Topology = field(default_factory=Topology)
+    health: Health = field(default_factory=Health)
+    read_shares: Callable[[], Mapping[str, Mapping[str, Resources]]] = dict
+    """The dearest question to Slurm, and one that a job which fits now does not need."""
+
+    @classmethod
+    def read(cls, slurm: Slurm, health: Health | None = None) -> "Scene":
+        at, config, jobs = time.time(), slurm.config(), slurm.queue()
+        layout = slurm.stock(), slurm.partitions(), jobs, slurm.reservations(), slurm.topology()
+        return cls(at, config, *layout, health or Health(), partial(slurm.shares, jobs))
+
+    @property
+    def hides_jobs(self) -> bool:
+        return self.config.has("PrivateData", "jobs") and os.geteuid() != 0
+
+    @property
+    def missing(self) -> list[str]:
+        """What the answers have to do without."""
+        lacks = {
+            "PrivateData may hide other users' jobs, so when nodes free up is not known": self.hides_jobs,
+            "PrivateData may hide reservations": self.config.has("PrivateData", "reservations") and os.geteuid() != 0,
+            "Slurm has no topology, so switches are not taken into account": not self.topology.leaves,
+        }
+        return [*self.health.missing, *(text for text, applies in lacks.items() if applies)]
+
+    @cached_property
+    def version(self) -> tuple[int, ...]:
+        return tuple(map(int, self.config.text("SLURM_VERSION").split(".")[:2]))
+
+    @cached_property
+    def sizes(self) -> Mapping[str, int]:
+        return sizes_in({key: self.config.text(key) for key in self.config.values})
+
+    @cached_property
+    def members(self) -> Mapping[str, list[Stock]]:
+        """By partition."""
+        members: dict[str, list[Stock]] = {name: [] for name in self.partitions}
+        for stock in self.stock.values():
+            for name in stock.node.partitions:
+                members.setdefault(name, []).append(stock)
+        return members
+
+    @cached_property
+    def out_of_service(self) -> Mapping[str, str]:
+        """Why, by node."""
+        found = {}
+        for name, stock in self.stock.items():
+            flags = [why for flag, why in _UNUSABLE.items() if flag in stock.node.flags]
+            if hold := hold_on(stock.node):
+                found[name] = hold.description
+            elif flags or stock.node.state not in ("IDLE", "MIXED", "ALLOCATED"):
+                found[name] = flags[0] if flags else f"in state {stock.node.state}"
+        return found
+
+    @cached_property
+    def running(self) -> Mapping[str, list[QueuedJob]]:
+        """By node, in the order in which they end."""
+        jobs = defaultdict(list)
+        for job in sorted((job for job in self.jobs if job.occupies), key=lambda job: job.ends(self.at)):
+            for name in job.nodes:
+                jobs[name].append(job)
+        return dict(jobs)
+
+    @cached_property
+    def shares(self) -> Mapping[str, Mapping[str, Resources]]:
+        return self.read_shares()
+
+    def share_of(self, job: QueuedJob, name: str) -> Resources:
+        return self.shares.get(job.number, {}).get(name, Resources())
+
+    def is_unused(self, stock: Stock) -> bool:
+        return stock.free == stock.total and not stock.node.is_allocated and stock.node.name not in self.running
+
+    def idle_at(self, name: str) -> float:
+        """Infinity if a job has no limit or is hidden."""
+        if jobs := self.running.get(name):
+            return jobs[-1].ends(self.at)
+        return self.at if self.is_unused(self.stock[name]) else math.inf
+
+    def rank(self, job: QueuedJob) -> Rank:
+        tiers = (self.partitions[name].tier for name in job.partition.split(",") if name in self.partitions)
+        return max(tiers, default=0), int(job.priority), -int(job.number)
+
+    @cached_property
+    def queue(self) -> list[QueuedJob]:
+        """The jobs that wait only for nodes, the next to start first."""
+        return sorted(
+            (job for job in self.jobs if job.is_pending and waits_for_nodes(job)), key=self.rank, reverse=True
+        )
+
+    @cached_property
+    def bookings(self) -> Mapping[str, list[Booking]]:
+        """By node."""
+        found = defaultdict(list)
+        for reservation in self.reservations:
+            for name in reservation.nodes:
+                found[name].append(Booking(reservation.start, reservation.end, reservation))
+        for job in self.jobs:
+            if job.planned and job.starts and waits_for_nodes(job):
+                start = max(job.starts, self.at)
+                for name in job.planned:
+                    found[name].append(Booking(start, start + (job.limit or math.inf), job=job))
+        for name, stock in self.stock.items() if self.hides_jobs else ():
+            if "PLANNED" in stock.node.flags and not any(booking.job for booking in found[name]):
+                found[name].append(Booking(self.at, math.inf))
+        return dict(found)
+
+
+def waits_for_nodes(job: QueuedJob) -> bool:
+    reasons = ("None", "Priority", "Resources", "ReqNodeNotAvail", "Nodes required", "NodeDown", "Constraints")
+    return job.reason.startswith(reasons)

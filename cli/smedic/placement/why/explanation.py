@@ -1,0 +1,49 @@
+"""Why a job waits, and what can be done."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+from smedic.slurm.queue import QueuedJob
+
+
+class Cause(StrEnum):
+    FRAGMENTATION = "fragmentation"
+    CAPACITY = "capacity"
+    DRAINED = "drained"
+    GPU_TYPE = "gpu-type"
+    PRIORITY = "priority"
+    RESERVATION = "reservation"
+    LIMIT = "limit"
+    HELD = "held"
+    DEPENDENCY = "dependency"
+    IMPOSSIBLE = "impossible"
+    STARTING = "starting"
+    RUNNING = "running"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Advice:
+    who: Literal["user", "admin"]
+    text: str
+    commands: tuple[str, ...] = ()
+
+
+@dataclass
+class Explanation:
+    job: QueuedJob
+    cause: Cause
+    message: str
+    advice: list[Advice] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    shape: str | None = None
+    queue: tuple[int, int] | None = None
+    """Its place among the jobs that wait for nodes in its partitions, and their number."""
+    starts: float | None = None
+    is_planned: bool = False
+    """That time is backfill's, and not worked out from the running jobs' limits."""
+    room: list[str] = field(default_factory=list)
+    """Nodes on which nothing keeps it from starting now."""
+    overtaken_by: list[str] = field(default_factory=list)
+    preemptable: list[str] = field(default_factory=list)

@@ -1,0 +1,61 @@
+"""`scontrol show partition`. A node's own record says which partitions it is in."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from smedic.slurm.fields import duration, pairs, records
+
+
+@dataclass(frozen=True)
+class Partition:
+    name: str
+    is_default: bool = False
+    is_hidden: bool = False
+    state: str = "UP"
+    min_nodes: int = 0
+    max_nodes: float = math.inf
+    max_time: float = math.inf
+    default_time: float = math.inf
+    tier: int = 1
+    is_exclusive: bool = False
+    """Every job there gets whole nodes."""
+    needs_reservation: bool = False
+    may_be_preempted: bool = False
+    spreads_jobs: bool = False
+    """`LLN`: it prefers the least loaded nodes."""
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    """As from `sizes_in`."""
+
+
+def parse_partitions(text: str) -> dict[str, Partition]:
+    return {one.name: one for one in (_partition(pairs(record)) for record in records(text, "PartitionName"))}
+
+
+def _partition(keys: Mapping[str, str]) -> Partition:
+    max_time, default_time = duration(keys.get("MaxTime", "0")), keys.get("DefaultTime", "NONE")
+    return Partition(
+        name=keys["PartitionName"],
+        is_default=keys.get("Default") == "YES",
+        is_hidden=keys.get("Hidden") == "YES",
+        state=keys.get("State", "UP"),
+        min_nodes=int(keys.get("MinNodes", 0)),
+        max_nodes=int(keys["MaxNodes"]) if keys.get("MaxNodes", "").isdigit() else math.inf,
+        max_time=max_time,
+        default_time=max_time if default_time == "NONE" else duration(default_time),
+        tier=int(keys.get("PriorityTier", 1)),
+        is_exclusive=keys.get("OverSubscribe") == "EXCLUSIVE" or keys.get("Exclusive") in ("NODE", "TOPO"),
+        needs_reservation=keys.get("ReqResv") == "YES",
+        may_be_preempted=keys.get("PreemptMode", "OFF") not in ("OFF", "GANG"),
+        spreads_jobs=keys.get("LLN") == "YES",
+        sizes=sizes_in(keys),
+    )
+
+
+def sizes_in(keys: Mapping[str, str]) -> dict[str, int]:
+    """Those defaults and limits for a job's CPUs and memory that are set, in a partition or for the whole cluster."""
+    every = {**keys, **pairs(keys.get("JobDefaults", "").replace(",", " "))}
+    wanted = ("DefMemPer", "MaxMemPer", "DefCpuPerGPU", "MaxCPUsPerNode")
+    return {
+        key: int(value) for key, value in every.items() if key.startswith(wanted) and value.isdigit() and int(value)
+    }

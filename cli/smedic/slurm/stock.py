@@ -1,0 +1,102 @@
+"""`scontrol --details show node`: what each node has, and how much of that is free."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from smedic.slurm.fields import numbers, records, words
+from smedic.slurm.gres import GPU, SHARED, Gres, amount, parse_gres
+from smedic.slurm.nodes import Node, keys_of, node_in
+
+_SLICES_IN_USE = re.compile(rf"(?:^|,)(?:{'|'.join(SHARED)})(?::\(null\)|[^,(])*\((IDX:)?([\d,/-]+)\)")
+
+
+class Resources(NamedTuple):
+    cpus: int = 0
+    memory: int = 0
+    """In MiB."""
+    gres: tuple[Gres, ...] = ()
+    """Shards and MPS count for the one card that has most, since a job gets its slices from one card."""
+
+    @property
+    def gpus(self) -> int:
+        return amount(self.gres)
+
+
+@dataclass(frozen=True)
+class Stock:
+    node: Node
+    total: Resources
+    free: Resources
+    threads: int = 1
+    """Of a core."""
+    features: frozenset[str] = frozenset()
+    owner: str | None = None
+    """The user who has it to themselves."""
+
+    def after(self, ended: list[Resources]) -> Resources:
+        """What is free once jobs have given these back."""
+        cpus = self.free.cpus + sum(share.cpus for share in ended)
+        if cpus >= self.total.cpus and ended:
+            return self.total
+        gres = [*self.free.gres, *(one for share in ended for one in share.gres)]
+        return Resources(
+            cpus,
+            min(self.free.memory + sum(share.memory for share in ended), self.total.memory),
+            tuple(one._replace(number=min(amount(gres, one.name, one.type), one.number)) for one in self.total.gres),
+        )
+
+
+def parse_stock(text: str) -> dict[str, Stock]:
+    return {stock.node.name: stock for stock in map(_stock, records(text, "NodeName"))}
+
+
+def _stock(record: str) -> Stock:
+    keys = keys_of(record)
+    node = node_in(record, keys)
+    cpus, memory = int(keys.get("CPUEfctv", node.cpus)), node.memory_mib - int(keys.get("MemSpecLimit", 0))
+    has, left = _gres(keys.get("Gres", ""), keys.get("GresUsed", ""))
+    return Stock(
+        node,
+        total=Resources(cpus, memory, has),
+        free=Resources(
+            max(cpus - int(keys.get("CPUAlloc", 0)), 0), max(memory - int(keys.get("AllocMem", 0)), 0), left
+        ),
+        threads=int(keys.get("ThreadsPerCore", 1)),
+        features=frozenset(words(keys.get("AvailableFeatures", ""))),
+        owner=keys.get("Owner", "").partition("(")[0] or None,
+    )
+
+
+@cache
+def _gres(configured: str, in_use: str) -> tuple[tuple[Gres, ...], tuple[Gres, ...]]:
+    """All that there is, and what is free. A card that is given whole has no slice left, and the other way round."""
+    counts, used = Counter[tuple[str, str]](), parse_gres(in_use)
+    for one in parse_gres(configured):
+        counts[one.name, one.type] += one.number
+    cards = [type for (name, type), number in counts.items() if name == GPU for _ in range(number)]
+    sliced = _slices_by_card(in_use, sum(amount(used, name) for name in SHARED))
+    free = {kind: max(number - amount(used, *kind), 0) for kind, number in counts.items()}
+    for index in sliced.keys() & range(len(cards)):
+        free[GPU, cards[index]] = max(free[GPU, cards[index]] - 1, 0)
+    for name, type in counts:
+        if name in SHARED and (own := [index for index, card in enumerate(cards) if type in ("", card)]):
+            counts[name, type] = each = counts[name, type] // len(own)
+            has_whole_card = any(free[GPU, cards[index]] for index in own)
+            left = (each - sliced[index] for index in own if index in sliced)
+            free[name, type] = each if has_whole_card else max([0, *left])
+    return tuple(Gres(*kind, n) for kind, n in counts.items()), tuple(Gres(*kind, n) for kind, n in free.items())
+
+
+def _slices_by_card(in_use: str, in_all: int) -> dict[int, int]:
+    """From 23.11 Slurm prints `(3/8,0/8)`. Before, it names only the cards, so each counts as full as it can be."""
+    taken: list[int] = []
+    indices: set[int] = set()
+    for is_index_list, text in _SLICES_IN_USE.findall(in_use):
+        if is_index_list:
+            indices |= numbers(text)
+        else:
+            taken += (int(card.partition("/")[0]) for card in text.split(","))
+    return {n: slices for n, slices in enumerate(taken) if slices} | dict.fromkeys(indices, in_all - len(indices) + 1)
