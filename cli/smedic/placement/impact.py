@@ -8,9 +8,9 @@ from itertools import islice
 from smedic.errors import SmedicError
 from smedic.nodesets import natural
 from smedic.placement.demand import Demand
+from smedic.placement.queued import demand_of
 from smedic.placement.scene import Scene
 from smedic.placement.search import Obstacle, Search
-from smedic.placement.why.jobs import demand_of
 from smedic.slurm.queue import QueuedJob
 
 FORECASTS = 25
@@ -71,7 +71,7 @@ def _setbacks(nodes: set[str], scene: Scene) -> tuple[list[Setback], int]:
     setbacks, fates, forecasts, unexamined = [], dict[Demand, tuple[bool, bool]](), FORECASTS, 0
     for job in sorted(concerned, key=lambda job: nodes.isdisjoint(job.planned)):
         try:
-            demand = demand_of(job)
+            demand = demand_of(job, scene)
         except SmedicError:
             unexamined += 1
             continue

@@ -12,6 +12,7 @@ from smedic.placement.health import Health
 from smedic.policy.holds import hold_on
 from smedic.slurm.client import Slurm
 from smedic.slurm.config import Config
+from smedic.slurm.job_details import Details
 from smedic.slurm.partitions import Partition, sizes_in
 from smedic.slurm.queue import QueuedJob
 from smedic.slurm.reservations import Reservation
@@ -59,14 +60,14 @@ class Scene:
     reservations: Sequence[Reservation] = ()
     topology: Topology = field(default_factory=Topology)
     health: Health = field(default_factory=Health)
-    read_shares: Callable[[], Mapping[str, Mapping[str, Resources]]] = dict
+    read_details: Callable[[], Mapping[str, Details]] = dict
     """The dearest question to Slurm, and one that a job which fits now does not need."""
 
     @classmethod
     def read(cls, slurm: Slurm, health: Health | None = None) -> "Scene":
         at, config, jobs = time.time(), slurm.config(), slurm.queue()
         layout = slurm.stock(), slurm.partitions(), jobs, slurm.reservations(), slurm.topology()
-        return cls(at, config, *layout, health or Health(), partial(slurm.shares, jobs))
+        return cls(at, config, *layout, health or Health(), partial(slurm.details, jobs))
 
     @property
     def hides_jobs(self) -> bool:
@@ -121,11 +122,15 @@ class Scene:
         return dict(jobs)
 
     @cached_property
-    def shares(self) -> Mapping[str, Mapping[str, Resources]]:
-        return self.read_shares()
+    def _details(self) -> Mapping[str, Details]:
+        return self.read_details()
+
+    def details(self, job: QueuedJob) -> Details:
+        """Empty if Slurm has forgotten the job meanwhile."""
+        return self._details.get(job.number) or Details()
 
     def share_of(self, job: QueuedJob, name: str) -> Resources:
-        return self.shares.get(job.number, {}).get(name, Resources())
+        return self.details(job).shares.get(name, Resources())
 
     def is_unused(self, stock: Stock) -> bool:
         return stock.free == stock.total and not stock.node.is_allocated and stock.node.name not in self.running

@@ -18,11 +18,12 @@ from smedic.slurm import accounting, jobs, queue
 from smedic.slurm.accounting import Absence, Run
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.config import Config, parse_config
+from smedic.slurm.job_details import Details, parse_details
 from smedic.slurm.nodes import Node, parse_nodes
 from smedic.slurm.partitions import Partition, parse_partitions
 from smedic.slurm.queue import QueuedJob
 from smedic.slurm.reservations import Reservation, parse_maintenance, parse_reservations
-from smedic.slurm.stock import Resources, Stock, parse_stock
+from smedic.slurm.stock import Stock, parse_stock
 from smedic.slurm.topology import Topology, parse_topology
 from smedic.slurm.workload import Allocations, parse_allocations
 
@@ -91,9 +92,8 @@ class Slurm:
         options = ("--all", "--noheader", "--states=all", f"--Format={queue.squeue_format(mark)}")
         return self._read(partial(queue.parse_queue, mark=mark), "squeue", *options)
 
-    def shares(self, known: Sequence[QueuedJob]) -> dict[str, dict[str, Resources]]:
-        """By job number and node."""
-        parse = partial(queue.parse_shares, jobs=known, mark=(mark := _mark()))
+    def details(self, known: Sequence[QueuedJob]) -> dict[str, Details]:
+        parse = partial(parse_details, jobs=known, mark=(mark := _mark()))
         return self._read(parse, "scontrol", "--all", "--details", "show", "job", time_format=f"{mark}%s")
 
     def gpus_of(self, job: jobs.Job) -> dict[str, jobs.Share]:

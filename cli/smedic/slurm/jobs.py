@@ -78,6 +78,6 @@ def shares_in(record: str) -> Iterator[tuple[str, str, Share]]:
 
 
 def share_lines(record: str) -> list[tuple[str, str, str, str]]:
-    """Nodes, CPU ids, memory and GRES. Only the first run of such lines is Slurm's; a comment comes later."""
+    """Nodes, CPU ids, memory and GRES. Only the first run of such lines is Slurm's: a comment comes later."""
     first = re.search(r"(?:\n {5}Nodes=.*)+", record)
     return re.findall(r"Nodes=(\S+) CPU_IDs=(\S+) Mem=(\S+) GRES=(\S*)", first[0]) if first else []

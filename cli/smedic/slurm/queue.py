@@ -1,26 +1,18 @@
-"""Every job, with all that it asks for.
-
-Slurm quotes nothing, so a name or a comment with a line break can pose as a key or a whole record. Both readers here
-therefore go by a random mark that only Slurm's own output can have.
-"""
+"""`squeue`, for every job. A random mark ends each column, so no name can pose as another column or job."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from smedic.slurm.fields import duration, hostlist, numbers, timestamp
-from smedic.slurm.gres import parse_gres
-from smedic.slurm.jobs import FINISHED_OR_WAITING, share_lines
-from smedic.slurm.stock import Resources
+from smedic.slurm.fields import duration, hostlist, timestamp
+from smedic.slurm.jobs import FINISHED_OR_WAITING
 
 _NO_LIMIT = 300 * 86400
 """Slurm shows a job with no time limit as ending in a year."""
 _COLUMNS = (
     *("JobArrayID", "JobID", "State", "Reason", "Name", "UserName", "Account", "QOS", "Partition", "PriorityLong"),
     *("SubmitTime", "StartTime", "EndTime", "TimeLimit", "NodeList", "SchedNodes", "Dependency"),
-    *("NumNodes", "MaxNodes", "NumTasks", "NTPerNode", "cpus-per-task", "MinCpus", "MinMemory", "tres-alloc"),
-    *("tres-per-node", "tres-per-job", "tres-per-task", "tres-per-socket", "cpus-per-tres", "mem-per-tres", "Sockets"),
-    *("OverSubscribe", "Feature", "Reservation", "ReqNodes", "ExcNodes", "ReqSwitch"),
+    *("tres-per-node", "tres-per-job", "tres-per-task", "tres-per-socket", "cpus-per-tres", "mem-per-tres"),
+    "ReqSwitch",
 )
 
 
@@ -46,27 +38,12 @@ class QueuedJob(NamedTuple):
     node_list: str = ""
     planned_list: str = ""
     dependency: str = ""
-    min_nodes: str = ""
-    max_nodes: str = ""
-    tasks: str = ""
-    tasks_per_node: str = ""
-    cpus_per_task: str = ""
-    min_cpus: str = ""
-    min_memory: str = ""
-    tres: str = ""
-    """What it has, or while pending what it asks for."""
     per_node: str = ""
     per_job: str = ""
     per_task: str = ""
     per_socket: str = ""
     cpus_per_gres: str = ""
     memory_per_gres: str = ""
-    sockets: str = ""
-    oversubscribe: str = ""
-    features: str = ""
-    reservation: str = ""
-    required_list: str = ""
-    excluded_list: str = ""
     switches: str = ""
 
     @property
@@ -115,21 +92,3 @@ def parse_queue(text: str, mark: str) -> list[QueuedJob]:
         raise ValueError("its columns do not add up")
     cells[:: len(_COLUMNS)] = map(str.strip, cells[:: len(_COLUMNS)])
     return [QueuedJob._make(cells[at : at + len(_COLUMNS)]) for at in range(0, len(cells), len(_COLUMNS))]
-
-
-def parse_shares(text: str, jobs: Sequence[QueuedJob], mark: str) -> dict[str, dict[str, Resources]]:
-    """What each job has on each node, by its number, from `scontrol --details show job` with `mark` in every time."""
-    # All other free text comes after the times.
-    early = {f"={value}" for job in jobs for value in (job.name, job.account) if "\nJobId=" in value}
-    for forgery in sorted(early, key=len, reverse=True):
-        text = text.replace(forgery, "=")
-    running = {job.number for job in jobs if job.occupies}
-    shares: dict[str, dict[str, Resources]] = {}
-    for record in f"\n{text}".split("\nJobId="):
-        if (number := record[: record.find(" ")]) in running:
-            shares[number] = shares.get(number, {}) | {
-                node: Resources(len(numbers(cpus)), int(memory), parse_gres(gres))
-                for nodes, cpus, memory, gres in share_lines(record.partition(f"SubmitTime={mark}")[2])
-                for node in hostlist(nodes)
-            }
-    return shares

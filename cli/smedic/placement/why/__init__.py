@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from smedic.errors import SmedicError
+from smedic.placement.queued import demand_of
 from smedic.placement.scene import Scene, waits_for_nodes
 from smedic.placement.search import Obstacle, Search
 from smedic.placement.why import pressure, reasons, room
 from smedic.placement.why.explanation import Cause, Explanation
-from smedic.placement.why.jobs import demand_of, find
+from smedic.placement.why.jobs import find
 from smedic.slurm.client import Slurm
 from smedic.slurm.queue import QueuedJob
 
@@ -41,7 +42,7 @@ def _explain(job: QueuedJob, scene: Scene, slurm: Slurm, taken: Sequence[str] = 
     if not job.is_pending:
         return reasons.of_started(job, scene)
     try:
-        demand = demand_of(job)
+        demand = demand_of(job, scene)
     except SmedicError as error:
         return replace(reasons.of_reason(job, scene, slurm), remarks=[f"Its shape is not understood: {error}."])
     search = Search(scene, demand, ~Obstacle.FAULTS, scene.rank(job), taken=taken)

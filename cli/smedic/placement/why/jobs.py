@@ -1,15 +1,11 @@
-"""Finding a job in the queue, reading its demand, and changing that."""
+"""Finding a job in the queue, and the command that changes it there."""
 
 import re
-from typing import Any
 
 from smedic.errors import SmedicError
 from smedic.placement import sbatch
 from smedic.placement.demand import Demand
-from smedic.placement.features import alternatives
 from smedic.placement.scene import Scene
-from smedic.slurm.fields import hostlist, mebibytes, pairs, words
-from smedic.slurm.gres import GPU, Gres, parse_gres
 from smedic.slurm.queue import QueuedJob
 from smedic.words import one_line
 
@@ -48,57 +44,6 @@ def _some(ids: list[str]) -> str:
 def address(job: QueuedJob) -> str:
     """For scontrol, which takes the waiting tasks of an array without their throttle."""
     return sbatch.quoted(job.id.partition("_")[0] if "..." in job.id else re.sub(r"%\d+|:\d+", "", job.id))
-
-
-def demand_of(job: QueuedJob) -> Demand:
-    low, high = _number(job.min_nodes) or 1, _number(job.max_nodes)
-    tasks, per_node = _number(job.tasks), _number(job.tasks_per_node)
-    by_socket = (one._replace(number=one.number * (_number(job.sockets) or 1)) for one in parse_gres(job.per_socket))
-    per_task, cpus_per_gpu = _gpus(job.per_task), _gpus(job.cpus_per_gres)
-    memory_per_gpu = _gpus(job.memory_per_gres)
-    try:
-        alternatives(constraint := job.features if words(job.features) else None)
-    except ValueError as error:
-        raise SmedicError(str(error)) from None
-    return Demand(
-        nodes=(low, high) if high else None if low == 1 else (low, max(tasks or 0, low)),
-        gres=(*parse_gres(job.per_node), *by_socket),
-        gpus=_gpus(job.per_job),
-        gpus_per_task=per_task,
-        # Slurm shows one task for each node where none were asked for.
-        ntasks=tasks if per_task or (tasks or 0) > low else None,
-        ntasks_per_node=per_node,
-        cpus_per_task=cpus if (cpus := _number(job.cpus_per_task)) != 1 else None,
-        cpus_per_gpu=cpus_per_gpu and cpus_per_gpu.number,
-        mincpus=least if (least := _number(job.min_cpus) or 0) > (cpus or 1) * (per_node or 1) else None,
-        **({"mem_per_gpu": memory_per_gpu.number} if memory_per_gpu else _memory(job, low)),
-        exclusive=job.oversubscribe == "NO",
-        partition=words(job.partition),
-        time=job.limit,
-        constraint=constraint,
-        reservation=next(iter(words(job.reservation)), None),
-        nodelist=hostlist(job.required_list),
-        exclude=hostlist(job.excluded_list),
-        user=job.user,
-    )
-
-
-def _number(text: str) -> int | None:
-    return int(digits[0]) or None if (digits := re.match(r"\d+", text)) else None
-
-
-def _gpus(text: str) -> Gres | None:
-    return next((one for one in parse_gres(text) if one.name == GPU), None)
-
-
-def _memory(job: QueuedJob, nodes: int) -> dict[str, Any]:
-    """squeue does not say whether it is for each node or each CPU, but the total does."""
-    each, asked = mebibytes(job.min_memory), pairs(job.tres.replace(",", " "))
-    if not each:
-        return {}
-    by_node = abs(mebibytes(asked.get("mem", "0")) - each * int(asked.get("node", nodes)))
-    by_cpu = abs(mebibytes(asked.get("mem", "0")) - each * int(asked.get("cpu", nodes)))
-    return {"mem_per_cpu" if by_cpu < by_node else "mem": each}
 
 
 def update_to(job: QueuedJob, before: Demand, after: Demand) -> str | None:

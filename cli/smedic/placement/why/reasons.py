@@ -51,7 +51,8 @@ def of_reason(job: QueuedJob, scene: Scene, slurm: Slurm) -> Explanation:
     if is_quota(reason):
         return of_quota(job, scene, slurm)
     if reason.startswith("Reservation"):
-        own = next((one for one in scene.reservations if one.name == job.reservation), None)
+        name = scene.details(job).keys.get("Reservation")
+        own = next((one for one in scene.reservations if one.name == name), None)
         state = (
             "is gone" if not own else f"begins {moment(own.start)}" if own.start > scene.at else "has no room for it"
         )
