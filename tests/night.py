@@ -20,6 +20,7 @@ from smedic.settings.selection import Selection
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.jobs import Share
 from smedic.slurm.nodes import Reason
+from smedic.slurm.topology import Topology
 from smedic.sweep import Mode, conclude, sweep
 
 CRON = Mode(apply=True, quiet=True)
@@ -42,8 +43,8 @@ class MadeUpSlurm:
     def node(self, name):
         return self.nodes[name]
 
-    def switches(self):
-        return {name: f"leaf{1 + n // 4}" for n, name in enumerate(self.nodes)}
+    def topology(self):
+        return Topology(leaves={name: f"leaf{1 + n // 4}" for n, name in enumerate(self.nodes)})
 
     def gpus_of(self, job):
         return self.shares.get(job.id) or dict.fromkeys(job.nodes, Share(8))

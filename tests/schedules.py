@@ -82,9 +82,8 @@ class Schedule:
 
     def reserve(self, names, start, end, name="works"):
         state = "ACTIVE" if start <= 0 else "INACTIVE"
-        self.reservations.append(
-            f"ReservationName={name} StartTime={stamp(start)} EndTime={stamp(end)}\n   Nodes={names}\n   State={state}\n"
-        )
+        times = f"StartTime={stamp(start)} EndTime={stamp(end)}"
+        self.reservations.append(f"ReservationName={name} {times}\n   Nodes={names}\n   State={state}\n")
         return self
 
     def run(self, names, gpus=8, ends=HOUR, cpus=1, memory=1000, submitted=-HOUR, **columns):

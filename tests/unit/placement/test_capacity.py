@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from schedules import HOUR, Schedule
+from smedic.placement.capacity import capacity
+from smedic.report import capacity as report
+
+
+@pytest.fixture
+def cluster():
+    return Schedule().nodes("a[1-4]", leaf="a").nodes("b[1-4]", leaf="b")
+
+
+def survey(cluster, time=HOUR):
+    scene = cluster.scene()
+    return json.loads(report.as_json(capacity(scene, list(scene.partitions), time)))
+
+
+def gangs(document, gpu_type="h100"):
+    [supply] = [one for one in document["types"] if one["type"] == gpu_type]
+    kinds = map(supply.get, ("largest", "of_whole_nodes", "under_one_switch"))
+    return supply["free"], *(gang and (gang["nodes"], gang["gpus_per_node"]) for gang in kinds)
+
+
+def test_the_largest_gang_is_given_overall_in_whole_nodes_and_under_one_switch(cluster):
+    cluster.nodes("p1", gpus=4, type="l40s", leaf="b").run("a[2-4],b[1-2]", gpus=4)
+    cluster.run("b4")
+    document = survey(cluster)
+    assert gangs(document) == (36, (7, 4), (2, 8), (4, 4))
+    assert gangs(document, "l40s") == (4, (1, 4), (1, 4), (1, 4))
+
+
+def test_no_gang_spans_partitions_or_exceeds_their_limit():
+    cluster = Schedule().nodes("a[1-3]").nodes("b[1-4]", partition="other").partition("other", MaxNodes=2)
+    assert gangs(survey(cluster))[:2] == (56, (3, 8))
+
+
+def test_held_failing_reserved_and_planned_nodes_are_not_free(cluster):
+    cluster.drain("a1").reserve("a3", 2 * HOUR, 3 * HOUR).wait(plan="a4", starts=2 * HOUR)
+    cluster.health.failing["a2"] = "ecc/uncorrectable"
+    assert [node["standing"] for node in survey(cluster, 3 * HOUR)["nodes"][:4]] == [
+        "held",
+        "failing",
+        "reserved",
+        "planned",
+    ]
+    assert (gangs(survey(cluster, 3 * HOUR))[0], gangs(survey(cluster, HOUR))[0]) == (32, 48)
+
+
+def test_each_stranded_gpu_has_one_cause(cluster):
+    cluster.drain("a1").run("a[1-2]", gpus=5)
+    cluster.run("a3", gpus=0, cpus=62)
+    cluster.run("a4", gpus=0, memory=512000)
+    cluster.run("b1", gpus=0, cpus=4)
+    stranded = {one["by"]: (one["gpus"], one["nodes"]) for one in survey(cluster)["stranded"]}
+    assert stranded == {"drains": (3, ["a1"]), "fragmentation": (5, ["a2", "a3"]), "cpu-jobs": (14, ["a3", "a4"])}
+
+
+@pytest.mark.parametrize(("config", "is_advised"), [({}, True), ({"SchedulerParameters": "bf_busy_nodes"}, False)])
+def test_only_settings_that_are_lacking_are_advised(config, is_advised):
+    cluster = Schedule(**config).nodes("a1")
+    cluster.run("a1", gpus=1)
+    assert ("bf_busy_nodes" in " ".join(survey(cluster)["stranded"][0]["advice"])) == is_advised
+
+
+def test_a_job_is_spread_only_if_fewer_switches_could_hold_it(cluster):
+    spread = cluster.run("a1,b1")
+    cluster.run("a[2-4],b[2-3]")
+    assert [(job["id"], job["switches"], job["needed"]) for job in survey(cluster)["spread_jobs"]] == [(spread, 2, 1)]
+
+
+def test_the_map_folds_nodes_that_look_the_same(cluster, capsys):
+    cluster.drain("b4").run("a[1-3]", gpus=6)
+    report.show(capacity(cluster.scene(), ["gpu"], HOUR))
+    assert capsys.readouterr().out.splitlines()[1:5] == [
+        "  a  ........  8/8  h100        a4",
+        "     ######..  2/8  h100        a[1-3]",
+        "  b  ........  8/8  h100        b[1-3]",
+        "     ........  8/8  h100  held  b4",
+    ]

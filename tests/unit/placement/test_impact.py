@@ -1,0 +1,64 @@
+import pytest
+
+from schedules import HOUR, NOW, Schedule
+from smedic.placement.impact import FORECASTS, impact
+from smedic.placement.rolling import gentlest_first
+from smedic.report import impact as report
+
+
+@pytest.fixture
+def cluster():
+    return Schedule().nodes("a[1-4]", leaf="a").nodes("b[1-4]", leaf="b")
+
+
+def test_a_gang_is_shown_with_its_full_size(cluster):
+    cluster.run("a1", gpus=2, ends=HOUR)
+    cluster.run("a[1-4],b1", gpus=6, ends=3 * HOUR)
+    assert report.summary(impact(["a1"], cluster.scene())) == (
+        "Impact: 8 GPUs on a1; 2 jobs running, among them a gang of 5 nodes and 30 GPUs; idle in 3h00m."
+    )
+
+
+@pytest.mark.parametrize("is_drained", [False, True])
+def test_pending_jobs_are_told_apart_by_what_they_lose(cluster, is_drained):
+    cluster.run("a[1-2]", ends=HOUR)
+    cluster.run("a[3-4],b[1-4]", ends=5 * HOUR)
+    delayed, _, stuck, _ = (cluster.wait(nodes=nodes) for nodes in (2, 1, 8, 9))
+    cluster.wait(nodes=8, reason="Dependency")
+    found = impact(["a1"], (cluster.drain("a1") if is_drained else cluster).scene())
+    assert [(one.job.id, one.still_fits, one.before, one.after) for one in found.setbacks] == [
+        (delayed, True, NOW + HOUR, NOW + 5 * HOUR),
+        (stuck, False, None, None),
+    ]
+    assert report.summary(found).endswith("1 pending job delayed; no room left for 1 pending job.")
+
+
+def test_a_long_queue_is_not_passed_off_as_examined(cluster):
+    cluster.run("a[2-4],b[1-4]")
+    for _ in range(FORECASTS + 5):
+        cluster.wait()
+    cluster.wait(nodes=8)
+    found = impact(["a1"], cluster.scene())
+    assert found.unexamined == 5
+    assert report.summary(found).endswith(f"at least {FORECASTS} pending jobs delayed; no room left for 1 pending job.")
+
+
+def test_replacements_are_healthy_alike_and_under_the_same_switch(cluster):
+    cluster.nodes("a[5-6]", leaf="a").nodes("a7", type="l40s", leaf="a").drain("a2").run("a5")
+    cluster.health.failing["a3"], cluster.health.doubts["a4"] = "ecc/uncorrectable", "a lemon"
+    assert impact(["a1"], cluster.scene()).replacements == {"a1": ["a6", "a5"]}
+
+
+def test_a_job_name_reaches_the_terminal_as_text(cluster, capsys):
+    cluster.run("a1", name="[red]\x1b[2J")
+    report.show(impact(["a1"], cluster.scene()))
+    assert r"[red]\x1b[2J" in capsys.readouterr().out
+
+
+def test_a_rolling_playbook_takes_last_what_gangs_need_most(cluster):
+    cluster.drain("b4").run("a1,b1", ends=2 * HOUR)
+    cluster.run("b2", ends=HOUR)
+    cluster.wait(plan="a2", starts=HOUR)
+    scene = cluster.scene()
+    order = gentlest_first((stock.node for stock in scene.stock.values()), scene)
+    assert [node.name for node in order] == ["b4", "b3", "a3", "a4", "b2", "b1", "a1", "a2"]

@@ -1,0 +1,115 @@
+import math
+
+import pytest
+
+from schedules import HOUR, MINUTE, asking
+from smedic.errors import SmedicError
+from smedic.placement.sbatch import Typed, demand_from, line, options_of
+from smedic.placement.script import read_script
+
+SCRIPT = """#!/bin/bash
+#SBATCH --job-name="llama 70b" -N 4  # --gres=gpu:1
+
+# The run itself
+#SBATCH --gpus-per-node h100:8
+#SBATCH -t1-12 --mem=0 --exclusive
+##SBATCH -p debug
+#SBATCH --part=gpu
+srun train
+"""
+
+
+def demand_in(text, **typed):
+    return demand_from(read_script(text, "job.sh").options, {name: Typed(value) for name, value in typed.items()})
+
+
+@pytest.mark.parametrize("text", [SCRIPT, SCRIPT.replace("\n", "\r\n"), SCRIPT.replace("#SBATCH ", "#SBATCH\t")])
+def test_a_script_is_read_as_sbatch_reads_it(text):
+    expected = "--nodes=4 --gpus-per-node=h100:8 --mem=0 --exclusive --partition=gpu --time=1-12:00:00"
+    assert line(options_of(demand_in(text))) == expected
+
+
+def test_the_command_line_wins_over_the_script():
+    demand = demand_in(SCRIPT, nodes="2", **{"mem-per-cpu": "2G"})
+    assert (demand.nodes, demand.mem, demand.mem_per_cpu) == ((2, 2), None, 2048)
+
+
+@pytest.mark.parametrize(
+    ("text", "remark"),
+    [
+        ("module load cuda\n#SBATCH -N 2", "line 2: sbatch ignores it, since it comes after the first command"),
+        ("  #SBATCH -N 2", "line 1: sbatch ignores it, since it does not start with exactly #SBATCH"),
+        ("#sbatch -N 2", "does not start with exactly #SBATCH"),
+        ("#SBATCH -L matlab --tmp=1T", "not taken into account: --licenses, --tmp"),
+        ("srun train", "has no #SBATCH line"),
+    ],
+)
+def test_lines_that_do_not_count_are_pointed_out(text, remark):
+    script = read_script(text, "job.sh")
+    assert not script.options
+    assert any(remark in one for one in script.remarks)
+
+
+@pytest.mark.parametrize(
+    ("directive", "error"),
+    [
+        ("-N $NODES", r"--nodes '\$NODES': expected a number"),
+        ("-N 4-2", "smaller number first"),
+        ("-t 2h", "--time '2h': expected minutes"),
+        ("--mem=lots", "expected a size"),
+        ("--gpus=h100", r"expected \[TYPE:\]COUNT"),
+        ("--gpus_per_node=8", "did you mean --gpus-per-node"),
+        ("\N{EN DASH}nodes=2", "a plain -"),
+        ("-J 'llama", "a quote is not closed"),
+        ("-C 'a&'", "expected features"),
+        ("-C '[a*2&b*2]'", "counts of features"),
+        ("--mem=1G --mem-per-cpu=1G", "rule each other out"),
+        ("hetjob", "one component at a time"),
+    ],
+)
+def test_a_wrong_directive_is_refused_with_its_line(directive, error):
+    with pytest.raises(SmedicError, match=f"job.sh, line 2: .*{error}"):
+        demand_in(f"#!/bin/sh\n#SBATCH {directive}\n")
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["-N4 --gpus=2", "--gpus=12 --gpus-per-node=8", "--gres=gpu:1 --gpus-per-node=1", "--gpus-per-task=1", "-w a -x a"],
+)
+def test_options_that_contradict_each_other_are_refused(options):
+    with pytest.raises(SmedicError):
+        asking(options)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        *(("90", 90 * MINUTE), ("5:30", 6 * MINUTE), ("4:00:00", 4 * HOUR), ("2-12", 60 * HOUR)),
+        *(("1-0:30", 24.5 * HOUR), ("0", math.inf), ("unlimited", math.inf)),
+    ],
+)
+def test_time_limits_have_sbatchs_forms(text, seconds):
+    assert asking(f"-t {text}").time == seconds
+
+
+@pytest.mark.parametrize(
+    ("options", "shape", "gpus"),
+    [
+        ("--gres=gpu", "1 node with 1 GPU", 1),
+        ("--gpus=16 --gpus-per-node=8", "2 nodes with 8 GPUs each", 16),
+        ("-n 16 --ntasks-per-node=8 --gres=gpu:a100:8", "2 nodes with 8 a100 GPUs each", 16),
+        ("-n 12 --gpus-per-task=2", "24 GPUs", 24),
+        ("-N 2-4 -G 12", "12 GPUs on 2 to 4 nodes", 12),
+        ("--gres=shard:4", "1 node with 4 shards", 0),
+    ],
+)
+def test_the_shape_follows_from_the_options(options, shape, gpus):
+    demand = asking(options)
+    assert (demand.shape, demand.total_gpus) == (shape, gpus)
+    assert asking(line(options_of(demand))) == demand
+
+
+def test_what_is_printed_for_pasting_is_quoted():
+    assert (
+        line(options_of(asking("-C 'a|b' --reservation='x;reboot'"))) == "--constraint='a|b' --reservation='x;reboot'"
+    )
