@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint docs bench
+.PHONY: setup demo test lint docs bench bench-placement
 
 setup: .venv/installed
 
@@ -25,7 +25,10 @@ docs: setup
 	$(BIN)/python docs/generate.py
 
 bench: export TESTBED_NAME = bench
-bench: setup
+bench: setup bench-placement
 	docker/testbed up --nodes 2 --no-accounting >/dev/null
 	trap 'docker/testbed down' EXIT INT; \
 	docker/testbed shell -- env PYTHONPATH=/opt/smedic/docker /opt/venv/bin/python -m bench $(ARGS)
+
+bench-placement: setup
+	PYTHONPATH=docker $(BIN)/python -m bench.placement

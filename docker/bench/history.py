@@ -58,7 +58,7 @@ VERSIONS = {
 
 def healthy(now: float, uptime: float) -> Observation:
     findings = tuple(passed(MESSAGES[check]).of(check) for check in DEFAULT_CHECKS)
-    cards = tuple(Card(n, f"0000:1{n}:00.0", MODEL, f"{n:013}", f"GPU-{n:036}") for n in range(8))
+    cards = tuple(Card(n, f"0000:1{n}:00.0", MODEL, f"{n:013}", f"GPU-{n:036}", memory_mib=81559) for n in range(8))
     samples: dict[str, Sample] = {
         "xid": Reading(boot=Boot(BOOT, uptime), first=300),
         "nvlink": Counters(),
@@ -69,28 +69,30 @@ def healthy(now: float, uptime: float) -> Observation:
     return Observation(findings, cards=cards, samples={check: sample.keep(now) for check, sample in samples.items()})
 
 
+def sweep(cluster: Cluster, started: float, uptime: float) -> None:
+    examination, slurm = Examination(dict.fromkeys(cluster.nodes, healthy(started, uptime)), ()), mock.Mock()
+    slurm.cluster = lambda: cluster
+    report, _ = conclude(examination, cluster, started, slurm, Selection(Settings()), Mode(True, quiet=True))
+    if report.this_host:
+        raise SystemExit(report.this_host[0].message)
+
+
 def main(folder: Path, days: int) -> None:
     os.environ["SMEDIC_STATE_DIR"] = str(folder)
-    cluster = Cluster({f"gpu{n:04}": Node(f"gpu{n:04}", gpus=8) for n in range(NODES)})
-    slurm = mock.Mock(cluster=lambda: cluster)
-    now = time.time()
+    cluster, now = Cluster({f"gpu{n:04}": Node(f"gpu{n:04}", gpus=8) for n in range(NODES)}), time.time()
 
     def clock() -> float:
         return now
 
     with mock.patch("time.time", clock):
-        for sweep in range(1, days * DAY + 1):
+        for done in range(1, days * DAY + 1):
             now += 300
-            examination = Examination(dict.fromkeys(cluster.nodes, healthy(now - 1, 300 * sweep)), ())
-            report, _ = conclude(examination, cluster, now - 1, slurm, Selection(Settings()), Mode(True, quiet=True))
-            if report.this_host:
-                raise SystemExit(report.this_host[0].message)
-            if sweep in (1, 2, 12) or sweep % DAY == 0:
+            sweep(cluster, now - 1, 300 * done)
+            if done in (1, 2, 12) or done % DAY == 0:
                 size = sum(path.stat().st_size for path in folder.iterdir())
-                print(
-                    f"{sweep} sweeps: {size / 1e6:.2f} MB, {time.process_time() / sweep:.2f} s of CPU each", flush=True
-                )
+                print(f"{done} sweeps: {size / 1e6:.2f} MB, {time.process_time() / done:.2f} s of CPU each", flush=True)
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    main(Path(scratch), days=int(sys.argv[1]) if sys.argv[1:] else 30)
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), days=int(sys.argv[1]) if sys.argv[1:] else 30)
