@@ -128,7 +128,7 @@ def install(folder: Path, size: int) -> str:
     outputs = {
         "config": "SLURM_VERSION = 22.05.8\nSelectType = select/cons_tres\nSelectTypeParameters = CR_CORE_MEMORY\n",
         "node": "".join(_node(name, gpus) for name, gpus in used.items()),
-        "partition": f"PartitionName=gpu\n   Default=YES MaxTime=2-00:00:00 DefMemPerCPU=4000\n   Nodes={fold(nodes)}\n",
+        "partition": f"PartitionName=gpu\n   Default=YES MaxTime=2-00:00:00\n   Nodes={fold(nodes)}\n",
         "reservation": "No reservations in the system\n",
         "topology": "\n".join([*leaves, f"SwitchName=spine Level=1 LinkSpeed=1 Nodes={fold(nodes)}"]),
         "job": "".join(one.record for one in made),

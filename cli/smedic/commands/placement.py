@@ -69,7 +69,7 @@ def place(
     typed = {name: Typed(str(value)) for name, value in given.items() if value not in (None, False)}
     batch = read_script(script.read(), script.name) if script else Script()
     demand = replace(demand_from(batch.options, typed), user=person(), gpu_memory=memory.asked(gpu_memory))
-    scene, _ = _scene(config)
+    scene = _scene(_settings(config), with_gpu_memory=bool(demand.gpu_memory))
     answer = placing.place(demand, scene, spares=spares, pin=pin)
     missing = [*batch.remarks, *scene.missing]
     print(report.as_json(answer, missing)) if json else report.show(answer, missing)
@@ -82,12 +82,13 @@ def why(
     json: options.Json = False,
 ) -> None:
     """Say why a job is pending, and what would start it."""
+    from smedic.placement.scene import Scene
     from smedic.placement.why import why
     from smedic.report import why as report
     from smedic.slurm.client import Slurm
 
-    scene, settings = _scene(config, with_health=False)
-    found = why(job, scene, Slurm(settings.slurm))
+    scene = Scene.read(slurm := Slurm(_settings(config).slurm))
+    found = why(job, scene, slurm)
     print(report.as_json(found, job, scene)) if json else report.show(found, scene)
 
 
@@ -105,7 +106,7 @@ def capacity(
     from smedic.targets import split
 
     limit, named = demand_from({"time": Typed(time)}).time or 0, split(partition or ())
-    scene, _ = _scene(config)
+    scene = _scene(_settings(config))
     require("partition", named, scene.partitions)
     found = capacity(scene, list(dict.fromkeys(named or scene.partitions)), limit)
     print(report.as_json(found)) if json else report.show(found)
@@ -119,7 +120,7 @@ def impact(nodes: options.NodeList, config: options.Config = None, json: options
     from smedic.targets.groups import Groups
     from smedic.targets.lists import read_lists
 
-    scene, settings = _scene(config)
+    scene = _scene(settings := _settings(config))
     require_nodes(names := read_lists(nodes, Groups(settings.groups)).hosts, scene)
     found = impact(names, scene)
     print(report.as_json(found)) if json else report.show(found)
@@ -141,17 +142,18 @@ def impact_line(names: list[str], settings: "Settings") -> str | None:
         return f"Impact: not known, since {error}."
 
 
-def _scene(config: Path | None, *, with_health: bool = True) -> tuple["Scene", "Settings"]:
-    """A researcher may not be allowed to read the site's settings, which can hold secrets."""
-    import time
-
-    from smedic.placement.health import read_health
-    from smedic.placement.scene import Scene
+def _settings(config: Path | None) -> "Settings":
+    """A researcher may not be allowed to read the site's file, which can hold secrets."""
     from smedic.settings.load import SYSTEM_FILE, find, load
     from smedic.settings.schema import Settings
-    from smedic.slurm.client import Slurm
 
     is_closed = not config and find() == SYSTEM_FILE and not os.access(SYSTEM_FILE, os.R_OK)
-    settings = Settings() if is_closed else load(config)
-    health = read_health(settings, time.time()) if with_health else None
-    return Scene.read(Slurm(settings.slurm), health), settings
+    return Settings() if is_closed else load(config)
+
+
+def _scene(settings: "Settings", *, with_gpu_memory: bool = False) -> "Scene":
+    from smedic.placement.health import read_health
+    from smedic.placement.scene import Scene
+    from smedic.slurm.client import Slurm
+
+    return Scene.read(Slurm(settings.slurm), read_health(with_gpu_memory=with_gpu_memory))

@@ -69,6 +69,27 @@ def load(folder: Path) -> Memory:
         )
 
 
+def troubled(folder: Path, since: float) -> tuple[list[NodeRecord], float | None]:
+    """The records that have a problem or an event since then, and the time of the last sweep.
+
+    On a large cluster this is far quicker than `load`. A message may make it return some more.
+    """
+    query = """
+        SELECT record FROM nodes WHERE name IN (SELECT node FROM events WHERE at >= ?)
+        OR instr(record, '"warn"') OR instr(record, '"unknown"') OR instr(record, '"fail"')
+    """
+    with _reading(folder, HISTORY) as db:
+        swept = next((marks.swept for marks in _documents(db, Marks, "SELECT marks FROM marks")), None)
+        return _documents(db, NodeRecord, query, since), swept or db.execute(
+            "SELECT max(touched) FROM nodes"
+        ).fetchone()[0]
+
+
+def names(folder: Path) -> list[str]:
+    with _reading(folder, HISTORY) as db:
+        return [name for (name,) in db.execute("SELECT name FROM nodes")]
+
+
 def events(
     folder: Path,
     *,
@@ -149,8 +170,8 @@ def _json(value: object) -> str:
     return _adapter(type(value)).dump_json(value).decode()
 
 
-def _documents(db: sqlite3.Connection, kind: type[T], query: str) -> list[T]:
-    return [_adapter(kind).validate_json(text) for (text,) in db.execute(query)]
+def _documents(db: sqlite3.Connection, kind: type[T], query: str, *values: object) -> list[T]:
+    return [_adapter(kind).validate_json(text) for (text,) in db.execute(query, values)]
 
 
 @contextmanager

@@ -1,14 +1,16 @@
 """What smedic's history has against each node."""
 
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from smedic.findings import gravest
+from smedic.errors import SmedicError
+from smedic.findings import Status, gravest
 from smedic.forensics.episodes import episodes
 from smedic.forensics.ranking import DAY, rank
 from smedic.history import database
-from smedic.history.journal import Journal
+from smedic.history.records import NodeRecord
 from smedic.history.store import Store
-from smedic.settings.schema import Settings
 from smedic.words import age, count
 
 RECORD, RECENT, STALE = 30 * DAY, 7 * DAY, DAY
@@ -27,28 +29,40 @@ class Health:
     is_known: bool = False
 
 
-def read_health(settings: Settings, now: float) -> Health:
-    journal = Journal(Store(), settings, writes=False)
-    records, health = journal.memory.records, Health(is_known=bool(journal.last_sweep))
-    with journal.tolerant():
-        events = database.events(journal.store.folder, since=now - RECORD) if records else []
-        drains = episodes(events, (), len(records))
-        for record in rank(records, drains, events, {}) if events else ():
-            last = max((drain.start for drain in record.drains), default=0)
-            if record.node and record.is_lemon:
-                health.doubts[record.node] = f"a lemon, with {count(record.occasions, 'fault')} in 30 days"
-            elif record.node and last > now - RECENT and any(drain.needs_repair for drain in record.drains):
-                health.doubts[record.node] = f"drained for {record.drains[-1].cause} {age(now - last)} ago"
-    for name, node in records.items():
-        if problems := journal.controls.audible(name, node.findings):
-            worst = gravest(problems)
-            (health.failing if worst else health.doubts)[name] = f"{(one := worst or problems[0]).label}: {one.message}"
-        if sizes := [card.memory_mib for card in node.cards if card.memory_mib and not card.gone]:
-            health.gpu_memory[name] = min(sizes)
+def read_health(*, with_gpu_memory: bool = False) -> Health:
+    """Slurm's state alone gives an answer too, so trouble with the history is only noted."""
+    try:
+        return _read(Store(), time.time(), with_gpu_memory=with_gpu_memory)
+    except SmedicError as error:
+        return Health(missing=[f"the nodes' health is not known: {error}"])
 
-    if not journal.last_sweep:
-        why = journal.troubles[0] if journal.troubles else f"no sweep is on record in {journal.store.folder}"
-        health.missing.append(f"the nodes' health is not known: {why}")
-    elif journal.last_sweep < now - STALE:
-        health.missing.append(f"the last sweep was {age(now - journal.last_sweep)} ago")
+
+def _read(store: Store, now: float, *, with_gpu_memory: bool) -> Health:
+    records, swept = database.troubled(store.folder, now - RECORD)
+    if not (swept or records):
+        raise SmedicError(f"no sweep is on record in {store.folder}")
+    health, controls = Health(is_known=True), store.controls().at(now)
+    if swept and swept < now - STALE:
+        health.missing.append(f"the last sweep was {age(now - swept)} ago")
+    health.doubts.update(_bad_records(store, records, now))
+    for node in records:
+        if problems := controls.audible(node.name, node.findings):
+            worst = gravest(problems) or problems[0]
+            verdicts = health.failing if worst.status is Status.FAIL else health.doubts
+            verdicts[node.name] = f"{worst.label}: {worst.message}"
+    for node in database.load(store.folder).records.values() if with_gpu_memory else ():
+        if sizes := [card.memory_mib for card in node.cards if card.memory_mib and not card.gone]:
+            health.gpu_memory[node.name] = min(sizes)
     return health
+
+
+def _bad_records(store: Store, troubled: list[NodeRecord], now: float) -> Iterator[tuple[str, str]]:
+    """As `smedic lemons` has them without accounting, and the nodes that have lately needed a repair."""
+    events = database.events(store.folder, since=now - RECORD)
+    nodes = {name: NodeRecord(name) for name in database.names(store.folder)} | {one.name: one for one in troubled}
+    for record in rank(nodes, episodes(events, (), len(nodes)), events, {}) if events else ():
+        grave = [drain for drain in record.drains if drain.needs_repair and drain.start > now - RECENT]
+        if record.node and record.is_lemon:
+            yield record.node, f"a lemon, with {count(record.occasions, 'fault')} in 30 days"
+        elif record.node and grave:
+            yield record.node, f"drained for {grave[-1].cause} {age(now - grave[-1].start)} ago"

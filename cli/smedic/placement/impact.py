@@ -1,19 +1,20 @@
 """`smedic impact`: what it costs to take nodes out of service. It is the same before a drain and after."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from smedic.errors import SmedicError
 from smedic.nodesets import natural
 from smedic.placement.demand import Demand
-from smedic.placement.queued import demand_of
+from smedic.placement.queued import demand_of, request_of
 from smedic.placement.scene import Scene
 from smedic.placement.search import Obstacle, Search
 from smedic.slurm.queue import QueuedJob
 
-FORECASTS = 25
+FORECASTS = 10
 """Each takes a pass over the cluster, and further down the queue any estimate is idle."""
 REPLACEMENTS = 3
 
@@ -29,7 +30,6 @@ class Running:
 @dataclass(frozen=True)
 class Setback:
     job: QueuedJob
-    demand: Demand
     before: float | None
     after: float | None
     """Its earliest start with the nodes and without."""
@@ -66,30 +66,41 @@ def impact(names: Collection[str], scene: Scene) -> Impact:
 
 
 def _setbacks(nodes: set[str], scene: Scene) -> tuple[list[Setback], int]:
-    partitions = {name for node in nodes for name in scene.stock[node].node.partitions}
+    """Every job is asked whether it still fits, and the first few how much longer they wait."""
+    partitions, twins = {name for node in nodes for name in scene.stock[node].node.partitions}, _twins(nodes, scene)
     concerned = [job for job in scene.queue if not partitions.isdisjoint(job.partition.split(","))]
-    setbacks, fates, forecasts, unexamined = [], dict[Demand, tuple[bool, bool]](), FORECASTS, 0
+    setbacks, examined, is_stuck = [], 0, dict[object, bool]()
     for job in sorted(concerned, key=lambda job: nodes.isdisjoint(job.planned)):
-        try:
-            demand = demand_of(job, scene)
-        except SmedicError:
-            unexamined += 1
-            continue
-        before = Search(scene, demand, ~Obstacle.FAULTS, scene.rank(job), returned=nodes)
-        after = replace(before, taken=nodes)
-        if (shape := replace(demand, time=None, user="")) not in fates:
-            fates[shape] = _ever_fits(before), _ever_fits(after)
-        if fates[shape] == (True, False):
-            setbacks.append(Setback(job, demand, None, None, still_fits=False))
-        elif fates[shape] == (True, True) and (forecasts := forecasts - 1) < 0:
-            unexamined += 1
-        elif fates[shape] == (True, True) and (with_them := before.earliest()) != (without := after.earliest()):
-            setbacks.append(Setback(job, demand, with_them, without))
-    return setbacks, unexamined
+        with suppress(SmedicError):
+            if (request := request_of(job, scene)) not in is_stuck:
+                is_stuck[request] = _needs(nodes, demand_of(job, scene), twins, scene)
+            if is_stuck[request]:
+                setbacks.append(Setback(job, None, None, still_fits=False))
+            elif examined < FORECASTS:
+                before = Search(scene, demand_of(job, scene), ~Obstacle.FAULTS, scene.rank(job), returned=nodes)
+                times, examined = (before.earliest(), replace(before, taken=nodes).earliest()), examined + 1
+                setbacks += [Setback(job, *times)] * (times[0] != times[1])
+    return setbacks, len(concerned) - examined - sum(not one.still_fits for one in setbacks)
 
 
-def _ever_fits(search: Search) -> bool:
-    return search.ignoring(~Obstacle.HOLDS).fits()
+def _twins(nodes: set[str], scene: Scene) -> int:
+    """Each of the nodes leaves at least so many behind that are just like it."""
+
+    def kind(name: str) -> tuple[object, ...]:
+        stock = scene.stock[name]
+        return stock.total, stock.features, stock.node.partitions, scene.topology.islands.get(name)
+
+    others = Counter(map(kind, scene.stock.keys() - nodes - scene.out_of_service.keys()))
+    return min(others[kind(name)] for name in nodes)
+
+
+def _needs(nodes: set[str], demand: Demand, twins: int, scene: Scene) -> bool:
+    """Whether it can run only with some of these nodes. For most jobs no search is needed to rule that out."""
+    is_small = min(demand.node_range[1], max(demand.units, demand.node_range[0])) + len(demand.exclude) <= twins
+    if is_small and not demand.reservation and nodes.isdisjoint(demand.nodelist):
+        return False
+    search = Search(scene, demand, Obstacle.HOLDS, returned=nodes)
+    return not replace(search, taken=nodes).fits() and search.fits()
 
 
 def _replacements(nodes: list[str], scene: Scene) -> Iterator[tuple[str, list[str]]]:

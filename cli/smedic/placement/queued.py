@@ -1,6 +1,7 @@
 """The demand of a job that is in the queue."""
 
 import re
+from collections.abc import Hashable
 
 from smedic.errors import SmedicError
 from smedic.placement.demand import Demand
@@ -55,6 +56,12 @@ def demand_of(job: QueuedJob, scene: Scene) -> Demand:
         exclude=hostlist(keys.get("ExcNodeList", "")),
         user=job.user,
     )
+
+
+def request_of(job: QueuedJob, scene: Scene) -> Hashable:
+    """Jobs for which this is equal have the same demand but for the user. It is far cheaper to get."""
+    wishes = job.per_node, job.per_job, job.per_task, job.per_socket, job.cpus_per_gres, job.memory_per_gres
+    return wishes, job.partition, job.time_limit, scene.details(job).request
 
 
 def _number(text: str | None) -> int | None:

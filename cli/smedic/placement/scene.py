@@ -122,6 +122,11 @@ class Scene:
         return dict(jobs)
 
     @cached_property
+    def job_ends(self) -> Mapping[str, list[float]]:
+        """By node."""
+        return {name: [job.ends(self.at) for job in jobs] for name, jobs in self.running.items()}
+
+    @cached_property
     def _details(self) -> Mapping[str, Details]:
         return self.read_details()
 
@@ -137,13 +142,19 @@ class Scene:
 
     def idle_at(self, name: str) -> float:
         """Infinity if a job has no limit or is hidden."""
-        if jobs := self.running.get(name):
-            return jobs[-1].ends(self.at)
+        if ends := self.job_ends.get(name):
+            return ends[-1]
         return self.at if self.is_unused(self.stock[name]) else math.inf
 
     def rank(self, job: QueuedJob) -> Rank:
-        tiers = (self.partitions[name].tier for name in job.partition.split(",") if name in self.partitions)
-        return max(tiers, default=0), int(job.priority), -int(job.number)
+        return self._tiers[job.partition], int(job.priority), -int(job.number)
+
+    @cached_property
+    def _tiers(self) -> Mapping[str, int]:
+        """The highest, for each list of partitions that a job has."""
+        tiers = {name: partition.tier for name, partition in self.partitions.items()}
+        lists = {job.partition for job in self.jobs}
+        return {names: max(tiers.get(name, 0) for name in names.split(",")) for names in lists}
 
     @cached_property
     def queue(self) -> list[QueuedJob]:

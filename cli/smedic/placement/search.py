@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from enum import Flag, auto
 from functools import cached_property
-from itertools import groupby
 
 from smedic.placement import choose, gpu_memory
 from smedic.placement.choose import Offer, Want
@@ -108,6 +107,10 @@ class Search:
         named = (one for one in self.scene.reservations if one.name == self.demand.reservation and one.nodes)
         return next((Booking(one.start, one.end, one) for one in named), None)
 
+    @cached_property
+    def _heeds_jobs(self) -> bool:
+        return Obstacle.JOBS in self.heeds
+
     def fits(self) -> bool:
         return any(self._pick(pool, self.scene.at, any_will_do=True) for pool in self.pools)
 
@@ -135,9 +138,9 @@ class Search:
 
     def units(self, pool: Pool, stock: Stock, at: float) -> int:
         """How much of the job a node can take, if that starts then."""
-        if self.is_barred(stock.node.name) or not pool.needs.units(stock, stock.total):
-            return 0
         free = self._free(stock, at)
+        if not pool.needs.units(stock, free) or self.is_barred(stock.node.name):
+            return 0
         for booking in self.bookings(pool, stock.node.name):
             if booking.start < at + pool.limit + SLACK and at < booking.end:
                 cores = booking.reservation.cores.get(stock.node.name) if booking.reservation else None
@@ -161,7 +164,7 @@ class Search:
 
     def _free(self, stock: Stock, at: float) -> Resources:
         scene, name = self.scene, stock.node.name
-        if Obstacle.JOBS not in self.heeds:
+        if not self._heeds_jobs:
             return stock.total
         if "COMPLETING" in stock.node.flags and at < scene.at + SLACK:
             return Resources()
@@ -191,22 +194,21 @@ class Search:
     def _times_with_room(self, pool: Pool) -> Iterator[float]:
         """It goes through time once, and keeps count of how many nodes can take each number of units."""
         own = [self._own_reservation.start] if self._own_reservation else []
-        changes = sorted(
-            (at, stock.node.name, self.units(pool, stock, at))
-            for stock in pool.nodes
-            for at in {max(at, self.scene.at) for at in (0, *own, *self._turning_points(pool, stock)) if at < math.inf}
-        )
-        units, sizes = dict[str, int](), Counter({0: len(pool.nodes)})
-        for at, together in groupby(changes, key=lambda change: change[0]):
-            for _, name, size in together:
-                sizes[units.get(name, 0)] -= 1
+        now, units, sizes = self.scene.at, dict[str, int](), Counter({0: len(pool.nodes)})
+        changes = defaultdict(list, {at: [*pool.nodes] for at in (now, *own) if at >= now})
+        for stock in pool.nodes:
+            for at in self._turning_points(pool, stock):
+                changes[at].append(stock)
+        for at in sorted(at for at in changes if now <= at < math.inf):
+            for stock in changes[at]:
+                sizes[units.get(stock.node.name, 0)] -= 1
+                units[stock.node.name] = size = self.units(pool, stock, at)
                 sizes[size] += 1
-                units[name] = size
             if pool.want.nodes_from(sizes) and all(units[name] for name in self.demand.nodelist):
                 yield at
 
     def _turning_points(self, pool: Pool, stock: Stock) -> Iterator[float]:
-        yield from (job.ends(self.scene.at) for job in self.scene.running.get(stock.node.name, ()))
+        yield from self.scene.job_ends.get(stock.node.name, ())
         for booking in self.bookings(pool, stock.node.name):
             yield from (booking.start - pool.limit - SLACK + 1, booking.end)
         if "COMPLETING" in stock.node.flags:

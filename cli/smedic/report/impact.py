@@ -9,6 +9,7 @@ from rich.text import Text
 
 from smedic.nodesets import fold
 from smedic.placement.impact import Impact, Running, Setback
+from smedic.placement.queued import demand_of
 from smedic.report.columns import emit, plain
 from smedic.report.document import dump, stamp
 from smedic.report.scheduling import finite_stamp, missing_lines, section, when
@@ -57,8 +58,11 @@ def _lines(found: Impact, console: Console) -> Iterator[Text]:
         for one in found.running
     ]
     yield from section("Running, and left to finish", running, console)
-    pending = [(one.job.id, one.job.user, f"{one.demand.shape}: {_setback(one, scene.at)}") for one in found.setbacks]
-    pending[LISTED:] = [("", "", f"and {len(pending) - LISTED} more")] * (len(pending) > LISTED)
+    pending = [
+        (one.job.id, one.job.user, f"{demand_of(one.job, scene).shape}: {_setback(one, scene.at)}")
+        for one in found.setbacks[:LISTED]
+    ]
+    pending += [("", "", f"and {len(found.setbacks) - LISTED} more")] * (len(found.setbacks) > LISTED)
     pending += [("", "", f"delays were not worked out for {found.unexamined} further down the queue")] * bool(
         found.unexamined
     )

@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
 from ClusterShell.RangeSet import RangeSet
@@ -24,10 +25,11 @@ def records(text: str, first_key: str) -> list[str]:
 
 def pairs(text: str) -> dict[str, str]:
     """The keys that have a value. The first of a repeated key counts, since later text may imitate it."""
-    found = dict(reversed(re.findall(r"(?<!\S)([A-Za-z][^\s=]*)=(\S*)", text)))
+    found = {key: value for word in reversed(text.split()) for key, is_pair, value in [word.partition("=")] if is_pair}
     return {key: value for key, value in found.items() if value not in _NO_VALUE}
 
 
+@lru_cache(65536)
 def timestamp(text: str) -> float | None:
     """Slurm's commands run with TZ=UTC."""
     try:
@@ -70,11 +72,13 @@ def words(text: str) -> tuple[str, ...]:
     return () if text in _NO_VALUE else tuple(text.split(","))
 
 
+@lru_cache(4096)
 def numbers(text: str) -> frozenset[int]:
     """Such as `0-3,8`."""
     return frozenset(RangeSet(text).intiter()) if text else frozenset()
 
 
+@lru_cache(65536)
 def hostlist(text: str) -> tuple[str, ...]:
     if text in _NO_VALUE:
         return ()

@@ -19,6 +19,11 @@ class Details:
     def __init__(self, lines: str = "") -> None:
         self.lines = lines
 
+    @property
+    def request(self) -> str:
+        """The lines without the times, and without the shell that it came from."""
+        return self.lines[max(self.lines.find(" ReqNodeList="), 0) :]
+
     @cached_property
     def keys(self) -> Mapping[str, str]:
         return pairs(self.lines)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from smedic.slurm.fields import numbers, pairs, records, timestamp
 from smedic.slurm.gres import GPU, parse_gres
 
-_FREE_TEXT = re.compile(r"^ {3}(?:OS|Reason|Comment|Extra)=.*(?:\n {10}.*)*", re.MULTILINE)
+_FREE_TEXT = re.compile(r"\n   (?:OS|Reason|Comment|Extra)=.*(?:\n {10}.*)*")
 _STAMPED = re.compile(r"(.*) \[([^\[\]]+)@([^\[\]@]+)\]")
 _MIG_PROFILE = re.compile(r"(?:\dc\.)?\dg\.\d+gb")
 _GPU_SOCKETS = re.compile(r"(?:^|,)gpu\b[^,(]*\(S:([\d,-]+)\)")
@@ -76,13 +76,13 @@ def keys_of(record: str) -> dict[str, str]:
 def node_in(record: str, fields: Mapping[str, str]) -> Node:
     name = record.split(maxsplit=1)[0].removeprefix("NodeName=")
     state, *flags = fields["State"].split("+")
-    reason = next((text for text in _FREE_TEXT.findall(record) if text.startswith("   Reason=")), None)
+    reason = next((text for text in _FREE_TEXT.findall(record) if text.startswith("\n   Reason=")), None)
     gpus = gpus_in(fields.get("Gres", ""))
     return Node(
         name=name,
         state=state,
         flags=frozenset(flags),
-        reason=_reason(reason.removeprefix("   Reason=")) if reason else None,
+        reason=_reason(reason.removeprefix("\n   Reason=")) if reason else None,
         partitions=tuple(fields["Partitions"].split(",")) if "Partitions" in fields else (),
         address=fields.get("NodeAddr", name),
         hostname=fields.get("NodeHostName", name),
