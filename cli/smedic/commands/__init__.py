@@ -21,7 +21,7 @@ from smedic.commands import (
 )
 
 app = typer.Typer(
-    help="Finds sick GPU nodes in a Slurm cluster and drains them without hurting a job.",
+    help="Finds sick GPU nodes in a Slurm cluster, drains them without hurting a job, and repairs them.",
     epilog="Exit codes: 0 pass, 1 warn, 2 fail, 3 unknown or could not run.",
     context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,

@@ -83,7 +83,7 @@ def run(
     max_failures: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Stop after so many; by default 1.")
     ] = None,
-    no_wait: Annotated[bool, typer.Option("--no-wait", help="Leave nodes that wait for jobs to remediate.")] = False,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Exit where jobs still run; remediate goes on.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Try a third time, or take over someone's hold.")] = False,
     ignore_limits: Annotated[bool, typer.Option("--ignore-limits", help="Drain a whole batch at once.")] = False,
     transport: options.Transport = None,
@@ -93,7 +93,8 @@ def run(
 ) -> None:
     """Print the plan, ask, and take the nodes through a playbook.
 
-    Ctrl-C interrupts it, and the same command continues it.
+    Ctrl-C interrupts it, and the same command continues it. Exit codes: 0 done, 1 waiting, 2 needs a person, 3 stopped
+    or skipped, 130 interrupted.
     """
     from rich.console import Console
 
@@ -122,6 +123,8 @@ def run(
         raise typer.Exit(status.exit_code)
     if not yes:
         _confirm()
+    elif not json:
+        print()
     sys.stdout.flush()
     entries = requests.begin(plan, entries, person(), settings)
     entries, interrupted = drive(entries, settings, unattended=False, stay=not no_wait)
@@ -164,5 +167,7 @@ def _pairs(words: list[str]) -> dict[str, str]:
 def _confirm() -> None:
     print("\nGo ahead? [y/N] ", end="", file=sys.stderr, flush=True)
     reply = sys.stdin.readline()
+    if not (reply and sys.stdin.isatty()):  # Then no Enter has ended the line.
+        print(file=sys.stderr)
     if reply.strip().lower() not in ("y", "yes"):
         raise SmedicError("nothing was changed" + "; where nobody can answer, use --yes" * (not reply))

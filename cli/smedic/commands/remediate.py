@@ -1,6 +1,7 @@
 import shlex
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
@@ -21,6 +22,8 @@ def remediate(
     exclude: options.Exclude = None,
     group: options.Group = None,
     partition: options.Partition = None,
+    state: options.State = None,
+    job: options.Job = None,
     apply: Annotated[bool, typer.Option("--apply", help="Run those that are unattended or approved.")] = False,
     quiet: Annotated[bool, typer.Option("-q", "--quiet", help="Print only repairs that have ended, for cron.")] = False,
     transport: options.Transport = None,
@@ -28,9 +31,10 @@ def remediate(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Pick the playbook for each node that smedic holds, and with --apply take it as far as it goes.
+    """Repair the nodes that smedic holds. Without --apply, only show the playbook that each would get.
 
-    It exits once all that is left waits for jobs or for people. The next call continues, also after a crash.
+    It exits once all that is left waits for jobs or for people. The next call continues, also after a crash. Exit
+    codes: 0 done, 1 waiting, 2 needs a person, 3 stopped.
     """
     from smedic.history.journal import Journal
     from smedic.repair import planning, requests
@@ -40,13 +44,14 @@ def remediate(
     from smedic.targets.select import select_to_work_on
 
     library = Library.load(settings := options.settings_from(config, transport, fanout))
-    targets = Targets.of((named or []) + (nodes or []), exclude, group, partition)
+    targets = Targets.of((named or []) + (nodes or []), exclude, group, partition, state, job)
     chosen, cluster = select_to_work_on(targets, settings, all_by_default=True)
     again, interrupted = shlex.join(["smedic", *sys.argv[1:]]), False
     if apply:
         before = requests.admit(library, [node.name for node in chosen])
         entries, interrupted = drive(before, settings, unattended=True, stay=False, quiet=quiet)
-        news = [now for was, now in zip(before, entries, strict=True) if was.stage.is_open and not now.stage.is_open]
+        pairs = zip(before, entries, strict=True)
+        news = [now for was, now in pairs if (was.stage.is_open or was.is_new) and not now.stage.is_open]
     else:
         journal = Journal.read(settings, cluster)
         entries = news = list(planning.plan_remedies(library, chosen, journal, journal.store.ledger()))
@@ -57,7 +62,7 @@ def remediate(
 
 
 def approve(nodes: NodeList, config: options.Config = None, json: options.Json = False) -> None:
-    """Let the playbooks that wait for it go on. The next remediate --apply runs them."""
+    """Approve the playbooks that wait on these nodes. The next remediate --apply runs them."""
     from smedic.people import person
     from smedic.repair import requests
     from smedic.repair.language.library import Library
@@ -77,6 +82,7 @@ def drive(
     """The entries as they stand afterwards, and whether it was interrupted."""
     from smedic.history.repairs import Stage
     from smedic.history.store import Store
+    from smedic.nodesets import fold
     from smedic.repair import requests
     from smedic.repair.planning import Entry
     from smedic.repair.runner import Runner
@@ -86,11 +92,14 @@ def drive(
     interrupted = False
     try:
         if names:
-            Runner(settings, names, unattended=unattended, stay=stay).complete((lambda _: None) if quiet else progress)
+            watch = partial(progress, width=min(len(fold(names)), max(map(len, names)) + len("[-99]")))
+            Runner(settings, names, unattended=unattended, stay=stay).complete((lambda _: None) if quiet else watch)
     except KeyboardInterrupt:
         interrupted = True
         if not unattended:
             requests.withdraw(names, settings)
+    if names and not quiet and sys.stderr.isatty():  # It sets the progress, and a ^C, apart from the report.
+        print(file=sys.stderr)
     repairs = Store().ledger().repairs
     return [Entry.of(repairs[e.node]) if e.node in names and e.node in repairs else e for e in entries], interrupted
 

@@ -1,6 +1,6 @@
 """Playbooks, plans, and what became of them."""
 
-import sys
+import shlex
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,7 +20,15 @@ from smedic.repair.turn import playbook_of
 from smedic.report.columns import columns, emit, plain
 from smedic.report.document import dump
 from smedic.report.terminal import STYLES
+from smedic.settings.spelling import spell
 from smedic.words import count, one_line, printable
+
+_DEADLINE = steps.Step.model_fields["deadline"]
+_TALLY = {
+    Stage.APPROVAL: ("needs approval", "need approval"),
+    Stage.PERSON: ("needs a person", "need a person"),
+}
+"""For one node, and for several."""
 
 
 def _print(lines: Iterable[Text], console: Console | None = None) -> None:
@@ -70,14 +78,15 @@ def show_plan(run: Run, entries: Sequence[Entry], console: Console) -> None:
 def _plan(run: Run, entries: Sequence[Entry], console: Console) -> Iterator[Text]:
     for name in run.sources:
         playbook = playbook_of(run, name)
-        values = ", ".join(f"{key}={value}" for key, value in run.values[name].items() if value)
-        yield plain(name, "bold") + Text(f" ({one_line(values, 1000)})" if values else "")
+        values = " ".join(_setting(playbook, key, value) for key, value in run.values[name].items() if value)
+        heading = plain(name, "bold") + Text("" if name == run.playbook else ", if it comes to that")
+        yield heading + Text(f" ({printable(values)})" if values else "")
         if name == run.playbook:
-            yield from columns(
-                [(f"{n}.", _line(step)) for n, step in enumerate(playbook.steps, 1) if step.wanted], console
-            )
+            width = len(f"{len(playbook.steps)}.")
+            rows = [(Text(f"{n}.".rjust(width)), _line(step)) for n, step in enumerate(playbook.steps, 1)]
+            yield from columns(rows, console)
         else:
-            yield from columns([("", ", ".join(steps.title(step) for step in playbook.steps if step.wanted))], console)
+            yield from columns([(", ".join(steps.title(step) for step in playbook.steps if step.wanted),)], console)
     yield Text()
     yield from _table(entries, console)
     if (number := sum(entry.stage.is_open for entry in entries)) > 1:
@@ -87,8 +96,17 @@ def _plan(run: Run, entries: Sequence[Entry], console: Console) -> Iterator[Text
         yield Text(f"{count(number, 'node')}: {canary}{run.batch} at a time. It stops after {failures}.")
 
 
-def _line(step: steps.Step) -> str:
-    return steps.title(step) + (f"; if that fails, {step.escalate}" if step.escalate else "")
+def _setting(playbook: Playbook, key: str, value: str) -> str:
+    """In full and as `--set` takes it, since it may be a command that is about to run as root."""
+    is_duration = playbook.outline.parameters[key].type == "duration"
+    return f"{key}={spell(_DEADLINE, float(value)) if is_duration else shlex.quote(value)}"
+
+
+def _line(step: steps.Step) -> Text:
+    """A step that is left out keeps its number, by which the progress goes."""
+    if not step.wanted:
+        return plain(f"{steps.title(step)}: left out", "dim")
+    return plain(steps.title(step) + (f"; if that fails, {step.escalate}" if step.escalate else ""))
 
 
 def _table(entries: Sequence[Entry], console: Console) -> Iterator[Text]:
@@ -102,20 +120,36 @@ def _table(entries: Sequence[Entry], console: Console) -> Iterator[Text]:
     return columns(rows, console, indent=0)
 
 
-def progress(lines: list[tuple[str, str]]) -> None:
-    names = defaultdict(list)
-    for name, text in lines:
+def progress(lines: list[tuple[str, str]], width: int = 0) -> None:
+    """`width` is that of the column of nodes."""
+    names, console, now = defaultdict(list), Console(highlight=False, stderr=True), time.strftime("%H:%M:%S")
+    for name, text in _news(lines):
         names[text].append(name)
+    rows = [(Text(now, "dim"), Text(fold(nodes).ljust(width), "bold"), text) for text, nodes in names.items()]
     with suppress(OSError):  # The terminal may have gone.
-        for text, nodes in names.items():
-            print(time.strftime("%H:%M:%S"), fold(nodes), one_line(text, 1000), sep="  ", file=sys.stderr, flush=True)
+        for line in (line for row in rows for line in columns([row], console, indent=0)):
+            console.print(line, soft_wrap=True)
+
+
+def _news(lines: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """The next step's line says that this one is done, and the line of an escalation has said why it needs approval."""
+    escalated = {name for name, text in lines if text.endswith(" takes over")}
+    for name, text in lines:
+        if not text.endswith(": done"):
+            yield name, "".join(text.partition(f": {Stage.APPROVAL}")[:2]) if name in escalated else text
 
 
 def show(entries: Sequence[Entry], step: str | None) -> None:
     console, counts = Console(highlight=False), Counter(entry.stage for entry in entries)
-    tally = ", ".join(f"{counts[stage]} {stage}" for stage in Stage if counts[stage])
-    ending = plain(f"{count(len(entries), 'node')}: {tally}." + (f" Next: {step}" if step else ""))
-    _print([*_table(entries, console), Text(), ending], console)
+    tally = ", ".join(
+        f"{n} {_TALLY[stage][n > 1] if stage in _TALLY else stage}" for stage in Stage if (n := counts[stage])
+    )
+    ending = [Text(f"{count(len(entries), 'node')}: {tally}.")]
+    if step:
+        ending.append(Text(printable(f"Next: {step}")))  # It gets pasted, so its spaces stay as they are.
+    line = Text(" ").join(ending)
+    is_crowded = console.is_terminal and line.cell_len > console.width
+    _print([*_table(entries, console), Text(), *(ending if is_crowded else [line])], console)
 
 
 def next_command(entries: Sequence[Entry], going_on: str) -> str | None:
