@@ -13,7 +13,7 @@ from smedic.oncall.advice import recorded_sweep, why_in_service
 from smedic.oncall.hung import HungJob, hung_jobs
 from smedic.oncall.views import View, all_views
 from smedic.policy.controls import Controls
-from smedic.repair.planning import outlook
+from smedic.repair import planning
 from smedic.slurm.client import Slurm
 from smedic.words import age
 
@@ -47,6 +47,15 @@ class Overview:
     swept: float | None
     overdue: bool
     troubles: list[str]
+    """Of the history."""
+    plans: Mapping[str, planning.Entry]
+    """Of the nodes whose playbook is unfinished, or has yet to begin."""
+    playbook_troubles: list[str]
+
+    @property
+    def complaints(self) -> list[str]:
+        history = [f"The history is incomplete: {trouble}" for trouble in self.troubles]
+        return history + [f"Playbooks cannot run: {trouble}" for trouble in self.playbook_troubles]
 
     @property
     def nodes(self) -> list[View]:
@@ -91,7 +100,9 @@ def overview(journal: Journal, slurm: Slurm) -> Overview:
     hung, swept = hung_jobs(views, slurm), journal.last_sweep
     stalled = [Entry(fold(one.culprits), None, None, one.advice) for one in hung]
     controls = (*journal.controls.pauses, *journal.controls.silences)
-    plans = {name: plan for name, plan in outlook(journal).items() if plan.stage.is_open}
+    troubles = list(journal.troubles)
+    plans = {name: plan for name, plan in planning.outlook(journal).items() if plan.stage.is_open}
+    unplanned = journal.troubles[len(troubles) :]
     waiting = [view for view in views if view.name in plans and plans[view.name].stage is Stage.APPROVAL]
     working = [view for view in views if view.name in plans and plans[view.name].stage is not Stage.APPROVAL]
     unaided = [view for view in views if view.name not in plans]
@@ -113,7 +124,7 @@ def overview(journal: Journal, slurm: Slurm) -> Overview:
         ),
     ]
     overdue = swept is None or now - swept > journal.settings.history.overdue_after
-    return Overview(now, views, switches, sections, hung, journal.controls, swept, overdue, journal.troubles)
+    return Overview(now, views, switches, sections, hung, journal.controls, swept, overdue, troubles, plans, unplanned)
 
 
 Line = tuple[float | None, str | None, str]
@@ -140,6 +151,8 @@ def _failing(view: View) -> Iterator[Line]:
 def _out_of_service(view: View) -> Iterator[Line]:
     if view.hold and view.node and view.record.held:
         reason = view.node.reason.text.removeprefix("smedic: ") if view.node.reason else view.hold.description
+        if view.hold.lease and not view.hold.lease.work.startswith("diag "):  # A playbook has a line of its own.
+            reason = reason.replace(f" {view.hold.lease.mark}", "", 1)
         yield (
             view.record.held.since,
             view.hold.holder,

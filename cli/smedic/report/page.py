@@ -35,6 +35,7 @@ def as_html(overview: Overview, journal: Journal) -> str:
         lstrip_blocks=True,
         finalize=lambda value: "" if value is None else printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"moment": moment, "age": lambda since: age(now - since), "explanation": explanation}
+    environment.filters |= {"moment": moment, "age": lambda since: age(now - since)}
+    environment.filters["explanation"] = lambda view: explanation(view, overview.plans.get(view.name))
     template = environment.from_string((files("smedic.report") / "page.html").read_text(encoding="utf-8"))
     return template.render(overview=overview, host=socket.gethostname(), marks=MARKS, days=days, floor=floor)

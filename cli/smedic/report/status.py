@@ -54,7 +54,7 @@ def _lines(overview: Overview, console: Console) -> Iterator[Text]:
             ]
             yield from columns(rows, console)
     yield Text()
-    yield from (plain(f"The history is incomplete: {trouble}", "bold yellow") for trouble in overview.troubles)
+    yield from (plain(complaint, "bold yellow") for complaint in overview.complaints)
     if overview.nodes:
         yield Text(overview.headline)
     step = f" Next: {overview.next_command}" if overview.next_command else ""
@@ -92,7 +92,8 @@ def for_nagios(overview: Overview) -> tuple[str, int]:
         for view in overview.views
         if view.record.standing
     ]
-    doubt = next(iter(overview.troubles), overview.freshness.removesuffix(".") if overview.overdue else None)
+    troubles = overview.troubles + overview.playbook_troubles
+    doubt = next(iter(troubles), overview.freshness.removesuffix(".") if overview.overdue else None)
     return nagios.line(statuses, sum(bool(view.hold) for view in overview.nodes), doubt)
 
 
@@ -111,5 +112,5 @@ def as_json(overview: Overview) -> str:
             section.key: [asdict(entry) | {"since": stamp(entry.since)} for entry in section.entries]
             for section in overview.sections
         },
-        troubles=overview.troubles,
+        troubles=overview.troubles + overview.playbook_troubles,
     )
