@@ -1,7 +1,18 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from made_up import cluster, node
+from smedic.history.clerk import Request
+from smedic.history.repairs import Ledger, Repair, Stage
+from smedic.history.store import Store
+from smedic.repair.drivers import Driver
+from smedic.repair.language.library import Library
+from smedic.settings.load import load
 from smedic.settings.schema import Settings
+from smedic.setup import init
+from smedic.setup.playbooks import diagnose_playbooks
 from smedic.setup.slurm_conf import diagnose_slurm
 from smedic.slurm.config import parse_config
 from smedic.slurm.topology import parse_switches
@@ -55,3 +66,62 @@ def test_nodes_belong_to_leaf_switches_and_base_blocks():
         "BlockName=b2 BlockIndex=1 BlockSize=18\n"
     )
     assert parse_switches(text) == {"a1": "s1", "a2": "s1", "b1": "b1"}
+
+
+def about_playbooks(**settings):
+    found = diagnose_playbooks(Settings.model_validate({"playbooks": settings}))
+    return [f"{one.status} {one.topic}: {one.message}" for one in found]
+
+
+def test_doctor_says_which_playbooks_run_unattended():
+    assert about_playbooks() == ["pass playbooks: 10 playbooks; unattended: none"]
+    assert about_playbooks(unattended=["clock", "reboot"]) == [
+        "pass playbooks: 10 playbooks; unattended: clock, reboot"
+    ]
+
+
+def test_doctor_names_a_wrong_playbook_and_a_damaged_ledger_both(tmp_path):
+    (tmp_path / "mine.yaml").write_text("summary: x\nsteps:\n- drian\n")
+    (Store().folder / "repairs.json").write_text("{")
+    playbooks, repairs = about_playbooks(dir=tmp_path)
+    assert playbooks.startswith(f"fail playbooks: {tmp_path}/mine.yaml")
+    assert "did you mean drain?" in playbooks
+    assert repairs.startswith(f"fail repairs: {Store().folder}/repairs.json is damaged")
+
+
+def test_doctor_names_an_unattended_playbook_that_does_not_exist():
+    [line] = about_playbooks(unattended=["gpu-rest"])
+    assert line.startswith("fail playbooks: playbooks.unattended: there is no playbook 'gpu-rest'")
+
+
+def test_doctor_warns_of_repairs_that_nothing_continues():
+    driver, long_ago = Driver(), time.time() - 7200
+    repairs = [
+        Repair("gpu01", "run", "reboot", None, Stage.WAITING, changed=long_ago),
+        Repair("gpu02", "run", "reboot", None, Stage.RUNNING, changed=long_ago, driver="dead"),
+        Repair("gpu03", "run", "reboot", None, Stage.RUNNING, changed=long_ago, driver=driver.name),
+        Repair("gpu04", "run", "reboot", None, Stage.WAITING, changed=time.time()),
+        Repair("gpu05", "run", "reboot", None, Stage.APPROVAL, changed=long_ago),
+        Repair("gpu06", "run", "reboot", None, Stage.PERSON, changed=long_ago),
+    ]
+    Store().write(Request(ledger=Ledger(repairs={repair.node: repair for repair in repairs})))
+    assert about_playbooks()[1:] == ["warn repairs: gpu[01-02]: nothing has continued the playbook for 2h00m"]
+    driver.close()
+
+
+def test_init_schedules_repairs_apart_from_sweeps(tmp_path):
+    slurm, path = SimpleNamespace(path_of=str), tmp_path / "100%.yaml"
+    texts = {one.key: one.text for one in init.snippets(path, slurm, parse_config("SLURM_VERSION = 24.11.5\n"), "root")}
+    assert texts["cron"].splitlines()[1].startswith("*/5 * * * * root ")
+    assert texts["remediate_cron"].startswith("2-59/5 * * * * root ")
+    assert texts["remediate_cron"].endswith(rf" remediate --apply --quiet --config {tmp_path}/100\%.yaml")
+    assert f" remediate --apply --quiet --config {tmp_path}/100%%.yaml\n" in texts["remediate_systemd"]
+    assert "# smedic-remediate.timer\n[Timer]\nOnCalendar=*:2/5\n" in texts["remediate_systemd"]
+
+
+def test_the_settings_of_init_let_no_playbook_run_unattended_and_show_how_to(tmp_path):
+    text, path = init.SETTINGS.format(cluster="c", size="", bin_dir="/bin", conf="", checks=""), tmp_path / "c.yaml"
+    path.write_text(text)
+    assert load(path).playbooks.unattended == ()
+    path.write_text(text.replace("# playbooks:\n# ", "playbooks:\n"))
+    assert "clock" in Library.load(load(path)).settings.playbooks.unattended

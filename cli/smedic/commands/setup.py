@@ -51,7 +51,7 @@ def doctor(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Test all that unattended sweeps depend on, and say how to mend it."""
+    """Test all that unattended sweeps and repairs depend on, and say how to mend it."""
     from smedic.findings import worst
     from smedic.report import doctor as report
     from smedic.settings.load import find

@@ -1,4 +1,4 @@
-"""`smedic doctor`: whether this host is fit to sweep unattended. It changes nothing."""
+"""`smedic doctor`: whether this host is fit to sweep and repair unattended. It changes nothing."""
 
 import os
 import shutil
@@ -17,6 +17,7 @@ from smedic.notify.destinations import destinations
 from smedic.settings.schema import Settings
 from smedic.setup.diagnosis import Diagnosis, broken, fine, risky
 from smedic.setup.nodes import diagnose_nodes
+from smedic.setup.playbooks import diagnose_playbooks
 from smedic.setup.slurm_conf import diagnose_slurm
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.targets import Targets
@@ -33,6 +34,7 @@ def diagnose(targets: Targets, settings: Settings, path: Path | None, *, send: b
     except SlurmError as error:
         yield Diagnosis("slurm", Status.UNKNOWN, str(error), "scontrol ping shows whether the controller is up")
     yield from _history(settings)
+    yield from diagnose_playbooks(settings)
     yield from _notifications(settings, path, send=send)
     if settings.metrics_file and not settings.metrics_file.parent.is_dir():
         yield broken("metrics", f"{settings.metrics_file.parent} is no folder", "create it, or change metrics_file")

@@ -36,6 +36,10 @@ slurm:
 # A node that is held for a software fault returns after this long with clean sweeps.
 # resume_after: 10m
 
+# The playbooks that remediate --apply may run without smedic approve; by default none. See smedic playbook list.
+# playbooks:
+#   unattended: [fabric-manager, clock, gpu-reset]
+
 # Apprise URLs, one a line, in a file that only root can read.
 # notify:
 #   file: /etc/smedic/notify.urls
@@ -44,16 +48,16 @@ slurm:
 """
 
 TIMER = """\
-# smedic.service
+# {unit}.service
 [Service]
 Type=oneshot
 {user}{environment}ExecStart={command}
-# These report on nodes. A sweep that could not run gives 3 too, and shows as overdue in status.
+# These report on nodes. A call that could not run gives 3 too, and smedic doctor shows what is overdue.
 SuccessExitStatus=1 2 3
 
-# smedic.timer
+# {unit}.timer
 [Timer]
-OnCalendar=*:0/5
+OnCalendar=*:{minute}/5
 
 [Install]
 WantedBy=timers.target"""
@@ -97,25 +101,38 @@ def _quoted(path: Path) -> str:
 
 
 def snippets(path: Path, slurm: Slurm, config: Config, user: str) -> list[Snippet]:
-    smedic = _program("smedic")
-    program = [smedic] if os.access(smedic, os.X_OK) else [sys.executable, "-m", "smedic"]
-    command = shlex.join([*program, "sweep", "--apply", "--quiet", "--config", str(path.absolute())])
-    folder = Store().folder
-    variable = f"SMEDIC_STATE_DIR={shlex.quote(str(folder))}" * (folder != SYSTEM_FOLDER)
-    cron = " ".join(filter(None, ["*/5 * * * *", user, variable, command])).replace("%", r"\%")
-    timer = TIMER.format(
-        user=f"User={user}\n" * (user != "root"),
-        environment=variable and f"Environment={variable}\n".replace("%", "%%"),
-        command=command.replace("%", "%%"),
-    )
+    cron, timer = _schedule("sweep", "smedic", 0, path, user)
+    # A repair can take an hour, and no sweep should wait for it.
+    repair_cron, repair_timer = _schedule("remediate", "smedic-remediate", 2, path, user)
     clerk = " ".join(word.replace(" ", r"\ ") for word in Store().clerk_command)
     sudoers = f"%smedic ALL=(root) NOPASSWD:SETENV: {slurm.path_of('scontrol')}\n%smedic ALL=(root) NOPASSWD: {clerk}"
     return [
         Snippet("cron", "Sweep every five minutes, in /etc/cron.d/smedic", f"MAILTO={user}\n{cron}"),
-        Snippet("systemd", "Or with systemd, in /etc/systemd/system", timer),
+        Snippet("remediate_cron", "Run the playbooks that are approved or unattended, in the same file", repair_cron),
+        Snippet("systemd", "Or sweep with systemd, in /etc/systemd/system", timer),
+        Snippet("remediate_systemd", "And run the playbooks with systemd", repair_timer),
         Snippet("sudoers", "For admins in a group smedic who are not root, in /etc/sudoers.d/smedic", sudoers),
         Snippet("slurm_conf", "Only if smedic is installed on the nodes too, in slurm.conf", _hook_lines(config)),
     ]
+
+
+def _schedule(verb: str, unit: str, minute: int, path: Path, user: str) -> tuple[str, str]:
+    """The cron entry and the systemd units that run it every five minutes, from `minute` on."""
+    smedic = _program("smedic")
+    program = [smedic] if os.access(smedic, os.X_OK) else [sys.executable, "-m", "smedic"]
+    command = shlex.join([*program, verb, "--apply", "--quiet", "--config", str(path.absolute())])
+    folder = Store().folder
+    variable = f"SMEDIC_STATE_DIR={shlex.quote(str(folder))}" * (folder != SYSTEM_FOLDER)
+    minutes = f"{minute}-59" if minute else "*"
+    cron = " ".join(filter(None, [f"{minutes}/5 * * * *", user, variable, command])).replace("%", r"\%")
+    timer = TIMER.format(
+        unit=unit,
+        minute=minute,
+        user=f"User={user}\n" * (user != "root"),
+        environment=variable and f"Environment={variable}\n".replace("%", "%%"),
+        command=command.replace("%", "%%"),
+    )
+    return cron, timer
 
 
 def _program(name: str) -> str:

@@ -1,0 +1,50 @@
+"""What `smedic doctor` says about playbooks and the repairs that are under way."""
+
+import time
+from collections.abc import Iterator
+
+from smedic.errors import SmedicError
+from smedic.history.repairs import Stage
+from smedic.history.store import Store
+from smedic.nodesets import fold
+from smedic.repair.drivers import is_alive
+from smedic.repair.language.library import Library
+from smedic.settings.schema import Settings
+from smedic.setup.diagnosis import Diagnosis, broken, fine, risky
+from smedic.words import age, count
+
+
+def diagnose_playbooks(settings: Settings) -> Iterator[Diagnosis]:
+    yield _library(settings)
+    yield from _repairs(settings)
+
+
+def _library(settings: Settings) -> Diagnosis:
+    try:
+        library = Library.load(settings)
+    except SmedicError as error:
+        return broken("playbooks", str(error), "correct it; until then no playbook begins, and remediate does nothing")
+    unattended = ", ".join(settings.playbooks.unattended) or "none"
+    return fine("playbooks", f"{count(len(library.playbooks), 'playbook')}; unattended: {unattended}")
+
+
+def _repairs(settings: Settings) -> Iterator[Diagnosis]:
+    store, now = Store(), time.time()
+    try:
+        repairs = store.ledger().repairs.values()
+    except SmedicError as error:
+        yield broken("repairs", str(error), f"see to {store.folder}; until then no playbook runs")
+        return
+    # Each remediate takes a repair in hand, and so changes it, even if it only waits.
+    forsaken = {
+        repair.node: now - repair.changed
+        for repair in repairs
+        if repair.stage.is_open and repair.stage is not Stage.APPROVAL and not is_alive(repair.driver)
+        if now - repair.changed > settings.history.overdue_after
+    }
+    if forsaken:
+        yield risky(
+            "repairs",
+            f"{fold(forsaken)}: nothing has continued the playbook for {age(min(forsaken.values()))}",
+            "run smedic remediate --apply, and install its cron entry or timer from smedic init --print",
+        )
