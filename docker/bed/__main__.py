@@ -90,7 +90,7 @@ def faults() -> None:
 
 @app.command()
 def demo() -> None:
-    """Start a cluster and a job, break a few nodes, and let smedic drain them."""
+    """Start a cluster and a job, break a few nodes, and let smedic drain them and repair one."""
     the_demo.run()
 
 

@@ -34,12 +34,29 @@ def _live(runtime: str) -> None:
         _show(bed, "smedic sweep --apply")
         _show(bed, "squeue --format='%.5i %.8j %.8T  %N'")
         _show(bed, "sinfo -R --format='%12N %9T %E'")
-        held = bed.run("sinfo -R --noheader --Node --format=%N").stdout.split()
+        held = _held(bed)
         if missed := [host for host, _, _ in FAULTS if host not in held]:
             raise BedError(f"smedic should have drained {', '.join(missed)}")
+        _repair(bed)
     finally:
         bed.down()
     print("\nThe cluster is gone again. To have one of your own: docker/testbed up && docker/testbed shell")
+
+
+def _repair(bed: Bed) -> None:
+    _show(bed, "smedic remediate")
+    _show(bed, "smedic approve gpu03")
+    _show(bed, "smedic remediate --apply gpu03")
+    _show(bed, "scancel --name train  # in place of a two-hour wait")
+    bed.wait_for("sinfo --noheader --nodes=gpu03 --format=%T", ["drained"])
+    _show(bed, "smedic remediate --apply gpu03")
+    _show(bed, "srun -w gpu03 --gres=gpu:8 --immediate=30 hostname")
+    if "gpu03" in _held(bed):
+        raise BedError("smedic should have repaired gpu03")
+
+
+def _held(bed: Bed) -> list[str]:
+    return bed.run("sinfo -R --noheader --Node --format=%N").stdout.split()
 
 
 def _show(bed: Bed, script: str) -> None:
