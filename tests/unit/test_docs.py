@@ -5,17 +5,26 @@ import re
 import runpy
 import subprocess
 import sys
+from itertools import filterfalse
 
 import pytest
+import yaml
+from jsonschema import Draft202012Validator
 from pydantic import Field
 
+from here import smedic
 from judging import DOCS, documented, judged, read
 from printed.smi import HOPPER, report
 from smedic.api import Cause, Duration, NvidiaSmi, Sign
 from smedic.catalogue import built_in
 from smedic.checks.drift import TRAITS
 from smedic.checks.gpu import DRIVER_FAULTS
+from smedic.errors import SmedicError
+from smedic.findings import Remedy, fail
+from smedic.repair.language.library import SHIPPED, Library
+from smedic.repair.language.playbook import Playbook
 from smedic.settings.load import load
+from smedic.settings.schema import Settings
 from smedic.settings.selection import Selection
 from smedic.settings.values import Section
 
@@ -29,7 +38,7 @@ COMPUTED_CODES = {
 }
 
 
-@pytest.mark.parametrize("page", ["settings.md", "checks.md"])
+@pytest.mark.parametrize("page", ["settings.md", "checks.md", "playbooks.md", "playbook.schema.json"])
 def test_the_generated_page_is_current(page):
     assert (DOCS / page).read_text() == generate["pages"]()[page], "run `make docs`"
 
@@ -110,11 +119,88 @@ def test_the_example_check_works(monkeypatch):
     assert [finding.message for finding in judged("models", {NvidiaSmi: smi})] == ["GPU 1 is a Tesla T4"]
 
 
+def examples(page):
+    return re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def is_playbook(example):
+    return "steps" in yaml.safe_load(example)
+
+
+@pytest.fixture(scope="module")
+def schema():
+    published = json.loads((DOCS / "playbook.schema.json").read_text())
+    Draft202012Validator.check_schema(published)
+    return Draft202012Validator(published)
+
+
+def test_the_example_playbook_answers_a_real_code(tmp_path, schema):
+    [example] = filter(is_playbook, examples(DOCS / "playbooks.md"))
+    schema.validate(yaml.safe_load(example))
+    (tmp_path / "remount.yaml").write_text(example)
+    library = Library.load(Settings.model_validate({"playbooks": {"dir": tmp_path}}))
+    [label] = library.get("remount").outline.answers
+    check, code = label.split("/")
+    assert code in {known for known, _, _ in documented(check)}
+    assert library.answer(fail(code, "", Remedy.FIX).of(check)).name == "remount"
+    assert [*library.chain("remount")] == ["remount", "reboot", "replace"]
+
+
+def test_the_manual_lists_the_shipped_playbooks():
+    section = (DOCS / "playbooks.md").read_text().partition("## Shipped playbooks")[2].partition("\n## ")[0]
+    assert set(re.findall(r"^\| `(\S+)`", section, re.MULTILINE)) == set(Library.load(Settings()).playbooks)
+
+
+def test_the_command_prints_the_published_schema():
+    assert smedic("playbook", "schema").stdout == (DOCS / "playbook.schema.json").read_text()
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.yaml")), ids=lambda path: path.stem)
+def test_the_schema_accepts_a_shipped_playbook(path, schema):
+    schema.validate(yaml.safe_load(path.read_text()))
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("summary: x\n", ""),
+        ("batch: 2", "bacth: 2"),
+        ("batch: 2", "batch: 0"),
+        ("version: 1", "version: 2"),
+        ("{type: integer}", "{type: float}"),
+        ("{type: integer}", "{kind: integer}"),
+        ("{n: ", "{N: "),
+        ("- wait", "- wiat"),
+        ("- wait", "- {wait: {}, bundle: {}}"),
+        ("- wait", "- wait: {dedline: 1h}"),
+        ("- wait", "- wait: {deadline: soon}"),
+        ("- wait", "- wait: 1h"),
+        ("- run: date", "- run"),
+        ("- run: date", "- run: {title: date}"),
+        ("- run: date", "- run: {command: date, where: login}"),
+        ("- run: date", "- reset: {retries: 1}"),
+        ("- run: date", "- diagnose: 5"),
+        ("- run: date", "- hold: {text: x, remedy: pray}"),
+    ],
+)
+def test_the_schema_refuses_what_smedic_refuses(right, wrong, schema, tmp_path):
+    text = "version: 1\nsummary: x\nbatch: 2\nparameters: {n: {type: integer}}\n"
+    text += "steps:\n- drain\n- wait\n- run: date\n- resume\n"
+    schema.validate(yaml.safe_load(text))
+    Playbook.read("x", tmp_path / "x.yaml", text.encode())
+    assert not schema.is_valid(yaml.safe_load(text.replace(right, wrong)))
+    with pytest.raises(SmedicError):
+        Playbook.read("x", tmp_path / "x.yaml", text.replace(right, wrong).encode())
+
+
 @pytest.mark.parametrize("page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
 def test_links_lead_somewhere_and_example_settings_load(page, tmp_path):
     for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
         headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(), re.MULTILINE)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
-    for example in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
+    for example in filterfalse(is_playbook, examples(page)):
         (tmp_path / "example.yaml").write_text(example)
-        assert load(tmp_path / "example.yaml").model_fields_set
+        settings = load(tmp_path / "example.yaml")
+        assert settings.model_fields_set
+        if "playbooks" in settings.model_fields_set:
+            Library.load(settings)
