@@ -4,8 +4,9 @@
 
 A failure stands until the next boot, even if a flood pushes it out of the log. A reset leaves no trace in the log, so
 it is the resume that tells: when a person lifts a hold that smedic had placed for a `reset`, a `reboot` or a `replace`,
-or uses `resume --force`, all that sweeps had seen until then counts as repaired. That takes the history, which hooks do
-not have. Reading the log takes root on most systems.
+or uses `resume --force`, all that sweeps had seen until then counts as repaired. So it does after a playbook's `reset`,
+and when `return-to-service` begins. That takes the history, which hooks do not have.
+Reading the log takes root on most systems.
 
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|
