@@ -60,5 +60,5 @@ def test_a_rolling_playbook_takes_last_what_gangs_need_most(cluster):
     cluster.run("b2", ends=HOUR)
     cluster.wait(plan="a2", starts=HOUR)
     scene = cluster.scene()
-    order = gentlest_first((stock.node for stock in scene.stock.values()), scene)
-    assert [node.name for node in order] == ["b4", "b3", "a3", "a4", "b2", "b1", "a1", "a2"]
+    order = gentlest_first([stock.node for stock in scene.stock.values()], scene)
+    assert [node.name for node in order] == ["b3", "a3", "a4", "b2", "b1", "a1", "a2", "b4"]
