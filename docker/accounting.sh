@@ -15,7 +15,9 @@ until mariadb-admin ping >/dev/null 2>&1; do
     sleep 0.1
 done
 # slurmdbd would create it after a failed connection, from which Debian 13's client library does not recover.
-mariadb --execute='CREATE DATABASE slurm_acct_db'
+mariadb --execute='CREATE DATABASE slurm_acct_db; CREATE DATABASE mysql'
+# slurmdbd reads accounts and their limits through stored procedures, which live in this system table.
+grep -h '^CREATE TABLE IF NOT EXISTS proc ' /usr/share/m*/*_system_tables.sql | mariadb mysql
 
 install -m 600 -o slurm /dev/stdin /etc/slurm/slurmdbd.conf <<END
 DbdHost=head
