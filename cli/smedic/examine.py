@@ -59,7 +59,7 @@ def examine(
 def _add_allocations(visits: list[Visit], cluster: Cluster, settings: Settings) -> None:
     """Only a list of all jobs has them, so Slurm is asked only when some job has less than a whole node."""
     shared = [
-        (visit, {job.number for job in jobs})
+        visit
         for visit in visits
         if visit.node and (jobs := cluster.jobs_on(visit.node)) and (len(jobs) > 1 or visit.node.state == "MIXED")
         if any(Allocations in check.kinds for check, _ in visit.checks)
@@ -67,11 +67,9 @@ def _add_allocations(visits: list[Visit], cluster: Cluster, settings: Settings) 
     if not shared:
         return
     with suppress(SlurmError):
-        by_node = Slurm(settings.slurm).allocations()
-        for visit, numbers in shared:
-            # A job's name can imitate a record there, but not in squeue's list.
-            listed = by_node.get(visit.host.name, ())
-            visit.facts[Allocations] = Allocations(one for one in listed if one.job in numbers)
+        by_node = Slurm(settings.slurm).allocations(cluster.jobs)
+        for visit in shared:
+            visit.facts[Allocations] = by_node.get(visit.host.name, Allocations())
 
 
 def _visit_all(

@@ -47,11 +47,11 @@ def demand_of(job: QueuedJob, scene: Scene) -> Demand:
         mem=mebibytes(keys.get("MinMemoryNode", "0")) or None,
         mem_per_cpu=mebibytes(keys.get("MinMemoryCPU", "0")) or None,
         mem_per_gpu=memory_per_gpu.number if memory_per_gpu else None,
-        exclusive=keys.get("Exclusive", "NODE" * (keys.get("OverSubscribe") == "NO")) in ("NODE", "TOPO"),
+        exclusive=keys.get("Exclusive", "NODE" * (job.oversubscribe == "NO")) in ("NODE", "TOPO"),
         partition=words(job.partition),
         time=job.limit,
         constraint=keys.get("Features"),
-        reservation=keys.get("Reservation"),
+        reservation=job.reservation,
         nodelist=hostlist(keys.get("ReqNodeList", "")),
         exclude=hostlist(keys.get("ExcNodeList", "")),
         user=job.user,
@@ -61,7 +61,7 @@ def demand_of(job: QueuedJob, scene: Scene) -> Demand:
 def request_of(job: QueuedJob, scene: Scene) -> Hashable:
     """Jobs for which this is equal have the same demand but for the user. It is far cheaper to get."""
     wishes = job.per_node, job.per_job, job.per_task, job.per_socket, job.cpus_per_gres, job.memory_per_gres
-    return wishes, job.partition, job.time_limit, scene.details(job).request
+    return wishes, job.partition, job.time_limit, job.reservation_name, job.oversubscribe, scene.details(job).request
 
 
 def _number(text: str | None) -> int | None:

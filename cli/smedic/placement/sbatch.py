@@ -80,7 +80,7 @@ OPTIONS = {
     "nodes": Option("N", _range, lambda bounds: "-".join(map(str, dict.fromkeys(bounds))), "NumNodes"),
     "gpus-per-node": Option(None, _gpus, lambda gres: ",".join(map(_as_gpus, gres))),
     "gres": Option(None, _gres, lambda gres: ",".join(map(str, gres)), "Gres"),
-    "gpus": Option("G", _one_type, _as_gpus),
+    "gpus": Option("G", _one_type, _as_gpus, "TresPerJob"),
     "gpus-per-task": Option(None, _one_type, _as_gpus),
     "ntasks": Option("n", key="NumTasks"),
     "ntasks-per-node": Option(key="TasksPerNode"),

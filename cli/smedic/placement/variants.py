@@ -48,19 +48,18 @@ def reshaped(search: Search) -> Variant | None:
         tries = [replace(loose, nodes=(len(placement.nodes), len(placement.nodes)))] if placement else []
     else:
         most = max((stock.total.gpus for pool in search.pools for stock in pool.nodes), default=0)
-        tries = [_spread(demand, each, n) for n in range(most, 0, -1) if n != each and not total % n]
+        tries = [one for n in range(most, 0, -1) if n != each and not total % n and (one := _spread(demand, each, n))]
     return _described(search, (one for one in tries if one.total_gpus == total))
 
 
-def _spread(demand: Demand, old: int, new: int) -> Demand:
-    """One task for each GPU stays that, and so does one for each node."""
+def _spread(demand: Demand, old: int, new: int) -> Demand | None:
+    """One task for each node stays that. Otherwise each task keeps its number of GPUs, if that comes out."""
     nodes, (before, _) = demand.total_gpus // new, demand.node_range
-    return replace(
-        demand.with_gpus(each=new),
-        nodes=(nodes, nodes),
-        ntasks=demand.ntasks and (nodes if demand.ntasks == before else max(demand.ntasks, nodes)),
-        ntasks_per_node=new if demand.ntasks_per_node == old > 1 else demand.ntasks_per_node,
-    )
+    spread = replace(demand.with_gpus(each=new), nodes=(nodes, nodes))
+    tasks = demand.ntasks or before * (demand.ntasks_per_node or 1)
+    if tasks == before:
+        return replace(spread, ntasks=demand.ntasks and nodes)
+    return None if tasks % nodes else replace(spread, ntasks_per_node=demand.ntasks_per_node and tasks // nodes)
 
 
 def elsewhere(search: Search) -> Variant | None:
@@ -82,7 +81,7 @@ def elsewhere(search: Search) -> Variant | None:
                 parts = {
                     f"{gpu_type or 'any'} GPUs": gpu_type != demand.gpu_type,
                     f"partition {name}": name,
-                    f"nodes without {demand.constraint}": constraint != demand.constraint,
+                    "no constraint": constraint != demand.constraint,
                 }
                 if moved != demand and search.asking(moved).fits():
                     return Variant(" and ".join(text for text, differs in parts.items() if differs), moved)

@@ -6,11 +6,13 @@ from dataclasses import asdict
 from rich.console import Console
 from rich.text import Text
 
+from smedic.nodesets import fold
 from smedic.placement.scene import Scene
 from smedic.placement.why.explanation import Explanation
 from smedic.report.columns import emit, plain
 from smedic.report.document import dump, stamp
 from smedic.report.scheduling import missing_lines, when
+from smedic.words import one_line, printable
 
 
 def show(found: Explanation, scene: Scene) -> None:
@@ -19,26 +21,27 @@ def show(found: Explanation, scene: Scene) -> None:
 
 def _lines(found: Explanation, scene: Scene) -> Iterator[Text]:
     job = found.job
-    yield plain(f"Job {job.id}, {found.cause}:", "bold") + Text(" ") + plain(f"{found.message}.")
-    facts = (
-        [f"It is number {found.queue[0]} of {found.queue[1]} in the queue of {job.partition}."] if found.queue else []
-    )
-    if found.starts:
-        source = "Slurm plans to start it" if found.is_planned else "By the running jobs' limits there is room for it"
-        facts.append(f"{source} {when(found.starts, scene.at)}.")
-    elif found.queue:
-        facts.append("There is no estimate of its start.")
-    yield from map(plain, (*facts, *found.remarks))
+    yield plain(f"Job {one_line(job.id, 60)}, {found.cause}:", "bold") + Text(" ") + plain(f"{found.message}.")
+    if found.queue:
+        yield plain(f"It is number {found.queue[0]} of {found.queue[1]} in the queue of partition {job.partition}.")
+    if start := found.start:
+        source = "Slurm plans to start it" if start.is_planned else "By the running jobs' time limits, it has room"
+        yield plain(f"{source}{f' on {fold(start.nodes)}' * bool(start.nodes)} {when(start.at, scene.at)}.")
+    elif found.queue and not found.room:
+        yield plain("There is no estimate of its start.")
+    yield from map(plain, found.remarks)
     for who, title in (("user", "What its user can do"), ("admin", "What an admin can do")):
         if own := [advice for advice in found.advice if advice.who == who]:
             yield from (Text(), plain(title, "bold"))
         for advice in own:
-            yield Text("  ") + plain(advice.text + (":" if advice.commands else "."))
-            yield from (Text("    ") + plain(command) for command in advice.commands)
-    yield from missing_lines(scene.missing if found.queue else ())
+            to_type = [*advice.commands, *filter(None, [advice.sbatch])]
+            yield Text("  ") + plain(advice.text + (":" if to_type else "."))
+            yield from (Text(f"    {printable(line)}") for line in to_type)
+    yield from missing_lines(scene.missing if found.shape else ())
 
 
 def as_json(found: Explanation, job_id: str, scene: Scene) -> str:
+    start = found.start
     return dump(
         job=job_id,
         cause=found.cause,
@@ -48,7 +51,7 @@ def as_json(found: Explanation, job_id: str, scene: Scene) -> str:
         reason=found.job.reason,
         shape=found.shape,
         queue=found.queue and {"place": found.queue[0], "of": found.queue[1]},
-        start=found.starts and {"at": stamp(found.starts), "planned": found.is_planned},
+        start=start and {"at": stamp(start.at), "planned": start.is_planned, "nodes": start.nodes},
         remarks=found.remarks,
         advice=[asdict(advice) for advice in found.advice],
         overtaken_by=found.overtaken_by,

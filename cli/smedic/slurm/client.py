@@ -25,12 +25,12 @@ from smedic.slurm.queue import QueuedJob
 from smedic.slurm.reservations import Reservation, parse_maintenance, parse_reservations
 from smedic.slurm.stock import Stock, parse_stock
 from smedic.slurm.topology import Topology, parse_topology
-from smedic.slurm.workload import Allocations, parse_allocations
+from smedic.slurm.workload import Allocations, allocations_of
 
 T = TypeVar("T")
 
 # These filter or reshape the output, or with SLURM_CLUSTERS send a drain to another cluster.
-_MEDDLING = re.compile(r"(SQUEUE|SINFO|SCONTROL|SACCT)_.*|SLURM_(BITSTR_LEN|TOPO_LEN|JSON|YAML|CLUSTERS)")
+_MEDDLING = re.compile(r"(SQUEUE|SINFO|SCONTROL|SACCT)_.*|SLURM_(TOPO_LEN|JSON|YAML|CLUSTERS)")
 _SHOW = ("scontrol", "--all", "--future", "show")
 
 
@@ -46,7 +46,8 @@ class Slurm:
     def __init__(self, settings: SlurmSettings) -> None:
         self.settings = settings
         self.environment = {name: value for name, value in os.environ.items() if not _MEDDLING.fullmatch(name)}
-        self.environment |= {"TZ": "UTC", "LC_ALL": "C"}
+        # Without the last, squeue cuts an array's list of tasks short.
+        self.environment |= {"TZ": "UTC", "LC_ALL": "C", "SLURM_BITSTR_LEN": "0"}
         if settings.conf:
             self.environment["SLURM_CONF"] = str(settings.conf)
 
@@ -92,20 +93,20 @@ class Slurm:
         options = ("--all", "--noheader", "--states=all", f"--Format={queue.squeue_format(mark)}")
         return self._read(partial(queue.parse_queue, mark=mark), "squeue", *options)
 
-    def details(self, known: Sequence[QueuedJob]) -> dict[str, Details]:
+    def details(self, known: Sequence[jobs.Job | QueuedJob], *only: str) -> dict[str, Details]:
         parse = partial(parse_details, jobs=known, mark=(mark := _mark()))
-        return self._read(parse, "scontrol", "--all", "--details", "show", "job", time_format=f"{mark}%s")
+        return self._read(parse, "scontrol", "--all", "--details", "show", "job", *only, time_format=f"{mark}%s")
 
     def gpus_of(self, job: jobs.Job) -> dict[str, jobs.Share]:
         """Empty if the job has ended meanwhile."""
         try:
-            return self._read(jobs.parse_job_gpus, "scontrol", "--details", "show", "job", job.id)
+            return self.details([job], job.id).get(job.number, Details()).gpus
         except SlurmError:
             return {}
 
-    def allocations(self) -> dict[str, Allocations]:
+    def allocations(self, known: Sequence[jobs.Job]) -> dict[str, Allocations]:
         """By node."""
-        return self._read(parse_allocations, "scontrol", "--all", "--details", "show", "job")
+        return allocations_of(known, self.details(known))
 
     def recent_runs(self) -> list[Run]:
         """The controller forgets a job `MinJobAge` after its end, and a run as soon as the job is requeued."""
@@ -122,11 +123,10 @@ class Slurm:
         query = ("event=node", f"start={_utc(start)}", f"end={_utc(end)}", f"format={accounting.EVENT_FORMAT}")
         return self._read(accounting.parse_absences, "sacctmgr", "--noheader", "--parsable2", "show", "event", *query)
 
-    def quotas(self, job: QueuedJob, kind: Literal["qos", "assoc"], columns: Sequence[str]) -> list[list[str]]:
-        """The rows of the job's QOS, or of its account with all its users."""
-        which = f"name={job.qos}" if kind == "qos" else f"account={job.account}"
-        text = self._run("sacctmgr", "--noheader", "--parsable2", "show", kind, which, f"format={','.join(columns)}")
-        return [line.split("|") for line in text.splitlines()]
+    def rules(self, kind: Literal["qos", "assoc"], columns: Sequence[str], *filters: str) -> list[list[str]]:
+        """What slurmdbd has set for each QOS, or for each account and its users."""
+        text = self._run("sacctmgr", "--noheader", "--parsable2", "show", kind, *filters, f"format={','.join(columns)}")
+        return [row for line in text.splitlines() if len(row := line.split("|")) == len(columns)]
 
     def drain(self, name: str, reason: str) -> None:
         # scontrol takes one quote off each end.

@@ -5,47 +5,87 @@ therefore asked to print every time with a random mark, and only the lines from 
 free text are believed.
 """
 
-from collections.abc import Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 from smedic.slurm.fields import hostlist, numbers, pairs
-from smedic.slurm.gres import parse_gres
-from smedic.slurm.jobs import share_lines
+from smedic.slurm.gres import amount, parse_gres
+from smedic.slurm.jobs import Job, Share
 from smedic.slurm.queue import QueuedJob
 from smedic.slurm.stock import Resources
 
+_HEAD = re.compile(r"\nJobId=(\d+) ")
+_SHARE = re.compile(r"\n     Nodes=(\S+) CPU_IDs=(\S+) Mem=(\d+) GRES=(\S*)")
+_GPU_INDICES = re.compile(r"(?:^|,)gpu\b[^,]*?\(IDX:([\d,-]+)\)")
+
 
 class Details:
-    def __init__(self, lines: str = "") -> None:
-        self.lines = lines
+    def __init__(self, text: str = "") -> None:
+        """`text` reaches from the job's `SubmitTime` to that of the next."""
+        self._text = text
+
+    @property
+    def _lines(self) -> str:
+        return self._text.partition(" Network=")[0].partition(" ClusterFeatures=")[0]
 
     @property
     def request(self) -> str:
         """The lines without the times, and without the shell that it came from."""
-        return self.lines[max(self.lines.find(" ReqNodeList="), 0) :]
+        lines = self._lines
+        return lines[max(lines.find(" ReqNodeList="), 0) :]
 
     @cached_property
     def keys(self) -> Mapping[str, str]:
-        return pairs(self.lines)
+        return pairs(self._lines)
+
+    @property
+    def segment(self) -> int | None:
+        """Slurm prints it among the free text, so a job's comment could change it, though only for that job."""
+        sizes = re.findall(r"\n   SegmentSize=([1-9]\d{0,4})\b", self._text.partition("\nJobId=")[0])
+        return int(sizes[-1]) if sizes else None
 
     @cached_property
     def shares(self) -> Mapping[str, Resources]:
-        """By node."""
+        """By node, like the two below."""
+        return {node: Resources(len(numbers(cpus)), int(mem), parse_gres(gres)) for node, cpus, mem, gres in self._each}
+
+    @property
+    def cpus(self) -> dict[str, frozenset[int]]:
+        return {node: numbers(cpus) for node, cpus, _, _ in self._each}
+
+    @property
+    def gpus(self) -> dict[str, Share]:
+        """`AllocTRES` would have them only where the site accounts for them."""
         return {
-            node: Resources(len(numbers(cpus)), int(memory), parse_gres(gres))
-            for nodes, cpus, memory, gres in share_lines(self.lines)
-            for node in hostlist(nodes)
+            node: Share(amount(parse_gres(gres)), numbers(",".join(_GPU_INDICES.findall(gres))))
+            for node, _, _, gres in self._each
         }
 
+    @property
+    def _each(self) -> Iterator[tuple[str, str, str, str]]:
+        for nodes, cpus, memory, gres in _SHARE.findall(self._lines):
+            yield from ((node, cpus, memory, gres) for node in hostlist(nodes))
 
-def parse_details(text: str, jobs: Sequence[QueuedJob], mark: str) -> dict[str, Details]:
-    """By job number. `jobs` tell what the free text before the times is."""
-    forgeries = {f"={value}" for job in jobs for value in (job.name, job.account) if "\nJobId=" in value}
-    for forgery in sorted(forgeries, key=len, reverse=True):
-        text = text.replace(forgery, "=")
-    found = {}
-    for record in text.split("\nJobId="):
-        if (start := record.find(f"SubmitTime={mark}")) >= 0:
-            number = record[: record.find(" ")].removeprefix("JobId=")
-            found[number] = Details(record[start : record.find(" Network=", start)])
+
+def parse_details(text: str, jobs: Sequence[Job | QueuedJob], mark: str) -> dict[str, Details]:
+    """By job number, for those of `jobs` whose record can be told for sure.
+
+    The number stands before the mark, amid free text. Every `JobId=` there counts as a claim, and one of them is true.
+    """
+    claims, undisputed = defaultdict(list), {}
+    for before, after in pairwise(f"\n{text}".split(f"SubmitTime={mark}")):
+        record, claimed = Details(after), set(_HEAD.findall(before))
+        for number in claimed:
+            claims[number].append(record)
+            if len(claimed) == 1:
+                undisputed[number] = record
+    found = {job.number: undisputed[job.number] for job in jobs if job.number in undisputed}
+    found |= {job.number: claims[job.number][0] for job in jobs if len(claims[job.number]) == 1}
+    taken = set(found.values())
+    for job in (job for job in jobs if job.number not in found):
+        left = [r for r in claims[job.number] if r not in taken and hostlist(r.keys.get("NodeList", "")) == job.nodes]
+        found |= {job.number: left[0]} if len(left) == 1 else {}
     return found

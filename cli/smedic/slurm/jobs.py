@@ -1,12 +1,9 @@
-"""`squeue`, asked only for fields in which a user can write nothing, and the GPUs in `scontrol -d show job`."""
+"""`squeue`, asked only for fields in which a user can write nothing."""
 
-import re
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from smedic.slurm.fields import hostlist, numbers, timestamp
-from smedic.slurm.nodes import gpus_in
+from smedic.slurm.fields import hostlist, timestamp
 from smedic.words import span
 
 FORMAT = "JobArrayID:|,JobID:|,State:|,EndTime:|,UserName:|,Requeue:|,BatchFlag:|,NodeList:"
@@ -62,22 +59,3 @@ class Share:
 
     count: int
     indices: frozenset[int] = frozenset()
-
-
-def parse_job_gpus(text: str) -> dict[str, Share]:
-    """By node. `AllocTRES` would have GPUs only where the site accounts for them."""
-    return {name: share for name, _, share in shares_in(text)}
-
-
-def shares_in(record: str) -> Iterator[tuple[str, str, Share]]:
-    """Each node of a job, with the job's CPUs and GPUs there."""
-    for nodes, cpus, _, gres in share_lines(record):
-        ranges = re.findall(r"(?:^|,)gpu\b[^,]*?\(IDX:([\d,-]+)\)", gres)
-        share = Share(sum(number for _, number in gpus_in(gres)), numbers(",".join(ranges)))
-        yield from ((name, cpus, share) for name in hostlist(nodes))
-
-
-def share_lines(record: str) -> list[tuple[str, str, str, str]]:
-    """Nodes, CPU ids, memory and GRES. Only the first run of such lines is Slurm's: a comment comes later."""
-    first = re.search(r"(?:\n {5}Nodes=.*)+", record)
-    return re.findall(r"Nodes=(\S+) CPU_IDs=(\S+) Mem=(\S+) GRES=(\S*)", first[0]) if first else []

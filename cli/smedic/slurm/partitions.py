@@ -22,6 +22,7 @@ class Partition:
     """Every job there gets whole nodes."""
     needs_reservation: bool = False
     may_be_preempted: bool = False
+    qos: str | None = None
     spreads_jobs: bool = False
     """`LLN`: it prefers the least loaded nodes."""
     sizes: Mapping[str, int] = field(default_factory=dict)
@@ -47,6 +48,7 @@ def _partition(keys: Mapping[str, str]) -> Partition:
         is_exclusive=keys.get("OverSubscribe") == "EXCLUSIVE" or keys.get("Exclusive") in ("NODE", "TOPO"),
         needs_reservation=keys.get("ReqResv") == "YES",
         may_be_preempted=keys.get("PreemptMode", "OFF") not in ("OFF", "GANG"),
+        qos=keys.get("QoS"),
         spreads_jobs=keys.get("LLN") == "YES",
         sizes=sizes_in(keys),
     )

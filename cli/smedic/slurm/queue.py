@@ -1,6 +1,7 @@
 """`squeue`, for every job. A random mark ends each column, so no name can pose as another column or job."""
 
 import math
+import re
 from typing import NamedTuple
 
 from smedic.slurm.fields import duration, hostlist, timestamp
@@ -12,7 +13,7 @@ _COLUMNS = (
     *("JobArrayID", "JobID", "State", "Reason", "Name", "UserName", "Account", "QOS", "Partition", "PriorityLong"),
     *("SubmitTime", "StartTime", "EndTime", "TimeLimit", "NodeList", "SchedNodes", "Dependency"),
     *("tres-per-node", "tres-per-job", "tres-per-task", "tres-per-socket", "cpus-per-tres", "mem-per-tres"),
-    "ReqSwitch",
+    *("ReqSwitch", "Reservation", "OverSubscribe", "EligibleTime", "Requeue", "BatchFlag"),
 )
 
 
@@ -45,6 +46,11 @@ class QueuedJob(NamedTuple):
     cpus_per_gres: str = ""
     memory_per_gres: str = ""
     switches: str = ""
+    reservation_name: str = ""
+    oversubscribe: str = ""
+    eligible_time: str = ""
+    requeue: str = "1"
+    batch: str = "1"
 
     @property
     def is_pending(self) -> bool:
@@ -68,8 +74,31 @@ class QueuedJob(NamedTuple):
         return timestamp(self.submit_time) or 0
 
     @property
+    def eligible(self) -> float:
+        """Since when neither a hold nor a dependency has kept it back."""
+        return timestamp(self.eligible_time) or self.submitted
+
+    @property
     def starts(self) -> float | None:
         return timestamp(self.start_time)
+
+    def planned_start(self, now: float) -> float | None:
+        """Behind jobs with no time limit, Slurm's plan says nothing."""
+        return at if (at := self.starts) and at < now + _NO_LIMIT else None
+
+    @property
+    def reservation(self) -> str | None:
+        return None if self.reservation_name in ("", "(null)") else self.reservation_name
+
+    @property
+    def may_requeue(self) -> bool:
+        return "0" not in (self.requeue, self.batch)
+
+    @property
+    def tasks(self) -> list[range]:
+        """Of an array."""
+        spans = re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", self.id.partition("_")[2].partition("%")[0])
+        return [range(int(first), int(last or first) + 1, int(step or 1)) for first, last, step in spans]
 
     @property
     def limit(self) -> float | None:

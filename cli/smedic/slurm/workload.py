@@ -1,11 +1,11 @@
 """What checks may know about the jobs on a node."""
 
-import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from smedic.slurm.fields import numbers
-from smedic.slurm.jobs import shares_in
+from smedic.slurm.job_details import Details
+from smedic.slurm.jobs import Job
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,12 @@ class Allocations(tuple[Allocation, ...]):
     """The running jobs that have only a part of a node."""
 
 
-def parse_allocations(text: str) -> dict[str, Allocations]:
-    """`scontrol --details show job`, by node."""
+def allocations_of(jobs: Sequence[Job], details: Mapping[str, Details]) -> dict[str, Allocations]:
+    """By node."""
     found = defaultdict(list)
-    _, *parts = re.split(r"^JobId=(\d+) ", text, flags=re.MULTILINE)
-    for job, record in zip(parts[::2], parts[1::2], strict=True):
-        if "\n   JobState=RUNNING " in record:
-            for name, cpus, share in shares_in(record):
-                found[name].append(Allocation(job, numbers(cpus), share.indices))
+    for job in jobs:
+        if job.state == "RUNNING" and (record := details.get(job.number)):
+            cpus = record.cpus
+            for name, share in record.gpus.items():
+                found[name].append(Allocation(job.number, cpus[name], share.indices))
     return {name: Allocations(allocations) for name, allocations in found.items()}

@@ -1,7 +1,7 @@
 import pytest
 
 from made_up import cluster, node
-from smedic.slurm.jobs import Job, Share, parse_job_gpus, parse_jobs
+from smedic.slurm.jobs import Job, parse_jobs
 
 
 def test_a_line_becomes_a_job():
@@ -41,14 +41,3 @@ def test_a_part_of_a_job_answers_to_its_own_ids_and_the_whole_jobs(shown):
 )
 def test_a_job_says_why_it_cannot_be_requeued(flags, why):
     assert parse_jobs(f"1|1|RUNNING|N/A|ann|{flags}|gpu01")[0].why_no_requeue == why
-
-
-def test_a_jobs_gpus_are_read_for_each_node():
-    text = (
-        "JobId=1 JobName=Nodes=x CPU_IDs=0 Mem=0 GRES=gpu:9\n   JOB_GRES=gpu:h100:10\n"
-        "     Nodes=gpu[01-02] CPU_IDs=0 Mem=0 GRES=gpu:h100:4(IDX:0-1,4-5)\n"
-        "     Nodes=gpu05 CPU_IDs=0-3 Mem=0 GRES=gpu:2(IDX:0,3),shard:8(8/8)\n"
-        "     Nodes=cpu01 CPU_IDs=0-3 Mem=0 GRES=\n"
-    )
-    four, two = Share(4, frozenset({0, 1, 4, 5})), Share(2, frozenset({0, 3}))
-    assert parse_job_gpus(text) == {"gpu01": four, "gpu02": four, "gpu05": two, "cpu01": Share(0)}

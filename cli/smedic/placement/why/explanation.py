@@ -28,6 +28,16 @@ class Advice:
     who: Literal["user", "admin"]
     text: str
     commands: tuple[str, ...] = ()
+    sbatch: str | None = None
+    """The options of a job to submit in its place."""
+
+
+@dataclass(frozen=True)
+class Start:
+    at: float
+    is_planned: bool
+    """It is Slurm's own plan, and not worked out from the running jobs' limits."""
+    nodes: tuple[str, ...] = ()
 
 
 @dataclass
@@ -40,9 +50,7 @@ class Explanation:
     shape: str | None = None
     queue: tuple[int, int] | None = None
     """Its place among the jobs that wait for nodes in its partitions, and their number."""
-    starts: float | None = None
-    is_planned: bool = False
-    """That time is backfill's, and not worked out from the running jobs' limits."""
+    start: Start | None = None
     room: list[str] = field(default_factory=list)
     """Nodes on which nothing keeps it from starting now."""
     overtaken_by: list[str] = field(default_factory=list)

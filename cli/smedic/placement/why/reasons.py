@@ -1,95 +1,113 @@
 """Jobs for which Slurm's own state or reason is the answer."""
 
 import re
+import shlex
+from contextlib import suppress
 
+from smedic.errors import SmedicError
 from smedic.nodesets import fold
 from smedic.placement.scene import Scene
-from smedic.placement.why.explanation import Advice, Cause, Explanation
-from smedic.placement.why.jobs import address
+from smedic.placement.why.explanation import Advice, Cause, Explanation, Start
+from smedic.placement.why.jobs import address, find, update
 from smedic.placement.why.quotas import is_quota, of_quota
 from smedic.slurm.client import Slurm
 from smedic.slurm.queue import QueuedJob
 from smedic.words import moment
 
-_HOLDS = {
+NAMED = 3
+_USERS_HOLDS = {
     "JobHeldUser": "its user has held it",
-    "JobHeldAdmin": "an admin has held it",
-    "JobHoldMaxRequeue": "Slurm has held it, after requeuing it too often",
     "launch failed requeued held": "Slurm has held it, because it failed to start",
     "job requeued in held state": "it was requeued and held",
 }
+_ADMINS_HOLDS = {
+    "JobHeldAdmin": "an admin has held it",
+    "JobHoldMaxRequeue": "Slurm has held it, after requeuing it too often",
+}
+_EVENTS = {"after": "start", "afterok": "succeed", "afternotok": "fail", "aftercorr": "succeed, task by task"}
 
 
 def of_started(job: QueuedJob, scene: Scene) -> Explanation:
-    nodes, state = fold(job.nodes), job.state.lower()
-    if job.state == "CONFIGURING" or (job.state == "RUNNING" and job.reason == "Prolog"):
-        work = "they are ready" if job.state == "CONFIGURING" else "the prolog has run"
-        return Explanation(job, Cause.STARTING, f"it has {nodes}, and starts once {work}")
+    nodes = fold(job.nodes)
+    if job.state == "CONFIGURING" or (job.state, job.reason) == ("RUNNING", "Prolog"):
+        work = "the prolog has run" if job.reason == "Prolog" else "Slurm has booted or prepared them"
+        return Explanation(job, Cause.STARTING, f"it has its nodes, {nodes}, and starts once {work}")
     if job.state == "RUNNING":
-        return Explanation(
-            job, Cause.RUNNING, f"it is not waiting: it has run on {nodes} since {moment(job.starts or scene.at)}"
-        )
-    if job.state in ("REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD"):
-        return _held(job, f"Slurm holds it in state {job.state}")
-    failed = job.state in ("FAILED", "NODE_FAIL")
-    advice = [Advice("user", "See whether a node killed it", (f"smedic postmortem {job.id}",))] * failed
-    return Explanation(job, Cause.OTHER, f"it is not waiting: it is {state}", advice)
+        return Explanation(job, Cause.RUNNING, f"it has run on {nodes} since {moment(job.starts or scene.at)}")
+    if job.state == "RESV_DEL_HOLD":
+        return _reserved(job, scene)
+    if job.state in ("REQUEUE_HOLD", "SPECIAL_EXIT"):
+        return _held(job)
+    advice = [Advice("user", "See whether a node killed it", (f"smedic postmortem {address(job)}",))]
+    message = f"it is not in the queue, and its state is {job.state}"
+    return Explanation(job, Cause.OTHER, message, advice if job.state in ("FAILED", "NODE_FAIL") else [])
 
 
 def of_reason(job: QueuedJob, scene: Scene, slurm: Slurm) -> Explanation:
-    reason, update = job.reason, f"scontrol update JobId={address(job)}"
-    if reason in _HOLDS or (job.priority == "0" and not reason.startswith(("BadConstraints", "Reservation"))):
-        return _held(job, _HOLDS.get(reason, f'it is held, as "{reason}"'))
+    reason = job.reason
+    if reason.startswith("Reservation"):
+        return _reserved(job, scene)
+    if reason in _USERS_HOLDS or reason in _ADMINS_HOLDS or (job.priority == "0" and reason != "BadConstraints"):
+        return _held(job)
     if reason.startswith("Dependency"):
-        return _dependent(job, scene, update)
-    if reason == "JobArrayTaskLimit":
-        throttle = "".join(re.findall(r"%(\d+)", job.id)) or "so many"
-        advice = Advice(
-            "user", "Lift the throttle", (f"scontrol update JobId={job.id.partition('_')[0]} ArrayTaskThrottle=0",)
-        )
-        return Explanation(job, Cause.LIMIT, f"its array lets only {throttle} of its tasks run at a time", [advice])
+        return _dependent(job, scene)
     if is_quota(reason):
         return of_quota(job, scene, slurm)
-    if reason.startswith("Reservation"):
-        name = scene.details(job).keys.get("Reservation")
-        own = next((one for one in scene.reservations if one.name == name), None)
-        state = (
-            "is gone" if not own else f"begins {moment(own.start)}" if own.start > scene.at else "has no room for it"
-        )
-        advice = Advice("user", "Run it outside the reservation", (f"{update} ReservationName=",))
-        return Explanation(
-            job,
-            Cause.RESERVATION,
-            f"its reservation {own.name if own else 'was one that'} {state}",
-            [advice],
-            starts=own.start if own and own.start > scene.at else None,
-        )
-    if reason == "BeginTime":
-        advice = Advice("user", "Let it start sooner", (f"{update} StartTime=now",))
-        return Explanation(
-            job, Cause.OTHER, "it may not begin yet (BeginTime)", [advice], starts=job.starts, is_planned=True
-        )
+    if reason == "JobArrayTaskLimit":
+        throttle = "".join(re.findall(r"%(\d+)", job.id)) or "so many"
+        lift = f"scontrol update JobId={job.id.partition('_')[0]} ArrayTaskThrottle=0"
+        message = f"its array lets only {throttle} of its tasks run at a time"
+        return Explanation(job, Cause.LIMIT, message, [Advice("user", "Lift the throttle", (lift,))])
     if reason in ("PartitionDown", "PartitionInactive"):
-        advice = Advice("admin", "Open the partition", (f"scontrol update PartitionName={job.partition} State=UP",))
+        closed = job.partition.split(",")[0]
+        advice = Advice("admin", "Open it", (f"scontrol update PartitionName={shlex.quote(closed)} State=UP",))
         return Explanation(job, Cause.LIMIT, f"partition {job.partition} starts no jobs ({reason})", [advice])
-    cause = {"BadConstraints": Cause.IMPOSSIBLE, "PartitionConfig": Cause.LIMIT}.get(reason, Cause.OTHER)
-    return Explanation(job, cause, f'Slurm says "{reason}"', starts=job.starts, is_planned=True)
+    start = Start(at, is_planned=True) if (at := job.planned_start(scene.at)) else None
+    if reason == "BeginTime":
+        advice = Advice("user", "Let it start sooner", (update(job, StartTime="now"),))
+        message = "it was submitted with --begin or has just been requeued, and may not start yet (BeginTime)"
+        return Explanation(job, Cause.OTHER, message, [advice], start=start)
+    limits = dict.fromkeys(("PartitionConfig", "PartitionNodeLimit", "PartitionTimeLimit"), Cause.LIMIT)
+    cause = Cause.IMPOSSIBLE if reason == "BadConstraints" else limits.get(reason, Cause.OTHER)
+    return Explanation(job, cause, f'Slurm says "{reason}"', start=start)
 
 
-def _held(job: QueuedJob, message: str) -> Explanation:
-    advice = Advice(
-        "user" if job.reason == "JobHeldUser" else "admin", "Release it", (f"scontrol release {address(job)}",)
-    )
+def _held(job: QueuedJob) -> Explanation:
+    message = (_USERS_HOLDS | _ADMINS_HOLDS).get(job.reason, f'Slurm holds it as "{job.reason}"')
+    advice = Advice("user" if job.reason in _USERS_HOLDS else "admin", "Release it", (_release(job),))
     return Explanation(job, Cause.HELD, message, [advice])
 
 
-def _dependent(job: QueuedJob, scene: Scene, update: str) -> Explanation:
-    awaited = set(re.findall(r":(\d+)", job.dependency))
-    others = [other for other in scene.jobs if other.number in awaited]
-    states = "".join(f"; job {other.id} is {other.state.lower()}" for other in others[:3])
-    advice = [Advice("user", "Let it start without", (f"{update} Dependency=",))]
-    advice += [
-        Advice("user", "See why that one waits", (f"smedic why {one.number}",)) for one in others if one.is_pending
-    ][:1]
-    never = ", which can never be met" * (job.reason == "DependencyNeverSatisfied")
-    return Explanation(job, Cause.DEPENDENCY, f"it depends on {job.dependency}{never}{states}", advice)
+def _release(job: QueuedJob) -> str:
+    return f"scontrol release {address(job)}"
+
+
+def _reserved(job: QueuedJob, scene: Scene) -> Explanation:
+    commands = update(job, ReservationName=""), *[_release(job)] * (job.priority == "0")
+    found = Explanation(job, Cause.RESERVATION, "its reservation is gone", [Advice("user", "Run it without", commands)])
+    if own := next((one for one in scene.reservations if one.name == job.reservation), None):
+        state = f"begins {moment(own.start)}" if own.start > scene.at else f"cannot take it ({job.reason})"
+        found.message = f"its reservation {own.name} {state}"
+        found.start = Start(own.start, is_planned=True) if own.start > scene.at else None
+    return found
+
+
+def _dependent(job: QueuedJob, scene: Scene) -> Explanation:
+    conditions = re.findall(r"(after\w*):(\d+(?:_\d+)?)|singleton", job.dependency)
+    awaited, advice = [], [Advice("user", "Let it start without", (update(job, Dependency=""),))]
+    for kind, other in conditions[:NAMED]:
+        state = _state_of(other, scene) if kind else ""
+        named = f"job {other}{f' ({state})' * bool(state)}" if kind else "an earlier job of the same name and user"
+        awaited.append(f"{named} to {_EVENTS.get(kind, 'end')}")
+        if state == "pending" and len(advice) == 1:
+            advice.append(Advice("user", f"See why job {other} waits", (f"smedic why {other}",)))
+    awaited += [f"{len(conditions) - NAMED} more"] * (len(conditions) > NAMED)
+    events = (" or " if "?" in job.dependency else " and ").join(awaited) or job.dependency
+    never = ", which can no longer happen" * (job.reason == "DependencyNeverSatisfied")
+    return Explanation(job, Cause.DEPENDENCY, f"it waits for {events}{never}", advice)
+
+
+def _state_of(job_id: str, scene: Scene) -> str:
+    with suppress(SmedicError):
+        return max(find(job_id, scene), key=lambda job: (job.is_pending, job.occupies)).state.lower()
+    return ""
