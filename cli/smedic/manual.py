@@ -63,7 +63,7 @@ def resume(
 ) -> Report:
     """The person's word is all that shows a repair of what only a log had shown."""
     started, before = time.time(), Journal.read(settings, cluster)
-    records = (before.record(node.name) for node in nodes)
+    records = (before.record(node.name) for node in nodes if force or not ((hold := hold_on(node)) and hold.is_grave))
     repaired = [record.name for record in records if record.held and (force or record.held.for_repair)]
     for name in repaired:
         before.repaired(name)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from smedic.findings import DIAG, Finding, Logged, Remedy, Status, gravest
+from smedic.findings import DIAG, Finding, Logged, Status, gravest
 from smedic.history.records import Card, Event, EventKind, Held, NodeRecord, Observation, Standing
 from smedic.policy import hangs, returns
 from smedic.policy.holds import Hold, hold_on
@@ -135,7 +135,7 @@ def with_hold(record: NodeRecord, node: Node, now: float) -> NodeRecord:
     found = (finding for finding in record.findings if finding.label == hold.label)
     cause = gravest(filter(None, [record.held_for, *found, hold.cause]))
     since = before.since if before else min(stamp or now, now)
-    for_repair = bool(before and before.for_repair) or hold.remedy not in (None, Remedy.FIX)
+    for_repair = bool(before and before.for_repair) or hold.is_grave
     cards, traits = (before.cards, before.traits) if before else (record.cards, record.traits)
     held = Held(hold.description, since, stamp, node.gpus, cause, for_repair, cards, traits)
     return replace(record, held=held, streak=None, release=None)

@@ -81,6 +81,10 @@ class Hold:
         return self.label.partition("/")[0] if self.label and self.label != ADOPTED and not self.is_planned else None
 
     @property
+    def is_grave(self) -> bool:
+        return self.remedy not in (None, Remedy.FIX)
+
+    @property
     def is_planned(self) -> bool:
         return (self.label or "").startswith(PLANNED)
 

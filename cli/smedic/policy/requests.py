@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from smedic.findings import DIAG, Finding, Remedy, Status
+from smedic.findings import DIAG, Finding, Status
 from smedic.policy.holds import Hold, hold_on
 from smedic.results import Action, Kind, Withheld
 from smedic.slurm.nodes import Node
@@ -59,7 +59,7 @@ def _doubt(hold: Hold, checked: Node, findings: Sequence[Finding], person: str) 
     if hold.lease and any(finding.code == "reserved" for finding in findings):
         return f"it is reserved for {hold.lease.description}"
     # A reset or a reboot clears the counters, so checks that pass prove little.
-    if hold.remedy not in (None, Remedy.FIX):
+    if hold.is_grave:
         return f"it is held for a {hold.remedy}, which ends with `{return_to_service(checked.name)}`"
     verdicts = {finding.status for finding in findings if finding.check == DIAG}
     if Status.FAIL in verdicts or (hold.check == DIAG and Status.PASS not in verdicts):

@@ -91,7 +91,7 @@ def test_a_repair_forgives_the_flaps_so_far(probed):
     probed.watch("ib")
     assert [probed.look(flaps(0)), probed.look(flaps(5))] == [OK, FLAPPING]
     probed.outputs["gpu01"] |= flaps(9)  # Changing the cable takes the link down too.
-    assert probed.resume()
+    assert probed.resume(force=True)
     assert [probed.look(), probed.look(flaps(12))] == [OK, FLAPPING]
 
 

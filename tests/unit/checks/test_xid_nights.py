@@ -42,8 +42,13 @@ def held(probed, log):
     return probed
 
 
+def resume_as_her_own(night):
+    night.slurm.hold("gpu01", "resetting GPU 1 (alice via smedic)")
+    return night.resume()
+
+
 REPAIRS = {
-    "resume": lambda night: night.resume(),
+    "drain and resume": resume_as_her_own,
     "resume --force": lambda night: night.resume(force=True),
     "scontrol": lambda night: night.slurm.hold("gpu01", None),
 }
@@ -60,7 +65,12 @@ def test_a_repaired_xid_does_not_fail_the_node_again_and_a_new_one_does(held, lo
 
 def test_an_xid_that_no_sweep_has_seen_stops_the_resume(held, log):
     log.write(xid(119))
+    assert not resume_as_her_own(held)
+
+
+def test_a_resume_that_is_refused_for_a_grave_hold_repairs_nothing(held):
     assert not held.resume()
+    assert held.look() == DOUBLE_BIT
 
 
 @pytest.mark.parametrize("repair", ["resume --force", "scontrol"])
@@ -97,7 +107,6 @@ def test_a_reboot_ends_the_failure_and_not_the_hold(held, log):
     log.boot("b2")
     assert [held.look() for _ in range(4)] == [CLEAN] * 4
     assert "gpu01" in held.slurm.holds
-    assert held.resume()
 
 
 @pytest.mark.parametrize(("before", "after"), [("b1", "b2"), ("", "")], ids=["by id", "by uptime"])
@@ -105,7 +114,7 @@ def test_a_repair_does_not_cover_the_early_lines_of_the_next_boot(probed, log, b
     log.boot(before, uptime=9000)
     log.write(xid(48))
     probed.look()
-    probed.resume()
+    assert probed.resume(force=True)
     log.boot(after, uptime=50)
     log.write(xid(48))
     assert probed.look() == DOUBLE_BIT
@@ -114,7 +123,7 @@ def test_a_repair_does_not_cover_the_early_lines_of_the_next_boot(probed, log, b
 def test_a_repaired_79_does_not_hide_a_gpu_that_is_lost_without_one(probed, log):
     log.write(xid(79), about_gpu("GPU has fallen off the bus."))
     probed.look()
-    probed.resume()
+    assert probed.resume(force=True)
     log.write(about_gpu("GPU has fallen off the bus."))
     assert probed.look() == ["fail lost reboot gpu1"]
 

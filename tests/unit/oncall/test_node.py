@@ -10,8 +10,9 @@ from smedic.oncall.dossier import dossier, excerpt
 from smedic.people import person
 from smedic.probes import Output
 from smedic.report.node import show
-from smedic.slurm.jobs import Job
 from smedic.sweep import Mode
+
+APPROVE = "smedic approve gpu01"
 
 
 def advice(night):
@@ -24,13 +25,10 @@ def advice(night):
     [
         ([], "Nothing fails", []),
         ([NO_ANSWER], "no reason to drain", ["ssh gpu01"]),
-        ([FABRIC_DOWN], "it fails fabric/not-running", ["ssh gpu01"]),
-        ([REMAP_FAILED], "only through a person", ["smedic bundle gpu01", "smedic resume gpu01"]),
-        (
-            [DOUBLE_BIT],
-            "only through a person",
-            ["smedic exec -w gpu01 --sudo -- nvidia-smi --gpu-reset", "smedic resume gpu01"],
-        ),
+        ([replace(FABRIC_DOWN, check="host", code="full")], "it fails host/full", ["ssh gpu01"]),
+        ([FABRIC_DOWN], "fabric-manager needs approval", ["smedic playbook run fabric-manager gpu01", APPROVE]),
+        ([DOUBLE_BIT], "gpu-reset needs approval", ["smedic playbook run gpu-reset gpu01", APPROVE]),
+        ([REMAP_FAILED], "replace needs approval", ["smedic playbook run replace gpu01", APPROVE]),
     ],
 )
 def test_it_says_why_and_what_to_type(night, findings, why, commands):
@@ -40,11 +38,14 @@ def test_it_says_why_and_what_to_type(night, findings, why, commands):
     assert (why in explanation, steps) == (True, commands)
 
 
-def test_no_reset_is_offered_while_a_job_is_on_the_node(night):
-    night.slurm.jobs = (Job("812", "812", "SUSPENDED", None, ("gpu01",), "ann"),)
-    night.set("gpu01", DOUBLE_BIT)
+def test_a_node_that_waits_for_a_part_is_to_come_back_through_return_to_service(night):
+    night.set("gpu01", REMAP_FAILED)
     night.sweep()
-    assert advice(night)[1] == ["smedic drain gpu01 --wait"]
+    night.slurm.hold("gpu01", f"{night.slurm.holds['gpu01']}; needs a person: replace the part")
+    assert advice(night) == (
+        "It stays held: it needs a person: replace the part.",
+        ["smedic bundle gpu01", "smedic playbook run return-to-service gpu01 --set ticket=TICKET"],
+    )
 
 
 def test_it_says_why_a_failing_node_is_in_service(night):

@@ -61,8 +61,8 @@ def test_it_says_what_broke_whom_it_hurts_and_what_to_type(morning, capsys):
         "  gpu06  15m  alice   PSU swap",
         "  gpu07  15m  bob     new cables",
         "",
-        "Holds that will not end by themselves",
-        "  gpu01  a reset hold ends only through a person",
+        "Waiting for smedic approve",
+        "  gpu01  gpu-reset needs approval: for ecc/uncorrectable",
         "",
         "Other people's holds to look at",
         "  gpu06  alice  hides ecc/remap-failed (replace): GPU 0 could not remap a row",
@@ -78,6 +78,13 @@ def test_it_says_what_broke_whom_it_hurts_and_what_to_type(morning, capsys):
         "3 of 8 nodes and 24 of 64 GPUs are out of service.",
         "The last sweep was 0 s ago. Next: smedic node gpu01",
     ]
+
+
+def test_a_hold_that_a_playbook_has_given_up_is_listed_as_stuck(morning, capsys):
+    morning.slurm.hold("gpu01", f"{HELD_FOR_ECC}; needs a person: the reset was refused")
+    text = "\n".join(lines(morning, capsys))
+    assert "Holds that will not end by themselves\n  gpu01  it needs a person: the reset was refused\n" in text
+    assert "smedic approve" not in text
 
 
 def test_a_hold_whose_grave_fault_was_cleared_does_not_simply_pass(morning, capsys):

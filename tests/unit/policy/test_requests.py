@@ -32,12 +32,13 @@ def test_drain_is_refused_only_to_save_a_job_or_someone_elses_reason(flags):
 
 
 @given(FLAG_SETS, findings())
-def test_resume_needs_a_hold_of_her_own_or_ours_and_a_clean_look_at_its_cause(flags, seen):
+def test_resume_needs_a_hold_of_her_own_or_a_mild_one_of_ours_and_a_clean_look_at_its_cause(flags, seen):
     for machine in machines(flags):
         cause = machine.note.label.split("/")[0] if machine.ours and machine.note.label else None
         clean = all(f.status in ("pass", "warn") or (f.status == "skip" and f.check != cause) for f in seen)
         resumed = against_resume(machine.as_node(), machine.as_node(), seen, "alice", force=False) is None
-        assert resumed == (machine.held and not someone_elses(machine) and not machine.off and clean), machine
+        barred = someone_elses(machine) or machine.off or (cause and not machine.held_for_a_fix)
+        assert resumed == (machine.held and clean and not barred), machine
 
 
 @given(FLAG_SETS, findings())
@@ -68,10 +69,16 @@ def test_resume_leaves_a_hold_that_changed_during_the_checks(now, force):
     [
         ([DOUBLE_BIT, NO_ANSWER], "it still fails ecc"),
         ([NO_ANSWER], "could not check ssh"),
-        ([replace(HEALTHY, status=Status.SKIP)], "it is held for ecc/uncorrectable, and that check did not run"),
-        ([replace(HEALTHY, check="clock")], "it is held for ecc/uncorrectable, and that check did not run"),
+        ([replace(HEALTHY, status=Status.SKIP, check="fabric")], "it is held for fabric/not-running, and that check did not run"),
+        ([replace(HEALTHY, check="clock")], "it is held for fabric/not-running, and that check did not run"),
     ],
 )
 def test_a_refusal_names_its_cause_and_the_way_past_it(seen, why):
-    held = node(state="IDLE+DRAIN", reason=HELD_FOR_ECC)
+    held = node(state="IDLE+DRAIN", reason=HELD_FOR_FABRIC)
     assert against_resume(held, held, seen, "alice", force=False).why == f"{why}; --force resumes it anyway"
+
+
+def test_a_grave_hold_is_sent_through_return_to_service_although_its_checks_pass():
+    held = node(state="IDLE+DRAIN", reason=HELD_FOR_ECC)
+    refusal = against_resume(held, held, [HEALTHY], "alice", force=False)
+    assert "`smedic playbook run return-to-service gpu01 --set ticket=TICKET`; --force" in refusal.why

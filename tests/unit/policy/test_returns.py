@@ -94,7 +94,7 @@ def test_a_graver_hold_stays_although_its_counters_were_cleared(night):
     night.set("gpu01", DOUBLE_BIT)
     night.sweep()
     night.set("gpu01")
-    assert night.sweep(20)["gpu01"].action.why.endswith("a reset hold ends only through a person")
+    assert night.sweep(20)["gpu01"].action.why.endswith("a reset hold ends only through a playbook or a person")
 
 
 def test_a_grave_fault_during_a_pause_keeps_the_fix_hold(held):
