@@ -10,7 +10,8 @@ from smedic.history.records import Evidence, Observation
 from smedic.history.repairs import new_id
 from smedic.repair import scripts
 from smedic.repair.language import steps
-from smedic.repair.language.variables import shell_command, used_in
+from smedic.repair.language.shell import shell_command
+from smedic.repair.language.variables import used_in
 from smedic.repair.turn import Done, Failed, Outcome, Send, Turn, Waiting
 from smedic.words import one_line, span
 

@@ -31,7 +31,8 @@ class Document:
             raise SmedicError(f"cannot read {path}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise SmedicError(f"{path}:{line}: not valid YAML: {error.problem}") from None
+            problem = "use spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+            raise SmedicError(f"{path}:{line}: not valid YAML: {problem}") from None
         except yaml.reader.ReaderError as error:
             raise SmedicError(f"{path}: not UTF-8 text: {error.reason} at byte {error.position}") from None
         except RecursionError:
@@ -44,11 +45,17 @@ class Document:
         key = ".".join(str(part) for part in location if isinstance(part, str))
         return SmedicError(f"{self.path}:{self.lines.get(known, 1)}: {key + ': ' if key else ''}{problem}")
 
+    def keys(self, location: Location) -> list[str]:
+        """Also those without a value, which `data` leaves out."""
+        under = (key[-1] for key in self.lines if key and key[:-1] == location)
+        return [key for key in under if isinstance(key, str) and key != "<<"]
+
     def validate(self, model: type[Model], data: object, location: Location = ()) -> Model:
         try:
             return model.model_validate(data)
         except ValidationError as errors:
-            error = errors.errors()[0]
+            # A key that is missing has often just been misspelt, and that error has the line.
+            error = min(errors.errors(), key=lambda one: one["type"] == "missing")
         except Exception as bug:  # The model can be a site's own.
             raise self.error(location, f"checking these settings failed: {bug!r}") from None
         problem = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
@@ -82,6 +89,8 @@ class Document:
             self.lines[*location, name] = key.start_mark.line + 1
             if name in own:
                 raise self.error((*location, name), "given twice")
+            if node.flow_style and own and _lacks_colon(key, value):
+                raise self.error((*location, name), "a comma ends a value within {}; use [a, b] or quotes")
             sources = value.value if isinstance(value, yaml.SequenceNode) else [value]
             if key.tag.endswith(":merge") and all(isinstance(source, yaml.MappingNode) for source in sources):
                 for source in reversed(sources):  # In YAML, the first one wins.
@@ -94,6 +103,11 @@ class Document:
 
 def _is_null(node: yaml.Node) -> bool:
     return node.tag.endswith(":null")
+
+
+def _lacks_colon(key: yaml.Node, value: yaml.Node) -> bool:
+    text = key.end_mark.buffer or ""
+    return ":" not in text[key.end_mark.pointer : value.start_mark.pointer] and value.value == ""
 
 
 def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -80,7 +80,7 @@ class Library:
         for name, playbook in self.playbooks.items():
             self.chain(name)
             for word in playbook.outline.answers:
-                check, known = word.partition("/")[0], [*checks, DIAG, *Remedy]
+                check, known = word.partition("/")[0], [*checks, DIAG, *(() if "/" in word else Remedy)]
                 if check not in known:
                     raise playbook.document.error(
                         ("answers",), f"'{check}' is no check or remedy; {nearest(check, known)}"

@@ -12,7 +12,9 @@ from pydantic import Field
 from smedic.errors import SmedicError
 from smedic.findings import Finding
 from smedic.repair.language import steps, variables
-from smedic.repair.language.steps import STEPS, TEXT_KEYS, WORDS, Step
+from smedic.repair.language.misuse import misuse
+from smedic.repair.language.order import check_order
+from smedic.repair.language.steps import STEPS, TEXT_KEYS, Step
 from smedic.repair.language.variables import BUILT_IN, Parameter
 from smedic.settings.document import Document, Location, nearest
 from smedic.settings.values import Names, Section
@@ -46,13 +48,16 @@ class Playbook:
         cls, name: str, path: Path, content: bytes | None = None, values: Mapping[str, str] | None = None
     ) -> "Playbook":
         document = Document(path, content, noun="key")
-        outline = document.validate(Outline, document.data)
+        outline = _outline(document)
         known = _examples(document, outline) | dict(values or {})
-        found = tuple(_step(document, ("steps", n), entry, known) for n, entry in enumerate(outline.steps))
-        _check_order(document, found)
+        found = tuple(_step(document, ("steps", n), entry, outline, known) for n, entry in enumerate(outline.steps))
+        check_order(document, found)
         if outline.vouches and outline.answers:
             raise document.error(("vouches",), "only a person can vouch, so it cannot also have `answers`")
-        return cls(name, outline, document, found)
+        playbook = cls(name, outline, document, found)
+        if outline.answers and not playbook.drains:
+            raise document.error(("answers",), "it needs a `drain`, or `remediate` would run it again at every call")
+        return playbook
 
     @property
     def source(self) -> str:
@@ -85,18 +90,26 @@ class Playbook:
     def completed(self, values: Mapping[str, str]) -> dict[str, str]:
         for name, parameter in self.outline.parameters.items():
             if name not in values and parameter.default is None:
-                raise self.document.error(("parameters", name), f"it has no value; give one with --set {name}=VALUE")
+                ways = f"with --set {name}=VALUE, or in the settings under playbooks.parameters.{self.name}"
+                raise self.document.error(("parameters", name), f"it has no value; give one {ways}")
         return {
             name: values[name] if name in values else one.read(one.example)
             for name, one in self.outline.parameters.items()
         }
 
 
+def _outline(document: Document) -> Outline:
+    data = document.data
+    if names := document.keys(("parameters",)):  # One with nothing after its name is a text that must be given.
+        data = data | {"parameters": {name: {} for name in names} | data["parameters"]}
+    return document.validate(Outline, data)
+
+
 def _examples(document: Document, outline: Outline) -> dict[str, str]:
     examples = {}
     for name, parameter in outline.parameters.items():
         if not re.fullmatch(variables.NAME, name) or name in BUILT_IN:
-            rule = "smedic sets that variable" if name in BUILT_IN else "use small letters, digits and _"
+            rule = "smedic sets that variable" if name in BUILT_IN else "begin with a letter, and use a-z, 0-9 and _"
             raise document.error(("parameters", name), f"not a name for a parameter: {rule}")
         try:
             examples[name] = parameter.read(parameter.example)
@@ -105,10 +118,9 @@ def _examples(document: Document, outline: Outline) -> dict[str, str]:
     return examples
 
 
-def _step(document: Document, at: Location, entry: object, values: Mapping[str, str]) -> Step:
-    # The document leaves out a key that has no value, as in `- reset:`, but knows its line.
-    words = [entry] if isinstance(entry, str) else [str(key[-1]) for key in document.lines if key[:-1] == at]
-    if not words or isinstance(entry, list):
+def _step(document: Document, at: Location, entry: object, outline: Outline, values: Mapping[str, str]) -> Step:
+    words = [entry] if isinstance(entry, str) else document.keys(at)
+    if not any(words):
         raise document.error(at, "expected a step, such as `- drain`")
     if not (kind := STEPS.get(words[0].lower())):
         raise document.error(at, f"there is no step '{words[0]}'; {nearest(words[0], STEPS)}")
@@ -119,45 +131,18 @@ def _step(document: Document, at: Location, entry: object, values: Mapping[str, 
         if not kind.main_key:
             raise document.error(at, "it takes no value, only lines of `key: value`")
         keys = {kind.main_key: keys}
-    return document.validate(kind, {key: _bound(document, (*at, key), keys[key], values) for key in keys}, at)
+    # Were it left out, a `reboot` would lose its `if`, or run another command than the site's.
+    if empty := [key for key in document.keys(at) if key not in keys]:
+        raise document.error((*at, empty[0]), "it has no value; give one, or remove the line")
+    for key, value in keys.items():
+        for text in value if isinstance(value, list) else [value]:
+            if isinstance(text, str) and (problem := misuse(key, text, outline.parameters)):
+                raise document.error((*at, key), problem)
+    bound = {key: value if key in TEXT_KEYS else _bound(value, values) for key, value in keys.items()}
+    return document.validate(kind, bound, at)
 
 
-def _bound(document: Document, at: Location, value: object, values: Mapping[str, str]) -> object:
-    if not isinstance(value, str):
-        return value
-    is_text = at[-1] in TEXT_KEYS
-    known = {*values, *(BUILT_IN if is_text else ())}
-    used = variables.used_in_shell(value) if at[-1] == "command" else variables.used_in(value)
-    for name in sorted(used - known):
-        hint = nearest(name, known) if known else "declare it under `parameters`"
-        raise document.error(at, f"there is no parameter '{name}'; {hint}")
-    if at[-1] == "if" and not used and value.lower() not in ("true", "false"):
-        raise document.error(at, f"expected a parameter, such as ${value}")
-    return value if is_text else variables.filled(value, values)
-
-
-def _check_order(document: Document, found: tuple[Step, ...]) -> None:
-    before, resumed = set[type[Step]](), False
-    for n, step in enumerate(found):
-        needs_hold = step.is_disruptive or isinstance(step, steps.Wait | steps.Requeue | steps.Resume | steps.HandOver)
-        word, at = WORDS[type(step)], ("steps", n)
-        if resumed and (needs_hold or step.escalate or isinstance(step, steps.Drain)):
-            raise document.error(at, "after `resume` jobs may run there, so only harmless steps can follow")
-        if needs_hold and steps.Drain not in before:
-            harmless = ", or `beside_jobs: true`" * isinstance(step, steps.Run)
-            raise document.error(
-                at,
-                f"`{word}` needs a `drain` and a `wait` before it{harmless}"
-                if step.is_disruptive
-                else f"`{word}` needs a `drain` before it",
-            )
-        if step.is_disruptive and steps.Wait not in before:
-            raise document.error(at, f"`{word}` needs a `wait` before it, so that jobs can finish")
-        if step.optional and isinstance(step, steps.Drain | steps.Resume):
-            raise document.error(at, f"`{word}` cannot be `optional`")
-        if step.optional and step.escalate:
-            raise document.error(at, "choose one of `optional` and `escalate`")
-        before.add(type(step))
-        resumed |= isinstance(step, steps.Resume)
-    if steps.Drain in before and before.isdisjoint({steps.Resume, steps.HandOver}):
-        raise document.error(("steps", len(found) - 1), "after a `drain`, it must end with `resume` or `hold`")
+def _bound(value: object, values: Mapping[str, str]) -> object:
+    if isinstance(value, list):
+        return [_bound(item, values) for item in value]
+    return variables.filled(value, values) if isinstance(value, str) else value

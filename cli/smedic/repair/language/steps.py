@@ -2,7 +2,7 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from smedic.findings import Remedy
 from smedic.settings.values import AnyCase, Deadline, Names, Section
@@ -14,8 +14,19 @@ GPU_SERVICES = (
 TEXT_KEYS = ("command", "text")
 """Variables can stand anywhere in these. In the other keys, a parameter can stand for the whole value."""
 
-Condition = Annotated[bool, BeforeValidator(lambda value: str(value).lower() not in ("", "false", "no", "off"))]
-Text = Annotated[str, Field(min_length=1)]
+FIXED_KEYS = ("escalate", "must_pass")
+"""These are checked against the other playbooks and the checks, so no parameter can stand in them."""
+TRUE, FALSE = ("true", "yes", "on"), ("false", "no", "off")
+
+
+def _text(value: str) -> str:
+    if not value.strip() or "\0" in value:
+        raise ValueError("expected some text")
+    return value
+
+
+Condition = Annotated[bool, BeforeValidator(lambda value: str(value).lower() not in ("", *FALSE))]
+Text = Annotated[str, Field(min_length=1), AfterValidator(_text)]
 Never = Annotated[int, Field(ge=0, le=0, description="It is never repeated; use `escalate`.")]
 
 
@@ -28,6 +39,10 @@ class Step(Section):
     retries: int = Field(default=0, ge=0, le=100, description="How often to try again, `playbooks.pause` apart.")
     optional: bool = Field(default=False, description="Go on if it fails.")
     escalate: str | None = Field(default=None, description="The playbook that takes over if it fails.")
+
+    @property
+    def is_conditional(self) -> bool:
+        return "wanted" in self.model_fields_set
 
     @property
     def is_disruptive(self) -> bool:

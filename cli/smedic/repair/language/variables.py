@@ -1,4 +1,4 @@
-"""Parameters, and how they and a node's own words get into texts and commands without becoming code."""
+"""Parameters, and the variables that smedic sets."""
 
 import re
 from collections.abc import Mapping
@@ -20,7 +20,6 @@ BUILT_IN = {
     "output": "The end of what the last command printed.",
 }
 NAME = r"[a-z][a-z0-9_]*"
-_PLAIN_USE = re.compile(rf"(?<!\\)\$(?:({NAME})\b|\{{({NAME})\}})")
 _TYPES: dict[str, tuple[Any, str, str]] = {
     "text": (Annotated[str, Field(pattern=r"^[^\x00]*$")], "text", "text"),
     "integer": (int, "a whole number", "2"),
@@ -42,6 +41,10 @@ class Parameter(Section):
     def example(self) -> str:
         return _TYPES[self.type][2] if self.default is None else self.default
 
+    @property
+    def is_number(self) -> bool:
+        return self.type in ("integer", "duration")
+
     def read(self, text: str) -> str:
         """In the one spelling that commands get. A duration is in seconds."""
         kind, noun, _ = _TYPES[self.type]
@@ -57,28 +60,8 @@ class Parameter(Section):
 
 
 def used_in(text: str) -> set[str]:
-    return {plain or braced for plain, braced in _PLAIN_USE.findall(text)}
-
-
-def used_in_shell(script: str) -> set[str]:
-    """Less the script's own, which it also names without a dollar sign when it sets them."""
-    return {
-        name
-        for name in used_in(script)
-        if not re.search(rf"(?<![\w$]){name}=|\b(?:for|read) [^;\n$]*\b{name}\b", script)
-    }
+    return set(re.findall(r"\$(?:\$|\{?#?([A-Za-z_]\w*))", text)) - {""}
 
 
 def filled(text: str, variables: Mapping[str, str]) -> str:
     return Template(text).safe_substitute(variables)
-
-
-def shell_command(script: str, variables: Mapping[str, str]) -> tuple[str, ...]:
-    """The values travel in the environment. `${x+"$x"}` is one word, whether or not it stands in double quotes."""
-
-    def quoted(use: re.Match[str]) -> str:
-        name = use[1] or use[2]
-        return f'${{{name}+"${name}"}}' if name in variables else use[0]
-
-    assignments = (f"{name}={value}" for name, value in variables.items())
-    return "env", *assignments, "sh", "-euc", _PLAIN_USE.sub(quoted, script)
