@@ -54,6 +54,10 @@ class Lease:
         return f"{self.work} by {self.who}"
 
     @property
+    def is_a_playbooks(self) -> bool:
+        return not self.work.startswith("diag ")
+
+    @property
     def mark(self) -> str:
         return f"[{self.description} until {datetime.fromtimestamp(self.until, UTC):%Y-%m-%dT%H:%M:%S}Z, {self.id}]"
 
@@ -114,7 +118,7 @@ class Hold:
 
 def reason_for(finding: Finding, kept: str = "", lease: Lease | None = None) -> str:
     start = f"{PREFIX} {finding.label} ({finding.remedy})"
-    rest = one_line(f"{start}: {finding.message}", MAX_REASON).removeprefix(start)
+    rest = _defused(f"{start}: {finding.message}").removeprefix(start)
     return f"{start}{f' {lease.mark}' if lease else ''}{rest}{kept}"
 
 
@@ -123,7 +127,12 @@ def keeping(text: str) -> str:
 
 
 def handing_over(why: str) -> str:
-    return _FOR_A_PERSON + one_line(why, MAX_REASON).replace('; was "', ', was "')
+    return _FOR_A_PERSON + _defused(why)
+
+
+def _defused(text: str) -> str:
+    """A node's own words must not read as the end of a reason, nor hide it."""
+    return re.sub(r';(?= needs a person:| was ")', ",", one_line(text, MAX_REASON))
 
 
 def signed(text: str, person: str) -> str:

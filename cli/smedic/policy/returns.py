@@ -37,7 +37,8 @@ def obstacle(record: NodeRecord, node: Node, hold: Hold, settings: Settings, now
         return Obstacle(f"it is reserved for {lease.description}", needs_a_person=False)
     if hold.handed_over:
         return Obstacle(f"it needs a person: {hold.handed_over}")
-    if hold.is_planned:
+    # A playbook lets its lease lapse while it waits, and one that was killed may have left a command running.
+    if hold.is_planned or (hold.lease and hold.lease.is_a_playbooks):
         return Obstacle("its playbook has not ended")
     if hold.remedy is not Remedy.FIX:
         return Obstacle(f"a {hold.remedy or 'graver'} hold ends only through a playbook or a person")

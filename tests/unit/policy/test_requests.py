@@ -69,7 +69,10 @@ def test_resume_leaves_a_hold_that_changed_during_the_checks(now, force):
     [
         ([DOUBLE_BIT, NO_ANSWER], "it still fails ecc"),
         ([NO_ANSWER], "could not check ssh"),
-        ([replace(HEALTHY, status=Status.SKIP, check="fabric")], "it is held for fabric/not-running, and that check did not run"),
+        (
+            [replace(HEALTHY, status=Status.SKIP, check="fabric")],
+            "it is held for fabric/not-running, and that check did not run",
+        ),
         ([replace(HEALTHY, check="clock")], "it is held for fabric/not-running, and that check did not run"),
     ],
 )
