@@ -1,6 +1,7 @@
 import pytest
 
 from night import Night, ProbedNight
+from workshop import Workshop
 
 
 @pytest.fixture
@@ -11,3 +12,8 @@ def night(monkeypatch):
 @pytest.fixture
 def probed(monkeypatch):
     return ProbedNight(monkeypatch, size=5)
+
+
+@pytest.fixture
+def shop(night, tmp_path, monkeypatch):
+    return Workshop(night, tmp_path, monkeypatch)

@@ -127,6 +127,12 @@ class Ledger:
     tries: list[Try] = field(default_factory=list)
     version: Literal[1] = 1
 
+    def __post_init__(self) -> None:
+        for repair in self.repairs.values():
+            run = self.runs.get(repair.run)
+            if not run or repair.playbook not in run.sources.keys() & run.values.keys():
+                raise ValueError(f"the playbook of {repair.node} is missing")
+
     def open_repair(self, name: str) -> Repair | None:
         repair = self.repairs.get(name)
         return repair if repair and repair.stage.is_open else None

@@ -68,7 +68,9 @@ class Store:
             return kind()
         except OSError as error:
             raise HistoryError(f"cannot read {path}: {error.strerror}") from None
-        except ValidationError:
+        except ValidationError as errors:
+            if any(error["loc"] == ("version",) for error in errors.errors()):
+                raise HistoryError(f"{path} is from a newer smedic; upgrade this one") from None
             raise HistoryError(f"{path} is damaged or from a newer smedic; move it away, {afterwards}") from None
 
     def evidence(self, node: str) -> tuple[Evidence, ...]:

@@ -1,0 +1,73 @@
+from dataclasses import replace
+
+import pytest
+
+from made_up import DOUBLE_BIT, ECC_OFF, FABRIC_DOWN, HEALTHY, NOW, REMAP_FAILED, blind
+from smedic.findings import DIAG, Remedy, Status
+from smedic.history.records import Card, Held, NodeRecord, Standing
+from smedic.repair.verdicts import against_checks, against_return, changes, oddities
+
+SKIPPED = replace(HEALTHY, status=Status.SKIP, message="no ECC")
+CRASHED, PASSED = replace(FABRIC_DOWN, check=DIAG), replace(HEALTHY, check=DIAG)
+
+
+def record(*findings, before="", now=""):
+    """Each letter is a GPU's serial."""
+    old, new = (tuple(Card(n, f"bus{n}", "H100", serial, None) for n, serial in enumerate(s)) for s in (before, now))
+    standing = tuple(Standing(finding, NOW) for finding in findings)
+    return NodeRecord("gpu01", standing=standing, cards=new, held=Held("held", NOW, NOW, 8, cards=old))
+
+
+@pytest.mark.parametrize(
+    ("findings", "cause", "must_pass", "expected"),
+    [
+        ([HEALTHY], DOUBLE_BIT, [], None),
+        ([ECC_OFF], DOUBLE_BIT, [], None),
+        ([SKIPPED], None, [], None),
+        ([HEALTHY, FABRIC_DOWN], DOUBLE_BIT, [], ("it fails fabric/not-running", "try again")),
+        ([FABRIC_DOWN, DOUBLE_BIT], None, [], ("it fails ecc/uncorrectable", "escalate")),
+        ([HEALTHY, blind("xid")], DOUBLE_BIT, [], ("xid is unknown", "blind")),
+        ([ECC_OFF], None, ["ecc"], ("ecc must pass", "blind")),
+        ([SKIPPED], None, ["ecc"], ("ecc did not run", "blind")),
+        ([SKIPPED], DOUBLE_BIT, [], ("ecc did not run", "blind")),
+        ([HEALTHY], FABRIC_DOWN, [], ("fabric did not run", "blind")),
+    ],
+)
+def test_only_checks_that_looked_and_found_nothing_let_a_node_pass(findings, cause, must_pass, expected):
+    failure = against_checks(findings, [f for f in findings if f.is_problem], cause, must_pass)
+    next_move = failure and ("blind" if failure.blind else "escalate" if failure.for_good else "try again")
+    assert (failure and (failure.why.partition(":")[0], next_move)) == expected
+
+
+@pytest.mark.parametrize(
+    ("cause", "did", "vouched", "returns"),
+    [
+        (None, "fix", False, True),
+        (DOUBLE_BIT, "fix", False, False),
+        (DOUBLE_BIT, "reset", False, True),
+        (DOUBLE_BIT, "reboot", False, True),
+        (REMAP_FAILED, "reboot", False, False),
+        (REMAP_FAILED, "fix", True, True),
+    ],
+)
+def test_a_node_returns_only_after_the_remedy_that_its_fault_calls_for(cause, did, vouched, returns):
+    assert (against_return(record(HEALTHY), cause, Remedy(did), vouched=vouched) is None) == returns
+
+
+@pytest.mark.parametrize(
+    ("finding", "cause", "returns"), [(CRASHED, None, False), (HEALTHY, CRASHED, False), (PASSED, CRASHED, True)]
+)
+def test_only_another_diagnostic_overturns_one_that_failed(finding, cause, returns):
+    assert (against_return(record(finding), cause, Remedy.REBOOT, vouched=True) is None) == returns
+
+
+def test_the_comparison_names_the_gpu_that_was_swapped():
+    swapped = record(before="AB", now="CB")
+    assert (changes(swapped), list(oddities(swapped, [], REMAP_FAILED))) == (["GPU 0 has serial C, and had A"], [])
+
+
+def test_it_is_odd_if_the_wrong_gpu_was_swapped_or_one_is_missing():
+    assert list(oddities(record(before="ABC", now="AD"), [], REMAP_FAILED)) == [
+        "it has 2 GPUs, and had 3",
+        "the GPU with serial A, which had ecc/remap-failed, is still there",
+    ]

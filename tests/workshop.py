@@ -1,0 +1,87 @@
+"""Playbooks on a `Night`'s cluster. The runner and its ledger are real, and the nodes' answers are made up."""
+
+import textwrap
+import time
+from pathlib import Path
+
+from night import seen
+from smedic.fanout.errands import Reply, State
+from smedic.history.store import Store
+from smedic.probes import Output
+from smedic.repair import planning, requests
+from smedic.repair.language.library import Library
+from smedic.repair.runner import Runner
+from smedic.repair.turn import Examine, Pack
+
+QUICK_RESET = "summary: s\nanswers: reset\nsteps: [drain, wait, reset, resume]"
+
+
+class Workshop:
+    def __init__(self, night, folder, monkeypatch):
+        self.night, self.folder = night, folder
+        self.errands = {}
+        """The node and command of each that was started, by id."""
+        self.exit_code, self.cures = 0, True
+        for module in ("desk", "runner"):
+            monkeypatch.setattr(f"smedic.repair.{module}.Slurm", lambda settings: night.slurm)
+        monkeypatch.setattr("smedic.repair.runner.fulfil", self._fulfil)
+        monkeypatch.setattr(time, "sleep", self._sleep)
+        self.write("gpu-reset", QUICK_RESET)
+        self.configure(unattended="gpu-reset")
+
+    def configure(self, limits=None, **playbooks):
+        self.night.configure(playbooks={"dir": self.folder, "pause": 0} | playbooks, limits=limits or {})
+
+    def write(self, name, text):
+        (self.folder / f"{name}.yaml").write_text(textwrap.dedent(text))
+
+    @property
+    def library(self):
+        return Library.load(self.night.settings)
+
+    @property
+    def disturbed(self):
+        return [name for name, _ in self.errands.values()]
+
+    def ending(self, name="gpu01"):
+        repair = Store().ledger().repairs[name]
+        return repair.stage, repair.note
+
+    def outlook(self):
+        return planning.outlook(self.night.journal())
+
+    def remediate(self):
+        names = list(self.night.slurm.nodes)
+        requests.admit(self.library, names)
+        self._drive(names, unattended=True)
+
+    def plan(self, playbook, names="gpu01", **wishes):
+        nodes = [self.night.slurm.nodes[name] for name in names.split()]
+        wishes = planning.Wishes(**wishes)
+        return planning.plan_run(self.library, playbook, nodes, "alice", wishes, self.night.journal())
+
+    def run(self, playbook, names="gpu01", **wishes):
+        requests.begin(*self.plan(playbook, names, **wishes), "alice", self.night.settings)
+        self._drive(names.split(), unattended=False)
+
+    def _drive(self, names, *, unattended):
+        Runner(self.night.settings, names, unattended=unattended, stay=False).complete(lambda lines: None)
+
+    def _sleep(self, seconds):
+        self.night.now += seconds
+
+    def _fulfil(self, orders, journal):
+        self.night.now += 1
+        return {name: self._answer(name, order) for name, order in orders.items()}
+
+    def _answer(self, name, order):
+        if isinstance(order, Examine):
+            return self.night.faults.get(name) or seen()
+        if isinstance(order, Pack):
+            return Path(f"/bundles/{name}.tar.gz")
+        if order.errand.verb == "look":
+            return Reply(State.BOOT, "b1")
+        self.errands[order.errand.id] = name, order.errand.command
+        if self.cures and not self.exit_code:
+            self.night.faults.pop(name, None)
+        return Reply(State.DONE, output=Output("it said $(this)\n", exit_code=self.exit_code))
