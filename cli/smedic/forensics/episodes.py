@@ -54,9 +54,16 @@ def _from_history(events: Iterable[Event]) -> Iterator[Episode]:
     for event in events:
         if event.kind in (EventKind.DRAIN, EventKind.HELD, EventKind.ADOPT):
             held[event.node] = _extended(held.get(event.node), _begun_by(event))
-        elif event.kind in (EventKind.RESUME, EventKind.RELEASED) and (episode := held.pop(event.node, None)):
-            yield replace(episode, end=event.at, needs_repair=episode.needs_repair and event.who != SMEDIC)
+        elif _ends_a_hold(event) and (episode := held.pop(event.node, None)):
+            by_a_sweep = event.who == SMEDIC and not event.text.startswith("after ")
+            yield replace(episode, end=event.at, needs_repair=episode.needs_repair and not by_a_sweep)
     yield from held.values()
+
+
+def _ends_a_hold(event: Event) -> bool:
+    """To a playbook, a person's hold that it has taken over is planned work, which it ends with no `resume` event."""
+    by_a_playbook = event.kind is EventKind.PLAYBOOK and event.text.startswith("resumed: ")
+    return by_a_playbook or event.kind in (EventKind.RESUME, EventKind.RELEASED)
 
 
 def _begun_by(event: Event) -> Episode:

@@ -104,6 +104,43 @@ def test_a_hold_that_a_sweep_lifts_is_no_repair(night):
     assert (night.slurm.holds, entry["drains"], entry["repairs"]) == ({}, 1, 0)
 
 
+@pytest.mark.parametrize(("fault", "repairs"), [(DOUBLE_BIT, 1), (FABRIC_DOWN, 0)])
+def test_a_hold_that_a_playbook_ends_is_a_repair_if_it_was_grave(night, shop, fault, repairs):
+    shop.configure(unattended="gpu-reset fabric-manager")
+    night.set("gpu03", fault)
+    night.sweep()
+    shop.remediate()
+    entry = listed(night, everyone=True)["gpu03"]
+    assert (night.slurm.holds, entry["drains"], entry["repairs"]) == ({}, 1, repairs)
+
+
+@pytest.mark.parametrize("exit_code", [0, 1])
+def test_a_playbooks_planned_hold_is_no_drain(night, shop, exit_code):
+    shop.write("swap-fans", "summary: s\nsteps: [drain, wait, run: swap, resume]")
+    shop.exit_code = exit_code
+    shop.run("swap-fans", "gpu03")
+    night.sweep()
+    assert (shop.disturbed, listed(night, everyone=True)) == (["gpu03"], {})
+
+
+@pytest.mark.parametrize("name", ["maintenance", "return-to-service", "prewarm"])
+def test_a_planned_hold_that_only_a_sweep_or_accounting_saw_is_no_drain(night, name):
+    reason = f"smedic: playbook/{name} (fix): planned work; needs a person: it failed"
+    hold(night, "gpu03", reason)
+    night.slurm.absences = lambda start, end: [Absence("gpu04", night.now - DAY, night.now - HOUR, "DRAIN", reason)]
+    assert listed(night, everyone=True) == {}
+
+
+def test_a_persons_hold_that_a_playbook_ends_does_not_swallow_the_next(night, shop):
+    shop.write("return-to-service", "summary: s\nvouches: true\nsteps: [drain, resume]")
+    for _ in range(2):
+        night.slurm.hold("gpu03", "fan (alice via smedic)")
+        night.sweep()
+        shop.run("return-to-service", "gpu03")
+        night.now += DAY
+    assert (night.slurm.holds, listed(night)["gpu03"]["drains"]) == ({}, 2)
+
+
 def test_new_reasons_on_a_held_node_are_one_drain(night):
     hold(night, "gpu03", "fan", "fan, ticket 7", "fan, ticket 7 : Not responding")
     assert listed(night, everyone=True)["gpu03"]["drains"] == 1
