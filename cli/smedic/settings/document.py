@@ -31,8 +31,7 @@ class Document:
             raise SmedicError(f"cannot read {path}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            problem = "use spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
-            raise SmedicError(f"{path}:{line}: not valid YAML: {problem}") from None
+            raise SmedicError(f"{path}:{line}: not valid YAML: {_explained(error, line)}") from None
         except yaml.reader.ReaderError as error:
             raise SmedicError(f"{path}: not UTF-8 text: {error.reason} at byte {error.position}") from None
         except RecursionError:
@@ -99,6 +98,15 @@ class Document:
                 own[name] = None if _is_null(value) else self._plain(value, (*location, name))
         # A key whose lines are all commented out means the default.
         return {name: value for name, value in (merged | own).items() if value is not None}
+
+
+def _explained(error: yaml.MarkedYAMLError, line: int) -> str:
+    """With the causes that an editor does not show."""
+    if "'\\t'" in str(error.problem):
+        return "use spaces, not tabs"
+    lines = ((error.problem_mark and error.problem_mark.buffer) or "").splitlines()
+    pasted = [n for n, text in enumerate(lines[:line], 1) if "\xa0" in text]
+    return f"{error.problem}; line {pasted[-1]} has a non-breaking space" if pasted else str(error.problem)
 
 
 def _is_null(node: yaml.Node) -> bool:

@@ -84,6 +84,10 @@ def test_a_wrong_file_is_refused_with_its_cause(text, start):
     assert refusal(text).startswith(start)
 
 
+def test_a_non_breaking_space_is_named():
+    assert refusal("version:\xa01\nsummary: s").endswith("line 1 has a non-breaking space")
+
+
 @pytest.mark.parametrize("step", ["reset", "reboot", "restore-mig", "end-strays", "diagnose", "restart: x", "run: x"])
 def test_whatever_disturbs_a_job_needs_a_drain_and_then_a_wait(step):
     assert "needs a `drain` and a `wait` before it" in refusal(with_steps(step))
