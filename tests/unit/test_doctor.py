@@ -5,7 +5,7 @@ import pytest
 
 from made_up import cluster, node
 from smedic.history.clerk import Request
-from smedic.history.repairs import Ledger, Repair, Stage
+from smedic.history.repairs import Ledger, Repair, Run, Stage
 from smedic.history.store import Store
 from smedic.repair.drivers import Driver
 from smedic.repair.language.library import Library
@@ -104,7 +104,8 @@ def test_doctor_warns_of_repairs_that_nothing_continues():
         Repair("gpu05", "run", "reboot", None, Stage.APPROVAL, changed=long_ago),
         Repair("gpu06", "run", "reboot", None, Stage.PERSON, changed=long_ago),
     ]
-    Store().write(Request(ledger=Ledger(repairs={repair.node: repair for repair in repairs})))
+    runs = {"run": Run("reboot", "alice", {"reboot": ""}, {"reboot": {}})}
+    Store().write(Request(ledger=Ledger(runs, {repair.node: repair for repair in repairs})))
     assert about_playbooks()[1:] == ["warn repairs: gpu[01-02]: nothing has continued the playbook for 2h00m"]
     driver.close()
 
