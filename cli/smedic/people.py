@@ -8,6 +8,10 @@ def person() -> str:
     """Also behind sudo."""
     if os.geteuid() == 0 and (user := os.environ.get("SUDO_USER")):
         return user
+    return login()
+
+
+def login() -> str:
     try:
         return pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:

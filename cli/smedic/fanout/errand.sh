@@ -5,6 +5,8 @@
 verb=$1 id=$2 for_boot=$3 care=$4 patience=$5 timeout=$6
 shift 6
 run=$SMEDIC_FOLDER/errand.$id lock=$SMEDIC_FOLDER/errand.lock
+# Those that harm no job harm no other errand, and on the head there is one for each node of a batch.
+[ "$care" != none ] || lock=$run.lock
 DCGM_IS_BUSY=217
 
 note() { echo "$2" >"$run/$1.$$" && mv "$run/$1.$$" "$run/$1"; }
@@ -40,7 +42,7 @@ supervise() {
 
 start() {
     for tool in "$1" flock setsid pgrep; do command -v "$tool" >/dev/null || { echo "missing $tool"; exit; }; done
-    find "$SMEDIC_FOLDER" -maxdepth 1 -type d -name 'errand.*' -mtime +30 -exec rm -rf {} +
+    find "$SMEDIC_FOLDER" -maxdepth 1 -name 'errand.*' -mtime +30 -exec rm -rf {} +
     exec 9>"$lock"
     flock -n 9 || { echo taken; exit; }
     # Only one mkdir succeeds, so the command runs once however often it is ordered.

@@ -66,9 +66,13 @@ def _work(turn: Turn, step: steps.Step) -> Outcome:
         return obstacle
     if repair.holds and not isinstance(step, _PASSIVE) and (trouble := holding.reserve(turn)):
         return trouble
-    repair.phase, repair.since = repair.phase or next(iter(PHASES[type(step)])), repair.since or turn.now
+    repair.phase = repair.phase or next(iter(PHASES[type(step)]))
     repair.stage = Stage.RUNNING if repair.stage is Stage.QUEUED else repair.stage
-    return PHASES[type(step)][repair.phase](turn, step)
+    outcome = PHASES[type(step)][repair.phase](turn, step)
+    # A run that is killed may never have given its order, so the deadline begins with the first answer.
+    if turn.answer or not isinstance(outcome, Order):
+        repair.since = repair.since or turn.now
+    return outcome
 
 
 _PASSIVE = steps.Drain | steps.Wait | steps.Approve | steps.Notify | steps.HandOver
@@ -147,14 +151,15 @@ def _lose(turn: Turn, why: str) -> Done | Ended:
     repair, hold = turn.repair, turn.hold
     if repair.holds and hold and hold.handed_over:
         return Ended(Stage.PERSON, hold.handed_over)
-    if repair.holds and not hold and isinstance(turn.step, steps.Resume):
+    by_hand = turn.record.release and not turn.record.release.who
+    if repair.holds and not hold and isinstance(turn.step, steps.Resume) and not by_hand:
         repair.holds, repair.released, repair.phase = False, True, "resume"
         return Done()
     return Ended(Stage.STOPPED if repair.holds else Stage.SKIPPED, why)
 
 
 def end(turn: Turn, stage: Stage, note: str) -> None:
-    repair = turn.repair
+    repair, note = turn.repair, note.removeprefix(f"{turn.repair.playbook}: ")
     if stage is not Stage.PERSON and not (stage is Stage.DONE and repair.released):  # Their writes are events.
         turn.record_event(f"{stage}: {note}" if stage is not Stage.DONE else note)
     repair.stage, repair.note, repair.holds = stage, note, False

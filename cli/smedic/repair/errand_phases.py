@@ -8,6 +8,7 @@ from smedic.fanout.errands import STOPPING, Care, Errand, Reply, State
 from smedic.findings import Remedy, Status, gravest
 from smedic.history.records import Evidence, Observation
 from smedic.history.repairs import new_id
+from smedic.people import login
 from smedic.repair import scripts
 from smedic.repair.language import steps
 from smedic.repair.language.shell import shell_command
@@ -26,7 +27,7 @@ def prepare(turn: Turn, step: steps.Step) -> Outcome:
     if not isinstance(reply, Reply):
         return Send(Errand("look"), _is_on_head(step))
     if reply.state is State.BOOT and reply.detail:
-        turn.repair.errand, turn.repair.boot = new_id(), reply.detail
+        turn.repair.errand, turn.repair.boot = new_id() + f".{login()}" * _is_on_head(step), reply.detail
         return Done()
     return no_answer(turn, step, reply.detail or "it shows no boot id")
 
@@ -38,6 +39,9 @@ def no_answer(turn: Turn, step: steps.Step, why: str) -> Failed | Waiting:
 
 
 def run(turn: Turn, step: steps.Run) -> Outcome:
+    # On the head each user has a folder of their own for errands, so anyone else would run it a second time.
+    if (owner := turn.repair.errand.partition(".")[2]) and owner != login():
+        return Waiting(f"only {owner} can see how its command went")
     outcome = _follow(turn, step, shell_command(step.command, turn.variables))
     if isinstance(reply := turn.answer, Reply) and reply.state is State.DONE and reply.output:
         if "output" in used_in(turn.run.sources[turn.repair.playbook]):
@@ -106,10 +110,12 @@ def diagnose(turn: Turn, step: steps.Diagnose) -> Outcome:
     evidence = (Evidence.of(name, label, (findings[0].check,), reply.output),) if reply.output else ()
     turn.journal.observe(name, Observation(findings, complete=False, evidence=evidence), turn.now)
     audible = turn.journal.controls.audible(name, findings)
+    named = f"level {step.level}: "  # The step's title has it already.
     if failure := gravest(audible):
-        return Failed(failure.message)
+        return Failed(failure.message.removeprefix(named))
     blind = [finding for finding in audible if finding.status is Status.UNKNOWN]
-    return Failed(blind[0].message, blind=True) if blind else Done(findings[0].message)
+    message = (blind or findings)[0].message.removeprefix(named)
+    return Failed(message, blind=True) if blind else Done(message)
 
 
 def _layout(turn: Turn) -> scripts.Layout:

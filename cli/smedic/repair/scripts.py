@@ -17,9 +17,15 @@ Command = tuple[str, ...]
 Layout = Mapping[int, Sequence[str]]
 S = TypeVar("S", bound=CheckSettings)
 
+# systemctl gives the cause in its first line, and then only says where to look.
 _RESTART = """
 for test in is-enabled cat; do
-    for unit; do ! systemctl $test -- "$unit" >/dev/null 2>&1 || exec systemctl restart -- "$unit"; done
+    for unit; do
+        systemctl $test -- "$unit" >/dev/null 2>&1 || continue
+        said=$(systemctl restart -- "$unit" 2>&1) && exit
+        printf '%s\\n' "$said" | head -n 1
+        exit 1
+    done
 done
 echo "there is no unit $*"
 exit 1
