@@ -77,6 +77,8 @@ AT_ONCE = [
     Row("clock-local", "clock/unsynchronised warn"),
     Row("clock-stale", "clock/stale warn"),
     Row("chronyd-down", "clock/unsynchronised warn"),
+    Row("clock-adrift", "clock/unsynchronised warn", "clock/skew fail fix"),
+    Row("clock-source-down", "clock/unsynchronised warn", "clock/skew fail fix"),
     Row("sshd-down", "ssh/unreachable unknown"),
     Row("toolkit-broken", "container/toolkit-error fail fix"),
     Row("enroot-hook-missing", "container/no-hook warn"),
@@ -93,18 +95,29 @@ AT_ONCE = [
     Row("bad-cells"),
     Row("diag-skips"),
     Row("diag-slow"),
+    # Only a repair meets these.
+    Row("reset-fails"),
+    Row("slow-boot"),
+    Row("no-boot"),
+    # Until a repair has failed, these look like the faults that it cures.
+    Row("ecc-returns", "ecc/uncorrectable fail reset gpu1"),
+    Row("lost-for-good", *LOST, blind=True),
+    Row("fm-crashes", "fabric/not-running fail fix"),
+    Row("clock-stuck", "clock/offset fail fix"),
 ]
 OVER_TIME = [
     Row("nvlink-errors", "nvlink/errors warn gpu1"),
     Row("nvlink-errors", "nvlink/errors fail reset gpu1", nvlink={"fail_errors": 100}),
     Row("ib-flapping", "ib/flapping fail replace"),
     Row("stray-process", "processes/stray fail fix gpu1", processes=NO_GRACE),
+    Row("stray-returns", "processes/stray fail fix gpu1", processes=NO_GRACE),
     Row("memory-leak", "processes/memory-leak fail reset gpu1", processes=NO_GRACE),
 ]
 OTHER_HARDWARE = [
     Row("mig-lost", "gpu/mig-layout fail fix", "mig/layout fail fix", node="mig01"),
     Row("pcie-narrow", "pcie/narrow warn gpu1", node="pcie01"),
 ]
+MIG_STUCK = Row("mig-stuck", "gpu/mig-layout fail fix", "mig/layout fail fix", node="mig01")
 HANGS = [
     Row("driver-hang", "gpu/timeout unknown", blind=True),
     Row("mount-hang", "host/mount-broken fail fix", host={"mounts": ["/shared"]}),
@@ -133,7 +146,7 @@ ROUNDS = [
     *dealt(AT_ONCE),
     Round(tuple(OVER_TIME), over_time=True),
     Round(tuple(OTHER_HARDWARE)),
-    Round(tuple(HANGS), probe_timeout="6s"),
+    Round((*HANGS, MIG_STUCK), probe_timeout="6s"),
 ]
 ROUND_OF = {row: round for round in ROUNDS for row in round.rows}
 
@@ -153,7 +166,7 @@ def play(bed):
                 assert admin.smedic(sweep).code == 0
             for row, node in round.nodes.items():
                 admin.break_hosts(row.fault, node, gpu=1)
-                if row.fault == "stray-process":
+                if row.fault.startswith("stray-"):
                     admin.wait_for_stray(node)
             if round.over_time:
                 admin.smedic(sweep)

@@ -10,7 +10,10 @@ def test_an_xid_that_was_repaired_fails_no_more_and_a_new_one_does(admin, slurm)
         assert admin.smedic(SWEEP).problems == {"gpu01": ["xid/119 fail reset gpu2"]}
         assert slurm.holds() == {"gpu01": HOLD.format(2)}
 
-    resumed = admin.smedic("resume gpu01")
+    refused = admin.smedic("resume gpu01")
+    assert (refused.code, list(slurm.holds())) == (2, ["gpu01"])
+    assert "smedic playbook run return-to-service gpu01" in refused.stdout
+    resumed = admin.smedic("resume gpu01 --force")
     assert (resumed.code, slurm.holds()) == (0, {}), resumed.stdout
     assert "Xid" in admin.sh("dmesg", "gpu01")
     assert (admin.smedic(SWEEP).problems, slurm.holds()) == ({"gpu01": []}, {})

@@ -80,7 +80,7 @@ def test_lemons_names_a_node_that_broke_twice(admin, slurm):
         admin.break_hosts(fault, "gpu07", gpu=5)
         admin.smedic("sweep -w gpu07 --check gpu,xid --apply")
         admin.sh("mocks repair", "gpu07")
-        assert admin.smedic("resume gpu07").code == 0
+        assert admin.smedic("resume gpu07 --force").code == 0
     [lemon] = admin.smedic(f"lemons --since {since} --json", "researcher").json["nodes"]
     assert [lemon[key] for key in ("name", "drains", "xids", "repairs")] == ["gpu07", 2, ["79", "119"], 2]
     assert lemon["gpus"][0]["index"] == 5

@@ -32,17 +32,17 @@ def test_drain_replaces_someone_elses_reason_only_with_force(admin, slurm):
 
 
 def test_resume_returns_a_node_only_once_it_is_repaired(admin, slurm, bed):
-    admin.break_hosts("ecc-dbe", "gpu03")
-    admin.smedic("sweep -w gpu03 --check ecc --apply")
+    admin.break_hosts("fabric-manager-down", "gpu03")
+    admin.smedic("sweep -w gpu03 --check fabric --apply")
     run = admin.smedic("resume gpu03")
     assert (run.code, list(slurm.holds())) == (2, ["gpu03"])
-    assert "REFUSED: it still fails ecc" in run.stdout
+    assert "REFUSED: it still fails fabric" in run.stdout
 
     bed.repair("gpu03")
     run = admin.smedic("resume gpu[03-04]")
     assert (run.code, slurm.holds()) == (0, {})
     assert run.stdout.splitlines() == [
-        "PASS  gpu03  resumed; was held by smedic for ecc/uncorrectable",
+        "PASS  gpu03  resumed; was held by smedic for fabric/not-running",
         "      gpu04  not held",
     ]
 
