@@ -75,7 +75,7 @@ class Bed:
 
     def run(self, script: str, host: str = "head", *, check: bool = True) -> subprocess.CompletedProcess[str]:
         command = [*self.enter(host), "sh", "-c", script]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=180)
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600)
         if check and done.returncode:
             raise BedError(f"{host}: `{script}` exited with {done.returncode}: {done.stderr or done.stdout}".strip())
         return done

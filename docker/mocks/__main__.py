@@ -1,4 +1,4 @@
-"""`mocks install KIND | break FAULT GPU | repair | count | update-driver VERSION | swap GPU`, or a mocked tool."""
+"""`mocks install KIND | break FAULT GPU | repair | count | update-driver VERSION | swap GPU | power-on`, or a tool."""
 
 import json
 import os
@@ -18,12 +18,16 @@ def wait_until_up() -> None:
         time.sleep(0.1)
 
 
-def repair() -> None:
-    # The boot would take the healthy host's MIG instances away, so it has to end first.
+def power_on() -> None:
     if Host.load().power != "on":
         with state.changing() as host:
             host.boot_seconds = 0
         wait_until_up()
+
+
+def repair() -> None:
+    # The boot would take the healthy host's MIG instances away, so it has to end first.
+    power_on()
     with state.locked():
         before = state.current()
         state.become(Host.healthy(before.name, before.kind_name), before)
@@ -56,6 +60,8 @@ match sys.argv[1:]:
                 sys.exit(f"{host.name} has no GPU or adapter {gpu}")
     case ["repair"]:
         repair()
+    case ["power-on"]:
+        power_on()
     case ["count"]:
         host = Host.load()
         print(json.dumps({"resets": host.resets, "refused_resets": host.refused_resets, "reboots": host.reboots}))

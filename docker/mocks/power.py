@@ -13,7 +13,7 @@ from mocks.hardware import Host
 
 GRACE = 0.3
 """For the command that asked to return through ssh."""
-TECHNICIANS = ("mocks repair", "mocks swap")
+TECHNICIANS = ("mocks repair", "mocks swap", "mocks power-on")
 """They stand beside the host, and wait for it to come back."""
 
 

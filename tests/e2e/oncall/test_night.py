@@ -4,38 +4,20 @@ import json
 
 import pytest
 
-WEBHOOK = """
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        with open("/root/messages", "ab") as file:
-            file.write(self.rfile.read(int(self.headers["Content-Length"])) + b"\\n")
-        self.send_response(200)
-        self.end_headers()
-
-server = HTTPServer(("127.0.0.1", 8123), Handler)
-open("/root/messages", "w").close()
-server.serve_forever()
-"""
+import webhook
 
 
 @pytest.fixture
 def titles(admin):
-    admin.write("/root/webhook.py", WEBHOOK)
-    admin.sh(
-        "python3 /root/webhook.py >/dev/null 2>&1 & echo $! >/root/webhook.pid\n"
-        "until [ -e /root/messages ]; do sleep 0.05; done",
-        undo="kill $(cat /root/webhook.pid); rm /root/messages",
-    )
-    return lambda: [json.loads(line)["title"] for line in admin.sh("cat /root/messages").splitlines()]
+    messages = webhook.listen(admin)
+    return lambda: [message["title"] for message in messages()]
 
 
 @pytest.fixture
 def cron(admin):
     """The command of the entry that init prints, with no environment and a strict umask."""
     entry = json.loads(admin.sh("umask 077; smedic init --json", undo="rm -r /etc/smedic"))["cron"].splitlines()[-1]
-    admin.sh("printf 'resume_after: 0s\\nnotify: {urls: json://127.0.0.1:8123}\\n' >>/etc/smedic/config.yaml")
+    admin.sh(f"printf 'resume_after: 0s\\nnotify: {{urls: {webhook.URL}}}\\n' >>/etc/smedic/config.yaml")
     return f"umask 077; env -i {entry.partition(' root ')[2]} -w 'gpu[01-05]'"
 
 

@@ -1,0 +1,149 @@
+"""Repairs that are cut off: by `kill -9`, by a person, or by a node that stays away."""
+
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from bed.layout import Layout
+from repair_admin import RepairAdmin
+
+CURABLE, INCURABLE = "gpu01", "gpu02"
+TAKEN, RESUMED, PAUSED = "gpu03", "gpu04", "gpu05"
+BOOTING = {0: "gpu06", 1: "gpu07", 2: "gpu08"}
+"""By the value of ReturnToService under which they come back."""
+WITNESS = "cpu01"
+KILLED = 137
+
+
+@pytest.fixture(scope="module")
+def shop(runtime, debian):
+    with RepairAdmin.open("interruptions", Layout(8, ("cpu",), debian), runtime) as shop:
+        shop.configure({"unattended": ["gpu-reset", "reboot", "replace"]}, default_checks=["gpu", "ecc", "dcgm"])
+        yield shop
+
+
+@pytest.fixture(scope="module")
+def killed(shop):
+    """Only the diagnostic finds INCURABLE's bad cells, so a step that is left out would release it."""
+    assassin = "exec python3 -S /tmp/assassin/assassin.py"
+    shop.write("/tmp/assassin/assassin.py", Path(__file__).with_name("assassin.py").read_text())
+    shop.write("/tmp/assassin/ssh", f'#!/bin/sh\n{assassin} ssh "$@"\n')
+    shop.write(
+        "/tmp/assassin/scontrol",
+        f'#!/bin/sh\n[ "$1" = update ] || exec /usr/bin/scontrol "$@"\n{assassin} scontrol "$@"\n',
+    )
+    shop.sh("chmod +x /tmp/assassin/*; mkdir /tmp/kills")
+    shop.fall_sick(**{CURABLE: "ecc-dbe", INCURABLE: "ecc-dbe bad-cells"})
+    jobs = {node: shop.slurm.submit(node) for node in (CURABLE, INCURABLE)}
+    remediate = f"smedic remediate {CURABLE} {INCURABLE} --apply --transport ssh --json"
+    for _ in range(100):
+        run = shop.run(f"sh -c 'RUNNER=$$ PATH=/tmp/assassin:$PATH exec {remediate}'; exit $?")
+        if run.code != KILLED:
+            break
+    moments = [line.split() for line in shop.sh("ls /tmp/kills").splitlines()]
+    return SimpleNamespace(result=shop.result(run), jobs=jobs, moments=moments)
+
+
+def test_the_runner_was_killed_in_every_step_that_does_something(killed):
+    def steps(node, playbook):
+        return sorted({int(moment[2]) for moment in killed.moments if moment[:2] == [node, playbook]})
+
+    assert steps(CURABLE, "gpu-reset") == [1, 4, 5, 6, 7, 8, 9]
+    assert steps(INCURABLE, "reboot") == [4, 5, 6, 7]
+    assert [CURABLE, "gpu-reset", "6", "act", "after", "ssh"] in killed.moments
+    assert [INCURABLE, "reboot", "5", "act", "after", "ssh"] in killed.moments
+    assert [CURABLE, "gpu-reset", "9", "resume", "after", "state=resume"] in killed.moments
+
+
+def test_in_spite_of_the_kills_a_node_is_reset_once_tested_and_returned(shop, killed):
+    assert shop.counts(CURABLE) == (1, 0)
+    history = "\n".join(shop.history(CURABLE))
+    assert re.search(r"diagnose at level 2: \d+ tests passed\n.*after gpu-reset", history, re.DOTALL)
+    assert "stopped" not in history
+    shop.slurm.wait_for_job(killed.jobs[CURABLE], "RUNNING")
+
+
+def test_in_spite_of_the_kills_a_sick_node_is_reset_and_rebooted_once_and_never_released(shop, killed):
+    assert killed.result.outcome(INCURABLE) == ("replace", "needs-a-person")
+    assert killed.result.counts[INCURABLE] == (1, 1)
+    assert "needs a person: replace the part. reboot: diagnose at level 2 failed" in killed.result.holds[INCURABLE]
+    assert not shop.has_started(killed.jobs[INCURABLE])
+
+
+@pytest.fixture(scope="module")
+def overtaken(shop):
+    """One node waits for its job, and one is in a diagnostic that would take an hour. One is paused, and then idle."""
+    job = shop.slurm.start_job(f"{TAKEN},{PAUSED}")
+    shop.fall_sick(**{TAKEN: "ecc-dbe", RESUMED: "ecc-dbe diag-slow", PAUSED: "ecc-dbe"})
+    runner = shop.start(f"remediate {TAKEN} {RESUMED} {PAUSED} --apply")
+    shop.wait_for_diagnostic(RESUMED)
+    shop.slurm.update(TAKEN, "state=drain reason='mine now'")
+    assert shop.smedic(f"pause {PAUSED} --for 1h --reason 'looking at it'").code == 0
+    shop.slurm.finish(job)
+    shop.slurm.wait_for_job(job, "COMPLETED")
+    beside = shop.remediate(RESUMED, PAUSED)
+    shop.slurm.update(RESUMED, "state=resume")
+    return SimpleNamespace(result=shop.result(runner.end()), beside=beside)
+
+
+def test_a_node_that_a_person_takes_over_is_not_reset(overtaken):
+    assert overtaken.result.outcome(TAKEN) == ("gpu-reset", "stopped")
+    assert (overtaken.result.holds[TAKEN], overtaken.result.counts[TAKEN]) == ("mine now", (0, 0))
+    assert overtaken.result.run.code == 3
+
+
+def test_a_resume_by_a_person_ends_the_run_and_its_diagnostic(shop, overtaken):
+    assert overtaken.result.outcome(RESUMED) == ("gpu-reset", "stopped")
+    assert overtaken.result.message(RESUMED) == "someone has resumed it"
+    assert (RESUMED in overtaken.result.holds, overtaken.result.counts[RESUMED]) == (False, (1, 0))
+    shop.wait_for_diagnostic(RESUMED, "no")
+
+
+def test_a_pause_holds_a_repair_back(overtaken):
+    assert overtaken.result.outcome(PAUSED) == ("gpu-reset", "waiting")
+    assert "looking at it" in overtaken.result.message(PAUSED)
+    assert overtaken.result.counts[PAUSED] == (0, 0)
+
+
+def test_a_second_call_leaves_a_repair_to_the_first(overtaken):
+    assert overtaken.beside.outcome(RESUMED) == ("gpu-reset", "running")
+    assert overtaken.beside.run.stderr == ""
+
+
+@pytest.fixture(scope="module")
+def booted(shop):
+    """The nodes stay off until Slurm has set them DOWN, and come back while smedic is dead."""
+    bed, slurm, nodes = shop.bed, shop.slurm, ",".join(BOOTING.values())
+    shop.fall_sick(**dict.fromkeys(BOOTING.values(), "gpu-lost no-boot"))
+    jobs = {node: slurm.submit(node) for node in BOOTING.values()}
+    runner = shop.start(f"remediate {nodes} --apply")
+    for node in BOOTING.values():
+        bed.wait_for(f"ssh {node} true || echo off", ["off"])
+    runner.signal("KILL")
+    try:
+        bed.configure_slurm(ResumeTimeout=1, SlurmdTimeout=3)
+        bed.wait_for(f"scontrol show node {nodes} | grep -c ' State=DOWN'", ["3"])
+        started = {}
+        for value, node in BOOTING.items():
+            bed.configure_slurm(ReturnToService=value, SlurmdTimeout=300)
+            shop.sh("mocks power-on", node)
+            bed.wait_for(f"scontrol show node {node} | grep ' State=' | grep -vc NOT_RESPONDING", ["1"])
+            # Once a later job has run, the scheduler has looked at this node's too.
+            if WITNESS in slurm.holds():
+                slurm.update(WITNESS, "state=resume")
+            shop.sh("srun --partition=cpu true")
+            started[value] = shop.has_started(jobs[node])
+    finally:
+        bed.configure_slurm(ReturnToService=1, ResumeTimeout=60, SlurmdTimeout=300)
+    return SimpleNamespace(jobs=jobs, started=started, result=shop.remediate(nodes))
+
+
+@pytest.mark.parametrize("return_to_service", BOOTING)
+def test_no_job_lands_between_a_slow_boot_and_the_checks(shop, booted, return_to_service):
+    node = BOOTING[return_to_service]
+    assert not booted.started[return_to_service]
+    assert booted.result.outcome(node) == ("reboot", "done"), booted.result.message(node)
+    assert booted.result.counts[node] == (0, 1)
+    shop.slurm.wait_for_job(booted.jobs[node], "RUNNING")

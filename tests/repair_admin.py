@@ -1,0 +1,120 @@
+"""A test bed for repairs. They reboot nodes and leave some broken, so each file of tests has one of its own."""
+
+import json
+import os
+import shlex
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+
+from admin import Admin, Run
+from bed.cluster import Bed
+from slurm_admin import SlurmAdmin
+
+PLAYBOOKS = "/etc/smedic/playbooks"
+DIAGNOSING = "pgrep -f '[d]cgmi diag -r [234] -j$' >/dev/null && echo yes || echo no"
+_NUMBERS = count()
+
+
+@dataclass(frozen=True)
+class Result:
+    """A command that ran playbooks, and how Slurm and the mocks stood after it."""
+
+    run: Run
+    holds: dict[str, str]
+    counts: dict[str, tuple[int, int]]
+    """The resets and the reboots of each node in the report, since its last `mocks repair`."""
+
+    @property
+    def states(self):
+        return {name: node["state"] for name, node in self.run.nodes.items()}
+
+    def outcome(self, node):
+        return self.run.nodes[node]["playbook"], self.states[node]
+
+    def message(self, node):
+        return self.run.nodes[node]["message"]
+
+
+class RepairAdmin(Admin):
+    def __init__(self, bed):
+        super().__init__(bed)
+        self.slurm = SlurmAdmin(bed)
+        self.sh(f"mkdir -p {PLAYBOOKS} /var/lib/smedic")
+
+    @classmethod
+    @contextmanager
+    def open(cls, name, layout, runtime):
+        bed = Bed.up(f"{name}-{os.getpid()}", layout, runtime)
+        try:
+            yield cls(bed)
+        finally:
+            bed.down()
+
+    def configure(self, playbooks=None, **others):
+        """With no limits and no pauses, unless they are given."""
+        everything = {"percent": 100}
+        limits = {"drains_per_hour": everything, "holds_per_partition": everything, "incident": everything}
+        settings = {
+            "limits": limits | {"fix_percent": 100, "keep_in_service": 0},
+            # Many nodes at work on a few cores answer slowly.
+            "probe_timeout": "2m",
+            "ssh": {"connect_timeout": "1m"},
+            "checks": {"processes": {"grace": "0s"}},
+            "playbooks": {"dir": PLAYBOOKS, "pause": "0s", "postpone": "2s", "max_failures": 99} | (playbooks or {}),
+        }
+        self.settings(json.dumps(settings | others))
+
+    def add_playbook(self, name, *steps, **keys):
+        self.write(f"{PLAYBOOKS}/{name}.yaml", json.dumps({"summary": "A site's own.", **keys, "steps": steps}))
+
+    def fall_sick(self, **faults):
+        """Give each node its faults, and let a sweep drain it."""
+        for node, names in faults.items():
+            self.sh("; ".join(f"mocks break {name} 1" for name in names.split()), node)
+        for node in (node for node, names in faults.items() if "stray" in names):
+            self.wait_for_stray(node)
+        swept = self.smedic(f"sweep -w {','.join(faults)} --apply")
+        assert self.slurm.holds().keys() >= faults.keys(), swept.stdout + swept.stderr
+
+    def remediate(self, *nodes):
+        return self.result(self.smedic(f"remediate {' '.join(nodes)} --apply --json"))
+
+    def play(self, arguments, user="root"):
+        return self.result(self.smedic(f"playbook run {arguments} --yes --json", user))
+
+    def result(self, run):
+        return Result(run, self.slurm.holds(), {node: self.counts(node) for node in run.nodes})
+
+    def counts(self, node):
+        counted = json.loads(self.sh("mocks count", node))
+        return counted["resets"] + counted["refused_resets"], counted["reboots"]
+
+    def history(self, node):
+        return [event["text"] for event in self.smedic(f"history {node} --json").json["events"]]
+
+    def has_started(self, job):
+        return self.sh(f"squeue --noheader --states=all --job={job} --format=%T").strip() != "PENDING"
+
+    def wait_for_diagnostic(self, node, running="yes"):
+        self.bed.wait_for(f"ssh {node} {shlex.quote(DIAGNOSING)}", [running])
+
+    def start(self, arguments, user="root"):
+        return Background(self, arguments, user)
+
+
+class Background:
+    def __init__(self, shop, arguments, user):
+        self.shop, self.file = shop, f"/tmp/background-{next(_NUMBERS)}"
+        command = shlex.quote(f"echo $$ >{self.file}.pid; exec smedic {arguments} --json")
+        script = f"sh -c {command} >{self.file}.out 2>{self.file}.err; echo $? >{self.file}.code"
+        shop.run(f"setsid -f sh -c {shlex.quote(script)} >/dev/null 2>&1", user=user)
+
+    def signal(self, name):
+        self.shop.sh(f"kill -{name} $(cat {self.file}.pid)")
+        return self.end()
+
+    def end(self):
+        self.shop.bed.wait_for(f"[ -s {self.file}.code ] || ! cat {self.file}.err", [])
+        code, stdout, stderr = (self.shop.sh(f"cat {self.file}.{part}") for part in ("code", "out", "err"))
+        return Run(int(code), stdout, stderr)
