@@ -36,4 +36,4 @@ def columns(rows: Sequence[Sequence[Cell]], console: Console | None, indent: int
 def emit(lines: Iterator[Text], console: Console) -> None:
     for line in lines:
         # Rich takes a hundred times as long over a line.
-        console.print(line, soft_wrap=True) if console.is_terminal else print(line.plain)
+        console.print(line, soft_wrap=True) if console.is_terminal else print(line.plain, file=console.file)
