@@ -5,13 +5,14 @@ It can be killed at any point, because nothing is ordered before it is stored, a
 
 import time
 from collections.abc import Callable, Collection, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 from smedic.fanout.errands import Care
 from smedic.history.journal import Journal
 from smedic.history.records import Observation
 from smedic.history.repairs import Repair, Stage
-from smedic.repair import holding
+from smedic.repair import holding, interrupt
 from smedic.repair.advance import advance
 from smedic.repair.desk import Desk
 from smedic.repair.drivers import Driver, is_alive
@@ -45,12 +46,13 @@ class Runner:
         self.shown: dict[str, str] = {}
 
     def complete(self, watch: Watch) -> None:
-        driver, pause, last_read = Driver(), SHORTEST_PAUSE, time.time()
-        try:
+        pause, last_read = SHORTEST_PAUSE, time.time()
+        with closing(Driver()) as driver, interrupt.remembered() as heed:
             while True:
+                heed()
                 before = self._progress()
                 try:
-                    if not self._round(driver.name, watch):
+                    if not self._round(driver.name, watch, heed):
                         return
                     last_read = time.time()
                 except SlurmError:
@@ -62,13 +64,11 @@ class Runner:
                     pause = min(pause * 1.15, LONGEST_PAUSE, self.settings.diag.lease / 12)
                 else:
                     pause = SHORTEST_PAUSE
-        finally:
-            driver.close()
 
     def _progress(self) -> list[object]:
         return [(repair.position, repair.stage) for repair in self.repairs.values()]
 
-    def _round(self, driver: str, watch: Watch) -> bool:
+    def _round(self, driver: str, watch: Watch, heed: Callable[[], None]) -> bool:
         """Whether there is reason to go on."""
         with Desk.open(self.settings, unattended=self.unattended) as desk:
             self.repairs = {name: desk.ledger.repairs[name] for name in self.names if name in desk.ledger.repairs}
@@ -84,6 +84,7 @@ class Runner:
         orders = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Order)}
         orders, now = self._still_safe(orders), time.time()
         stops = self._stops(orders, desk.journal)
+        heed()
         answers = fulfil(orders | stops, desk.journal)
         self.pending = {n: Pending(self.repairs[n].position, order, now, answers.get(n)) for n, order in orders.items()}
 
