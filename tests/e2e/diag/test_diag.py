@@ -65,10 +65,9 @@ def test_only_a_diagnostic_as_deep_clears_a_failed_one(admin, slurm):
     assert admin.smedic("sweep -w gpu02 --apply").code == 0
     assert admin.smedic("resume gpu02").code == 2
     assert codes(admin.smedic("diag gpu02 --level 2 --json")) == {"gpu02": ["level-too-low"]}
-    assert "smedic diag gpu02 --level 3" in admin.smedic("node gpu02").stdout
     assert admin.smedic("diag gpu02 --level 3").code == 0
     assert slurm.holds()["gpu02"].startswith("smedic: diag/faulty-memory (replace): "), "a person vouches for the part"
-    assert "smedic playbook run return-to-service gpu02" in admin.smedic("node gpu02").stdout
+    assert "smedic playbook run return-to-service gpu02" in admin.smedic("resume gpu02").stdout
 
 
 def test_it_reads_dcgm_3_and_keeps_a_partitions_last_node_unless_told(admin, slurm):

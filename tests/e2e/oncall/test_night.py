@@ -67,7 +67,7 @@ def test_a_night(admin, slurm, cron, titles):
     for user, sees_evidence in (("admin", True), ("researcher", False)):
         run = admin.smedic("node gpu02", user=user)
         assert (run.code, "<dram_uncorrectable>3<" in run.stdout) == (0, sees_evidence)
-        assert "a reset hold ends only through a person" in run.stdout
+        assert "gpu-reset needs approval" in run.stdout
     assert "new cables" in admin.smedic("history --since 1h -w gpu05", user="researcher").stdout
 
 

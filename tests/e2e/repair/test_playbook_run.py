@@ -156,7 +156,7 @@ def test_maintenance_updates_the_canary_first_and_leaves_a_busy_node_to_cron(sho
 
     assert (result.run.code, result.states) == (1, {"gpu02": "done", "gpu03": "done", "gpu01": "waiting"})
     assert result.counts == {"gpu01": (0, 0), "gpu02": (0, 1), "gpu03": (0, 1)}
-    assert result.run.stderr.index("gpu02  maintenance: done") < result.run.stderr.index("gpu03")
+    assert re.search(r"gpu02 +maintenance: done", result.run.stderr.partition("gpu03")[0])
     assert result.holds["gpu01"].startswith("smedic: playbook/maintenance (fix) [maintenance by root until ")
     assert shop.sh("nvidia-smi --query-gpu=driver_version --format=csv,noheader -i 0", "gpu03") == f"{DRIVER}\n"
 

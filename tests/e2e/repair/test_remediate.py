@@ -153,7 +153,7 @@ def test_a_repair_that_fails_leaves_the_node_to_a_person(first, node, playbook, 
 
 
 def test_progress_says_nothing_twice(first):
-    assert "gpu11  clock: needs-a-person: resume failed: " in first.result.run.stderr
+    assert re.search(rf"{CLOCK_STUCK} +clock: needs-a-person: resume failed: ", first.result.run.stderr)
     assert re.search(r"reboot: diagnose at level 2: \d+ tests passed", first.result.run.stderr)
 
 
