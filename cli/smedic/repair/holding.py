@@ -34,6 +34,8 @@ def against_taking(node: Node, playbook: Playbook, run: Run | None, now: float) 
         return None
     if lease := hold.lease_at(now):
         return f"it is reserved for {lease.description}"
+    if hold.handed_over and not (playbook.outline.answers or playbook.outline.vouches or (run and run.force)):
+        return f"it needs a person: {hold.handed_over}; --force takes it all the same"
     if hold.label or (run and playbook.outline.vouches and (run.force or hold.signed_by == run.who)):
         return None
     return hold.description + f"; --force takes it over, if {hold.holder} agrees" * playbook.outline.vouches

@@ -123,7 +123,7 @@ def _remedy(node: Node, hold: Hold, library: Library, journal: Journal, failed: 
         return Entry(name, None, Stage.SKIPPED, f"it is reserved for {lease.description}")
     if hold.handed_over:
         return Entry(name, None, Stage.PERSON, hold.handed_over)
-    if hold.lease and not hold.lease.work.startswith("diag "):
+    if hold.lease and hold.lease.is_a_playbooks:
         return Entry(name, None, Stage.PERSON, LOST, hold.description, is_new=True)
     if not (cause and playbook):
         return Entry(name, None, Stage.SKIPPED, f"no playbook answers {hold.label}")

@@ -96,7 +96,7 @@ def test_whatever_disturbs_a_job_needs_a_drain_and_then_a_wait(step):
     assert "after `resume`" in refusal(with_steps("drain", "wait", "resume", step))
 
 
-@pytest.mark.parametrize("key", ["optional: true", "if: $count", "if: false", "deadline: 1h"])
+@pytest.mark.parametrize("key", ["optional: true", "if: $count", "if: false"])
 def test_a_wait_that_may_end_before_the_jobs_counts_only_with_a_plain_one(key):
     message = refusal(with_steps("drain", f"wait: {{{key}}}", "reset", "resume"))
     assert message.startswith("p.yaml:6: steps: `reset` needs a `wait` before it")

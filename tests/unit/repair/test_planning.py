@@ -76,9 +76,14 @@ def test_only_a_playbook_that_vouches_takes_over_a_persons_hold(night, shop, pla
     assert [entry.stage for entry in shop.plan(playbook, force=force)[1]] == [stage]
 
 
-def test_idle_nodes_go_first(night, shop):
-    night.slurm.jobs = (Job("812", "812", "RUNNING", None, ("gpu01",), "ann"),)
-    assert [entry.node for entry in shop.plan("maintenance", "gpu01 gpu02")[1]] == ["gpu02", "gpu01"]
+@pytest.mark.parametrize(
+    ("playbook", "force", "stage"),
+    [("maintenance", False, Stage.SKIPPED), ("maintenance", True, Stage.QUEUED), ("gpu-reset", False, Stage.QUEUED)],
+)
+def test_planned_work_skips_a_node_that_waits_for_a_person(night, shop, playbook, force, stage):
+    night.slurm.hold("gpu01", "smedic: gpu/lost (replace): GPU 3 is lost; needs a person: replace the part")
+    _, [entry] = shop.plan(playbook, force=force)
+    assert entry.stage is stage
 
 
 def test_an_unfinished_run_is_continued_and_not_with_other_values(night, shop):

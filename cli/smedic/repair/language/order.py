@@ -30,7 +30,7 @@ def _against_place(step: Step, before: Sequence[Step]) -> str | None:
     if needs_hold and not _has(before, Drain):
         harmless = ", or `beside_jobs: true`" * isinstance(step, Run)
         return f"`{word}` needs a `drain`{' and a `wait`' * step.is_disruptive} before it{harmless}"
-    flaws = [_way_round(one) or (one.deadline and "deadline") for one in before if isinstance(one, Wait)]
+    flaws = [_way_round(one) for one in before if isinstance(one, Wait)]
     if step.is_disruptive and all(flaws):
         hint = f"; one with `{flaws[-1]}` does not count, so add a plain one" if flaws else ""
         return f"`{word}` needs a `wait` before it, so that jobs can finish{hint}"

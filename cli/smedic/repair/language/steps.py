@@ -206,7 +206,7 @@ def title(step: Step) -> str:
         case Run():
             return step.title or f"run {step.command.strip().splitlines()[0]}"
         case Restart():
-            return f"restart {' or '.join(step.service)}"
+            return f"restart {step.service[0]}{' or its like' * (len(step.service) > 1)}"
         case Diagnose():
             return f"diagnose at level {step.level}"
     return WORDS[type(step)]
