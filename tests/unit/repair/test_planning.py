@@ -78,12 +78,12 @@ def test_only_a_playbook_that_vouches_takes_over_a_persons_hold(night, shop, pla
 
 @pytest.mark.parametrize(
     ("playbook", "force", "stage"),
-    [("maintenance", False, Stage.SKIPPED), ("maintenance", True, Stage.QUEUED), ("gpu-reset", False, Stage.QUEUED)],
+    [("maintenance", False, "skipped"), ("maintenance", True, "queued"), ("gpu-reset", False, "queued")],
 )
 def test_planned_work_skips_a_node_that_waits_for_a_person(night, shop, playbook, force, stage):
     night.slurm.hold("gpu01", "smedic: gpu/lost (replace): GPU 3 is lost; needs a person: replace the part")
     _, [entry] = shop.plan(playbook, force=force)
-    assert entry.stage is stage
+    assert entry.stage == stage
 
 
 def test_an_unfinished_run_is_continued_and_not_with_other_values(night, shop):
