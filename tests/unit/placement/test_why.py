@@ -248,6 +248,19 @@ def test_a_dependency_on_several_jobs(four):
     assert explained(four, job).message == "it waits for job 1 (running) to end or job 77 to succeed"
 
 
+def test_waiting_tasks_with_several_reasons_are_explained_by_the_first(four):
+    found = explained(four, four.wait(id="1_[2-5%1]", reason="JobArrayTaskLimit,BeginTime"))
+    assert (found.cause, found.remarks[0]) == ("limit", "Some of these tasks wait for another reason: BeginTime.")
+
+
+@pytest.mark.parametrize(("waiting", "other"), [("1_[2-5]", "1_1"), ("1+0", "1+1")])
+def test_scontrol_cannot_resize_a_started_array_or_a_first_component(four, waiting, other):
+    four.wait(id=waiting)
+    four.run("gpu[01-04]", gpus=6, id=other)
+    reshape = explained(four, "1").advice[0]
+    assert (reshape.commands, reshape.sbatch) == ((), "--nodes=4 --gres=gpu:2 --partition=gpu --time=1:00:00")
+
+
 def test_scontrol_gets_an_arrays_waiting_tasks_with_no_step_or_throttle(four):
     four.wait(id="1_[2-6:2,9-11%4]", reason="JobHeldUser")
     assert commands(explained(four, "1_4")) == ["scontrol release '1_[2,4,6,9-11]'"]

@@ -1,5 +1,6 @@
 """`smedic why`."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -22,7 +23,10 @@ def why(job_id: str, scene: Scene, slurm: Slurm) -> Explanation:
         return _of_components(records, scene, slurm)
     waiting, running = [job for job in records if job.is_pending], [job for job in records if job.occupies]
     job = (waiting or running or records)[0]
-    explanation = _explain(job, scene, slurm)
+    # squeue shows an array's waiting tasks as one, with all their reasons. One reason may have a comma and a space.
+    reason, *further = re.split(r",(?=[A-Z]\w+(?:,|$))", job.reason) if "[" in job.id else [job.reason]
+    explanation = _explain(job._replace(reason=reason), scene, slurm)
+    explanation.remarks += [f"Some of these tasks wait for another reason: {', '.join(further)}."] * bool(further)
     if len(records) > 1 or "[" in job.id:
         whole = [one for one in find(job.id.partition("_")[0], scene) if one.occupies or one.is_pending]
         runs, tasks = sum(one.occupies for one in whole), sum(len(span) for one in whole for span in one.tasks)

@@ -1,13 +1,14 @@
 """How a waiting job becomes a variant of itself: in the queue where Slurm allows that, so that it keeps its place."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from smedic.placement import sbatch
 from smedic.placement.demand import Demand
 from smedic.placement.search import Search
 from smedic.placement.variants import Variant
 from smedic.placement.why.explanation import Advice
-from smedic.placement.why.jobs import update
+from smedic.placement.why.jobs import address, to_resize, update
 from smedic.slurm.queue import QueuedJob
 
 _OF_SIZE = {"nodes", "ntasks", "gres", "gpus"}
@@ -16,18 +17,23 @@ _OF_SIZE = {"nodes", "ntasks", "gres", "gpus"}
 def advice_for(job: QueuedJob, search: Search, variant: Variant, aim: str) -> Iterator[Advice]:
     before, after = search.demand, variant.demand
     keys = _keys(before, after, search.scene.version)
-    wish = f"{aim}, ask for {variant.text}"
+    target = to_resize(job, search.scene) if keys and "NumNodes" in keys else address(job)
+    commands = (update(target, **keys),) if keys and target else ()
+    # Slurm refuses a user that key, but only after it has applied the others.
+    needs_admin = "TasksPerNode" in (keys or ())
+    wish = f"ask for {variant.text}"
     if after.time != before.time:
         wish += ", which only an admin can raise again"
     elif after.shape != before.shape and after.gpu_type == before.gpu_type:
         wish += ", if the script can use that"
-    if keys and "TasksPerNode" not in keys:  # Slurm refuses a user that key, but only after it has applied the others.
-        yield Advice("user", wish, (update(job, **keys),))
+    if commands and not needs_admin:
+        yield Advice("user", f"{aim}, {wish}", commands)
         return
-    anew = f"{wish}. That takes a new job, at the end of the queue, with these options in place of its own"
-    yield Advice("user", anew, sbatch=sbatch.line(sbatch.options_of(after)))
-    if keys:
-        yield Advice("admin", f"If its user wants {variant.text}, change it in the queue", (update(job, **keys),))
+    aim = aim if replace(search, demand=after, rank=None).fits() else "To wait only for its turn"
+    anew = "It loses its place: cancel it, and submit it again with these options instead of its own"
+    yield Advice("user", f"{aim}, {wish}. {anew}", sbatch=sbatch.line(sbatch.options_of(after)))
+    if commands:
+        yield Advice("admin", f"If its user wants {variant.text}, change it in the queue", commands)
 
 
 def _keys(before: Demand, after: Demand, version: tuple[int, ...]) -> dict[str, object] | None:

@@ -48,6 +48,21 @@ def address(job: QueuedJob) -> str:
     return shlex.quote(f"{job.id.partition('_')[0]}_[{','.join(spans)}]")
 
 
-def update(job: QueuedJob, **keys: object) -> str:
+def as_a_whole(job: QueuedJob) -> str:
+    """The address for a release or a requeue, which must take all components of a heterogeneous job."""
+    return address(job).partition("+")[0]
+
+
+def to_resize(job: QueuedJob, scene: Scene) -> str | None:
+    """scontrol changes a node count only under an id that has no `+` or `[`, and stands for just one record."""
+    if not re.search(r"[+\[]", job.id):
+        return job.id
+    has_kin = any(
+        other.id.startswith((f"{job.number}_", f"{job.number}+")) and other.id != job.id for other in scene.jobs
+    )
+    return None if has_kin else job.number
+
+
+def update(job: QueuedJob | str, **keys: object) -> str:
     pairs = (f"{key}={shlex.quote(str(value)) if value != '' else ''}" for key, value in keys.items())
-    return f"scontrol update JobId={address(job)} {' '.join(pairs)}"
+    return f"scontrol update JobId={job if isinstance(job, str) else address(job)} {' '.join(pairs)}"

@@ -8,6 +8,7 @@ from smedic.nodesets import fold
 from smedic.placement.scene import Scene
 from smedic.placement.search import Obstacle, Placement, Search
 from smedic.placement.why.explanation import Advice, Explanation
+from smedic.placement.why.jobs import as_a_whole
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.queue import QueuedJob
 from smedic.words import count
@@ -30,7 +31,7 @@ def add_preemption(explanation: Explanation, search: Search, slurm: Slurm) -> No
         return
     enough = lower[: bisect_left(range(len(lower)), True, key=lambda n: without(lower[:n]).fits())]
     if placement := without(enough).best():
-        explanation.preemptable = victims = [job.id for job in _in_the_way(enough, clear, placement)]
+        explanation.preemptable = victims = [*dict.fromkeys(map(as_a_whole, _in_the_way(enough, clear, placement)))]
         text = f"Preempting {count(len(victims), 'job')} of lower priority would make room on {fold(placement.nodes)}"
         rivals = ", which a job ahead of it may take" * bool(explanation.queue and explanation.queue[0] > 1)
         explanation.advice.append(Advice("admin", text + rivals, (f"scontrol requeue {','.join(victims)}",)))

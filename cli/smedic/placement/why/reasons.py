@@ -8,7 +8,7 @@ from smedic.errors import SmedicError
 from smedic.nodesets import fold
 from smedic.placement.scene import Scene
 from smedic.placement.why.explanation import Advice, Cause, Explanation, Start
-from smedic.placement.why.jobs import address, find, update
+from smedic.placement.why.jobs import address, as_a_whole, find, update
 from smedic.placement.why.quotas import is_quota, of_quota
 from smedic.slurm.client import Slurm
 from smedic.slurm.queue import QueuedJob
@@ -79,7 +79,7 @@ def _held(job: QueuedJob) -> Explanation:
 
 
 def _release(job: QueuedJob) -> str:
-    return f"scontrol release {address(job)}"
+    return f"scontrol release {as_a_whole(job)}"
 
 
 def _reserved(job: QueuedJob, scene: Scene) -> Explanation:

@@ -25,8 +25,8 @@ NAMED = 3
 def of_excess(job: QueuedJob, search: Search) -> Explanation | None:
     if not (too_much := excess(search)):
         return None
-    possible = variants(search.ignoring(Obstacle.ALL))
-    advice = [one for variant in possible for one in advice_for(job, search, variant, "To run at all")]
+    empty = search.ignoring(Obstacle.ALL)
+    advice = [one for variant in variants(empty) for one in advice_for(job, empty, variant, "To run at all")]
     return Explanation(job, Cause.LIMIT if too_much.is_limit else Cause.IMPOSSIBLE, too_much.message, advice)
 
 
