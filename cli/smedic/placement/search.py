@@ -178,7 +178,8 @@ class Search:
         return Resources() if is_anothers and (free != stock.total or at == scene.at) else free
 
     def _is_open(self, pool: Pool, at: float) -> bool:
-        if pool.partition.state != "UP" and Obstacle.HOLDS in self.heeds:
+        # A draining partition still starts the jobs that it has.
+        if pool.partition.state not in ("UP", self.rank and "DRAIN") and Obstacle.HOLDS in self.heeds:
             return False
         own = self._own_reservation if Obstacle.RESERVATIONS in self.heeds else None
         return not own or (own.start <= at and at + (self.demand.time or 0) <= own.end)

@@ -69,7 +69,8 @@ def elsewhere(search: Search) -> Variant | None:
         return None
     own = [partition.name for partition in search.partitions]
     others = [name for name, one in scene.partitions.items() if name not in own and not one.is_hidden]
-    for name in (None, *others):
+    restricted = {name for name in others if scene.partitions[name].is_restricted}
+    for name in (None, *sorted((n for n in others if scene.partitions[n].state == "UP"), key=restricted.__contains__)):
         nodes = [stock for partition in ([name] if name else own) for stock in scene.members[partition]]
         whole = {one.type for s in nodes if not s.node.mig_profiles for one in s.total.gres if one.name == GPU}
         if demand.total_gpus and not whole and not demand.gpu_type:
@@ -80,7 +81,7 @@ def elsewhere(search: Search) -> Variant | None:
                 moved = replace(demand.with_gpus(type=gpu_type), partition=partition, constraint=constraint)
                 parts = {
                     f"{gpu_type or 'any'} GPUs": gpu_type != demand.gpu_type,
-                    f"partition {name}": name,
+                    f"partition {name}{' (not open to everyone)' * (name in restricted)}": name,
                     "no constraint": constraint != demand.constraint,
                 }
                 if moved != demand and search.asking(moved).fits():

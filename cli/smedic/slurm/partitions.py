@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from smedic.slurm.fields import duration, pairs, records
 
+_ACCESS = ("AllowAccounts", "AllowGroups", "AllowQos", "DenyAccounts", "DenyQos")
+
 
 @dataclass(frozen=True)
 class Partition:
@@ -23,6 +25,8 @@ class Partition:
     needs_reservation: bool = False
     may_be_preempted: bool = False
     qos: str | None = None
+    is_restricted: bool = False
+    """To some accounts, groups or QOS, or to root."""
     spreads_jobs: bool = False
     """`LLN`: it prefers the least loaded nodes."""
     sizes: Mapping[str, int] = field(default_factory=dict)
@@ -49,6 +53,7 @@ def _partition(keys: Mapping[str, str]) -> Partition:
         needs_reservation=keys.get("ReqResv") == "YES",
         may_be_preempted=keys.get("PreemptMode", "OFF") not in ("OFF", "GANG"),
         qos=keys.get("QoS"),
+        is_restricted=any(keys.get(key, "ALL") != "ALL" for key in _ACCESS) or keys.get("RootOnly") == "YES",
         spreads_jobs=keys.get("LLN") == "YES",
         sizes=sizes_in(keys),
     )

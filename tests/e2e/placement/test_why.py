@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import time
 
 import pytest
 
@@ -37,9 +38,11 @@ class Queue:
         self.admin, self.bed = admin, admin.bed
 
     def do(self, command, user="researcher"):
-        """24.11 refuses some changes to a job until slurmdbd has heard of it."""
-        while "temporarily unavailable" in (run := self.admin.run(command, user=user)).stderr:
-            pass
+        """For a moment after a job's submission, 24.11 may refuse to change it."""
+        for _ in range(300):
+            if "temporarily unavailable" not in (run := self.admin.run(command, user=user)).stderr:
+                break
+            time.sleep(0.2)
         assert run.code == 0, run.stderr
         return run.stdout.strip()
 

@@ -151,6 +151,18 @@ def test_a_job_with_room_behind_others(config, words):
     assert (found.cause, words in found.message, found.start) == ("priority", True, None)
 
 
+def test_another_partition_is_offered_with_a_warning_only_where_none_is_open_to_all(four):
+    four.nodes("a1", partition="owners").partition("owners", AllowAccounts="physics").run("gpu[01-04]")
+    job = four.wait()
+    assert explained(four, job).advice[0].text == "To start now, ask for partition owners (not open to everyone)"
+    four.nodes("b1", partition="closing").partition("closing", State="DRAIN").nodes("c1", partition="open")
+    assert commands(explained(four, job)) == [f"scontrol update JobId={job} Partition=open"]
+
+
+def test_a_draining_partition_still_has_room_for_the_jobs_in_its_queue(four):
+    assert explained(four, four.partition("gpu", State="DRAIN").wait(reason="None")).room
+
+
 def test_a_job_that_waits_for_fewer_switches():
     schedule = Schedule().nodes("a1", leaf="a").nodes("b1", leaf="b")
     found = explained(schedule, schedule.wait(nodes=2, switches="1"))
