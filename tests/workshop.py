@@ -22,6 +22,9 @@ class Workshop:
         self.errands = {}
         """The node and command of each that was started, by id."""
         self.exit_code, self.cures = 0, True
+        self.told = []
+        """The title of each message to those on call."""
+        monkeypatch.setattr("smedic.notify.deliver", lambda news, journal: self.told.extend(m.title for m in news))
         for module in ("desk", "runner"):
             monkeypatch.setattr(f"smedic.repair.{module}.Slurm", lambda settings: night.slurm)
         monkeypatch.setattr("smedic.repair.runner.fulfil", self._fulfil)
@@ -29,8 +32,9 @@ class Workshop:
         self.write("gpu-reset", QUICK_RESET)
         self.configure(unattended="gpu-reset")
 
-    def configure(self, limits=None, **playbooks):
-        self.night.configure(playbooks={"dir": self.folder, "pause": 0} | playbooks, limits=limits or {})
+    def configure(self, limits=None, notify=None, **playbooks):
+        playbooks = {"dir": self.folder, "pause": 0} | playbooks
+        self.night.configure(playbooks=playbooks, limits=limits or {}, notify=notify or {})
 
     def write(self, name, text):
         (self.folder / f"{name}.yaml").write_text(textwrap.dedent(text))

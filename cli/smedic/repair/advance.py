@@ -139,9 +139,8 @@ def _finish(turn: Turn) -> Waiting | Ended:
     why = repair.giving_up = repair.giving_up or f"{repair.playbook} has ended without resuming it"
     if trouble := holding.leave(turn, why, repair.needs):
         return trouble
-    if not any(
-        isinstance(step, steps.Notify) for step in turn.playbook.steps[: repair.step][-2:]
-    ):  # It has had its say.
+    last = [type(step) for step in turn.playbook.steps[: repair.step] if step.wanted][-2:]
+    if last != [steps.Notify, steps.HandOver]:  # Those have had their say.
         messages.post(turn, f"it needs a person: {why}", urgent=True)
     return Ended(Stage.PERSON, why)
 
@@ -150,7 +149,10 @@ def _lose(turn: Turn, why: str) -> Done | Ended:
     """It may be the repair's own last write, which a run that was killed has not stored."""
     repair, hold = turn.repair, turn.hold
     if repair.holds and hold and hold.handed_over:
+        messages.post(turn, f"it needs a person: {hold.handed_over}", urgent=True)
         return Ended(Stage.PERSON, hold.handed_over)
+    if repair.holds and holding.lacks_gres(turn.node):
+        messages.post(turn, f"it needs a person: {why}", urgent=True)
     by_hand = turn.record.release and not turn.record.release.who
     if repair.holds and not hold and isinstance(turn.step, steps.Resume) and not by_hand:
         repair.holds, repair.released, repair.phase = False, True, "resume"

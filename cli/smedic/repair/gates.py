@@ -4,6 +4,8 @@ from smedic.history.repairs import Repair, Run, Stage, Try
 from smedic.repair import holding
 from smedic.repair.language import steps
 from smedic.repair.turn import Failed, Turn, Waiting
+from smedic.slurm.cluster import Cluster
+from smedic.slurm.nodes import Node
 
 MOST_TRIES = 2
 
@@ -26,17 +28,20 @@ def overtaken(turn: Turn) -> str | None:
 def _is_back_without_mig(turn: Turn) -> bool:
     """Slurm's reason is left as it is, and only the reboot is seen through."""
     is_rebooting = isinstance(turn.step, steps.Reboot) and turn.repair.phase in ("act", "prepare-mig", "mig")
-    return is_rebooting and holding.lacks_gres(turn.node)
+    return is_rebooting and turn.repair.giving_up is None and holding.lacks_gres(turn.node)
 
 
 def overruled(turn: Turn) -> Waiting | None:
     """While this stands, nothing at all is written."""
-    name, cluster = turn.repair.node, turn.journal.cluster
-    if pause := turn.journal.controls.pause_on(name):
+    if pause := turn.journal.controls.pause_on(turn.repair.node):
         return Waiting(pause.description)
-    if turn.unattended and turn.is_automatic and (name in cluster.maintenance or "MAINTENANCE" in turn.node.flags):
+    if turn.unattended and turn.is_automatic and is_in_maintenance(turn.node, turn.journal.cluster):
         return Waiting("it is in a maintenance reservation")
     return None
+
+
+def is_in_maintenance(node: Node, cluster: Cluster) -> bool:
+    return node.name in cluster.maintenance or "MAINTENANCE" in node.flags
 
 
 def unapproved(turn: Turn) -> Waiting | None:

@@ -1,5 +1,6 @@
 """What playbooks have to say to those on call."""
 
+from smedic.history.records import Message
 from smedic.notify.alerts import message
 from smedic.repair.turn import Turn
 
@@ -8,8 +9,11 @@ def post(turn: Turn, text: str, *, urgent: bool = False, command: str = "node") 
     """It goes out at the end of the round. Returns why not, if it will not."""
     if not (turn.settings.notify.urls or turn.settings.notify.file):
         return "no destination is set under notify"
-    name, lines = turn.repair.node, text.strip().splitlines() or [turn.repair.playbook]
-    turn.news.append(
-        message(turn.now, f"{name}: {lines[0]}", [*lines, f"Next: smedic {command} {name}"], urgent=urgent)
-    )
+    text = text.strip() or turn.repair.playbook
+    turn.news.append(about(turn.repair.node, text, turn.now, urgent=urgent, command=command))
     return ""
+
+
+def about(name: str, text: str, now: float, *, urgent: bool, command: str = "node") -> Message:
+    lines = text.splitlines()
+    return message(now, f"{name}: {lines[0]}", [*lines, f"Next: smedic {command} {name}"], urgent=urgent)

@@ -8,7 +8,7 @@ from functools import partial
 from smedic.history.records import EventKind
 from smedic.history.repairs import Repair, Run, Stage
 from smedic.policy.holds import SMEDIC, Hold, hold_on
-from smedic.repair import holding
+from smedic.repair import gates, holding, messages
 from smedic.repair.advance import end
 from smedic.repair.desk import Desk
 from smedic.repair.language import steps
@@ -107,9 +107,12 @@ def _enter(desk: Desk, entry: Entry, run: Run, approved_by: str | None) -> Repai
 
 
 def _hand_over(desk: Desk, node: Node) -> None:
-    if (hold := hold_on(node)) and not desk.journal.controls.pause_on(node.name):
-        action = Action(Kind.DRAIN, f"for a person: {LOST}", holding.left_reason(hold, None, LOST))
-        desk.journal.act(desk.slurm, {node.name: (action, partial(_unless, hold))}, SMEDIC, EventKind.PLAYBOOK)
+    name, hold, journal = node.name, hold_on(node), desk.journal
+    if not hold or journal.controls.pause_on(name) or gates.is_in_maintenance(node, journal.cluster):
+        return
+    action = Action(Kind.DRAIN, f"for a person: {LOST}", holding.left_reason(hold, None, LOST))
+    if journal.act(desk.slurm, {name: (action, partial(_unless, hold))}, SMEDIC, EventKind.PLAYBOOK)[name].applied:
+        desk.news.append(messages.about(name, f"it needs a person: {LOST}", time.time(), urgent=True))
 
 
 def _unless(hold: Hold, node: Node) -> Action | None:
