@@ -43,7 +43,7 @@ def _try(turn: Turn) -> Outcome | Ended:
         return Ended(Stage.STOPPED, "Slurm no longer has it")
     if why := gates.overtaken(turn):
         return _lose(turn, why)
-    if repair.stage is Stage.QUEUED and gates.is_called_off(turn.run):
+    if not gates.has_begun(turn) and gates.is_called_off(turn.run):
         return Ended(Stage.SKIPPED, "the run has stopped, because other nodes have failed")
     if repair.stage is Stage.QUEUED and not gates.has_room(turn.run, list(turn.ledger.repairs.values())):
         return Waiting("for its turn", stage=Stage.QUEUED)

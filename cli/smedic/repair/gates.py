@@ -60,6 +60,13 @@ def has_room(run: Run, repairs: list[Repair]) -> bool:
     return begun < (1 if run.canary and not run.done else run.batch)
 
 
+def has_begun(turn: Turn) -> bool:
+    """A node whose drain waits for the limits or a pause has had its turn, but is still as it was."""
+    repair = turn.repair
+    awaits_drain = isinstance(turn.step, steps.Drain) and not repair.holds and repair.playbook == turn.run.playbook
+    return repair.stage is not Stage.QUEUED and not awaits_drain
+
+
 def is_called_off(run: Run) -> bool:
     return run.failed >= (1 if run.canary and not run.done else run.max_failures)
 

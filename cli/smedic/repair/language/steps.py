@@ -59,6 +59,8 @@ class Disruptive(Step):
 class Drain(Step):
     """Hold the node. One that is in service waits for room in the limits."""
 
+    deadline: Deadline | None = Field(default=None, description="By default there is none.")  # type: ignore[assignment]
+
 
 class Wait(Step):
     """Wait until the node has no job."""
