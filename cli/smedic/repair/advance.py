@@ -153,7 +153,8 @@ def _lose(turn: Turn, why: str) -> Done | Ended:
         return Ended(Stage.PERSON, hold.handed_over)
     if repair.holds and holding.lacks_gres(turn.node):
         messages.post(turn, f"it needs a person: {why}", urgent=True)
-    by_hand = turn.record.release and not turn.record.release.who
+    # Its own resume is on record under the run's name, or not at all if the node had been in service.
+    by_hand = (release := turn.record.release) and (release.who != turn.run.who or not repair.hold)
     if repair.holds and not hold and isinstance(turn.step, steps.Resume) and not by_hand:
         repair.holds, repair.released, repair.phase = False, True, "resume"
         return Done()

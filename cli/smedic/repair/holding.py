@@ -34,7 +34,9 @@ def against_taking(node: Node, playbook: Playbook, run: Run | None, now: float) 
         return None
     if lease := hold.lease_at(now):
         return f"it is reserved for {lease.description}"
-    if hold.handed_over and not (playbook.outline.answers or playbook.outline.vouches or (run and run.force)):
+    # Where planned work has failed, no check knows the fault, so any repair would pass.
+    may_mend = playbook.outline.vouches or (playbook.outline.answers and not hold.is_planned)
+    if hold.handed_over and not (may_mend or (run and run.force)):
         return f"it needs a person: {hold.handed_over}; --force takes it all the same"
     if hold.label or (run and playbook.outline.vouches and (run.force or hold.signed_by == run.who)):
         return None

@@ -14,7 +14,8 @@ def against_checks(
     """`audible` are the problems among the fresh `findings` that are not silenced."""
     if failure := gravest(audible):
         return Failed(f"it fails {failure.label}: {failure.message}", for_good=failure.remedy is not Remedy.FIX)
-    for finding in audible:
+    # Where the login failed no check has run, and no silence makes up for that.
+    for finding in (*audible, *(finding for finding in findings if finding.check == "ssh")):
         if finding.status is Status.UNKNOWN:
             return Failed(f"{finding.check} is unknown: {finding.message}", blind=True)
         if finding.check in must_pass:
