@@ -64,6 +64,8 @@ def _work(turn: Turn, step: steps.Step) -> Outcome:
     if step.is_disruptive and (obstacle := gates.before_disruption(turn)):
         repair.since = None
         return obstacle
+    if gates.mends_beside_jobs(turn) and (failure := gates.count_try(turn)):
+        return failure
     if repair.holds and not isinstance(step, _PASSIVE) and (trouble := holding.reserve(turn)):
         return trouble
     repair.phase = repair.phase or next(iter(PHASES[type(step)]))

@@ -1,5 +1,6 @@
 """The safety rules that stand before every step, whatever the playbook says. There is no I/O here."""
 
+from smedic.findings import Remedy
 from smedic.history.repairs import Repair, Run, Stage, Try
 from smedic.repair import holding
 from smedic.repair.language import steps
@@ -77,21 +78,36 @@ def before_disruption(turn: Turn) -> Failed | Waiting | None:
         return Failed("the node is not held", blind=True, for_good=True)
     if jobs := turn.journal.cluster.occupancy(turn.node):
         return Waiting(jobs)
+    at_work = sum(one.counted and one.touched and one.stage is Stage.RUNNING for one in ledger.repairs.values())
+    if turn.is_automatic and not repair.touched and at_work >= turn.settings.playbooks.batch:
+        return Waiting(f"{at_work} other nodes are being repaired", long=False)
+    failure = count_try(turn)
+    repair.touched |= not failure
+    return failure
+
+
+def mends_beside_jobs(turn: Turn) -> bool:
+    """A command that harms no job is a try too, if the node is to return after it."""
+    resumes = any(isinstance(step, steps.Resume) for step in turn.playbook.steps)
+    return isinstance(turn.step, steps.Run) and turn.repair.holds and resumes
+
+
+def count_try(turn: Turn) -> Failed | None:
+    repair, ledger = turn.repair, turn.ledger
     if repair.counted:
         return None
     if is_worn_out(ledger.tries_of(repair.node, repair.playbook, turn.now), turn.run):
         return Failed(worn_out(repair.playbook), blind=True, for_good=True, final=True)
-    at_work = sum(one.counted and one.stage is Stage.RUNNING for one in ledger.repairs.values())
-    if turn.is_automatic and not repair.touched and at_work >= turn.settings.playbooks.batch:
-        return Waiting(f"{at_work} other nodes are being repaired", long=False)
-    repair.counted = repair.touched = True
+    repair.counted = True
     if turn.playbook.outline.answers:
         ledger.tries.append(Try(repair.node, repair.playbook, turn.now, repair.id))
     return None
 
 
 def refund(turn: Turn) -> None:
-    """The present playbook has not had its try after all."""
+    """The present playbook has not had its try after all, unless the node has been reset or rebooted."""
+    if turn.repair.did is not Remedy.FIX:
+        return
     own = turn.repair.id, turn.repair.playbook
     turn.ledger.tries = [one for one in turn.ledger.tries if (one.repair, one.playbook) != own]
     turn.repair.counted = False
