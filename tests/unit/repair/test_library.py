@@ -3,10 +3,13 @@
 from dataclasses import replace
 
 import pytest
+import yaml
+from jsonschema import Draft202012Validator
 
 from made_up import DOUBLE_BIT, FABRIC_DOWN, REMAP_FAILED, SKEW
 from smedic.errors import SmedicError
-from smedic.findings import Remedy
+from smedic.findings import DIAG, Remedy
+from smedic.repair.language.json_schema import json_schema
 from smedic.repair.language.library import Library
 from smedic.settings.load import load
 
@@ -52,6 +55,18 @@ def test_the_sites_playbook_wins_unless_a_shipped_one_is_closer(site):
     assert [library.answer(cause).name for cause in causes] == ["wide", "narrow", "clock", "fabric-manager"]
 
 
+def test_a_code_may_be_an_xid_a_hang_or_that_of_a_diagnostic(site):
+    assert "a" in site(a=answering(f"[xid/79, xid/sxid-12028, gpu/hung, {DIAG}/link]")).playbooks
+
+
+def test_a_step_may_have_a_colon_and_no_value_also_by_the_schema(site):
+    text = "steps:\n- drain:\n- wait:\n- reset:\n- resume:"
+    assert len(site(a=text).get("a").steps) == 4
+    schema = Draft202012Validator(json_schema())
+    schema.validate(yaml.safe_load(f"summary: s\n{text}"))
+    assert not schema.is_valid({"summary": "s", "steps": [{"run": None}]})
+
+
 def test_one_with_a_shipped_name_replaces_it_in_escalations_too(site):
     library = site(**{"reboot.YML": "steps: [drain, hold: call us]"})
     assert [(name, one.outline.summary == "ours") for name, one in library.chain("gpu-reset").items()] == [
@@ -75,6 +90,8 @@ def test_what_editors_leave_in_the_folder_is_no_playbook(site):
         ({"a": escalating("return-to-service")}, "only a person can start it"),
         ({"a": answering("Reset")}, "a.yaml:2: answers: 'Reset' is no check or remedy; did you mean reset?"),
         ({"a": answering("reset/ecc")}, "a.yaml:2: answers: 'reset' is no check"),
+        ({"a": answering("ecc/uncorectable")}, "answers: ecc never fails with the code 'uncorectable'; did you mean"),
+        ({"a": answering("ecc/off")}, "a.yaml:2: answers: ecc never fails with the code 'off'"),
         ({"a": answering("fix"), "b": answering("fix")}, "b.yaml:2: answers: a answers fix too"),
         ({"a": "steps:\n- check: clok"}, "a.yaml:3: steps: there is no check 'clok'; did you mean clock?"),
         ({"a": f"parameters: {{x: {{}}}}\n{answering('fix')}"}, "a.yaml:2: parameters.x: it has no value"),

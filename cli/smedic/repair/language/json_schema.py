@@ -34,7 +34,8 @@ def json_schema() -> Schema:
 def _step(kind: type[Step]) -> Schema:
     keys = _section(kind, parameters=True)
     short = [keys["properties"][kind.main_key]] if kind.main_key else []
-    return {"description": " ".join((inspect.getdoc(kind) or "").split()), "anyOf": [keys, *short]}
+    bare = [] if keys["required"] else [{"type": "null"}]
+    return {"description": " ".join((inspect.getdoc(kind) or "").split()), "anyOf": [keys, *short, *bare]}
 
 
 def _section(model: type[BaseModel], *, parameters: bool) -> Schema:

@@ -1,12 +1,13 @@
 """The shipped playbooks and the site's, checked against each other and against the settings."""
 
+import inspect
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import smedic
-from smedic.catalogue import catalogue
+from smedic.catalogue import built_in, catalogue
 from smedic.errors import SmedicError
 from smedic.findings import DIAG, Finding, Remedy
 from smedic.repair.language.playbook import Playbook
@@ -85,6 +86,8 @@ class Library:
                     raise playbook.document.error(
                         ("answers",), f"'{check}' is no check or remedy; {nearest(check, known)}"
                     )
+                if problem := _against_code(word):
+                    raise playbook.document.error(("answers",), problem)
                 if (other := answered.setdefault((word, is_shipped(playbook)), name)) != name:
                     raise playbook.document.error(("answers",), f"{other} answers {word} too")
             for n, check in _named_checks(playbook):
@@ -98,6 +101,18 @@ class Library:
 
 def is_shipped(playbook: Playbook) -> bool:
     return playbook.document.path.parent == SHIPPED
+
+
+def _against_code(word: str) -> str | None:
+    """Only a built-in check lists its codes, in the table that the manual shows. An N there stands for a number."""
+    check, slash, code = word.partition("/")
+    table = slash and check in built_in() and inspect.getdoc(inspect.getmodule(built_in()[check].judge))
+    if not table:
+        return None
+    codes = {"hung", *re.findall(r"^\| `(\S+)` \| fail \|", table, re.MULTILINE)}
+    if any(re.fullmatch(one.replace("N", r"\d+"), code) for one in codes):
+        return None
+    return f"{check} never fails with the code '{code}'; {nearest(code, codes)}"
 
 
 def _named_checks(playbook: Playbook) -> Iterator[tuple[int, str]]:
