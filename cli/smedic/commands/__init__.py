@@ -37,7 +37,7 @@ for command in (
     *(setup.init, setup.doctor, setup.hook),
     *(checks.checks, checks.import_nhc),
 ):
-    app.command()(command)
+    app.command(cls=placement.LikeSbatch if command is placement.place else None)(command)
 app.add_typer(playbook.app, name="playbook")
 # The command's own options are not ours, even without a `--`.
 app.command("exec", context_settings={"allow_interspersed_args": False})(execute.execute)

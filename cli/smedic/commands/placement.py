@@ -3,12 +3,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from smedic.commands import options
 
 if TYPE_CHECKING:
+    from smedic.placement.sbatch import Typed
     from smedic.placement.scene import Scene
     from smedic.settings.schema import Settings
+
+
+class LikeSbatch(TyperCommand):
+    """Takes a pasted sbatch command line. The options that the command does not declare are in `meta["sbatch"]`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        from smedic.placement.script import sort_arguments
+
+        own, ctx.meta["sbatch"] = sort_arguments(args)
+        return super().parse_args(ctx, own)
 
 
 def _sbatch(*names: str, metavar: str = "N", variable: str | None = None) -> Any:
@@ -19,8 +31,7 @@ def _sbatch(*names: str, metavar: str = "N", variable: str | None = None) -> Any
 def place(
     context: typer.Context,
     script: Annotated[
-        typer.FileText | None,
-        typer.Argument(metavar="[SCRIPT]", encoding="utf-8-sig", errors="replace", help="Its #SBATCH lines are read."),
+        typer.FileBinaryRead | None, typer.Argument(metavar="[SCRIPT]", help="Its #SBATCH lines are read; - is stdin.")
     ] = None,
     nodes: Annotated[str | None, _sbatch("-N", "--nodes", metavar="N[-MAX]")] = None,
     gpus_per_node: Annotated[str | None, _sbatch(metavar="[TYPE:]N", variable="SBATCH_GPUS_PER_NODE")] = None,
@@ -54,6 +65,8 @@ def place(
 ) -> None:
     """Find the best free nodes for a job, and the sbatch options for them.
 
+    sbatch's other options, such as -A and -J, are only copied into the answer.
+
     Exit codes: 0 it fits now, 1 it fits later, 2 it never fits.
     """
     from dataclasses import replace
@@ -61,19 +74,34 @@ def place(
     from smedic.people import person
     from smedic.placement import gpu_memory as memory
     from smedic.placement import place as placing
-    from smedic.placement.sbatch import OPTIONS, Typed, demand_from
-    from smedic.placement.script import Script, read_script
+    from smedic.placement.sbatch import demand_from
+    from smedic.placement.script import Script, load_script, passed_over
     from smedic.report import place as report
 
-    given = {name: context.params[name.replace("-", "_")] for name in OPTIONS}
-    typed = {name: Typed(str(value)) for name, value in given.items() if value not in (None, False)}
-    batch = read_script(script.read(), script.name) if script else Script()
-    demand = replace(demand_from(batch.options, typed), user=person(), gpu_memory=memory.asked(gpu_memory))
+    batch, others = load_script(script) if script else Script(), context.meta["sbatch"]
+    demand = replace(demand_from(batch.options, *_given(context)), user=person(), gpu_memory=memory.asked(gpu_memory))
     scene = _scene(_settings(config), with_gpu_memory=bool(demand.gpu_memory))
     answer = placing.place(demand, scene, spares=spares, pin=pin)
-    missing = [*batch.remarks, *scene.missing]
+    if answer.options:
+        answer = replace(answer, options=others | answer.options)
+    missing = [*batch.remarks, *passed_over(others), *scene.missing]
     print(report.as_json(answer, missing)) if json else report.show(answer, missing)
     raise typer.Exit(answer.exit_code)
+
+
+def _given(context: typer.Context) -> tuple[dict[str, "Typed"], dict[str, "Typed"]]:
+    """sbatch's options from its variables, and those on the command line, which win."""
+    from smedic.placement.sbatch import OPTIONS, Typed
+
+    inherited, typed = {}, {}
+    for parameter in context.command.params:
+        key = parameter.name or ""
+        if (name := key.replace("_", "-")) in OPTIONS and (value := context.params[key]) not in (None, False):
+            if (source := context.get_parameter_source(key)) and source.name == "ENVIRONMENT":
+                inherited[name] = Typed(str(value), f"${parameter.envvar}: ")
+            else:
+                typed[name] = Typed(str(value))
+    return inherited, typed
 
 
 def why(

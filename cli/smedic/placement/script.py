@@ -1,28 +1,41 @@
-"""The `#SBATCH` lines of a batch script."""
+"""sbatch's options as people write them: in the `#SBATCH` lines of a batch script, or on a command line."""
 
+import codecs
 import re
 import shlex
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import BinaryIO
 
 from smedic.errors import SmedicError
 from smedic.placement.sbatch import OPTIONS, Typed
+from smedic.words import listed, one_line
 
-_NOT_MODELLED = {
-    "licenses": "L",
-    "dependency": "d",
-    "begin": "b",
-    "array": "a",
-    "clusters": "M",
-    "oversubscribe": "s",
-    **dict.fromkeys(("tmp", "contiguous", "gpus-per-socket", "ntasks-per-gpu", "ntasks-per-socket", "tres-per-task")),
-    **dict.fromkeys(("sockets-per-node", "cores-per-socket", "threads-per-core", "hint", "gres-flags", "time-min")),
-    "nodefile": "F",
-    "switches": None,
-    "segment": None,
-}
-"""These bear on where or when a job starts. All others, such as its name, are passed over in silence."""
-_LETTERS = {letter: name for name, letter in {**_NOT_MODELLED, **{n: o.letter for n, o in OPTIONS.items()}}.items()}
+_HEAD = 4 * 1024**2
+"""As much as Slurm takes by default."""
+_NOT_MODELLED = """
+    account=A array=a batch= bb= bbf= begin=b cluster-constraint= clusters=M consolidate-segments contiguous
+    core-spec=S cores-per-socket= deadline= dependency=d extra= extra-node-info=B gpus-per-socket= gres-flags= hint=
+    hold:H licenses=L mcs-label= nodefile=F ntasks-per-core= ntasks-per-gpu= ntasks-per-socket= overcommit:O
+    oversubscribe:s prefer= qos=q reboot segment= sockets-per-node= spread-job spread-segments switches= thread-spec=
+    threads-per-core= time-min= tmp= tres-per-task= use-min-nodes
+"""
+"""These bear on where or when a job starts. `=` marks those that need a value, and after it or `:` comes the letter."""
+_HARMLESS = """
+    acctg-freq= chdir=D comment= container= container-id= cpu-freq= delay-boot= distribution=m error=e export=
+    export-file= get-user-env gid= gpu-bind= gpu-freq= ignore-pbs input=i job-name=J kill-on-invalid-dep= mail-type=
+    mail-user= mem-bind= network= nice no-kill:k no-requeue oom-kill-step open-mode= output=o parsable priority=
+    profile= propagate quiet:Q requeue signal= stepmgr test-only tres-bind= uid= verbose:v wait:W wait-all-nodes=
+    wckey= wrap=
+"""
+_ENTRY = re.compile(r"([a-z-]+)(?:(=)|:)?(\w?)")
+_TAKES_VALUE = {name: bool(sign) for name, sign, _ in _ENTRY.findall(_NOT_MODELLED + _HARMLESS)}
+_TAKES_VALUE |= {name: name != "exclusive" for name in OPTIONS}
+_LETTERS = {letter: name for name, _, letter in _ENTRY.findall(_NOT_MODELLED + _HARMLESS) if letter}
+_LETTERS |= {option.letter: name for name, option in OPTIONS.items() if option.letter}
+_UNNOTED = {name for name, _, _ in _ENTRY.findall(_HARMLESS)}
 _SPELLINGS = {"tasks-per-node": "ntasks-per-node"}
 
 
@@ -32,53 +45,116 @@ class Script:
     remarks: list[str] = field(default_factory=list)
 
 
-def read_script(text: str, name: str) -> Script:
-    script, has_begun, left_out = Script(), False, dict[str, None]()
-    for number, line in enumerate(text.splitlines(), 1):
-        origin = f"{name}, line {number}: "
-        if re.match(r"\s*#SBATCH\b", line, re.IGNORECASE) and (has_begun or not line.startswith("#SBATCH")):
-            why = "comes after the first command" if has_begun else "does not start with exactly #SBATCH"
-            script.remarks.append(f"{origin}sbatch ignores it, since it {why}")
-        elif line.startswith("#SBATCH"):
-            for option, value in _options(line.removeprefix("#SBATCH"), origin):
-                if option in OPTIONS:
-                    script.options[option] = Typed(value, origin)
-                elif option in _NOT_MODELLED:
-                    left_out[f"--{option}"] = None
-        has_begun |= bool(line.strip()) and not line.lstrip().startswith("#")
-    if not (script.options or script.remarks):
-        script.remarks.append(f"{name} has no #SBATCH line that asks for resources")
-    script.remarks += [f"{name}: not taken into account: {', '.join(left_out)}"] * bool(left_out)
+def load_script(file: BinaryIO) -> Script:
+    """What an editor has done to it is undone, and pointed out."""
+    data = file.read(_HEAD)
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise SmedicError(f"{file.name} is not a batch script: it is not text")
+    flaws = {
+        "it is UTF-16": is_wide,
+        "it starts with a byte order mark": data.startswith(codecs.BOM_UTF8),
+        "it has DOS line breaks": "\r\n" in text,
+        "its first line does not start with #!": not text.startswith("#!"),
+    }
+    script = read_script(text, file.name)
+    if found := [flaw for flaw, applies in flaws.items() if applies]:
+        script.remarks.append(f"sbatch will refuse {file.name}: {' and '.join(found)}")
     return script
 
 
-def _options(text: str, origin: str) -> Iterator[tuple[str, str]]:
+def read_script(text: str, name: str) -> Script:
+    script, has_begun, others, ignored = Script(), False, [], defaultdict(list)
+    for number, line in enumerate(text.splitlines(), 1):
+        origin = f"{name}, line {number}: "
+        if re.match(r"\s*#SBATCH\b", line, re.IGNORECASE) and (has_begun or not line.startswith("#SBATCH")):
+            ignored["after the first command" if has_begun else "unless it starts with exactly #SBATCH"].append(number)
+        elif line.startswith("#SBATCH"):
+            for option, value in _directives(line.removeprefix("#SBATCH"), origin):
+                if _is_modelled(option, value):
+                    script.options[option] = Typed("yes" if option == "exclusive" else value, origin)
+                else:
+                    others.append(option)
+        has_begun |= bool(line.strip()) and not line.lstrip().startswith("#")
+    script.remarks += [f"{name}, {listed('line', at)}: sbatch ignores a directive {why}" for why, at in ignored.items()]
+    if not (script.options or script.remarks):
+        script.remarks.append(f"{name} has no #SBATCH line that asks for resources")
+    script.remarks += [f"{name}: {remark}" for remark in passed_over(others)]
+    return script
+
+
+def sort_arguments(words: Iterable[str]) -> tuple[list[str], dict[str, str]]:
+    """The words that `smedic place` parses itself, and the options that are only for sbatch."""
+    own, others = [], {}
+    for name, value in _options(words, ""):
+        if not name:
+            own.append(value)
+        elif _is_modelled(name, value):
+            own.append(f"--{name}={value}" if _TAKES_VALUE[name] else f"--{name}")
+        elif value or not _TAKES_VALUE[name]:
+            others[name] = value
+    return own, others
+
+
+def passed_over(options: Iterable[str]) -> list[str]:
+    """A remark, if some of these options could change the answer."""
+    noted = [f"--{name}" for name in dict.fromkeys(options) if name not in _UNNOTED]
+    return [f"not taken into account: {', '.join(noted)}"] if noted else []
+
+
+def _is_modelled(name: str, value: str) -> bool:
+    """With `--exclusive=user` or `mcs`, some other jobs may share the node."""
+    return value in ("", "topo") if name == "exclusive" else name in OPTIONS
+
+
+def _directives(text: str, origin: str) -> Iterator[tuple[str, str]]:
     try:
         words = shlex.split(text, comments=True)
     except ValueError:
         raise SmedicError(f"{origin}a quote is not closed") from None
-    if words[:1] in (["hetjob"], ["packjob"]):
-        raise SmedicError(f"{origin}this is a heterogeneous job; ask for one component at a time, with options")
-    if words and not words[0].startswith("-"):
-        raise SmedicError(f"{origin}expected an option that starts with a plain -, not '{words[0]}'")
-    for word, following in zip(words, [*words[1:], ""], strict=False):
+    may_be_value = False
+    for name, word in _options(words, origin):
+        if name:
+            yield name, word
+        elif word.startswith("--"):
+            yield _plugins_option(word[2:].partition("=")[0], origin), ""
+        elif word in ("hetjob", "packjob"):
+            raise SmedicError(f"{origin}this is a heterogeneous job; ask for one component at a time, with options")
+        elif not may_be_value:
+            raise SmedicError(f"{origin}expected an option of sbatch, with a plain -, not '{one_line(word, 60)}'")
+        may_be_value = not name and word.startswith("--") and "=" not in word
+
+
+def _plugins_option(typed: str, origin: str) -> str:
+    """A site's plugins add options, so one that is not known is refused only if it looks like a slip."""
+    if meant := get_close_matches(typed.lower().replace("_", "-"), _TAKES_VALUE, 1, cutoff=0.85):
+        raise SmedicError(f"{origin}sbatch has no --{typed}; did you mean --{meant[0]}?")
+    return typed
+
+
+def _options(words: Iterable[str], origin: str) -> Iterator[tuple[str, str]]:
+    """Each of sbatch's options with its value. Any other word comes with no name."""
+    for word in (rest := iter(words)):
         if word.startswith("--"):
-            typed, _, value = word[2:].partition("=")
-            name = _full_name(typed, origin)
-            if name != "exclusive":
-                yield name, value or following
-            elif not value or value == "topo":  # With `user` or `mcs`, the user's own jobs may share.
-                yield name, "yes"
-        elif word.startswith("-") and word[1:2] in _LETTERS:
-            yield _LETTERS[word[1]], word[2:] or following
+            typed, is_joined, value = word[2:].partition("=")
+            name = _full_name(typed)
+        else:
+            name, value = _LETTERS.get(word[1:2], "") if word.startswith("-") else "", word[2:]
+            is_joined = value
+        if not name:
+            yield "", word
+        elif is_joined or not _TAKES_VALUE[name]:
+            yield name, value
+        elif (following := next(rest, None)) is not None:
+            yield name, following
+        else:
+            raise SmedicError(f"{origin}{word} needs a value")
 
 
-def _full_name(typed: str, origin: str) -> str:
+def _full_name(typed: str) -> str:
     """sbatch takes any beginning that is enough to tell."""
-    known = (*OPTIONS, *_NOT_MODELLED)
-    if (name := _SPELLINGS.get(typed, typed)) in known:
+    if (name := _SPELLINGS.get(typed, typed)) in _TAKES_VALUE:
         return name
-    if (meant := typed.lower().replace("_", "-")) in known:
-        raise SmedicError(f"{origin}sbatch has no --{typed}; did you mean --{meant}?")
-    fitting = [name for name in known if name.startswith(typed)]
-    return fitting[0] if len(fitting) == 1 else typed
+    fitting = [name for name in _TAKES_VALUE if name.startswith(typed)]
+    return fitting[0] if len(fitting) == 1 else ""

@@ -37,9 +37,12 @@ def test_the_command_line_wins_over_the_script():
 @pytest.mark.parametrize(
     ("text", "remark"),
     [
-        ("module load cuda\n#SBATCH -N 2", "line 2: sbatch ignores it, since it comes after the first command"),
-        ("  #SBATCH -N 2", "line 1: sbatch ignores it, since it does not start with exactly #SBATCH"),
-        ("#sbatch -N 2", "does not start with exactly #SBATCH"),
+        ("module load cuda\n#SBATCH -N 2", "line 2: sbatch ignores a directive after the first command"),
+        ("  #SBATCH -N 2", "line 1: sbatch ignores a directive unless it starts with exactly #SBATCH"),
+        ("date\n#SBATCH -N 2\n#SBATCH -t 5", "lines 2-3: sbatch ignores"),
+        ("#SBATCH --comment '-N 4' -q high --exclusive=user", "not taken into account: --qos, --exclusive"),
+        ("#SBATCH --container-image nemo.sqsh", "not taken into account: --container-image"),
+        ("#sbatch -N 2", "unless it starts with exactly #SBATCH"),
         ("#SBATCH -L matlab --tmp=1T", "not taken into account: --licenses, --tmp"),
         ("srun train", "has no #SBATCH line"),
     ],
@@ -64,6 +67,12 @@ def test_lines_that_do_not_count_are_pointed_out(text, remark):
         ("-C 'a&'", "expected features"),
         ("-C '[a*2&b*2]'", "counts of features"),
         ("--mem=1G --mem-per-cpu=1G", "rule each other out"),
+        ("--gpus-per-nodes=8", "did you mean --gpus-per-node"),
+        ("--gpu=8", "did you mean --gpus"),
+        ("-N 2 \N{EN DASH}mem=1G", "a plain -"),
+        ("-J my run", "not 'run'"),
+        ("--mem= -N2", "--mem '': expected a size"),
+        ("-p", "-p needs a value"),
         ("hetjob", "one component at a time"),
     ],
 )

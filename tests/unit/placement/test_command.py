@@ -1,0 +1,73 @@
+"""`smedic place` as it is typed."""
+
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from schedules import Schedule
+from smedic.commands import app, placement
+from smedic.errors import SmedicError
+
+SCRIPT = "#!/bin/sh\n#SBATCH -N 2 --gpus-per-node=8\nsrun train\n"
+
+
+@pytest.fixture
+def place(monkeypatch):
+    scene = Schedule().nodes("a[1-4]", leaf="a").scene()
+    monkeypatch.setattr(placement, "_settings", lambda _: None)
+    monkeypatch.setattr(placement, "_scene", lambda *_, **__: scene)
+
+    def run(arguments, **more):
+        return json.loads(CliRunner().invoke(app, f"place --json {arguments}", catch_exceptions=False, **more).stdout)
+
+    return run
+
+
+def test_a_pasted_command_line_keeps_the_options_that_smedic_does_not_model(place):
+    answer = place("-Aproject -q high -J 'my run' --requeue -N2 --part gpu --tasks-per-node=2 --exclusive=user")
+    assert answer["sbatch"] == (
+        "--account=project --qos=high --job-name='my run' --requeue --exclusive=user"
+        " --nodes=2 --ntasks-per-node=2 --partition=gpu --switches=1"
+    )
+    assert answer["missing"] == ["not taken into account: --account, --qos, --exclusive"]
+
+
+def test_it_takes_back_what_it_has_printed(place):
+    line = place("-N2 --gpus-per-node=8 --exclusive -t 60")["sbatch"]
+    assert sorted(place(line)["sbatch"].split()) == sorted(line.split())
+
+
+def test_a_variable_wins_over_the_script_and_loses_to_the_command_line(place, tmp_path):
+    (script := tmp_path / "job.sh").write_text("#!/bin/sh\n#SBATCH --mem-per-gpu=1G -G1")
+    variables = {"SBATCH_MEM_PER_NODE": "2G"}
+    assert place(script, env=variables)["sbatch"] == "--nodes=1 --gpus=1 --mem=2G"
+    assert place("--mem-per-cpu=3G", env=variables)["sbatch"] == "--nodes=1 --mem-per-cpu=3G"
+
+
+def test_a_wrong_variable_is_named(place):
+    with pytest.raises(SmedicError, match=r"\$SBATCH_TIMELIMIT: --time '2h'"):
+        place("-N1", env={"SBATCH_TIMELIMIT": "2h"})
+
+
+@pytest.mark.parametrize(
+    ("data", "flaw"),
+    [
+        (SCRIPT.encode(), None),
+        (f"{SCRIPT}# caf\xe9".encode("latin-1"), None),
+        (SCRIPT.encode("utf-16"), "it is UTF-16"),
+        (SCRIPT.encode("utf-8-sig"), "it starts with a byte order mark"),
+        (SCRIPT.replace("\n", "\r\n").encode(), "it has DOS line breaks"),
+        (f"\n{SCRIPT}".encode(), "its first line does not start with #!"),
+    ],
+)
+def test_a_script_is_read_however_it_was_saved(place, tmp_path, data, flaw):
+    (path := tmp_path / "job.sh").write_bytes(data)
+    answer = place(path)
+    assert len(answer["nodes"]) == 2
+    assert answer["missing"] == ([f"sbatch will refuse {path}: {flaw}"] if flaw else [])
+
+
+def test_a_binary_is_refused_without_reading_all_of_it(place):
+    with pytest.raises(SmedicError, match="/dev/zero is not a batch script"):
+        place("/dev/zero")
