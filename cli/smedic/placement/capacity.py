@@ -5,13 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 from itertools import accumulate
 
+from smedic.placement.demand import Demand
 from smedic.placement.scene import Scene
-from smedic.placement.search import SLACK
-from smedic.slurm.gres import GPU
+from smedic.placement.search import SLACK, Search
+from smedic.slurm.gres import GPU, SHARED, Gres
+from smedic.slurm.partitions import Partition
 from smedic.slurm.queue import QueuedJob
-from smedic.slurm.stock import Stock
+from smedic.slurm.stock import Resources, Stock
+from smedic.words import age
 
 
 class Standing(StrEnum):
@@ -35,6 +39,14 @@ class Tile:
     @property
     def name(self) -> str:
         return self.stock.node.name
+
+
+@dataclass(frozen=True)
+class Room:
+    """Nodes that one job could have together, each with the GPUs that it could get there."""
+
+    partition: Partition
+    gpus: list[tuple[Tile, int]]
 
 
 @dataclass(frozen=True)
@@ -83,15 +95,30 @@ class Capacity:
     supplies: list[Supply]
     stranded: list[Stranded]
     scattered: list[Scattered]
+    partitions: list[str]
+    """Those with GPUs."""
+    missing: list[str]
 
 
 def capacity(scene: Scene, partitions: Sequence[str], time: float) -> Capacity:
     """For a job of that many seconds."""
-    nodes = {stock.node.name: stock for name in partitions for stock in scene.members[name] if stock.total.gpus}
+    with_gpus = [name for name in partitions if any(stock.total.gpus for stock in scene.members[name])]
+    nodes = {stock.node.name: stock for name in with_gpus for stock in scene.members[name] if stock.total.gpus}
     tiles = [_tile(stock, scene, time) for stock in nodes.values()]
     types = sorted({one.type for tile in tiles for one in tile.stock.total.gres if one.name == GPU})
-    supplies = [_supply(gpu_type, tiles, partitions, scene) for gpu_type in types]
-    return Capacity(scene, time, tiles, supplies, _stranded(tiles, scene), list(_scattered(scene, partitions)))
+    rooms = list(_rooms(tiles, with_gpus, scene, time))
+    supplies = [_supply(gpu_type, tiles, rooms) for gpu_type in types]
+    closed = (f"partition {name} {why}" for name in with_gpus if (why := _why_closed(scene.partitions[name], time)))
+    stranded, scattered = _stranded(tiles, scene), list(_scattered(scene, with_gpus))
+    return Capacity(scene, time, tiles, supplies, stranded, scattered, with_gpus, [*closed, *scene.missing])
+
+
+def _why_closed(partition: Partition, time: float) -> str | None:
+    if partition.state != "UP":
+        return f"is {partition.state}, so no gang fits there"
+    if time > partition.max_time:
+        return f"allows at most {age(partition.max_time)}; a shorter -t shows its gangs"
+    return "takes only jobs with a reservation" if partition.needs_reservation else None
 
 
 def _tile(stock: Stock, scene: Scene, time: float) -> Tile:
@@ -100,8 +127,8 @@ def _tile(stock: Stock, scene: Scene, time: float) -> Tile:
     standings = {
         Standing.HELD: name in scene.out_of_service,
         Standing.FAILING: name in scene.health.failing,
-        Standing.RESERVED: any(booking.reservation for booking in bookings),
-        Standing.PLANNED: bookings,
+        Standing.RESERVED: any(b.reservation and name not in b.reservation.cores for b in bookings),
+        Standing.PLANNED: any(not booking.reservation for booking in bookings),
     }
     standing = next((standing for standing, applies in standings.items() if applies), Standing.OPEN)
     has_memory = free.memory or "MEMORY" not in scene.config.text("SelectTypeParameters").upper()
@@ -109,47 +136,63 @@ def _tile(stock: Stock, scene: Scene, time: float) -> Tile:
     return Tile(stock, scene.topology.leaves.get(name), standing, usable)
 
 
-def _supply(gpu_type: str, tiles: Sequence[Tile], partitions: Sequence[str], scene: Scene) -> Supply:
-    def of_type(tile: Tile, *, free: bool) -> int:
-        return sum(
-            one.number for one in (tile.stock.free if free else tile.stock.total).gres if one[:2] == (GPU, gpu_type)
-        )
-
-    overall, by_leaf, whole = (defaultdict[tuple[str, str | None], list[int]](list) for _ in range(3))
-    free = 0
-    for tile in (tile for tile in tiles if tile.standing is Standing.OPEN):
-        free += (gpus := min(of_type(tile, free=True), tile.usable))
-        for partition in set(tile.stock.node.partitions).intersection(partitions) if gpus else ():
-            island = scene.topology.islands.get(tile.name)
-            overall[partition, island].append(gpus)
-            by_leaf[partition, tile.leaf].append(gpus)
-            whole[partition, island] += [gpus] * (gpus == of_type(tile, free=False))
-    gangs = (_largest(groups.items(), scene) for groups in (overall, by_leaf, whole))
-    return Supply(gpu_type, sum(of_type(tile, free=False) for tile in tiles), free, *gangs)
+def _rooms(tiles: Sequence[Tile], partitions: Sequence[str], scene: Scene, time: float) -> Iterator[Room]:
+    """By the rules of `smedic place`, for a job that asks for every GPU and for next to no memory."""
+    by_name, every = {tile.name: tile for tile in tiles}, Gres(GPU, "", sum(tile.stock.total.gpus for tile in tiles))
+    for name in partitions:
+        search = Search(scene, Demand(gpus=every, mem=1, partition=(name,), time=time))
+        for pool in search.pools:
+            offers = ((by_name[offer.node], offer.units) for offer in search.offers(pool, scene.at))
+            yield Room(pool.partition, [(tile, min(units, tile.usable)) for tile, units in offers])
 
 
-def _largest(groups: Iterable[tuple[tuple[str, str | None], list[int]]], scene: Scene) -> Gang:
+def _supply(gpu_type: str, tiles: Sequence[Tile], rooms: Sequence[Room]) -> Supply:
+    def of_type(resources: Resources) -> int:
+        return sum(one.number for one in resources.gres if one[:2] == (GPU, gpu_type))
+
+    overall, near, whole = list[Gang](), list[Gang](), list[Gang]()
+    for room in rooms:
+        every, by_leaf, by_size = [], defaultdict(list), defaultdict(list)
+        for tile, most in room.gpus:
+            if gpus := min(of_type(tile.stock.free), most):
+                every.append(gpus)
+                by_leaf[tile.leaf].append(gpus)
+                if gpus == of_type(tile.stock.total):
+                    by_size[gpus].append(gpus)
+        overall += _gangs(every, room.partition)
+        near += (gang for leaf, counts in by_leaf.items() if leaf for gang in _gangs(counts, room.partition, leaf))
+        whole += (gang for counts in by_size.values() for gang in _gangs(counts, room.partition))
+    free = sum(min(of_type(tile.stock.free), tile.usable) for tile in tiles if tile.standing is Standing.OPEN)
+    largest = (max(gangs, key=lambda gang: (gang.gpus, gang.each), default=Gang()) for gangs in (overall, near, whole))
+    return Supply(gpu_type, sum(of_type(tile.stock.total) for tile in tiles), free, *largest)
+
+
+def _gangs(gpus: Iterable[int], partition: Partition, leaf: str | None = None) -> Iterator[Gang]:
     """A gang has as many GPUs on each of its nodes."""
-    gangs = (
-        Gang(nodes, each, partition, leaf)
-        for (partition, leaf), gpus in groups
-        for nodes, each in enumerate(sorted(gpus, reverse=True), 1)
-        if nodes <= scene.partitions[partition].max_nodes and scene.partitions[partition].state == "UP"
-    )
-    return max(gangs, key=lambda gang: (gang.gpus, gang.each), default=Gang())
+    for nodes, each in enumerate(sorted(gpus, reverse=True), 1):
+        if partition.min_nodes <= nodes <= partition.max_nodes:
+            yield Gang(nodes, each, partition.name, leaf)
 
 
 def _stranded(tiles: Sequence[Tile], scene: Scene) -> list[Stranded]:
     gpus = {by: Counter[str]() for by in ("fragmentation", "drains", "cpu-jobs")}
     for tile in (tile for tile in tiles if tile.stock.free.gpus):
-        free, jobs = tile.stock.free.gpus, scene.running.get(tile.name, ())
+        free = tile.stock.free.gpus
         if tile.standing is Standing.HELD:
             gpus["drains"][tile.name] = free
-        elif tile.standing is not Standing.RESERVED:
-            has_cpu_job = tile.usable < free and any(not scene.share_of(job, tile.name).gres for job in jobs)
-            gpus["cpu-jobs"][tile.name] = lost = (free - tile.usable) * has_cpu_job
-            gpus["fragmentation"][tile.name] = (free - lost) * (tile.usable < tile.stock.total.gpus)
+        elif tile.standing is not Standing.RESERVED and not scene.is_unused(tile.stock):
+            lost = free - tile.usable if tile.usable < free and _has_cpu_job(tile, scene) else 0
+            gpus["cpu-jobs"][tile.name] = lost
+            gpus["fragmentation"][tile.name] = free - lost if tile.usable < tile.stock.total.gpus else 0
     return [Stranded(by, dict(+counts), list(_prevention(by, tiles, scene))) for by, counts in gpus.items() if +counts]
+
+
+def _has_cpu_job(tile: Tile, scene: Scene) -> bool:
+    """Where every GPU is free, that is known of hidden jobs too."""
+    shares = (scene.share_of(job, tile.name) for job in scene.running.get(tile.name, ()))
+    return tile.stock.free.gpus == tile.stock.total.gpus or any(
+        share.cpus and not any(one.name in (GPU, *SHARED) for one in share.gres) for share in shares
+    )
 
 
 def _prevention(by: str, tiles: Sequence[Tile], scene: Scene) -> Iterator[str]:
@@ -167,18 +210,23 @@ def _prevention(by: str, tiles: Sequence[Tile], scene: Scene) -> Iterator[str]:
         yield "Give jobs without GPUs a partition with MaxCPUsPerNode and MaxMemPerNode below the nodes' own."
         if scene.version >= (24, 5):
             yield "RestrictedCoresPerGPU on the nodes keeps cores for the jobs that have a GPU."
-        if "MEMORY" in config.text("SelectTypeParameters").upper() and not any(
-            k.startswith("DefMem") for k in scene.sizes
-        ):
+        sizes = ({**scene.sizes, **scene.partitions[name].sizes} for name in partitions)
+        has_default = all(any(key.startswith("DefMem") for key in keys) for keys in sizes)
+        if "MEMORY" in config.text("SelectTypeParameters").upper() and not has_default:
             yield "Set DefMemPerCPU: without it, a job that names no memory takes all of its node's."
 
 
 def _scattered(scene: Scene, partitions: Sequence[str]) -> Iterator[Scattered]:
     leaves = scene.topology.leaves
-    for name in partitions if leaves else ():
-        sizes = Counter(leaves.get(stock.node.name) for stock in scene.members[name] if stock.total.gpus)
-        room = list(accumulate(sorted(sizes.values(), reverse=True)))
-        for job in (job for job in scene.jobs if job.state == "RUNNING" and job.partition == name and room):
-            spanned, needed = len(scene.topology.spanned_by(job.nodes)), bisect_left(room, len(job.nodes)) + 1
-            if spanned > needed:
+
+    @cache
+    def room(partition: str, kinds: frozenset[tuple[Gres, ...]]) -> list[int]:
+        """How many nodes with such GPUs there are under the largest leaf, under the largest two, and so on."""
+        alike = (stock.node.name for stock in scene.members[partition] if stock.total.gres in kinds)
+        return list(accumulate(sorted(Counter(filter(None, map(leaves.get, alike))).values(), reverse=True)))
+
+    for job in (job for job in scene.jobs if job.state == "RUNNING" and job.partition in partitions):
+        if (spanned := len(scene.topology.spanned_by(job.nodes))) > 1:
+            kinds = frozenset(scene.stock[name].total.gres for name in job.nodes if name in scene.stock)
+            if spanned > (needed := bisect_left(room(job.partition, kinds), len(job.nodes)) + 1):
                 yield Scattered(job, spanned, needed)

@@ -1,9 +1,10 @@
 """`smedic impact`: what it costs to take nodes out of service. It is the same before a drain and after."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 
 from smedic.errors import SmedicError
@@ -12,6 +13,7 @@ from smedic.placement.demand import Demand
 from smedic.placement.queued import demand_of, request_of
 from smedic.placement.scene import Scene
 from smedic.placement.search import Obstacle, Search
+from smedic.slurm.gres import Gres
 from smedic.slurm.queue import QueuedJob
 
 FORECASTS = 10
@@ -22,9 +24,9 @@ REPLACEMENTS = 3
 @dataclass(frozen=True)
 class Running:
     job: QueuedJob
-    here: list[str]
+    nodes: list[str]
     gpus: int
-    """On all its nodes."""
+    """These two are its full size, with every part of a heterogeneous job."""
 
 
 @dataclass(frozen=True)
@@ -56,13 +58,19 @@ class Impact:
 
 
 def impact(names: Collection[str], scene: Scene) -> Impact:
-    nodes, jobs = sorted(names, key=natural), defaultdict(list)
-    for name in nodes:
-        for job in scene.running.get(name, ()):
-            jobs[job].append(name)
-    running = [Running(job, here, sum(scene.share_of(job, n).gpus for n in job.nodes)) for job, here in jobs.items()]
-    running.sort(key=lambda one: (-len(one.job.nodes), -one.gpus, int(one.job.number)))
-    return Impact(scene, nodes, running, *_setbacks(set(nodes), scene), dict(_replacements(nodes, scene)))
+    nodes = sorted(names, key=natural)
+    return Impact(scene, nodes, _running(nodes, scene), *_setbacks(set(nodes), scene), _replacements(nodes, scene))
+
+
+def _running(nodes: list[str], scene: Scene) -> list[Running]:
+    """The largest first."""
+    here = {job.id.partition("+")[0]: job for name in nodes for job in scene.running.get(name, ())}
+    parts = defaultdict(list)
+    for job in scene.jobs:
+        if job.occupies and (whole := job.id.partition("+")[0]) in here:
+            parts[whole] += ((name, scene.share_of(job, name).gpus) for name in job.nodes)
+    running = (Running(job, list(dict(parts[id])), sum(gpus for _, gpus in parts[id])) for id, job in here.items())
+    return sorted(running, key=lambda one: (-len(one.nodes), -one.gpus, int(one.job.number)))
 
 
 def _setbacks(nodes: set[str], scene: Scene) -> tuple[list[Setback], int]:
@@ -103,15 +111,18 @@ def _needs(nodes: set[str], demand: Demand, twins: int, scene: Scene) -> bool:
     return not replace(search, taken=nodes).fits() and search.fits()
 
 
-def _replacements(nodes: list[str], scene: Scene) -> Iterator[tuple[str, list[str]]]:
+def _replacements(nodes: list[str], scene: Scene) -> dict[str, list[str]]:
     """Healthy nodes with the same GPUs, under the same switch and in one of its partitions. The first to be idle."""
     unfit = {*nodes, *scene.out_of_service, *scene.health.failing, *scene.health.doubts}
     unfit |= {name for one in scene.reservations if one.is_active for name in one.nodes}
     alike = defaultdict(list)
     for name in sorted(scene.stock.keys() - unfit, key=lambda name: (scene.idle_at(name), natural(name))):
         alike[scene.topology.leaves.get(name), scene.stock[name].total.gres].append(scene.stock[name].node)
-    for name in nodes:
-        stock = scene.stock[name]
-        peers = alike[scene.topology.leaves.get(name), stock.total.gres]
-        shared = (peer.name for peer in peers if not set(peer.partitions).isdisjoint(stock.node.partitions))
-        yield name, list(islice(shared, REPLACEMENTS))
+
+    @cache
+    def first(leaf: str | None, gres: tuple[Gres, ...], partitions: frozenset[str]) -> list[str]:
+        shared = (peer.name for peer in alike[leaf, gres] if not partitions.isdisjoint(peer.partitions))
+        return list(islice(shared, REPLACEMENTS))
+
+    leaves, stocks = scene.topology.leaves, {name: scene.stock[name] for name in nodes}
+    return {name: first(leaves.get(name), s.total.gres, frozenset(s.node.partitions)) for name, s in stocks.items()}

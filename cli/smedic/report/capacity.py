@@ -1,21 +1,24 @@
 """`smedic capacity` for the terminal and as JSON."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
-from smedic.nodesets import fold, natural
+from smedic.nodesets import natural
 from smedic.placement.capacity import Capacity, Gang, Scattered, Standing, Tile
 from smedic.report.columns import Cell, columns, emit, plain
 from smedic.report.document import dump
-from smedic.report.scheduling import leaves_in_words, missing_lines, section
+from smedic.report.scheduling import at_most, leaves_in_words, missing_lines, nodes_in_words, section
 from smedic.slurm.gres import GPU
-from smedic.words import count, span
+from smedic.words import age, count
 
 LISTED = 10
+MAPPED = 24
+"""Of more switches, only those with the most free GPUs are on the map."""
 _STRANDED_BY = {
     "fragmentation": "on partly used nodes",
     "drains": "on held nodes",
@@ -30,34 +33,44 @@ def show(found: Capacity) -> None:
 
 def _lines(found: Capacity, console: Console) -> Iterator[Text]:
     if not found.tiles:
-        yield plain("No node there has a GPU.")
+        yield plain("Slurm has no GPU in these partitions.")
         return
     yield plain("Free GPUs", "bold")
-    yield from columns(list(_map(found.tiles)), console)
+    yield from _map(found, console)
 
-    has_leaves = bool(found.scene.topology.leaves)
-    gangs = [("type", "free", "largest", "of whole nodes", f"under one {found.scene.topology.kind}" * has_leaves)]
+    topology, has_leaves = found.scene.topology, bool(found.scene.topology.leaves)
+    gangs = [("type", "free", "largest", "of whole nodes", f"under one {topology.kind}" * has_leaves)]
     for one in found.supplies:
-        near = f"{_gang(one.under_one_leaf)} {one.under_one_leaf.leaf or ''}" * has_leaves
-        gangs.append(
-            (one.type or "untyped", f"{one.free} of {one.total}", _gang(one.largest), _gang(one.of_whole_nodes), near)
-        )
-    yield from section(f"Gangs that fit now for {span(found.time)}, as nodes x GPUs", gangs, console)
+        largest, whole = _gang(one.largest, found), _gang(one.of_whole_nodes, found)
+        near = _gang(one.under_one_leaf, found) * has_leaves
+        gangs.append((one.type or "untyped", f"{one.free} of {one.total}", largest, whole, near))
+    limit = "with no time limit" if found.time == math.inf else f"for {age(found.time)}"
+    yield from section(f"Gangs that fit now {limit}, as nodes x GPUs", gangs, console)
 
     rows = []
     for kind in found.stranded:
-        rows.append((count(sum(kind.gpus.values()), "GPU"), f"{_STRANDED_BY[kind.by]}: {fold(kind.gpus)}"))
+        rows.append((count(sum(kind.gpus.values()), "GPU"), f"{_STRANDED_BY[kind.by]}: {nodes_in_words(kind.gpus)}"))
         rows += [("", line) for line in kind.advice]
     yield from section("Stranded", rows, console)
 
     worst = sorted(found.scattered, key=lambda one: one.needed - one.leaves)
-    jobs = [(one.job.id, one.job.user, _spread(one, found)) for one in worst[:LISTED]]
-    jobs += [("", "", f"and {len(worst) - LISTED} more")] * (len(worst) > LISTED)
-    yield from section("Jobs that are spread wider than they need", jobs, console)
-    yield from missing_lines(found.scene.missing)
+    jobs = [(one.job.id, one.job.user, _spread(one, found)) for one in worst]
+    yield from section("Jobs that are spread wider than they need", at_most(LISTED, jobs), console)
+    yield from missing_lines(found.missing)
 
 
-def _map(tiles: list[Tile]) -> Iterator[tuple[Cell, ...]]:
+def _map(found: Capacity, console: Console) -> Iterator[Text]:
+    free = Counter[str | None]()
+    for tile in found.tiles:
+        free[tile.leaf] += tile.usable if tile.standing is Standing.OPEN else 0
+    mapped = dict(free.most_common(MAPPED))
+    yield from columns(list(_rows([tile for tile in found.tiles if tile.leaf in mapped])), console)
+    if rest := len(free) - len(mapped):
+        gpus = count(free.total() - sum(mapped.values()), "free GPU")
+        yield plain(f"Not shown: {leaves_in_words(rest, found.scene.topology)} with {gpus}; see --json.")
+
+
+def _rows(tiles: list[Tile]) -> Iterator[tuple[Cell, ...]]:
     """Nodes that look the same are one line."""
     groups = defaultdict(list)
     for tile in tiles:
@@ -72,7 +85,8 @@ def _map(tiles: list[Tile]) -> Iterator[tuple[Cell, ...]]:
             if total <= 16
             else Text()
         )
-        yield leaf * (leaf != last), bar, f"{free}/{total}", types, "" if is_open else standing, fold(groups[key])
+        nodes = nodes_in_words(groups[key])
+        yield leaf * (leaf != last), bar, f"{free}/{total}", types, "" if is_open else standing, nodes
         last = leaf
 
 
@@ -81,8 +95,9 @@ def _spread(one: Scattered, found: Capacity) -> str:
     return f"{count(len(one.job.nodes), 'node')} on {leaves}, where {one.needed} would do"
 
 
-def _gang(gang: Gang) -> str:
-    return f"{gang.nodes} x {gang.each}" if gang.gpus else "-"
+def _gang(gang: Gang, found: Capacity) -> str:
+    where = f" {gang.leaf}" if gang.leaf else f" in {gang.partition}" if len(found.partitions) > 1 else ""
+    return f"{gang.nodes} x {gang.each}{where}" if gang.gpus else "-"
 
 
 def as_json(found: Capacity) -> str:
@@ -122,5 +137,5 @@ def as_json(found: Capacity) -> str:
             {"id": one.job.id, "nodes": one.job.nodes, "switches": one.leaves, "needed": one.needed}
             for one in found.scattered
         ],
-        missing=found.scene.missing,
+        missing=found.missing,
     )

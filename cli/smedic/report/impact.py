@@ -7,23 +7,25 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from smedic.nodesets import fold
 from smedic.placement.impact import Impact, Running, Setback
 from smedic.placement.queued import demand_of
+from smedic.placement.scene import Scene
 from smedic.report.columns import emit, plain
 from smedic.report.document import dump, stamp
-from smedic.report.scheduling import finite_stamp, missing_lines, section, when
+from smedic.report.scheduling import at_most, finite_stamp, missing_lines, nodes_in_words, section, when
 from smedic.words import age, count, one_line
 
 LISTED = 20
 
 
 def summary(found: Impact) -> str:
-    now, gangs = found.scene.at, [one for one in found.running if len(one.job.nodes) > 1]
-    parts = [f"{count(found.gpus, 'GPU')} on {fold(found.nodes)}"]
+    scene, now, gangs = found.scene, found.scene.at, [one for one in found.running if len(one.nodes) > 1]
+    parts = [f"{count(found.gpus, 'GPU') if found.gpus else 'no GPU'} on {nodes_in_words(found.nodes)}"]
     if found.running:
         largest = f", {'among them ' * (len(found.running) > 1)}a gang of {_size(gangs[0])}" if gangs else ""
         parts.append(f"{count(len(found.running), 'job')} running{largest}")
+    if scene.hides_jobs and any(name not in scene.running and scene.idle_at(name) > now for name in found.nodes):
+        parts.append("in use by jobs that PrivateData hides")
     idle = found.idle_at
     parts.append(
         "idle now" if idle <= now else "idle at no known time" if idle == math.inf else f"idle in {age(idle - now)}"
@@ -37,7 +39,11 @@ def summary(found: Impact) -> str:
 
 
 def _size(one: Running) -> str:
-    return f"{count(len(one.job.nodes), 'node')} and {count(one.gpus, 'GPU')}"
+    return count(len(one.nodes), "node") + f" and {count(one.gpus, 'GPU')}" * bool(one.gpus)
+
+
+def _end(one: Running, now: float) -> str:
+    return "suspended" if one.job.state == "SUSPENDED" else f"ends {when(one.job.ends(now), now)}"
 
 
 def show(found: Impact) -> None:
@@ -49,31 +55,23 @@ def _lines(found: Impact, console: Console) -> Iterator[Text]:
     scene = found.scene
     yield plain(summary(found), "bold")
     running = [
-        (
-            one.job.id,
-            one.job.user,
-            one_line(one.job.name, 24),
-            f"{_size(one)}; ends {when(one.job.ends(scene.at), scene.at)}",
-        )
+        (one.job.id, one.job.user, one_line(one.job.name, 24), f"{_size(one)}; {_end(one, scene.at)}")
         for one in found.running
     ]
-    yield from section("Running, and left to finish", running, console)
-    pending = [
-        (one.job.id, one.job.user, f"{demand_of(one.job, scene).shape}: {_setback(one, scene.at)}")
-        for one in found.setbacks[:LISTED]
-    ]
-    pending += [("", "", f"and {len(found.setbacks) - LISTED} more")] * (len(found.setbacks) > LISTED)
-    pending += [("", "", f"delays were not worked out for {found.unexamined} further down the queue")] * bool(
-        found.unexamined
-    )
+    yield from section("Running, and left to finish", at_most(LISTED, running), console)
+    pending = at_most(LISTED, [(one.job.id, one.job.user, _setback(one, scene)) for one in found.setbacks])
+    if found.unexamined:
+        first = "no delay found at the head of the queue; " * (not any(one.still_fits for one in found.setbacks))
+        pending.append(("", "", f"{first}delays were not worked out for {count(found.unexamined, 'more job')}"))
     yield from section("Pending", pending, console)
 
-    groups = defaultdict(list)
+    groups, fit = defaultdict(list), "healthy" if scene.health.is_known else "in service"
     for name, others in found.replacements.items():
         offers = ", ".join(f"{other} {_idle(scene.idle_at(other), scene.at)}" for other in others)
         leaf = f" under {scene.topology.leaves[name]}" if name in scene.topology.leaves else ""
-        groups[_idle(scene.idle_at(name), scene.at), f"healthy and alike{leaf}: {offers or 'none'}"].append(name)
-    yield from section("Nodes", [(fold(names), *texts) for texts, names in groups.items()], console)
+        groups[_idle(scene.idle_at(name), scene.at), f"{fit} and alike{leaf}: {offers or 'none'}"].append(name)
+    nodes = [(nodes_in_words(names), *texts) for texts, names in groups.items()]
+    yield from section("Nodes and their replacements", at_most(LISTED, nodes), console)
     yield from missing_lines(scene.missing)
 
 
@@ -81,12 +79,13 @@ def _idle(at: float, now: float) -> str:
     return "idle" if at <= now else "busy" if at == math.inf else f"busy for {age(at - now)}"
 
 
-def _setback(one: Setback, now: float) -> str:
+def _setback(one: Setback, scene: Scene) -> str:
+    shape = demand_of(one.job, scene).shape
     if not one.still_fits:
-        return "it no longer fits"
+        return f"{shape}: it no longer fits"
     if one.after is None or one.before is None:
-        return "it then waits for jobs with no known end"
-    return f"it waits {age(one.after - one.before)} longer, and starts {when(one.after, now)}"
+        return f"{shape}: it then waits for jobs with no known end"
+    return f"{shape}: it waits {age(one.after - one.before)} longer, and could start {when(one.after, scene.at)}"
 
 
 def as_json(found: Impact) -> str:
@@ -104,7 +103,7 @@ def as_json(found: Impact) -> str:
                 "id": one.job.id,
                 "user": one.job.user,
                 "name": one.job.name,
-                "nodes": one.job.nodes,
+                "nodes": one.nodes,
                 "gpus": one.gpus,
                 "ends": finite_stamp(one.job.ends(scene.at)),
             }

@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 
@@ -79,3 +80,70 @@ def test_the_map_folds_nodes_that_look_the_same(cluster, capsys):
         "  b  ........  8/8  h100        b[1-3]",
         "     ........  8/8  h100  held  b4",
     ]
+
+
+def shown(cluster, capsys, time=HOUR):
+    scene = cluster.scene()
+    report.show(capacity(scene, list(scene.partitions), time))
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("keys", "note"),
+    [
+        ({"MaxTime": "00:30:00"}, "partition gpu allows at most 30m"),
+        ({"State": "DOWN"}, "partition gpu is DOWN"),
+        ({"ReqResv": "YES"}, "partition gpu takes only jobs with a reservation"),
+        ({"MinNodes": 9}, ""),
+    ],
+)
+def test_no_gang_fits_where_the_partition_would_refuse_it(cluster, keys, note):
+    document = survey(cluster.partition("gpu", **keys))
+    assert gangs(document) == (64, None, None, None)
+    assert note in " ".join(document["missing"])
+
+
+def test_a_partition_of_whole_nodes_has_no_gang_on_those_in_use(cluster):
+    cluster.partition("gpu", OverSubscribe="EXCLUSIVE").run("a[1-4],b[1-3]", gpus=1)
+    assert gangs(survey(cluster))[1] == (1, 8)
+
+
+def test_half_of_a_large_node_is_not_a_whole_one():
+    cluster = Schedule().nodes("a[1-3]").nodes("b[1-4]", gpus=4)
+    assert gangs(survey(cluster))[1:] == ((7, 4), (3, 8), None)
+
+
+def test_an_idle_node_with_more_mig_slices_than_cores_is_not_partly_used():
+    assert not survey(Schedule().nodes("a1", gpus=56, type="1g.10gb", cpus=32))["stranded"]
+
+
+def test_a_hidden_job_without_gpus_is_told_by_what_it_leaves(cluster):
+    cluster.run("a1", gpus=0, cpus=64)
+    cluster.jobs.clear()
+    assert [(one["by"], one["gpus"]) for one in survey(cluster)["stranded"]] == [("cpu-jobs", 8)]
+
+
+def test_a_job_is_not_spread_because_nodes_with_other_gpus_are_closer(cluster):
+    cluster.nodes("c[1-8]", type="l40s", leaf="c").run("a[1-4],b1")
+    assert not survey(cluster)["spread_jobs"]
+
+
+def test_a_gang_can_have_no_time_limit(cluster, capsys):
+    assert "Gangs that fit now with no time limit" in shown(cluster, capsys, math.inf)
+
+
+def test_among_several_partitions_a_gang_names_its_own(cluster, capsys):
+    assert "9 x 8 in other" in shown(cluster.nodes("c[1-9]", partition="other", leaf="c"), capsys)
+
+
+@pytest.mark.parametrize("cluster", [Schedule(), Schedule().nodes("c1", gpus=0)])
+def test_a_cluster_without_gpus_is_one_line(cluster, capsys):
+    assert shown(cluster, capsys) == "Slurm has no GPU in these partitions.\n"
+
+
+def test_the_map_of_a_large_cluster_has_the_switches_with_most_room(cluster, capsys):
+    for leaf in range(100):
+        cluster.nodes(f"rack{leaf}n1", leaf=f"leaf{leaf}").run(f"rack{leaf}n1", gpus=6 + leaf % 2)
+    lines = shown(cluster, capsys).splitlines()
+    assert "Not shown: 78 leaf switches with 106 free GPUs; see --json." in lines
+    assert len(lines) < 50

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from schedules import HOUR, NOW, Schedule
+from smedic.placement.health import Health
 from smedic.placement.impact import FORECASTS, impact
 from smedic.placement.rolling import gentlest_first
 from smedic.report import impact as report
@@ -62,3 +65,44 @@ def test_a_rolling_playbook_takes_last_what_gangs_need_most(cluster):
     scene = cluster.scene()
     order = gentlest_first([stock.node for stock in scene.stock.values()], scene)
     assert [node.name for node in order] == ["b3", "a3", "a4", "b2", "b1", "a1", "a2", "b4"]
+
+
+def shown(names, scene, capsys):
+    report.show(impact(names, scene))
+    return capsys.readouterr().out
+
+
+def test_a_heterogeneous_job_is_one_gang_with_all_its_parts(cluster):
+    cluster.run("a1", gpus=1, id="1+0")
+    cluster.run("b[1-4]", id="1+1")
+    for names in (["a1"], ["a1", "b1"]):
+        assert "1 job running, a gang of 5 nodes and 33 GPUs" in report.summary(impact(names, cluster.scene()))
+
+
+def test_a_node_in_use_by_hidden_jobs_says_so(cluster, monkeypatch):
+    monkeypatch.setattr("os.geteuid", lambda: 1000)
+    cluster.config["PrivateData"] = "jobs"
+    cluster.run("a1")
+    assert report.summary(impact(["a1"], replace(cluster.scene(), jobs=[]))) == (
+        "Impact: 8 GPUs on a1; in use by jobs that PrivateData hides; idle at no known time."
+    )
+
+
+def test_a_suspended_job_without_gpus_is_shown_as_such(cluster, capsys):
+    cluster.nodes("c1", gpus=0).run("c1", gpus=0, state="SUSPENDED")
+    text = shown(["c1"], cluster.scene(), capsys)
+    assert "Impact: no GPU on c1" in text
+    assert "1 node; suspended" in text
+
+
+def test_without_a_history_no_replacement_is_called_healthy(cluster, capsys):
+    assert "in service and alike under a: a2 idle" in shown(["a1"], replace(cluster.scene(), health=Health()), capsys)
+
+
+def test_many_nodes_and_jobs_do_not_fill_the_screen(cluster, capsys):
+    cluster.nodes("n[1-400]")
+    for number in range(1, 400, 3):
+        cluster.run(f"n{number}", ends=number * HOUR)
+    lines = shown([f"n{number}" for number in range(1, 400, 3)], cluster.scene(), capsys).splitlines()
+    assert lines[0].startswith("Impact: 1064 GPUs on 133 nodes; 133 jobs running")
+    assert len(lines) < 50
