@@ -31,7 +31,7 @@ def _sbatch(*names: str, metavar: str = "N", variable: str | None = None) -> Any
 def place(
     context: typer.Context,
     script: Annotated[
-        typer.FileBinaryRead | None, typer.Argument(metavar="[SCRIPT]", help="Its #SBATCH lines are read; - is stdin.")
+        str | None, typer.Argument(metavar="[SCRIPT]", help="Its #SBATCH lines are read; - is stdin.")
     ] = None,
     nodes: Annotated[str | None, _sbatch("-N", "--nodes", metavar="N[-MAX]")] = None,
     gpus_per_node: Annotated[str | None, _sbatch(metavar="[TYPE:]N", variable="SBATCH_GPUS_PER_NODE")] = None,
@@ -78,7 +78,7 @@ def place(
     from smedic.placement.script import Script, load_script, passed_over
     from smedic.report import place as report
 
-    batch, others = load_script(script) if script else Script(), context.meta["sbatch"]
+    batch, others = load_script(script) if script is not None else Script(), context.meta["sbatch"]
     demand = replace(demand_from(batch.options, *_given(context)), user=person(), gpu_memory=memory.asked(gpu_memory))
     scene = _scene(_settings(config), with_gpu_memory=bool(demand.gpu_memory))
     answer = placing.place(demand, scene, spares=spares, pin=pin)

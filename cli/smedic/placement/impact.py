@@ -65,7 +65,7 @@ def impact(names: Collection[str], scene: Scene) -> Impact:
 def _running(nodes: list[str], scene: Scene) -> list[Running]:
     """The largest first."""
     here = {job.id.partition("+")[0]: job for name in nodes for job in scene.running.get(name, ())}
-    parts = defaultdict(list)
+    parts = defaultdict[str, list[tuple[str, int]]](list)
     for job in scene.jobs:
         if job.occupies and (whole := job.id.partition("+")[0]) in here:
             parts[whole] += ((name, scene.share_of(job, name).gpus) for name in job.nodes)

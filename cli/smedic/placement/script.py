@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from typing import BinaryIO
 
 from smedic.errors import SmedicError
 from smedic.placement.sbatch import OPTIONS, Typed
@@ -45,22 +44,27 @@ class Script:
     remarks: list[str] = field(default_factory=list)
 
 
-def load_script(file: BinaryIO) -> Script:
-    """What an editor has done to it is undone, and pointed out."""
-    data = file.read(_HEAD)
+def load_script(path: str) -> Script:
+    """`-` is stdin. What an editor has done to it is undone, and pointed out."""
+    name = "stdin" if path == "-" else path
+    try:
+        with open(0 if path == "-" else path, "rb") as file:  # noqa: PTH123
+            data = file.read(_HEAD)
+    except OSError as error:
+        raise SmedicError(f"cannot read the batch script {name}: {error.strerror}") from None
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     if "\0" in text:
-        raise SmedicError(f"{file.name} is not a batch script: it is not text")
+        raise SmedicError(f"{name} is not a batch script: it is not text")
     flaws = {
         "it is UTF-16": is_wide,
         "it starts with a byte order mark": data.startswith(codecs.BOM_UTF8),
         "it has DOS line breaks": "\r\n" in text,
         "its first line does not start with #!": not text.startswith("#!"),
     }
-    script = read_script(text, file.name)
+    script = read_script(text, name)
     if found := [flaw for flaw, applies in flaws.items() if applies]:
-        script.remarks.append(f"sbatch will refuse {file.name}: {' and '.join(found)}")
+        script.remarks.append(f"sbatch will refuse {name}: {' and '.join(found)}")
     return script
 
 

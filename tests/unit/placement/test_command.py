@@ -68,6 +68,12 @@ def test_a_script_is_read_however_it_was_saved(place, tmp_path, data, flaw):
     assert answer["missing"] == ([f"sbatch will refuse {path}: {flaw}"] if flaw else [])
 
 
+@pytest.mark.parametrize(("name", "why"), [(".", "Is a directory"), ("absent.sh", "No such file")])
+def test_a_script_that_cannot_be_read_is_one_line(place, tmp_path, name, why):
+    with pytest.raises(SmedicError, match=f"cannot read the batch script .*: {why}"):
+        place(tmp_path / name)
+
+
 def test_a_binary_is_refused_without_reading_all_of_it(place):
     with pytest.raises(SmedicError, match="/dev/zero is not a batch script"):
         place("/dev/zero")
