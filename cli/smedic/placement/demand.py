@@ -56,9 +56,15 @@ class Demand:
         return "task" if self.tasks and not self.ntasks_per_node else "node"
 
     @cached_property
+    def loose_tasks(self) -> int:
+        """The tasks that Slurm deals out beside the GPUs, and regardless of them."""
+        return (self.ntasks or 0) if self.unit == "gpu" and not self.ntasks_per_node else 0
+
+    @cached_property
     def node_range(self) -> tuple[int, int]:
-        """sbatch gives a job no more nodes than it has tasks."""
-        most = min(self.tasks or math.inf, self.gpus.number if self.gpus else math.inf)
+        """No more nodes than tasks, nor than GPUs. But with no count of nodes, Slurm adds GPUs to suit the tasks."""
+        is_bound = self.gpus and (self.nodes or not self.loose_tasks)
+        most = min(self.tasks or math.inf, self.gpus.number if self.gpus and is_bound else math.inf)
         least = max(len(self.nodelist), 1)
         if self.gpus and (each := amount(self.per_node)):
             least = most = math.ceil(self.gpus.number / each)

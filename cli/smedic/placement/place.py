@@ -15,6 +15,7 @@ from smedic.placement.scene import Scene
 from smedic.placement.search import Obstacle, Placement, Search
 from smedic.placement.variants import Variant, smaller, variants
 from smedic.placement.withheld import Withheld, withheld
+from smedic.slurm.gres import amount
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Answer:
     """Where it never fits and nothing like it would start now: the most of it that ever can."""
     variants: list[Variant] = field(default_factory=list)
     withheld: list[Withheld] = field(default_factory=list)
+    raised: list[str] = field(default_factory=list)
+    """The options that ask for more than the user did, since Slurm would not take the job otherwise."""
 
     @property
     def exit_code(self) -> int:
@@ -38,7 +41,18 @@ class Answer:
 
 def place(demand: Demand, scene: Scene, *, spares: int = 0, pin: bool = False) -> Answer:
     require_all_of(demand, scene)
-    search = Search(scene, _with_spares(demand, spares))
+    search = _in_whole_cores(Search(scene, _with_spares(demand, spares)))
+    answer = _answer(search, spares, pin)
+    asked = sbatch.options_of(_with_spares(demand, spares))
+    raised = [
+        name
+        for name in ("gpus", "ntasks", "cpus-per-task")
+        if answer.options.get(name, asked.get(name)) != asked.get(name)
+    ]
+    return replace(answer, raised=raised)
+
+
+def _answer(search: Search, spares: int, pin: bool) -> Answer:
     if placement := search.best():
         options = _pinned(search, placement) if pin else _steered(search, placement)
         # Those that are doubtful or far from the others are best kept in reserve.
@@ -50,11 +64,8 @@ def place(demand: Demand, scene: Scene, *, spares: int = 0, pin: bool = False) -
     if too_much := excess(search):
         largest = None if others else smaller(search.ignoring(Obstacle.ALL))
         return Answer(search, excess=too_much, variants=others, largest=largest)
-    at = search.earliest()
-    options = sbatch.options_of(_avoiding(search, scene.health.failing))
-    return Answer(
-        search, options=options, later=search.best(at) if at else None, variants=others, withheld=withheld(search)
-    )
+    later = search.best(at) if (at := search.earliest()) else None
+    return Answer(search, options=_waiting(search, later), later=later, variants=others, withheld=withheld(search))
 
 
 def _with_spares(demand: Demand, spares: int) -> Demand:
@@ -65,23 +76,65 @@ def _with_spares(demand: Demand, spares: int) -> Demand:
     return larger
 
 
+def _in_whole_cores(search: Search) -> Search:
+    """22.05 refuses a GPU job on a given number of nodes if its tasks take between one and two cores each."""
+    demand, cpus = search.demand, search.demand.cpus_per_task or 1
+    has_tasks = max(demand.tasks or 1, demand.ntasks_per_node or 1) > 1
+    if search.scene.version > (22, 5) or not (demand.total_gpus and has_tasks):
+        return search
+    threads = {stock.threads for partition in search.partitions for stock in search.allowed(partition)}
+    two_cores = [2 * each for each in threads if each < cpus < 2 * each]
+    return search.asking(replace(demand, cpus_per_task=max(two_cores))) if two_cores else search
+
+
 def _pinned(search: Search, placement: Placement) -> dict[str, str]:
-    nodes, partition = placement.nodes, (placement.pool.partition.name,)
-    pinned = replace(
-        search.demand, nodes=(len(nodes), len(nodes)), nodelist=tuple(nodes), exclude=(), partition=partition
-    )
-    return sbatch.options_of(pinned) | _segment(search.scene, placement)
+    nodes, partition = placement.nodes, placement.pool.partition.name
+    demand = replace(_counted(search.demand, placement, search.scene), partition=(partition,), exclude=())
+    segment = _segment(search, placement)
+    if segment and len(search.scene.topology.spanned_by(nodes)) > 1:
+        # Slurm takes no --nodelist with several segments.
+        others = {stock.node.name for stock in search.scene.members[partition]}.difference(nodes)
+        return sbatch.options_of(replace(demand, exclude=tuple(others))) | segment
+    return sbatch.options_of(replace(demand, nodelist=tuple(nodes))) | segment
 
 
 def _steered(search: Search, placement: Placement) -> dict[str, str]:
     """Options that lead Slurm to nodes as good as these, and leave it others if these are taken meanwhile."""
     scene, nodes = search.scene, placement.nodes
     unwanted = {*scene.health.failing, *scene.health.doubts} - set(nodes)
-    demand = replace(_avoiding(search, unwanted), nodes=(len(nodes), len(nodes)))
-    options = sbatch.options_of(demand) | _segment(scene, placement)
+    options = sbatch.options_of(_counted(_avoiding(search, unwanted), placement, scene)) | _segment(search, placement)
     if scene.topology.kind == "switch" and len(nodes) > 1 and (leaves := scene.topology.spanned_by(nodes)):
         options["switches"] = str(len(leaves))
     return options
+
+
+def _waiting(search: Search, later: Placement | None) -> dict[str, str]:
+    """The job as it was asked for, but with a count of nodes where Slurm would refuse it for want of one."""
+    demand = _avoiding(search, search.scene.health.failing)
+    # With blocks Slurm tries only the fewest nodes, and it derives no tasks from a range of nodes.
+    needs_count = search.scene.topology.blocks or (demand.gpus_per_task and not demand.tasks)
+    if needs_count and (placement := later or search.ignoring(Obstacle.ALL).best()):
+        return sbatch.options_of(_counted(demand, placement, search.scene)) | _segment(search, placement)
+    return sbatch.options_of(demand)
+
+
+def _counted(demand: Demand, placement: Placement, scene: Scene) -> Demand:
+    """On as many nodes as these. A total of GPUs is spelled out per node where Slurm could miss it otherwise."""
+    nodes, offers = len(placement.offers), placement.offers
+    least = nodes * (amount(demand.per_node) or 1)
+    gpus = demand.gpus and demand.gpus._replace(number=max(demand.gpus.number, least))
+    demand = replace(demand, nodes=(nodes, nodes), gpus=gpus, ntasks=demand.ntasks and max(demand.ntasks, nodes))
+    total = demand.gpus or demand.gpus_per_task
+    if not total or demand.unit == "node" or amount(demand.per_node) or scene.version <= (22, 5):
+        return demand
+    # Dealing out a total, 24.11 passes over the GPUs of a socket with no free core, and may settle on too poor a block.
+    has_tasks = demand.tasks or demand.ntasks_per_node
+    is_at_risk = (scene.topology.blocks and nodes > 1) or (has_tasks and not all(offer.is_unused for offer in offers))
+    is_even = not demand.units % nodes and all(offer.units * nodes >= demand.units for offer in offers)
+    if not (is_at_risk and is_even):
+        return demand
+    each = total._replace(number=demand.total_gpus // nodes)
+    return replace(demand, gpus_per_node=(each,), gpus=demand.gpus if demand.gpus_per_task else None)
 
 
 def _avoiding(search: Search, unwanted: Iterable[str]) -> Demand:
@@ -99,8 +152,8 @@ def _avoiding(search: Search, unwanted: Iterable[str]) -> Demand:
     return replace(demand, exclude=(*demand.exclude, *avoided.difference(demand.nodelist)))
 
 
-def _segment(scene: Scene, placement: Placement) -> dict[str, str]:
+def _segment(search: Search, placement: Placement) -> dict[str, str]:
     """Without it, Slurm keeps a job that one block could hold waiting for one."""
-    if scene.topology.kind != "block" or scene.version < (24, 5) or len(placement.offers) == 1:
+    if not search.may_be_segmented or len(placement.offers) == 1:
         return {}
     return {"segment": str(math.gcd(*Counter(offer.leaf for offer in placement.offers).values()))}

@@ -170,6 +170,10 @@ class Scene:
         for reservation in self.reservations:
             for name in reservation.nodes:
                 found[name].append(Booking(reservation.start, reservation.end, reservation))
+        for name, stock in self.stock.items():
+            # Only its flag tells of a reservation that PrivateData hides.
+            if stock.node.flags & {"RESERVED", "MAINTENANCE"} and not found[name]:
+                found[name].append(Booking(self.at, math.inf, Reservation("(hidden)", self.at, math.inf, (name,))))
         for job in self.jobs:
             if job.planned and job.starts and waits_for_nodes(job):
                 start = max(job.starts, self.at)

@@ -7,13 +7,17 @@ from dataclasses import dataclass, replace
 from enum import Flag, auto
 from functools import cached_property
 
+from smedic.nodesets import natural
 from smedic.placement import choose, gpu_memory
 from smedic.placement.choose import Offer, Want
 from smedic.placement.demand import Demand
 from smedic.placement.features import alternatives
 from smedic.placement.needs import Needs
 from smedic.placement.scene import Booking, Rank, Scene
+from smedic.placement.tasks import with_tasks
+from smedic.slurm.gres import SHARED
 from smedic.slurm.partitions import Partition
+from smedic.slurm.queue import QueuedJob
 from smedic.slurm.stock import Resources, Stock
 
 SLACK = 60
@@ -79,22 +83,42 @@ class Search:
 
     @cached_property
     def pools(self) -> list[Pool]:
-        demand, (low, high), pools = self.demand, self.demand.node_range, []
-        islands = {} if self.scene.config.has("TopologyParam", "TopoOptional") else self.scene.topology.islands
+        demand, pools = self.demand, []
         for partition in self.partitions:
-            limit = demand.time or partition.default_time
+            limit, needs = demand.time or partition.default_time, Needs(demand, partition, self.scene)
             if limit > partition.max_time or (partition.needs_reservation and not demand.reservation):
                 continue
-            needs = Needs(demand, partition, self.scene)
-            want = Want(demand.units, max(low, partition.min_nodes), min(high, partition.max_nodes))
+            low, high = needs.node_range
+            suitable = [s for s in self.allowed(partition) if gpu_memory.suffices(s, demand, self.scene.health)]
             for test in alternatives(demand.constraint):
-                groups = defaultdict(list)
-                for stock in self.allowed(partition):
-                    if test(stock.features) and gpu_memory.suffices(stock, demand, self.scene.health):
-                        groups[islands.get(stock.node.name, stock.node.name) if islands else ""].append(stock)
-                has_required = (g for g in groups.values() if set(demand.nodelist) <= {s.node.name for s in g})
-                pools += [Pool(partition, group, needs, want, limit) for group in has_required]
+                for nodes, least, most in self._together([stock for stock in suitable if test(stock.features)]):
+                    want = Want(demand.units, max(low, least), min(high, most))
+                    if want.least <= want.most and set(demand.nodelist) <= {stock.node.name for stock in nodes}:
+                        pools.append(Pool(partition, nodes, needs, want, limit))
         return pools
+
+    def _together(self, nodes: list[Stock]) -> list[tuple[list[Stock], int, float]]:
+        """The sets within which the topology keeps a job, each with the least and the most nodes of such a job."""
+        topology = self.scene.topology
+        if topology.blocks and not self.may_be_segmented:
+            by_name = {stock.node.name: stock for stock in nodes}
+            return [
+                ([by_name[n] for n in sorted(b.nodes & by_name.keys(), key=natural)], *b[1:]) for b in topology.blocks
+            ]
+        islands, groups = (
+            {} if self.scene.config.has("TopologyParam", "TopoOptional") else topology.islands,
+            defaultdict(list),
+        )
+        for stock in nodes:
+            groups[islands.get(stock.node.name, stock.node.name) if islands else ""].append(stock)
+        return [(group, 1, math.inf) for group in groups.values()]
+
+    @property
+    def may_be_segmented(self) -> bool:
+        """Slurm looks for a job's totals of GPUs and tasks in each segment, and takes no list of nodes with several."""
+        demand, scene = self.demand, self.scene
+        has_segments = scene.topology.kind == "block" and scene.version >= (24, 5)
+        return has_segments and demand.unit == "node" and not (demand.gpus or demand.gpus_per_task or demand.nodelist)
 
     def allowed(self, partition: Partition) -> list[Stock]:
         """By `--exclude` and `--reservation`."""
@@ -141,11 +165,22 @@ class Search:
         free = self._free(stock, at)
         if not pool.needs.units(stock, free) or self.is_barred(stock.node.name):
             return 0
+        return pool.needs.units(stock, self._unbooked(pool, stock, free, at))
+
+    def _unbooked(self, pool: Pool, stock: Stock, free: Resources, at: float) -> Resources:
         for booking in self.bookings(pool, stock.node.name):
             if booking.start < at + pool.limit + SLACK and at < booking.end:
-                cores = booking.reservation.cores.get(stock.node.name) if booking.reservation else None
-                free = free._replace(cpus=free.cpus - cores * stock.threads if cores else 0)
-        return pool.needs.units(stock, free) if free.cpus > 0 else 0
+                free = free._replace(cpus=max(free.cpus - self._idle_cpus_of(booking, stock, at), 0))
+        return free
+
+    def _idle_cpus_of(self, booking: Booking, stock: Stock, at: float) -> int:
+        """Those that its own jobs have are missing from the free ones already."""
+        scene, name, reservation = self.scene, stock.node.name, booking.reservation
+        if not reservation or name not in reservation.cores:
+            return stock.total.cpus
+        jobs = (job for job in scene.running.get(name, ()) if self._heeds_jobs and not self._has_ended(job, at))
+        own = (job for job in jobs if scene.details(job).keys.get("Reservation") == reservation.name)
+        return max(reservation.cores[name] * stock.threads - sum(scene.share_of(job, name).cpus for job in own), 0)
 
     def is_barred(self, name: str) -> bool:
         is_held = name in self.scene.out_of_service and Obstacle.HOLDS in self.heeds
@@ -168,14 +203,20 @@ class Search:
             return stock.total
         if "COMPLETING" in stock.node.flags and at < scene.at + SLACK:
             return Resources()
+        if stock.blurred and any(wish.name in SHARED for wish in self.demand.per_node):
+            slices = (Counter(scene.details(job).slices(name)) for job in scene.running.get(name, ()))
+            stock = stock if scene.hides_jobs else stock.with_slices(sum(slices, Counter()))
         free = stock.free
         if at > scene.at or self.preempted:
-            ended = (
-                job for job in scene.running.get(name, ()) if job.ends(scene.at) <= at or job.number in self.preempted
-            )
-            free = stock.after([scene.share_of(job, name) for job in ended])
+            jobs = scene.running.get(name, ())
+            ended = [scene.share_of(job, name) for job in jobs if self._has_ended(job, at)]
+            is_kept = any(job.state == "SUSPENDED" and job.number not in self.preempted for job in jobs)
+            free = stock.after(ended, has_suspended=is_kept)
         is_anothers = stock.owner not in (None, self.demand.user) or "BLOCKED" in stock.node.flags
         return Resources() if is_anothers and (free != stock.total or at == scene.at) else free
+
+    def _has_ended(self, job: QueuedJob, at: float) -> bool:
+        return job.ends(self.scene.at) <= at or job.number in self.preempted
 
     def _is_open(self, pool: Pool, at: float) -> bool:
         # A draining partition still starts the jobs that it has.
@@ -188,9 +229,18 @@ class Search:
         offers = self.offers(pool, at)
         if sum(offer.is_required for offer in offers) < len(set(self.demand.nodelist)):
             return None
-        if any_will_do and not self.demand.nodelist:
+        if any_will_do and not (self.demand.nodelist or self.demand.loose_tasks):
             return offers if pool.want.is_met_by(offers) else None
-        return choose.choose(offers, pool.want)
+        if not (pick := choose.choose(offers, pool.want)) or not self.demand.loose_tasks:
+            return pick
+
+        def tasks_on(offer: Offer) -> int:
+            stock = self.scene.stock[offer.node]
+            return pool.needs.tasks(stock, self._unbooked(pool, stock, self._free(stock, at), at))
+
+        if sum(map(tasks_on, pick)) >= self.demand.loose_tasks:
+            return pick
+        return with_tasks({offer: tasks_on(offer) for offer in offers}, pool.want, self.demand.loose_tasks)
 
     def _times_with_room(self, pool: Pool) -> Iterator[float]:
         """It goes through time once, and keeps count of how many nodes can take each number of units."""
@@ -205,7 +255,8 @@ class Search:
                 sizes[units.get(stock.node.name, 0)] -= 1
                 units[stock.node.name] = size = self.units(pool, stock, at)
                 sizes[size] += 1
-            if pool.want.nodes_from(sizes) and all(units[name] for name in self.demand.nodelist):
+            has_room = pool.want.nodes_from(sizes) and all(units[name] for name in self.demand.nodelist)
+            if has_room and (not self.demand.loose_tasks or self._pick(pool, at)):
                 yield at
 
     def _turning_points(self, pool: Pool, stock: Stock) -> Iterator[float]:

@@ -19,7 +19,8 @@ def withheld(search: Search) -> list[Withheld]:
     scene, lenient = search.scene, search.ignoring(~Obstacle.JOBS)
     found: dict[tuple[Obstacle, str], dict[str, None]] = defaultdict(dict)
     for pool in search.pools:
-        for stock in pool.nodes:
+        is_all_named = len(search.demand.nodelist) >= pool.want.most
+        for stock in (s for s in pool.nodes if not is_all_named or s.node.name in search.demand.nodelist):
             name = stock.node.name
             if lenient.units(pool, stock, scene.at) and not search.units(pool, stock, scene.at):
                 found[_reason(search, pool, name)][name] = None

@@ -58,6 +58,8 @@ def message(answer: Answer) -> str:
 
 
 def reasons(answer: Answer) -> Iterator[str]:
+    for name in answer.raised:
+        yield f"--{name} is raised to {answer.options[name]}, since Slurm would refuse less on these nodes"
     if not (placement := answer.placement):
         return
     scene, offers = answer.search.scene, placement.offers
@@ -80,9 +82,7 @@ def reasons(answer: Answer) -> Iterator[str]:
 def _avoided(answer: Answer, placement: Placement) -> Iterator[str]:
     scene, avoided = answer.search.scene, defaultdict(list)
     for name in sorted(scene.health.doubts.keys() - {*placement.nodes, *scene.out_of_service}, key=natural):
-        if not set(scene.stock[name].node.partitions if name in scene.stock else ()).isdisjoint(
-            [placement.pool.partition.name]
-        ):
+        if name in scene.stock and placement.pool.partition.name in scene.stock[name].node.partitions:
             avoided[scene.health.doubts[name]].append(name)
     yield from (f"avoids {fold(names)}: {why}" for why, names in list(avoided.items())[:LISTED])
 

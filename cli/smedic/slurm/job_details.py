@@ -20,6 +20,7 @@ from smedic.slurm.stock import Resources
 _HEAD = re.compile(r"\nJobId=(\d+) ")
 _SHARE = re.compile(r"\n     Nodes=(\S+) CPU_IDs=(\S+) Mem=(\d+) GRES=(\S*)")
 _GPU_INDICES = re.compile(r"(?:^|,)gpu\b[^,]*?\(IDX:([\d,-]+)\)")
+_SLICES = re.compile(r"(?:^|,)(?:shard|mps)\b[^,(]*:(\d+)\(IDX:(\d+)\)")
 
 
 class Details:
@@ -63,6 +64,11 @@ class Details:
             node: Share(amount(parse_gres(gres)), numbers(",".join(_GPU_INDICES.findall(gres))))
             for node, _, _, gres in self._each
         }
+
+    def slices(self, node: str) -> dict[int, int]:
+        """Its shards or MPS shares there, by card."""
+        found = (one for name, _, _, gres in self._each if name == node for one in _SLICES.findall(gres))
+        return {int(card): int(number) for number, card in found}
 
     @property
     def _each(self) -> Iterator[tuple[str, str, str, str]]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from smedic.slurm.fields import duration, pairs, records
 
 _ACCESS = ("AllowAccounts", "AllowGroups", "AllowQos", "DenyAccounts", "DenyQos")
+_WHOLE_NODES = (("OverSubscribe", "EXCLUSIVE"), ("ExclusiveTopo", "YES"), ("Exclusive", "NODE"), ("Exclusive", "TOPO"))
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def _partition(keys: Mapping[str, str]) -> Partition:
         max_time=max_time,
         default_time=max_time if default_time == "NONE" else duration(default_time),
         tier=int(keys.get("PriorityTier", 1)),
-        is_exclusive=keys.get("OverSubscribe") == "EXCLUSIVE" or keys.get("Exclusive") in ("NODE", "TOPO"),
+        is_exclusive=any(keys.get(key) == value for key, value in _WHOLE_NODES),
         needs_reservation=keys.get("ReqResv") == "YES",
         may_be_preempted=keys.get("PreemptMode", "OFF") not in ("OFF", "GANG"),
         qos=keys.get("QoS"),

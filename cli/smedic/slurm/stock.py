@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -35,11 +36,19 @@ class Stock:
     features: frozenset[str] = frozenset()
     owner: str | None = None
     """The user who has it to themselves."""
+    blurred: tuple[str, str] | None = None
+    """`Gres` and `GresUsed`, where that names the cards with slices in use and no amounts. `free` has them as full."""
 
-    def after(self, ended: list[Resources]) -> Resources:
-        """What is free once jobs have given these back."""
+    def with_slices(self, taken: Mapping[int, int]) -> "Stock":
+        """With what its jobs have of each such card."""
+        if not self.blurred:
+            return self
+        return replace(self, free=self.free._replace(gres=_gres(*self.blurred, tuple(taken.items()))[1]), blurred=None)
+
+    def after(self, ended: list[Resources], *, has_suspended: bool = False) -> Resources:
+        """What is free once jobs have given these back. A suspended job has no CPUs, and keeps all else."""
         cpus = self.free.cpus + sum(share.cpus for share in ended)
-        if cpus >= self.total.cpus and ended:
+        if cpus >= self.total.cpus and ended and not has_suspended:
             return self.total
         gres = [*self.free.gres, *(one for share in ended for one in share.gres)]
         return Resources(
@@ -57,7 +66,8 @@ def _stock(record: str) -> Stock:
     keys = keys_of(record)
     node = node_in(record, keys)
     cpus, memory = int(keys.get("CPUEfctv", node.cpus)), node.memory_mib - int(keys.get("MemSpecLimit", 0))
-    has, left = _gres(keys.get("Gres", ""), keys.get("GresUsed", ""))
+    gres = keys.get("Gres", ""), keys.get("GresUsed", "")
+    has, left = _gres(*gres)
     return Stock(
         node,
         total=Resources(cpus, memory, has),
@@ -67,17 +77,20 @@ def _stock(record: str) -> Stock:
         threads=int(keys.get("ThreadsPerCore", 1)),
         features=frozenset(words(keys.get("AvailableFeatures", ""))),
         owner=keys.get("Owner", "").partition("(")[0] or None,
+        blurred=gres if None in _slices_by_card(gres[1]).values() else None,
     )
 
 
 @cache
-def _gres(configured: str, in_use: str) -> tuple[tuple[Gres, ...], tuple[Gres, ...]]:
+def _gres(
+    configured: str, in_use: str, known: tuple[tuple[int, int], ...] = ()
+) -> tuple[tuple[Gres, ...], tuple[Gres, ...]]:
     """All that there is, and what is free. A card that is given whole has no slice left, and the other way round."""
     counts, used = Counter[tuple[str, str]](), parse_gres(in_use)
     for one in parse_gres(configured):
         counts[one.name, one.type] += one.number
     cards = [type for (name, type), number in counts.items() if name == GPU for _ in range(number)]
-    sliced = _slices_by_card(in_use, sum(amount(used, name) for name in SHARED))
+    sliced = {card: slices or dict(known).get(card) for card, slices in _slices_by_card(in_use).items()}
     free = {kind: max(number - amount(used, *kind), 0) for kind, number in counts.items()}
     for index in sliced.keys() & range(len(cards)):
         free[GPU, cards[index]] = max(free[GPU, cards[index]] - 1, 0)
@@ -85,13 +98,14 @@ def _gres(configured: str, in_use: str) -> tuple[tuple[Gres, ...], tuple[Gres, .
         if name in SHARED and (own := [index for index, card in enumerate(cards) if type in ("", card)]):
             counts[name, type] = each = counts[name, type] // len(own)
             has_whole_card = any(free[GPU, cards[index]] for index in own)
-            left = (each - sliced[index] for index in own if index in sliced)
+            left = (each - (sliced[index] or each) for index in own if index in sliced)
             free[name, type] = each if has_whole_card else max([0, *left])
     return tuple(Gres(*kind, n) for kind, n in counts.items()), tuple(Gres(*kind, n) for kind, n in free.items())
 
 
-def _slices_by_card(in_use: str, in_all: int) -> dict[int, int]:
-    """From 23.11 Slurm prints `(3/8,0/8)`. Before, it names only the cards, so each counts as full as it can be."""
+@cache
+def _slices_by_card(in_use: str) -> Mapping[int, int | None]:
+    """From 23.11 Slurm prints `(3/8,0/8)`. Before, it names only the cards, and the count beside them is theirs."""
     taken: list[int] = []
     indices: set[int] = set()
     for is_index_list, text in _SLICES_IN_USE.findall(in_use):
@@ -99,4 +113,4 @@ def _slices_by_card(in_use: str, in_all: int) -> dict[int, int]:
             indices |= numbers(text)
         else:
             taken += (int(card.partition("/")[0]) for card in text.split(","))
-    return {n: slices for n, slices in enumerate(taken) if slices} | dict.fromkeys(indices, in_all - len(indices) + 1)
+    return {**dict.fromkeys(indices), **{card: slices for card, slices in enumerate(taken) if slices}}

@@ -1,12 +1,22 @@
 """`scontrol show topology`."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from smedic.slurm.fields import hostlist, pairs
 
 Kind = Literal["switch", "block", "ring"]
+
+
+class Block(NamedTuple):
+    """Slurm keeps a job that has no segments within one block of the smallest size that could hold it."""
+
+    nodes: frozenset[str]
+    least: int
+    most: float
+    """The node counts of the jobs that it is for."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +26,9 @@ class Topology:
     """Each node's leaf switch, block or ring. A node on several, as in a rail design, counts for the first."""
     islands: Mapping[str, str] = field(default_factory=dict)
     """Each node's highest switch, or its ring. No job spans two."""
+
+    blocks: Sequence[Block] = ()
+    """Of every size."""
 
     def spanned_by(self, nodes: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(self.leaves[node] for node in nodes if node in self.leaves))
@@ -32,4 +45,14 @@ def parse_topology(text: str) -> Topology:
             islands.setdefault(node, "" if kind == "block" else name)
             if unit.get("Level", "0") == "0":
                 leaves.setdefault(node, name)
-    return Topology(kind, leaves, islands)
+    return Topology(kind, leaves, islands, _blocks([unit for unit in units if "BlockIndex" in unit]))
+
+
+def _blocks(units: list[dict[str, str]]) -> tuple[Block, ...]:
+    """Before 24.11 Slurm prints no sizes. The last block is all of them together, for the jobs that none can hold."""
+    members = [frozenset(hostlist(unit.get("Nodes", ""))) for unit in units]
+    widest = max(map(len, members), default=0)
+    sizes = [int(unit.get("BlockSize", widest)) for unit in units]
+    below = dict(zip(levels := sorted(set(sizes)), [0, *levels], strict=False))
+    blocks = [Block(nodes, below[size] + 1, size) for nodes, size in zip(members, sizes, strict=True)]
+    return (*blocks, Block(frozenset().union(*members), levels[-1] + 1, math.inf)) if blocks else ()

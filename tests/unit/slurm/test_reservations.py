@@ -1,6 +1,6 @@
 import pytest
 
-from smedic.slurm.reservations import parse_maintenance
+from smedic.slurm.reservations import Reservation, parse_maintenance, parse_reservations
 
 
 @pytest.mark.parametrize(
@@ -21,3 +21,18 @@ def test_only_an_active_maintenance_reservation_counts(nodes, flags, state, rese
         f"   Users=root Groups=(null) Accounts=(null) Licenses=(null) State={state} BurstBuffer=(null)\n\n"
     )
     assert parse_maintenance(text) == dict.fromkeys(reserved, "firmware")
+
+
+def test_a_reservation_of_cores_counts_them_by_node():
+    text = (
+        "ReservationName=part StartTime=2027-01-15T08:00:00 EndTime=2027-01-15T09:00:00 Duration=01:00:00\n"
+        "   Nodes=gpu[01-02] NodeCnt=2 CoreCnt=21 Features=(null) PartitionName=gpu Flags=SPEC_NODES\n"
+        "     NodeName=gpu01 CoreIDs=0-9,16-25\n"
+        "     NodeName=gpu02 CoreIDs=3\n"
+        "   Users=admin Groups=(null) Accounts=(null) Licenses=(null) State=INACTIVE BurstBuffer=(null)\n\n"
+    )
+    start, cores = 1_800_000_000, {"gpu01": 20, "gpu02": 1}
+    assert parse_reservations(text) == [
+        Reservation("part", start, start + 3600, ("gpu01", "gpu02"), False, ("SPEC_NODES",), cores)
+    ]
+    assert parse_reservations("No reservations in the system\n") == []
