@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint docs bench bench-placement
+.PHONY: setup demo test lint docs bench bench-placement proof
 
 setup: .venv/installed
 
@@ -32,3 +32,6 @@ bench: setup bench-placement
 
 bench-placement: setup
 	PYTHONPATH=docker $(BIN)/python -m bench.placement
+
+proof: setup
+	PYTHONPATH=docker $(BIN)/python -m proof $(ARGS)
