@@ -85,10 +85,16 @@ def _setbacks(nodes: set[str], scene: Scene) -> tuple[list[Setback], int]:
             if is_stuck[request]:
                 setbacks.append(Setback(job, None, None, still_fits=False))
             elif examined < FORECASTS:
-                before = Search(scene, demand_of(job, scene), ~Obstacle.FAULTS, scene.rank(job), returned=nodes)
-                times, examined = (before.earliest(), replace(before, taken=nodes).earliest()), examined + 1
-                setbacks += [Setback(job, *times)] * (times[0] != times[1])
+                setbacks += _delay(job, nodes, scene)
+                examined += 1
     return setbacks, len(concerned) - examined - sum(not one.still_fits for one in setbacks)
+
+
+def _delay(job: QueuedJob, nodes: set[str], scene: Scene) -> list[Setback]:
+    """Most jobs fit as early without the nodes, which is cheaper to ask than when."""
+    search = Search(scene, demand_of(job, scene), ~Obstacle.FAULTS, scene.rank(job), returned=nodes)
+    before, without = search.earliest(), replace(search, taken=nodes)
+    return [Setback(job, before, without.earliest())] if before and not without.best(before) else []
 
 
 def _twins(nodes: set[str], scene: Scene) -> int:
