@@ -81,9 +81,7 @@ def place(
     batch, others = load_script(script) if script is not None else Script(), context.meta["sbatch"]
     demand = replace(demand_from(batch.options, *_given(context)), user=person(), gpu_memory=memory.asked(gpu_memory))
     scene = _scene(_settings(config), with_gpu_memory=bool(demand.gpu_memory))
-    answer = placing.place(demand, scene, spares=spares, pin=pin)
-    if answer.options:
-        answer = replace(answer, options=others | answer.options)
+    answer = replace(placing.place(demand, scene, spares=spares, pin=pin), copied=others)
     missing = [*batch.remarks, *passed_over(others), *scene.missing]
     print(report.as_json(answer, missing)) if json else report.show(answer, missing)
     raise typer.Exit(answer.exit_code)
@@ -184,4 +182,4 @@ def _scene(settings: "Settings", *, with_gpu_memory: bool = False) -> "Scene":
     from smedic.placement.scene import Scene
     from smedic.slurm.client import Slurm
 
-    return Scene.read(Slurm(settings.slurm), read_health(with_gpu_memory=with_gpu_memory))
+    return Scene.read(Slurm(settings.slurm), lambda: read_health(with_gpu_memory=with_gpu_memory))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from smedic.errors import SmedicError
@@ -33,6 +33,11 @@ class Answer:
     withheld: list[Withheld] = field(default_factory=list)
     raised: list[str] = field(default_factory=list)
     """The options that ask for more than the user did, since Slurm would not take the job otherwise."""
+    copied: Mapping[str, str] = field(default_factory=dict)
+    """The user's other options, such as the account."""
+
+    def line(self, options: Mapping[str, str]) -> str:
+        return sbatch.line({**self.copied, **options})
 
     @property
     def exit_code(self) -> int:

@@ -5,6 +5,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -64,10 +65,19 @@ class Scene:
     """The dearest question to Slurm, and one that a job which fits now does not need."""
 
     @classmethod
-    def read(cls, slurm: Slurm, health: Health | None = None) -> "Scene":
-        at, config, jobs = time.time(), slurm.config(), slurm.queue()
-        layout = slurm.stock(), slurm.partitions(), jobs, slurm.reservations(), slurm.topology()
-        return cls(at, config, *layout, health or Health(), partial(slurm.details, jobs))
+    def read(cls, slurm: Slurm, read_health: Callable[[], Health] = Health) -> "Scene":
+        """All at once, which is quicker and leaves Slurm less time to change between the answers."""
+        at = time.time()
+        with ThreadPoolExecutor() as pool:
+            stock, jobs, health = pool.submit(slurm.stock), pool.submit(slurm.queue), pool.submit(read_health)
+            config, partitions, booked, topology = (
+                slurm.config(),
+                slurm.partitions(),
+                slurm.reservations(),
+                slurm.topology(),
+            )
+        details = partial(slurm.details, jobs.result())
+        return cls(at, config, stock.result(), partitions, jobs.result(), booked, topology, health.result(), details)
 
     @property
     def hides_jobs(self) -> bool:

@@ -13,7 +13,7 @@ from smedic.placement.search import Obstacle, Placement
 from smedic.placement.variants import Variant
 from smedic.report.columns import emit, plain
 from smedic.report.document import dump, stamp
-from smedic.report.scheduling import leaves_in_words, missing_lines, section, when
+from smedic.report.scheduling import leaves_in_words, missing_lines, nodes_in_words, section, when
 from smedic.words import count, printable
 
 LISTED = 8
@@ -34,22 +34,22 @@ def _lines(answer: Answer, missing: Sequence[str], console: Console) -> Iterator
     if answer.variants:
         yield from (Text(), plain("It would start now with", "bold"))
     for variant in answer.variants:
-        yield from (Text("  ") + plain(f"{variant.text}:"), Text("    ") + plain(_line(variant)))
+        yield from (Text("  ") + plain(f"{variant.text}:"), Text("    ") + plain(_line(answer, variant)))
     yield from missing_lines(missing)
     if answer.options:
-        yield from (Text(), Text(f"sbatch {printable(sbatch.line(answer.options))}", "bold"))
+        yield from (Text(), Text(f"sbatch {printable(answer.line(answer.options))}", "bold"))
 
 
 def message(answer: Answer) -> str:
     search, scene = answer.search, answer.search.scene
     if answer.placement:
-        return f"Fits now: {search.demand.shape}, on {fold(answer.placement.nodes)}."
+        return f"Fits now: {search.demand.shape}, on {nodes_in_words(answer.placement.nodes)}."
     if answer.excess:
         largest = f" The most that can is {answer.largest.text}." if answer.largest else ""
         return f"Can never fit: {answer.excess.message}.{largest}"
     start = f"Does not fit now: {search.demand.shape}."
     if later := answer.later:
-        return f"{start} By the running jobs' limits it fits {when(later.at, scene.at)}, on {fold(later.nodes)}."
+        return f"{start} By the running jobs' limits it fits {when(later.at, scene.at)}, on {nodes_in_words(later.nodes)}."
     if any(partition.state == "UP" for partition in search.partitions):
         if search.ignoring(~(Obstacle.HOLDS | Obstacle.FAULTS)).fits():
             return f"{start} When it will is not known: it waits for jobs or reservations with no known end."
@@ -87,8 +87,8 @@ def _avoided(answer: Answer, placement: Placement) -> Iterator[str]:
     yield from (f"avoids {fold(names)}: {why}" for why, names in list(avoided.items())[:LISTED])
 
 
-def _line(variant: Variant) -> str:
-    return sbatch.line(sbatch.options_of(variant.demand))
+def _line(answer: Answer, variant: Variant) -> str:
+    return answer.line(sbatch.options_of(variant.demand))
 
 
 def as_json(answer: Answer, missing: Sequence[str]) -> str:
@@ -98,7 +98,7 @@ def as_json(answer: Answer, missing: Sequence[str]) -> str:
         fits_now=bool(placement),
         fits_ever=not answer.excess,
         nodes=nodes,
-        sbatch=sbatch.line(answer.options) or None,
+        sbatch=answer.line(answer.options) if answer.options else None,
         message=message(answer),
         reasons=list(reasons(answer)),
         partition=placement and placement.pool.partition.name,
@@ -106,7 +106,7 @@ def as_json(answer: Answer, missing: Sequence[str]) -> str:
         spares=answer.spares,
         earliest=later and {"at": stamp(later.at), "nodes": sorted(later.nodes, key=natural)},
         too_large=answer.excess and answer.excess.demand,
-        alternatives=[{"text": variant.text, "sbatch": _line(variant)} for variant in answer.variants],
+        alternatives=[{"text": variant.text, "sbatch": _line(answer, variant)} for variant in answer.variants],
         left_out=[{"nodes": group.nodes, "why": group.why} for group in answer.withheld],
         missing=missing,
     )
