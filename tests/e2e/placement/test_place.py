@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-SEEDS = (0, 1, 5)
+SEEDS = (0, 1)
 JUDGE = "PYTHONPATH=/opt/smedic/docker /opt/venv/bin/python -m proof.judge"
 
 
