@@ -31,6 +31,7 @@ bench: setup bench-placement
 	docker/testbed shell -- env PYTHONPATH=/opt/smedic/docker /opt/venv/bin/python -m bench $(ARGS)
 
 bench-placement: setup
+	$(BIN)/python -m compileall -q cli checks
 	PYTHONPATH=docker $(BIN)/python -m bench.placement
 
 proof: setup

@@ -49,7 +49,9 @@ def message(answer: Answer) -> str:
         return f"Can never fit: {answer.excess.message}.{largest}"
     start = f"Does not fit now: {search.demand.shape}."
     if later := answer.later:
-        return f"{start} By the running jobs' limits it fits {when(later.at, scene.at)}, on {nodes_in_words(later.nodes)}."
+        return (
+            f"{start} By the running jobs' limits it fits {when(later.at, scene.at)}, on {nodes_in_words(later.nodes)}."
+        )
     if any(partition.state == "UP" for partition in search.partitions):
         if search.ignoring(~(Obstacle.HOLDS | Obstacle.FAULTS)).fits():
             return f"{start} When it will is not known: it waits for jobs or reservations with no known end."
