@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint docs bench bench-placement proof
+.PHONY: setup demo test test-all lint docs bench bench-placement proof
 
 setup: .venv/installed
 
@@ -13,8 +13,14 @@ setup: .venv/installed
 demo: setup
 	@docker/testbed demo
 
+# The end-to-end tests mostly wait, and come first so that the unit tests fill the gaps at the end.
+PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) -m 'not long'
+
+test-all: setup
+	$(PYTEST)
 
 lint: setup
 	$(BIN)/ruff check .

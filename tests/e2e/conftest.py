@@ -20,8 +20,9 @@ def runtime():
     return os.environ.get("TESTBED_RUNTIME") or best_runtime() or pytest.skip(NEEDS)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def bed(runtime, debian):
+    """A new one for each file, so that no result depends on which files a worker has had before."""
     bed = Bed.up(f"tests-{os.getpid()}", Layout(8, EXTRAS, debian, accounting=True), runtime)
     yield bed
     bed.down()
