@@ -58,7 +58,8 @@ class Namespaces:
             raise BedError("the test bed has ended; run `docker/testbed down`, then `docker/testbed up`")
         pid = (self.state / f"{host}.pid").read_text().strip()
         environment = [f"PATH={PATH}", "HOME=/root", "LANG=C.UTF-8", f"TERM={os.environ.get('TERM', 'dumb')}"]
-        return ["nsenter", "--target", pid, "--all", "--root", "--wd", "env", "-i", *environment]
+        # As with a login, no signal stays ignored because the caller runs in a shell's background.
+        return ["nsenter", "--target", pid, "--all", "--root", "--wd", "env", "--default-signal", "-i", *environment]
 
     def log(self) -> str:
         return (self.state / "log").read_text()
