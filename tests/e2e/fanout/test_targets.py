@@ -1,5 +1,8 @@
 import pytest
 
+pytestmark = pytest.mark.long
+
+
 WITHOUT_SLURM = "PATH=/opt/venv/bin /usr/local/bin/smedic"
 
 

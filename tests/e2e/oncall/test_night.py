@@ -6,6 +6,8 @@ import pytest
 
 import webhook
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def titles(admin):
