@@ -3,10 +3,10 @@
 import subprocess
 import sys
 
+from smedic.catalogue.selection import Selection
+from smedic.config import load
 from smedic.examine import examine
 from smedic.fanout.transport import Host
-from smedic.settings.load import load
-from smedic.settings.selection import Selection
 from smedic.slurm.cluster import Cluster
 
 

@@ -8,6 +8,7 @@ from judging import brief
 from made_up import HEALTHY, NOW, node
 from printed import healthy
 from smedic import manual
+from smedic.catalogue.selection import Selection
 from smedic.examine import Examination
 from smedic.fanout.transport import Host
 from smedic.history import database
@@ -16,7 +17,6 @@ from smedic.history.records import Observation
 from smedic.history.store import state_folder
 from smedic.probes import PROBES, Output
 from smedic.settings.schema import Settings
-from smedic.settings.selection import Selection
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.jobs import Share
 from smedic.slurm.nodes import Reason

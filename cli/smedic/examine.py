@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 
+from smedic.catalogue.selection import Selection
 from smedic.checking import Check
 from smedic.fanout.choose import transport_for
 from smedic.fanout.collect import collect
@@ -18,7 +19,6 @@ from smedic.history.records import NodeRecord, Observation
 from smedic.judge import compare
 from smedic.samples import Sample
 from smedic.settings.schema import Settings
-from smedic.settings.selection import Selection
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.workload import Allocations

@@ -41,8 +41,8 @@ def run(kind: str, config: Path | None = None) -> int:
     signal.signal(signal.SIGALRM, out_of_time)
     signal.alarm(DEADLINE)
     try:
+        from smedic.config import load
         from smedic.self_check import check_this_node
-        from smedic.settings.load import load
 
         return int(check_this_node(load(config), log) and kind == "prolog")
     except (Exception, _OutOfTime) as error:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from smedic.catalogue.selection import Selection
 from smedic.errors import SmedicError
 from smedic.examine import Examination, examine
 from smedic.fanout.transport import Host
@@ -17,7 +18,6 @@ from smedic.policy.holds import ADOPTED, MAX_REASON, PREFIX, hold_on, holder, ke
 from smedic.policy.requests import against_adoption, against_drain, against_resume
 from smedic.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.settings.schema import Settings
-from smedic.settings.selection import Selection
 from smedic.slurm.client import Slurm
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from smedic.catalogue import catalogue
+from smedic.catalogue.selection import Selection
 from smedic.errors import SmedicError
 from smedic.findings import Finding, Status, unknown, worst
 from smedic.judge import Verdict, judge
@@ -17,7 +18,6 @@ from smedic.nodesets import natural
 from smedic.probes import PROBES, Output, Probe
 from smedic.results import NodeResult, Report
 from smedic.settings.schema import Settings
-from smedic.settings.selection import Selection
 from smedic.transcripts import Transcript, by_host
 
 MAX_BYTES = 256 * 2**20

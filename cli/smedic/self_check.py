@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from smedic.act import carry_out
+from smedic.catalogue.selection import Selection
 from smedic.examine import examine
 from smedic.fanout.transport import Host
 from smedic.findings import gravest
@@ -18,7 +19,6 @@ from smedic.policy.holds import hold_on
 from smedic.policy.limits import overdraft
 from smedic.results import Action
 from smedic.settings.schema import Settings
-from smedic.settings.selection import Selection
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster
 from smedic.targets.select import this_machine

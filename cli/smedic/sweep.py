@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from smedic import news
+from smedic.catalogue.selection import Selection
 from smedic.errors import SmedicError
 from smedic.examine import Examination, examine
 from smedic.fanout.transport import Host
@@ -20,7 +21,6 @@ from smedic.policy.decide import Background, Decision, decide, objection, object
 from smedic.policy.holds import SMEDIC, Hold, hold_on, holder
 from smedic.results import Action, Kind, NodeResult, Report
 from smedic.settings.schema import Settings
-from smedic.settings.selection import Selection
 from smedic.slurm.client import Slurm
 from smedic.slurm.cluster import Cluster
 from smedic.words import moment

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from smedic.catalogue.selection import Configured, Selection
 from smedic.checking import Check
 from smedic.fanout.script import Answer
 from smedic.fanout.transport import Host
@@ -16,7 +17,6 @@ from smedic.judge import Verdict, crashed, judge
 from smedic.policy.hangs import as_failure
 from smedic.policy.holds import hold_on
 from smedic.probes import PROBES, ClockReading, Output, Probe, Replies, Unavailable, plain_probe
-from smedic.settings.selection import Configured, Selection
 from smedic.settings.values import CheckSettings
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node

@@ -11,6 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 from smedic.api import Boot, Counters, Sample
+from smedic.catalogue.selection import Selection
 from smedic.checks.drift import Traits
 from smedic.checks.processes import Leaks
 from smedic.checks.xid import Reading
@@ -18,7 +19,6 @@ from smedic.examine import Examination
 from smedic.findings import passed
 from smedic.history.records import Card, Observation
 from smedic.settings.schema import DEFAULT_CHECKS, Settings
-from smedic.settings.selection import Selection
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
 from smedic.sweep import Mode, conclude

@@ -12,7 +12,7 @@ import tempfile
 
 from smedic.__main__ import main
 
-for module in ("placement.place", "placement.script", "report.place", "settings.load"):
+for module in ("placement.place", "placement.script", "report.place", "config"):
     importlib.import_module(f"smedic.{module}")
 gc.freeze()
 

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 import pytest
 
 from made_up import cluster, node
+from smedic.config import load
 from smedic.history.clerk import Request
 from smedic.history.repairs import Ledger, Repair, Run, Stage
 from smedic.history.store import Store
 from smedic.repair.drivers import Driver
 from smedic.repair.language.library import Library
-from smedic.settings.load import load
 from smedic.settings.schema import Settings
 from smedic.setup import init
 from smedic.setup.playbooks import diagnose_playbooks

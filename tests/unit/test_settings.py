@@ -1,10 +1,10 @@
 import pytest
 
+from smedic import config as loading
+from smedic.catalogue.selection import Selection
 from smedic.errors import SmedicError
-from smedic.settings import load as loading
 from smedic.settings.document import Document
 from smedic.settings.schema import Settings
-from smedic.settings.selection import Selection
 from smedic.settings.values import Section, seconds
 from smedic.setup.init import SETTINGS
 

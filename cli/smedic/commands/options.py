@@ -42,7 +42,7 @@ def settings_from(
     config: Path | None, transport: str | None = None, fanout: int | None = None, timeout: str | None = None
 ) -> "Settings":
     """The settings file, with the options on top."""
-    from smedic.settings.load import load
+    from smedic.config import load
 
     options = {
         "transport": transport,

@@ -170,7 +170,7 @@ def impact_line(names: list[str], settings: "Settings") -> str | None:
 
 def _settings(config: Path | None) -> "Settings":
     """A researcher may not be allowed to read the site's file, which can hold secrets."""
-    from smedic.settings.load import SYSTEM_FILE, find, load
+    from smedic.config import SYSTEM_FILE, find, load
     from smedic.settings.schema import Settings
 
     is_closed = not config and find() == SYSTEM_FILE and not os.access(SYSTEM_FILE, os.R_OK)

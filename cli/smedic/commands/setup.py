@@ -52,9 +52,9 @@ def doctor(
     json: options.Json = False,
 ) -> None:
     """Test all that unattended sweeps and repairs depend on, and say how to mend it."""
+    from smedic.config import find
     from smedic.findings import worst
     from smedic.report import doctor as report
-    from smedic.settings.load import find
     from smedic.setup.doctor import diagnose
     from smedic.targets import Targets
 

@@ -39,8 +39,8 @@ def sweep(
     With no targets it checks every Slurm node. Running jobs finish, and other people's holds stay as they are.
     """
     from smedic import sweep as sweeping
+    from smedic.catalogue.selection import Selection
     from smedic.report import document, summary, terminal
-    from smedic.settings.selection import Selection
     from smedic.targets import Targets, split
     from smedic.targets.select import select_for_sweep
 

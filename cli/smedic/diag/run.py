@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from smedic.act import carry_out
+from smedic.catalogue.selection import Selection
 from smedic.diag.claims import BUSY, Claim, Terms, obstacle
 from smedic.diag.remote import Remote
 from smedic.diag.trials import Trial
@@ -21,7 +22,6 @@ from smedic.policy.holds import SMEDIC, Lease, hold_on, holder
 from smedic.policy.limits import Budget
 from smedic.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.settings.schema import Settings
-from smedic.settings.selection import Selection
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from smedic.catalogue.selection import Selection
 from smedic.examine import examine
 from smedic.fanout.transport import Host
 from smedic.findings import Status
@@ -11,7 +12,6 @@ from smedic.forensics.clues import BOOTING, HANG, SILENT, SLACK
 from smedic.history.journal import Journal
 from smedic.history.records import Event, EventKind
 from smedic.history.tracking import event_about, log_events
-from smedic.settings.selection import Selection
 from smedic.slurm.accounting import Run
 from smedic.targets.select import this_machine
 

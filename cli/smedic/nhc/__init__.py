@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from smedic.config import validated
 from smedic.nhc.conf import read_lines
 from smedic.nhc.settings_file import render
 from smedic.nhc.translate import Translation, translate
 from smedic.settings.document import Document
-from smedic.settings.load import validated
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from smedic.catalogue.selection import Selection
 from smedic.errors import SmedicError
 from smedic.examine import examine
 from smedic.fanout.choose import transport_for
@@ -18,7 +19,6 @@ from smedic.oncall.bundle import write_bundle
 from smedic.oncall.dossier import dossier
 from smedic.policy.holds import hold_on
 from smedic.repair.turn import Answer, Examine, Failed, Order, Pack, Send
-from smedic.settings.selection import Selection
 from smedic.slurm.client import Slurm
 
 BUNDLES_A_ROUND = 4

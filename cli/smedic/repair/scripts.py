@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Literal, TypeVar
 
+from smedic.catalogue.selection import Selection
 from smedic.checks.mig import Instances, MigSettings
 from smedic.checks.processes import ProcessesSettings
 from smedic.history.records import NodeRecord
 from smedic.settings.schema import Settings
-from smedic.settings.selection import Selection
 from smedic.settings.values import CheckSettings
 from smedic.slurm.nodes import Node
 

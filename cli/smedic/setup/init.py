@@ -9,10 +9,10 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from smedic.config import SYSTEM_FILE, user_file
 from smedic.files import make_folder
 from smedic.history.store import SYSTEM_FOLDER, Store
 from smedic.hook import SLURM_KEYS
-from smedic.settings.load import SYSTEM_FILE, user_file
 from smedic.settings.save import save
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm

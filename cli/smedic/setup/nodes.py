@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from smedic.catalogue.selection import Selection
 from smedic.fanout.choose import transport_for
 from smedic.fanout.collect import collect
 from smedic.fanout.script import Answer
@@ -11,7 +12,6 @@ from smedic.findings import TOOL_MISSING
 from smedic.nodesets import fold
 from smedic.probes import Output, Probe, Unavailable
 from smedic.settings.schema import Settings
-from smedic.settings.selection import Selection
 from smedic.setup.diagnosis import Diagnosis, broken, fine, risky
 from smedic.slurm.cluster import Cluster
 from smedic.words import count

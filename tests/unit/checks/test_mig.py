@@ -6,8 +6,8 @@ from printed.smi import AMPERE, mig, report
 from printed.system import listing
 from smedic.api import Machine, MigProfiles, NvidiaSmi
 from smedic.catalogue import built_in
-from smedic.settings.load import load
-from smedic.settings.selection import Selection
+from smedic.catalogue.selection import Selection
+from smedic.config import load
 from smedic.slurm.nodes import Node, parse_nodes
 
 WHOLE, EMPTY, HALVES = None, "", "3g.40gb 3g.40gb"

@@ -3,8 +3,8 @@ import pytest
 from judging import brief, facts_from, judged
 from printed.system import nvsm
 from smedic.api import Nvsm
+from smedic.catalogue.selection import Selection
 from smedic.settings.schema import Settings
-from smedic.settings.selection import Selection
 
 PSU, DIMM = "Check PSU4 input voltage", "Installed memory capacity [1984GB]"
 

@@ -7,11 +7,11 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from made_up import DOUBLE_BIT, FABRIC_DOWN, REMAP_FAILED, SKEW
+from smedic.config import load
 from smedic.errors import SmedicError
 from smedic.findings import DIAG, Remedy
 from smedic.repair.language.json_schema import json_schema
 from smedic.repair.language.library import Library
-from smedic.settings.load import load
 
 
 @pytest.fixture
