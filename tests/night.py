@@ -13,9 +13,9 @@ from smedic.examine import Examination
 from smedic.fanout.transport import Host
 from smedic.history import database
 from smedic.history.journal import Journal
-from smedic.history.records import Observation
 from smedic.history.store import state_folder
 from smedic.probes import PROBES, Output
+from smedic.records import Observation
 from smedic.settings.schema import Settings
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.jobs import Share

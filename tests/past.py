@@ -1,7 +1,7 @@
 """Runs and events for the tests of `postmortem` and `lemons`."""
 
 from made_up import NOW
-from smedic.history.records import Event, EventKind
+from smedic.records import Event, EventKind
 from smedic.slurm.accounting import Run
 
 MINUTE, HOUR, DAY = 60, 3600, 86400

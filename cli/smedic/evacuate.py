@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from smedic.findings import Status
 from smedic.history.journal import Journal
-from smedic.history.records import Event, EventKind, Intent
 from smedic.nodesets import fold, natural
 from smedic.people import person
 from smedic.policy.holds import hold_on
+from smedic.records import Event, EventKind, Intent
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster

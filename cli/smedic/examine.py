@@ -15,8 +15,8 @@ from smedic.fanout.local import LocalTransport
 from smedic.fanout.script import Answer
 from smedic.fanout.transport import Host, Problem, Transport
 from smedic.findings import Finding, unknown
-from smedic.history.records import NodeRecord, Observation
 from smedic.judge import compare
+from smedic.records import NodeRecord, Observation
 from smedic.samples import Sample
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm, SlurmError

@@ -11,11 +11,11 @@ from smedic.examine import Examination, examine
 from smedic.fanout.transport import Host
 from smedic.findings import DIAG, Finding, Remedy, Status, fail, gravest, worst
 from smedic.history.journal import Journal, Plan
-from smedic.history.records import EventKind, NodeRecord
 from smedic.nodesets import fold
 from smedic.people import person
 from smedic.policy.holds import ADOPTED, MAX_REASON, PREFIX, hold_on, holder, keeping, reason_for, signed
 from smedic.policy.requests import against_adoption, against_drain, against_resume
+from smedic.records import EventKind, NodeRecord
 from smedic.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm

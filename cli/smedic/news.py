@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from smedic.findings import Finding, passed
 from smedic.history.journal import Journal
-from smedic.history.records import THIS_HOST
 from smedic.policy.holds import hold_on
+from smedic.records import THIS_HOST
 from smedic.results import NodeResult, Report, Withheld
 
 

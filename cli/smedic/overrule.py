@@ -18,12 +18,12 @@ from smedic.fanout.transport import Host
 from smedic.findings import Status
 from smedic.history.clerk import Request
 from smedic.history.journal import Journal
-from smedic.history.records import EVERY_NODE, THIS_HOST, Event, EventKind
 from smedic.history.store import COPIED_CONTROLS, SYSTEM_FOLDER
 from smedic.hook import hooks_in
 from smedic.nodesets import fold
 from smedic.people import person
 from smedic.policy.controls import Controls, Pause, Silence
+from smedic.records import EVERY_NODE, THIS_HOST, Event, EventKind
 from smedic.settings.document import nearest
 from smedic.settings.schema import Settings
 from smedic.slurm.client import NoSlurm, Slurm, SlurmError

@@ -13,12 +13,12 @@ from smedic.examine import Examination, examine
 from smedic.fanout.transport import Host
 from smedic.findings import Finding, gravest, passed, warn
 from smedic.history.journal import Journal, Plan
-from smedic.history.records import THIS_HOST, EventKind, NodeRecord, Observation
 from smedic.history.store import Store
 from smedic.history.tracking import event_about
 from smedic.policy import returns
 from smedic.policy.decide import Background, Decision, decide, objection, objection_to_return
 from smedic.policy.holds import SMEDIC, Hold, hold_on, holder
+from smedic.records import THIS_HOST, EventKind, NodeRecord, Observation
 from smedic.results import Action, Kind, NodeResult, Report
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm

@@ -12,11 +12,11 @@ from smedic.fanout.transport import Host
 from smedic.findings import TOOL_MISSING, Finding, Status, skip
 from smedic.formats.machine import Machine
 from smedic.formats.nvidia_smi import NvidiaSmi
-from smedic.history.records import Card, Evidence, NodeRecord, Observation
 from smedic.judge import Verdict, crashed, judge
 from smedic.policy.hangs import as_failure
 from smedic.policy.holds import hold_on
 from smedic.probes import PROBES, ClockReading, Output, Probe, Replies, Unavailable, plain_probe
+from smedic.records import Card, Evidence, NodeRecord, Observation
 from smedic.settings.values import CheckSettings
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node

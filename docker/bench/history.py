@@ -17,7 +17,7 @@ from smedic.checks.processes import Leaks
 from smedic.checks.xid import Reading
 from smedic.examine import Examination
 from smedic.findings import passed
-from smedic.history.records import Card, Observation
+from smedic.records import Card, Observation
 from smedic.settings.schema import DEFAULT_CHECKS, Settings
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node

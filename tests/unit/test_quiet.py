@@ -4,7 +4,7 @@ import pytest
 
 from made_up import DOUBLE_BIT, ECC_OFF, HEALTHY, NO_ANSWER, SKEW
 from smedic import overrule
-from smedic.history.records import Observation
+from smedic.records import Observation
 from smedic.sweep import Mode
 
 

@@ -68,7 +68,7 @@ def sweep(
 
 def _for_nagios(report: "Report") -> None:
     from smedic.findings import Status, worst
-    from smedic.history.records import THIS_HOST
+    from smedic.records import THIS_HOST
     from smedic.report import nagios
     from smedic.results import Kind
 

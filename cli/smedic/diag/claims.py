@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from smedic.diag.verdict import level_of
 from smedic.findings import DIAG, Finding, Remedy, Status, fail, gravest, skip, unknown
-from smedic.history.records import NodeRecord
 from smedic.policy.controls import Controls
 from smedic.policy.holds import DIAGNOSING, Hold, Lease, hold_on, reason_for
+from smedic.records import NodeRecord
 from smedic.results import Action, Kind, Withheld
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node

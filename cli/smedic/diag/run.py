@@ -17,9 +17,9 @@ from smedic.fanout.errands import Reply, Verb, send
 from smedic.fanout.transport import Host
 from smedic.findings import DIAG, Finding, Remedy, Status, gravest, unknown
 from smedic.history.journal import Journal
-from smedic.history.records import Event, EventKind, Observation
 from smedic.policy.holds import SMEDIC, Lease, hold_on, holder
 from smedic.policy.limits import Budget
+from smedic.records import Event, EventKind, Observation
 from smedic.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm, SlurmError

@@ -8,7 +8,7 @@ from smedic.diag.verdict import about, judge
 from smedic.fanout.errands import STOPPING, Reply, State, Verb
 from smedic.fanout.transport import Host
 from smedic.findings import DIAG, Finding, unknown
-from smedic.history.records import Evidence
+from smedic.records import Evidence
 from smedic.results import NodeResult
 
 

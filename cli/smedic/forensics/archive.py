@@ -9,7 +9,7 @@ from smedic.errors import SmedicError
 from smedic.forensics.runs import reconciled
 from smedic.history import database
 from smedic.history.journal import Journal
-from smedic.history.records import Event
+from smedic.records import Event
 from smedic.slurm.accounting import Absence, Run
 from smedic.slurm.client import Slurm
 from smedic.words import moment

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from fnmatch import fnmatchcase
 
 from smedic.findings import unknown
-from smedic.history.records import Event, EventKind
+from smedic.records import Event, EventKind
 from smedic.slurm.accounting import Absence, Run
 from smedic.slurm.jobs import Share
 from smedic.slurm.nodes import Node

@@ -10,8 +10,8 @@ from smedic.fanout.transport import Host
 from smedic.findings import Status
 from smedic.forensics.clues import BOOTING, HANG, SILENT, SLACK
 from smedic.history.journal import Journal
-from smedic.history.records import Event, EventKind
 from smedic.history.tracking import event_about, log_events
+from smedic.records import Event, EventKind
 from smedic.slurm.accounting import Run
 from smedic.targets.select import this_machine
 

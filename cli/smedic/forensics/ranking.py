@@ -7,8 +7,8 @@ from statistics import median_low
 
 from smedic.forensics.episodes import Episode
 from smedic.forensics.failures import Tally
-from smedic.history.records import Card, Event, EventKind, NodeRecord
 from smedic.nodesets import natural
+from smedic.records import Card, Event, EventKind, NodeRecord
 
 DAY = 86400
 _ECHOES = ("45", "154")

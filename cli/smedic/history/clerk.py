@@ -10,9 +10,9 @@ from smedic.errors import SmedicError
 from smedic.files import make_folder, replace_file
 from smedic.history import database
 from smedic.history.database import HistoryError
-from smedic.history.records import Batch, Evidence
 from smedic.history.repairs import Ledger
 from smedic.policy.controls import Controls
+from smedic.records import Batch, Evidence
 
 CONTROLS, REPAIRS = "controls.json", "repairs.json"
 

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from smedic.errors import SmedicError
-from smedic.history.records import (
+from smedic.records import (
     EVERY_NODE,
     Batch,
     Event,

@@ -14,7 +14,11 @@ from smedic.errors import SmedicError
 from smedic.findings import Finding, warn
 from smedic.history import database, tracking
 from smedic.history.clerk import Request
-from smedic.history.records import (
+from smedic.history.scratch import Scratch
+from smedic.history.store import Store
+from smedic.policy.controls import Controls
+from smedic.policy.holds import SMEDIC, Hold, hold_on
+from smedic.records import (
     Batch,
     Event,
     EventKind,
@@ -27,10 +31,6 @@ from smedic.history.records import (
     Release,
     Told,
 )
-from smedic.history.scratch import Scratch
-from smedic.history.store import Store
-from smedic.policy.controls import Controls
-from smedic.policy.holds import SMEDIC, Hold, hold_on
 from smedic.results import Action, Kind
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm

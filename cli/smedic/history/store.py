@@ -17,9 +17,9 @@ from smedic.files import make_folder
 from smedic.history import clerk, database
 from smedic.history.clerk import CONTROLS, REPAIRS, Reply, Request
 from smedic.history.database import HistoryError
-from smedic.history.records import Evidence
 from smedic.history.repairs import Ledger
 from smedic.policy.controls import Controls
+from smedic.records import Evidence
 from smedic.words import one_line
 
 T = TypeVar("T")

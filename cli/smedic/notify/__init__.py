@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from smedic.errors import SmedicError
 from smedic.history.journal import Journal
-from smedic.history.records import Message
 from smedic.notify.alerts import alerts, stopgap
 from smedic.notify.destinations import Destination, destinations
 from smedic.notify.digest import digest
+from smedic.records import Message
 from smedic.results import Report
 from smedic.slurm.client import Slurm
 from smedic.words import count, moment

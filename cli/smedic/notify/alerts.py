@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from smedic.findings import Finding, Remedy, Status, gravest
 from smedic.history.journal import Journal
-from smedic.history.records import Message
 from smedic.nodesets import fold
 from smedic.oncall.hung import hung_jobs
 from smedic.oncall.views import View, view_of
 from smedic.policy.controls import Controls
+from smedic.records import Message
 from smedic.report import summary
 from smedic.report.rows import rows
 from smedic.results import NodeResult, Report, Withheld

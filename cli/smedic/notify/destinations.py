@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from smedic.errors import SmedicError
-from smedic.history.records import Message
+from smedic.records import Message
 from smedic.settings.schema import NotifySettings
 from smedic.targets.files import numbered_lines
 

@@ -8,10 +8,10 @@ from datetime import date, datetime, timedelta
 from smedic.findings import Finding, Status
 from smedic.history import database
 from smedic.history.journal import Journal
-from smedic.history.records import EventKind, Message
 from smedic.nodesets import fold
 from smedic.notify.alerts import message, shared_switch, shortened
 from smedic.policy.holds import SMEDIC
+from smedic.records import EventKind, Message
 from smedic.slurm.client import Slurm
 from smedic.words import count
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
-from smedic.history.records import Outage
+from smedic.records import Outage
 
 DAYS = 30
 

@@ -9,11 +9,11 @@ from smedic.findings import Status
 from smedic.history import database
 from smedic.history.database import HistoryError
 from smedic.history.journal import Journal
-from smedic.history.records import Event, EventKind, Evidence
 from smedic.oncall.advice import Step, explanation, next_steps
 from smedic.oncall.hung import HungJob, hung_jobs
 from smedic.oncall.views import View, view_of
 from smedic.policy.controls import Silence
+from smedic.records import Event, EventKind, Evidence
 from smedic.repair.planning import outlook
 from smedic.settings.document import nearest
 from smedic.slurm.client import Slurm

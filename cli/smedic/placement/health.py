@@ -9,8 +9,8 @@ from smedic.findings import Status, gravest
 from smedic.forensics.episodes import episodes
 from smedic.forensics.ranking import DAY, rank
 from smedic.history import database
-from smedic.history.records import NodeRecord
 from smedic.history.store import Store
+from smedic.records import NodeRecord
 from smedic.words import age, count
 
 RECORD, RECENT, STALE = 30 * DAY, 7 * DAY, DAY

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from smedic.findings import Finding, Remedy, fail
-from smedic.history.records import Observation
 from smedic.probes import Probe
+from smedic.records import Observation
 
 SWEEPS = 3
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from smedic.findings import DIAG, Remedy, Status
-from smedic.history.records import NodeRecord, Streak
 from smedic.policy.holds import Hold
+from smedic.records import NodeRecord, Streak
 from smedic.settings.schema import Settings
 from smedic.slurm.nodes import Node
 from smedic.words import age, count

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from smedic.errors import SmedicError
 from smedic.history.clerk import Request
 from smedic.history.journal import Journal
-from smedic.history.records import Message
 from smedic.history.repairs import Ledger, Repair
+from smedic.records import Message
 from smedic.repair.turn import Answer, Turn
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm

@@ -6,9 +6,9 @@ from smedic.diag.remote import Remote
 from smedic.diag.verdict import judge, level_of
 from smedic.fanout.errands import STOPPING, Care, Errand, Reply, State
 from smedic.findings import Remedy, Status, gravest
-from smedic.history.records import Evidence, Observation
 from smedic.history.repairs import new_id
 from smedic.people import login
+from smedic.records import Evidence, Observation
 from smedic.repair import scripts
 from smedic.repair.language import steps
 from smedic.repair.language.shell import shell_command

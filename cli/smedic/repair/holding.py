@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from smedic.act import Objection, carry_out, expected
 from smedic.findings import Finding, Remedy, fail, gravest
-from smedic.history.records import EventKind
 from smedic.history.repairs import Repair, Run
 from smedic.policy.holds import PLANNED, Hold, Lease, handing_over, hold_on, keeping, reason_for
 from smedic.policy.limits import Budget
+from smedic.records import EventKind
 from smedic.repair.language.playbook import Playbook
 from smedic.repair.turn import Done, Turn, Waiting
 from smedic.results import Action, Kind

@@ -6,8 +6,8 @@ from typing import Any
 
 from smedic import evacuate
 from smedic.findings import Finding
-from smedic.history.records import Observation
 from smedic.history.repairs import Stage
+from smedic.records import Observation
 from smedic.repair import errand_phases as errands
 from smedic.repair import holding, messages, verdicts
 from smedic.repair.language import steps

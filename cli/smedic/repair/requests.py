@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
-from smedic.history.records import EventKind
 from smedic.history.repairs import Repair, Run, Stage
 from smedic.policy.holds import SMEDIC, Hold, hold_on
+from smedic.records import EventKind
 from smedic.repair import gates, holding, messages
 from smedic.repair.advance import end
 from smedic.repair.desk import Desk

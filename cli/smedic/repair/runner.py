@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 
 from smedic.fanout.errands import Care
 from smedic.history.journal import Journal
-from smedic.history.records import Observation
 from smedic.history.repairs import Repair, Stage
+from smedic.records import Observation
 from smedic.repair import holding, interrupt
 from smedic.repair.advance import advance
 from smedic.repair.desk import Desk

@@ -9,9 +9,9 @@ from pathlib import Path
 from smedic.fanout.errands import Errand, Reply
 from smedic.findings import Finding, Remedy, gravest
 from smedic.history.journal import Journal
-from smedic.history.records import Event, EventKind, Message, NodeRecord, Observation
 from smedic.history.repairs import Ledger, Repair, Run, Stage
 from smedic.policy.holds import SMEDIC, Hold, hold_on
+from smedic.records import Event, EventKind, Message, NodeRecord, Observation
 from smedic.repair.language.playbook import Playbook
 from smedic.repair.language.steps import Step, title
 from smedic.repair.language.variables import BUILT_IN

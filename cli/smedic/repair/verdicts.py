@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from smedic.checks.drift import TRAITS
 from smedic.findings import DIAG, Finding, Remedy, Status, gravest
-from smedic.history.records import NodeRecord
+from smedic.records import NodeRecord
 from smedic.repair.turn import Failed
 
 

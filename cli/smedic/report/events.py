@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.text import Text
 
 from smedic.findings import Status
-from smedic.history.records import EVERY_NODE, THIS_HOST, Event, EventKind
 from smedic.nodesets import fold
+from smedic.records import EVERY_NODE, THIS_HOST, Event, EventKind
 from smedic.report.columns import Cell, columns, emit, plain
 from smedic.report.document import dump, stamp
 from smedic.report.terminal import STYLES

@@ -11,8 +11,8 @@ from rich.text import Text
 from smedic.forensics.episodes import Episode
 from smedic.forensics.lemons import Lemons
 from smedic.forensics.ranking import Record
-from smedic.history.records import Event
 from smedic.nodesets import fold
+from smedic.records import Event
 from smedic.report.columns import Cell, columns, emit, plain
 from smedic.report.document import dump, stamp
 from smedic.words import count, moment, one_line

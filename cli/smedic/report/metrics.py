@@ -6,8 +6,8 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from smedic.files import replace_file
 from smedic.history.journal import Journal
-from smedic.history.records import THIS_HOST
 from smedic.oncall.views import all_views
+from smedic.records import THIS_HOST
 
 
 def write_metrics(path: Path, journal: Journal) -> None:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from smedic.findings import Status, worst
-from smedic.history.records import THIS_HOST
 from smedic.nodesets import fold
+from smedic.records import THIS_HOST
 from smedic.words import one_line
 
 WORDS = {0: "OK", 1: "WARNING", 2: "CRITICAL", 3: "UNKNOWN"}

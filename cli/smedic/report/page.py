@@ -9,10 +9,10 @@ import jinja2
 from smedic.history import database
 from smedic.history.database import HistoryError
 from smedic.history.journal import Journal
-from smedic.history.records import Outage
 from smedic.oncall.advice import explanation
 from smedic.oncall.availability import availability
 from smedic.oncall.overview import Overview
+from smedic.records import Outage
 from smedic.report.status import MARKS
 from smedic.words import age, moment, printable
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from smedic.findings import Finding, Status
-from smedic.history.records import THIS_HOST
 from smedic.nodesets import fold, natural
 from smedic.policy.holds import SMEDIC
+from smedic.records import THIS_HOST
 from smedic.results import Action, Kind, NodeResult, Report, Withheld
 
 

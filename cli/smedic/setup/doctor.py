@@ -11,9 +11,9 @@ from smedic.findings import Status
 from smedic.history import database
 from smedic.history.clerk import Request
 from smedic.history.journal import Journal
-from smedic.history.records import Message
 from smedic.history.store import Store
 from smedic.notify.destinations import destinations
+from smedic.records import Message
 from smedic.settings.schema import Settings
 from smedic.setup.diagnosis import Diagnosis, broken, fine, risky
 from smedic.setup.nodes import diagnose_nodes

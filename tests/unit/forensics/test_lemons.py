@@ -13,7 +13,7 @@ from smedic.findings import Finding, Logged, Remedy, Status
 from smedic.forensics.archive import Archive
 from smedic.forensics.lemons import lemons
 from smedic.history import database
-from smedic.history.records import Card
+from smedic.records import Card
 from smedic.report import events
 from smedic.report.lemons import as_json, show
 from smedic.samples import Kept

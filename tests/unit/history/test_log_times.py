@@ -3,8 +3,8 @@ import time
 from made_up import DOUBLE_BIT
 from smedic.findings import Logged
 from smedic.history.journal import Journal
-from smedic.history.records import Observation
 from smedic.history.store import Store
+from smedic.records import Observation
 from smedic.samples import Kept
 from smedic.settings.schema import Settings
 

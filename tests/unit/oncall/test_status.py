@@ -8,9 +8,9 @@ import pytest
 from made_up import DOUBLE_BIT, ECC_OFF, HELD_FOR_ECC, NO_ANSWER, REMAP_FAILED, SKEW
 from night import Night
 from smedic import overrule
-from smedic.history.records import Outage
 from smedic.oncall.availability import availability
 from smedic.oncall.overview import overview
+from smedic.records import Outage
 from smedic.report import status
 from smedic.report.page import as_html
 from smedic.slurm.jobs import Job, Share
