@@ -8,10 +8,11 @@ from night import seen
 from smedic.fanout.errands import Reply, State
 from smedic.history.store import Store
 from smedic.probes import Output
-from smedic.repair import planning, requests
+from smedic.repair import planning
 from smedic.repair.language.library import Library
-from smedic.repair.runner import Runner
 from smedic.repair.turn import Examine, Pack
+from smedic.runner import requests
+from smedic.runner.loop import Runner
 
 QUICK_RESET = "summary: s\nanswers: reset\nsteps: [drain, wait, reset, resume]"
 
@@ -27,7 +28,7 @@ class Workshop:
         monkeypatch.setattr("smedic.notify.deliver", lambda news, journal: self.told.extend(m.title for m in news))
         for module in ("desk", "runner"):
             monkeypatch.setattr(f"smedic.repair.{module}.Slurm", lambda settings: night.slurm)
-        monkeypatch.setattr("smedic.repair.runner.fulfil", self._fulfil)
+        monkeypatch.setattr("smedic.runner.loop.fulfil", self._fulfil)
         monkeypatch.setattr(time, "sleep", self._sleep)
         self.write("gpu-reset", QUICK_RESET)
         self.configure(unattended="gpu-reset")

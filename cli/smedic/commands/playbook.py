@@ -102,9 +102,10 @@ def run(
     from smedic.people import person
     from smedic.placement.rolling import gentlest_first
     from smedic.placement.scene import Scene
-    from smedic.repair import planning, requests
+    from smedic.repair import planning
     from smedic.repair.language.library import Library
     from smedic.report import playbooks
+    from smedic.runner import requests
     from smedic.slurm.client import Slurm
     from smedic.targets import Targets
     from smedic.targets.select import select_to_work_on
@@ -146,7 +147,7 @@ def stop(nodes: options.NodeList, config: options.Config = None, json: options.J
     from smedic.commands.remediate import answer
     from smedic.history.repairs import Stage
     from smedic.people import person
-    from smedic.repair import requests
+    from smedic.runner import requests
     from smedic.slurm.client import Slurm
     from smedic.targets.select import slurm_nodes
 

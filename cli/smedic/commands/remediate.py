@@ -36,9 +36,10 @@ def remediate(
     codes: 0 done, 1 waiting, 2 needs a person, 3 stopped.
     """
     from smedic.history.journal import Journal
-    from smedic.repair import planning, requests
+    from smedic.repair import planning
     from smedic.repair.language.library import Library
     from smedic.report import playbooks
+    from smedic.runner import requests
     from smedic.targets import Targets
     from smedic.targets.select import select_to_work_on
 
@@ -63,8 +64,8 @@ def remediate(
 def approve(nodes: options.NodeList, config: options.Config = None, json: options.Json = False) -> None:
     """Approve the playbooks that wait on these nodes. The next remediate --apply runs them."""
     from smedic.people import person
-    from smedic.repair import requests
     from smedic.repair.language.library import Library
+    from smedic.runner import requests
     from smedic.slurm.client import Slurm
     from smedic.targets.select import slurm_nodes
 
@@ -82,10 +83,10 @@ def drive(
     from smedic.history.repairs import Stage
     from smedic.history.store import Store
     from smedic.nodesets import fold
-    from smedic.repair import requests
     from smedic.repair.planning import Entry
-    from smedic.repair.runner import Runner
     from smedic.report.playbooks import progress
+    from smedic.runner import requests
+    from smedic.runner.loop import Runner
 
     names = [e.node for e in entries if e.stage.is_open and not (e.is_new and e.stage is Stage.APPROVAL)]
     interrupted = False

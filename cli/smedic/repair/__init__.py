@@ -1,1 +1,1 @@
-"""Playbooks: `language` reads them, `planning` chooses, and `runner` takes nodes through them."""
+"""Playbooks: `language` reads them, `planning` chooses one for a node, and `gates` says when it may go on."""

@@ -8,9 +8,9 @@ from rich.text import Text
 
 from smedic.findings import Status
 from smedic.report.columns import Cell, columns, emit, plain
+from smedic.report.diagnosis import Diagnosis
 from smedic.report.document import dump
 from smedic.report.terminal import STYLES
-from smedic.setup.diagnosis import Diagnosis
 
 
 def show(diagnoses: Sequence[Diagnosis]) -> None:

@@ -14,8 +14,8 @@ from smedic.history.journal import Journal
 from smedic.history.store import Store
 from smedic.notify.destinations import destinations
 from smedic.records import Message
+from smedic.report.diagnosis import Diagnosis, broken, fine, risky
 from smedic.settings.schema import Settings
-from smedic.setup.diagnosis import Diagnosis, broken, fine, risky
 from smedic.setup.nodes import diagnose_nodes
 from smedic.setup.playbooks import diagnose_playbooks
 from smedic.setup.slurm_conf import diagnose_slurm

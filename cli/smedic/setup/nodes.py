@@ -11,8 +11,8 @@ from smedic.fanout.transport import Host, Problem
 from smedic.findings import TOOL_MISSING
 from smedic.nodesets import fold
 from smedic.probes import Output, Probe, Unavailable
+from smedic.report.diagnosis import Diagnosis, broken, fine, risky
 from smedic.settings.schema import Settings
-from smedic.setup.diagnosis import Diagnosis, broken, fine, risky
 from smedic.slurm.cluster import Cluster
 from smedic.words import count
 

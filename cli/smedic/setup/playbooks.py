@@ -9,8 +9,8 @@ from smedic.history.store import Store
 from smedic.nodesets import fold
 from smedic.repair.drivers import is_alive
 from smedic.repair.language.library import Library
+from smedic.report.diagnosis import Diagnosis, broken, fine, risky
 from smedic.settings.schema import Settings
-from smedic.setup.diagnosis import Diagnosis, broken, fine, risky
 from smedic.words import age, count
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from smedic.hook import DEADLINE, hooks_in, mentions
 from smedic.nodesets import fold
 from smedic.policy.holds import hold_on
+from smedic.report.diagnosis import Diagnosis, broken, fine, risky
 from smedic.settings.schema import Settings
-from smedic.setup.diagnosis import Diagnosis, broken, fine, risky
 from smedic.setup.init import PROLOG_NEEDS, with_flag
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.config import Config

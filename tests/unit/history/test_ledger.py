@@ -10,8 +10,8 @@ from made_up import HELD_FOR_ECC
 from smedic.errors import SmedicError
 from smedic.history.repairs import Ledger
 from smedic.history.store import Store
-from smedic.repair.phases import PHASES
 from smedic.repair.turn import playbook_of
+from smedic.runner.phases import PHASES
 
 STORED = Path(__file__).parent / "format-1/repairs.json"
 

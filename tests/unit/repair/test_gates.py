@@ -7,7 +7,7 @@ import pytest
 from made_up import DOUBLE_BIT, HELD_FOR_ECC, REMAP_FAILED
 from past import DAY
 from smedic import overrule
-from smedic.repair import requests
+from smedic.runner import requests
 from smedic.slurm.jobs import Job
 
 JOB = Job("812", "812", "SUSPENDED", None, ("gpu01",), "ann")

@@ -76,7 +76,7 @@ class TestThoseOnCallHearOfANodeThatNeedsThem:
             return Reply(State.REBOOTED)
 
         monkeypatch.setattr(shop, "_answer", boot_without_mig)
-        monkeypatch.setattr("smedic.repair.scripts.mig_layout", lambda *_: {0: ["7g.80gb"]})
+        monkeypatch.setattr("smedic.runner.scripts.mig_layout", lambda *_: {0: ["7g.80gb"]})
         shop.write("update", "summary: s\nsteps: [drain, wait, reboot, resume]")
         shop.exit_code = restore_fails
         shop.run("update")

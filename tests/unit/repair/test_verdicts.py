@@ -5,7 +5,7 @@ import pytest
 from made_up import DOUBLE_BIT, ECC_OFF, FABRIC_DOWN, HEALTHY, NOW, REMAP_FAILED, blind
 from smedic.findings import DIAG, Remedy, Status
 from smedic.records import Card, Held, NodeRecord, Standing
-from smedic.repair.verdicts import against_checks, against_return, changes, oddities
+from smedic.runner.verdicts import against_checks, against_return, changes, oddities
 
 SKIPPED = replace(HEALTHY, status=Status.SKIP, message="no ECC")
 CRASHED, PASSED = replace(FABRIC_DOWN, check=DIAG), replace(HEALTHY, check=DIAG)

@@ -9,11 +9,11 @@ from smedic.findings import Remedy, Status, gravest
 from smedic.history.repairs import new_id
 from smedic.people import login
 from smedic.records import Evidence, Observation
-from smedic.repair import scripts
 from smedic.repair.language import steps
 from smedic.repair.language.shell import shell_command
 from smedic.repair.language.variables import used_in
 from smedic.repair.turn import Done, Failed, Outcome, Send, Turn, Waiting
+from smedic.runner import scripts
 from smedic.words import one_line, span
 
 NOT_NOW = 75

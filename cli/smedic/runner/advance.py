@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from smedic.history.repairs import Stage
-from smedic.repair import gates, holding, messages
+from smedic.repair import gates, holding
 from smedic.repair.language import steps
-from smedic.repair.phases import PHASES
 from smedic.repair.turn import Done, Failed, Order, Outcome, Turn, Waiting
+from smedic.runner import messages
+from smedic.runner.phases import PHASES
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ from smedic import evacuate
 from smedic.findings import Finding
 from smedic.history.repairs import Stage
 from smedic.records import Observation
-from smedic.repair import errand_phases as errands
-from smedic.repair import holding, messages, verdicts
+from smedic.repair import holding
 from smedic.repair.language import steps
 from smedic.repair.language.variables import filled
 from smedic.repair.turn import Done, Examine, Failed, Outcome, Pack, Turn, Waiting
+from smedic.runner import errand_phases as errands
+from smedic.runner import messages, verdicts
 from smedic.words import span
 
 Phase = Callable[[Turn, Any], Outcome]

@@ -71,4 +71,4 @@ def _settings_of(check: str, kind: type[S], node: Node, settings: Settings) -> S
 
 
 def _script(name: str, *arguments: str) -> Command:
-    return "sh", "-c", (files("smedic.repair") / name).read_text(), "smedic", *arguments
+    return "sh", "-c", (files("smedic.runner") / name).read_text(), "smedic", *arguments

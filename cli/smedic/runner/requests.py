@@ -8,13 +8,14 @@ from functools import partial
 from smedic.history.repairs import Repair, Run, Stage
 from smedic.policy.holds import SMEDIC, Hold, hold_on
 from smedic.records import EventKind
-from smedic.repair import gates, holding, messages
-from smedic.repair.advance import end
-from smedic.repair.desk import Desk
+from smedic.repair import gates, holding
 from smedic.repair.language import steps
 from smedic.repair.language.library import Library
 from smedic.repair.planning import LOST, Entry, Wishes, new_run, plan_remedies
 from smedic.results import Action, Kind
+from smedic.runner import messages
+from smedic.runner.advance import end
+from smedic.runner.desk import Desk
 from smedic.settings.schema import Settings
 from smedic.slurm.nodes import Node
 

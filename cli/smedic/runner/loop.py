@@ -12,12 +12,13 @@ from smedic.fanout.errands import Care
 from smedic.history.journal import Journal
 from smedic.history.repairs import Repair, Stage
 from smedic.records import Observation
-from smedic.repair import holding, interrupt
-from smedic.repair.advance import advance
-from smedic.repair.desk import Desk
+from smedic.repair import holding
 from smedic.repair.drivers import Driver, is_alive
-from smedic.repair.orders import fulfil
 from smedic.repair.turn import Answer, Order, Send, Waiting
+from smedic.runner import interrupt
+from smedic.runner.advance import advance
+from smedic.runner.desk import Desk
+from smedic.runner.orders import fulfil
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm, SlurmError
 

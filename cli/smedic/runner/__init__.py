@@ -1,0 +1,1 @@
+"""Takes nodes through their playbooks. `loop` is the place to start reading."""
