@@ -129,8 +129,8 @@ def bundle(
     json: options.Json = False,
 ) -> None:
     """Pack a node's serials, findings, raw output and logs for a vendor's ticket."""
-    from smedic.oncall.bundle import write_bundle
     from smedic.oncall.dossier import dossier
+    from smedic.report.bundle import write_bundle
     from smedic.report.document import dump
     from smedic.words import one_line
 

@@ -15,10 +15,10 @@ from smedic.fanout.local import LocalTransport
 from smedic.fanout.transport import Host
 from smedic.files import make_folder
 from smedic.history.journal import Journal
-from smedic.oncall.bundle import write_bundle
 from smedic.oncall.dossier import dossier
 from smedic.policy.holds import hold_on
 from smedic.repair.turn import Answer, Examine, Failed, Order, Pack, Send
+from smedic.report.bundle import write_bundle
 from smedic.slurm.client import Slurm
 
 BUNDLES_A_ROUND = 4
