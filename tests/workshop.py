@@ -26,8 +26,8 @@ class Workshop:
         self.told = []
         """The title of each message to those on call."""
         monkeypatch.setattr("smedic.notify.deliver", lambda news, journal: self.told.extend(m.title for m in news))
-        for module in ("desk", "runner"):
-            monkeypatch.setattr(f"smedic.repair.{module}.Slurm", lambda settings: night.slurm)
+        for module in ("desk", "loop"):
+            monkeypatch.setattr(f"smedic.runner.{module}.Slurm", lambda settings: night.slurm)
         monkeypatch.setattr("smedic.runner.loop.fulfil", self._fulfil)
         monkeypatch.setattr(time, "sleep", self._sleep)
         self.write("gpu-reset", QUICK_RESET)
