@@ -97,7 +97,7 @@ Any check can report these:
 | `no-command` | skip | | A site's check has its `command` only on other nodes. |
 | `no-input` | skip | | Something that the check needs does not exist here, such as Slurm's record of the node. |
 
-A node that cannot be reached has one finding of `ssh` instead ([transports.md](transports.md#when-a-node-is-unknown)).
+A node that cannot be reached has one finding of `ssh` instead ([nodes.md](nodes.md#when-a-node-is-unknown)).
 Saved output that cannot be judged has one of `inspect` ([inspect.md](inspect.md))."""
 
 

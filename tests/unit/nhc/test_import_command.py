@@ -13,7 +13,7 @@ SAMPLE = DOCS / "nhc.conf"
 
 def test_the_settings_go_to_stdout_and_the_rest_is_as_in_the_manual(tmp_path):
     run = smedic("import-nhc", SAMPLE)
-    [shown] = re.findall(r"```text\n(.*?)```", (DOCS / "nhc.md").read_text(), re.DOTALL)
+    [shown] = re.findall(r"```text\n(.*?)```", (DOCS / "migrating.md").read_text(), re.DOTALL)
     assert (run.returncode, run.stderr) == (1, shown)
     (tmp_path / "nhc.yaml").write_text(run.stdout)
     assert len(load(tmp_path / "nhc.yaml").overrides) == 2

@@ -186,5 +186,5 @@ def test_any_line_is_either_listed_or_gives_settings_that_load(imported, target,
 
 
 def test_the_manual_names_every_check_that_is_translated():
-    table = (DOCS / "nhc.md").read_text().partition("## What becomes")[2].partition("Not translated")[0]
+    table = (DOCS / "migrating.md").read_text().partition("### What becomes")[2].partition("Not translated")[0]
     assert set(re.findall(r"check_\w+", table)) == RULES.keys()
