@@ -31,7 +31,7 @@ def main() -> None:
     except SmedicError as error:
         code = _complain(str(error))
     except typer.TyperException as error:  # Typer's own exit code for bad usage is 2, which here means `fail`.
-        code = _complain(f"{error.format_message()} (see --help)")
+        code = _complain(f"{error.format_message().replace('Value error, ', '')} (see --help)")
     except Exception:  # And Python's for a bug is 1, which here means `warn`.
         sys.excepthook(*sys.exc_info())
         code = COULD_NOT_LOOK

@@ -20,6 +20,7 @@ from smedic.commands import (
     setup,
     sweep,
 )
+from smedic.commands.usage import Command
 
 app = typer.Typer(
     help="Finds sick GPU nodes in a Slurm cluster, drains them without hurting a job, and repairs them.",
@@ -37,14 +38,14 @@ for command in (
     *(setup.init, setup.doctor, setup.hook),
     *(checks.checks, checks.import_nhc),
 ):
-    app.command(cls=placement.LikeSbatch if command is placement.place else None)(command)
+    app.command(cls=placement.LikeSbatch if command is placement.place else Command)(command)
 app.add_typer(playbook.app, name="playbook")
 # The command's own options are not ours, even without a `--`.
-app.command("exec", context_settings={"allow_interspersed_args": False})(execute.execute)
+app.command("exec", cls=Command, context_settings={"allow_interspersed_args": False})(execute.execute)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(context: typer.Context, asked: bool) -> None:
+    if asked and not context.resilient_parsing:
         print(f"smedic {__version__}")
         raise typer.Exit
 

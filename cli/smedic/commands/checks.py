@@ -5,17 +5,19 @@ from typing import Annotated
 
 import typer
 
-from smedic.commands import options
+from smedic.commands import completion, options
 from smedic.errors import SmedicError
 
 
 def checks(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these, in full.")] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="NAME", autocompletion=completion.checks, help="Only these, in full.")
+    ] = None,
     node: Annotated[str | None, typer.Option(metavar="NAME", help="With the overrides for this node.")] = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """List the checks, smedic's and the site's own, with their settings."""
+    """List smedic's checks and the site's, with their settings."""
     from smedic.catalogue import listing
     from smedic.report import checks as report
     from smedic.targets import split
@@ -37,9 +39,9 @@ def import_nhc(
     force: Annotated[bool, typer.Option("--force", help="Replace that file, and keep it as FILE.old.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Translate an nhc.conf into settings, without running any of it.
+    """Translate an nhc.conf into settings.
 
-    It lists each line that it cannot translate, and then exits 1.
+    It runs none of it. It lists each line that it cannot translate, and then exits 1.
     """
     from smedic.nhc import import_conf
     from smedic.report import nhc as report

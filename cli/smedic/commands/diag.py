@@ -1,22 +1,20 @@
 import signal
 import threading
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from smedic.commands import options
 from smedic.commands.execute import INTERRUPTED
+from smedic.commands.targeting import targeted, with_named
+from smedic.targets import Targets
 
 
+@targeted
 def diag(
-    level: Annotated[int, typer.Option(min=2, max=4, metavar="2|3|4", help="Minutes, up to an hour, or hours.")],
+    targets: Targets,
+    level: Annotated[Literal[2, 3, 4], typer.Option(metavar="2|3|4", help="Minutes, up to an hour, or hours.")],
     named: options.Named = None,
-    nodes: options.Nodes = None,
-    exclude: options.Exclude = None,
-    group: options.Group = None,
-    partition: options.Partition = None,
-    state: options.State = None,
-    job: options.Job = None,
     wait: Annotated[bool, typer.Option("--wait", help="Hold busy nodes, and test them once they are idle.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Also test nodes under someone else's hold.")] = False,
     ignore_limits: Annotated[bool, typer.Option("--ignore-limits", help="Hold them all at once.")] = False,
@@ -26,9 +24,10 @@ def diag(
     json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Hold idle nodes, run DCGM's load tests, and release those that pass.
+    """Run DCGM's load tests on idle nodes.
 
-    It takes as many at a time as the limits allow. Ctrl-C stops the tests and gives the nodes back.
+    It holds as many at a time as the limits allow, and releases those that pass. Ctrl-C stops the tests and gives the
+    nodes back.
     """
     from smedic.diag.claims import Terms
     from smedic.diag.run import Run
@@ -37,12 +36,10 @@ def diag(
     from smedic.people import person
     from smedic.report import diag as reporting
     from smedic.report import document
-    from smedic.targets import Targets
     from smedic.targets.select import select_to_work_on
 
     settings = options.settings_from(config, transport, fanout)
-    targets = Targets.of((named or []) + (nodes or []), exclude, group, partition, state, job)
-    hosts = [Host(node.name, node.address) for node in select_to_work_on(targets, settings)[0]]
+    hosts = [Host(node.name, node.address) for node in select_to_work_on(with_named(targets, named), settings)[0]]
     run = Run(hosts, settings, Terms(level, person(), wait, force, ignore_limits))
     _on_signals(run.interrupted)
     with reporting.progress(run) as watch:

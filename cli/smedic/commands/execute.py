@@ -6,19 +6,17 @@ from typing import Annotated
 import typer
 
 from smedic.commands import options
+from smedic.commands.targeting import targeted
 from smedic.errors import SmedicError
+from smedic.targets import Targets
 
 INTERRUPTED = 130
 
 
+@targeted
 def execute(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="A line of shell, as for pdsh.")],
-    nodes: options.Nodes = None,
-    exclude: options.Exclude = None,
-    group: options.Group = None,
-    partition: options.Partition = None,
-    state: options.State = None,
-    job: options.Job = None,
+    targets: Targets,
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND", help="A line of shell, as for pdsh.")],
     diff: Annotated[bool, typer.Option("--diff", help="Show how the odd ones differ from the rest.")] = False,
     stream: Annotated[bool, typer.Option("--stream", help="Print 'host: line' as lines arrive.")] = False,
     sudo: Annotated[bool, typer.Option("--sudo", help="Run it as root, through sudo -n.")] = False,
@@ -28,20 +26,19 @@ def execute(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Run a command on many nodes, and show each different result once.
+    """Run a command on many nodes, and show equal results once.
 
     The exit code is 0 if it succeeded everywhere, 2 if it failed somewhere, and else 3 if a node gave no result.
     """
     from smedic import execute as executing
     from smedic.report import outputs, terminal
-    from smedic.targets import Targets
     from smedic.targets.select import select_for_exec
 
     options.one_of(diff=diff, stream=stream, json=json)
     if not (line := " ".join(command)).strip():
         raise SmedicError("the command is empty")
     seconds, settings = options.deadline(timeout), options.settings_from(config, transport, fanout)
-    hosts, remark = select_for_exec(Targets.of(nodes, exclude, group, partition, state, job), settings)
+    hosts, remark = select_for_exec(targets, settings)
     if remark:
         print(f"smedic: {remark}", file=sys.stderr)
 

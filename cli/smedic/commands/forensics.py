@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def postmortem(
-    job: Annotated[str, typer.Argument(metavar="JOB", help="812, a task 812_3, or a part 812+1.")],
+    job: options.JobId,
     transport: options.Transport = None,
     timeout: options.Timeout = None,
     config: options.Config = None,

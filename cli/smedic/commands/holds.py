@@ -99,7 +99,11 @@ def adopt(
     nodes: options.NodeList,
     remedy: Annotated[
         Literal["fix", "reset", "reboot", "replace"],
-        typer.Option(help="The least that they need. Only after a fix does a sweep resume them."),
+        typer.Option(
+            "--remedy",
+            metavar="REMEDY",
+            help="The least that they need: fix, reset, reboot or replace. Only after a fix does a sweep resume them.",
+        ),
     ] = "fix",
     transport: options.Transport = None,
     fanout: options.Fanout = None,

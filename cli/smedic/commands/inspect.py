@@ -6,7 +6,7 @@ from smedic.commands import options
 
 
 def inspect(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Saved output. A - is standard input.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE", help="Saved output. A - is standard input.")],
     config: options.Config = None,
     json: options.Json = False,
     verbose: options.Verbose = False,

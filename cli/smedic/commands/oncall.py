@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from smedic.commands import options
+from smedic.commands import completion, options
 from smedic.errors import SmedicError
 
 if TYPE_CHECKING:
@@ -69,12 +69,13 @@ def node(
 
 
 def history(
-    hosts: Annotated[list[str] | None, typer.Argument(metavar="[NODES]", help="The same as -w.")] = None,
+    hosts: options.Named = None,
     nodes: Annotated[
         list[str] | None, typer.Option("-w", "--nodes", "--node", metavar="LIST", help="Only these.")
     ] = None,
     check: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="Only these checks, or codes: ecc/off.")
+        list[str] | None,
+        typer.Option(metavar="A,B", autocompletion=completion.checks, help="Only these checks, or codes: ecc/off."),
     ] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="From then on: 2d, 2026-12-24.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Only before then.")] = None,
@@ -128,7 +129,10 @@ def bundle(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Pack a node's serials, findings, raw output and logs for a vendor's ticket."""
+    """Pack what a vendor's ticket needs about a node.
+
+    That is its serials, findings, raw output and logs.
+    """
     from smedic.oncall.dossier import dossier
     from smedic.report.bundle import write_bundle
     from smedic.report.document import dump

@@ -12,23 +12,16 @@ from smedic.errors import SmedicError
 if TYPE_CHECKING:
     from smedic.settings.schema import Settings
 
-Nodes = Annotated[
-    list[str] | None,
-    typer.Option("-w", "--nodes", metavar="LIST", help="gpu[01-04,07], @group, ^file, or - for standard input."),
-]
-NodeList = Annotated[
-    list[str], typer.Argument(metavar="NODES", help="gpu[01-04,07], @group, ^file, or - for standard input.")
-]
-Named = Annotated[list[str] | None, typer.Argument(metavar="[NODES]", help="The same as -w.")]
-Exclude = Annotated[list[str] | None, typer.Option("-x", "--exclude", metavar="LIST", help="Not these nodes.")]
-Group = Annotated[
-    list[str] | None, typer.Option("-g", "--group", metavar="NAME", help="This group: all, category=dgx.")
-]
+NODE_LIST = "gpu[01-04,07], @group, ^file, or - for standard input."
+NodeList = Annotated[list[str], typer.Argument(metavar="NODES", help=NODE_LIST)]
+Named = Annotated[list[str] | None, typer.Argument(metavar="NODES", help="The same as -w.")]
 Partition = Annotated[list[str] | None, typer.Option("-p", "--partition", metavar="NAME", help="Only this partition.")]
-State = Annotated[list[str] | None, typer.Option("--state", metavar="STATE", help="Only nodes in this state: idle.")]
-Job = Annotated[list[str] | None, typer.Option("--job", metavar="ID", help="Only the nodes of this job.")]
+JobId = Annotated[str, typer.Argument(metavar="JOB", help="812, a task 812_3, or a part 812+1.")]
 
-Transport = Annotated[Literal["fabric", "ssh", "pdsh", "local"] | None, typer.Option(help="How to reach the nodes.")]
+Transport = Annotated[
+    Literal["fabric", "ssh", "pdsh", "local"] | None,
+    typer.Option(metavar="NAME", help="How to reach the nodes: fabric, ssh, pdsh or local."),
+]
 Fanout = Annotated[int | None, typer.Option("-f", "--fanout", min=1, metavar="N", help="How many nodes at a time.")]
 Timeout = Annotated[str | None, typer.Option(metavar="DURATION", help="Deadline of each command on a node: 30s.")]
 

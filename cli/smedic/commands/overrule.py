@@ -2,24 +2,21 @@ from typing import Annotated
 
 import typer
 
-from smedic.commands import options
+from smedic.commands import completion, options
+from smedic.commands.targeting import targeted, with_named
 from smedic.errors import SmedicError
+from smedic.targets import Targets
 
-Hosts = Annotated[list[str] | None, typer.Argument(metavar="[NODES]", help="The same as -w.")]
 For = Annotated[str | None, typer.Option("--for", metavar="DURATION", help="For how long: 4h.")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Or until when: 17:30, 2026-12-24.")]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, as status will show it.")]
 End = Annotated[bool, typer.Option("--end", help="End it now.")]
 
 
+@targeted
 def pause(
-    hosts: Hosts = None,
-    nodes: options.Nodes = None,
-    exclude: options.Exclude = None,
-    group: options.Group = None,
-    partition: options.Partition = None,
-    state: options.State = None,
-    job: options.Job = None,
+    targets: Targets,
+    hosts: options.Named = None,
     duration: For = None,
     until: Until = None,
     reason: Reason = None,
@@ -33,11 +30,10 @@ def pause(
     """
     from smedic import manual, overrule
     from smedic.report.overrule import show
-    from smedic.targets import Targets
     from smedic.targets.select import select_names
 
     settings, ends = options.settings_from(config), _ends(duration, until, end=end)
-    names = select_names(Targets.of([*(hosts or ()), *(nodes or ())], exclude, group, partition, state, job), settings)
+    names = select_names(with_named(targets, hosts), settings)
     if end:
         change = overrule.end_pauses(names, settings)
     elif ends and reason is not None:
@@ -48,16 +44,18 @@ def pause(
     raise typer.Exit(bool(change.warnings))
 
 
+@targeted
 def silence(
-    check: Annotated[str | None, typer.Argument(metavar="[CHECK]", help="ecc, or one code of it: ecc/off.")] = None,
-    hosts: Hosts = None,
-    nodes: options.Nodes = None,
-    exclude: options.Exclude = None,
-    group: options.Group = None,
-    partition: options.Partition = None,
-    state: options.State = None,
-    job: options.Job = None,
-    named: Annotated[str | None, typer.Option("--check", metavar="CHECK", help="The same as CHECK.")] = None,
+    targets: Targets,
+    check: Annotated[
+        str | None,
+        typer.Argument(metavar="CHECK", autocompletion=completion.checks, help="ecc, or one code of it: ecc/off."),
+    ] = None,
+    hosts: options.Named = None,
+    named: Annotated[
+        str | None,
+        typer.Option("--check", metavar="CHECK", autocompletion=completion.checks, help="The same as CHECK."),
+    ] = None,
     duration: For = None,
     until: Until = None,
     reason: Reason = None,
@@ -72,7 +70,6 @@ def silence(
     """
     from smedic import manual, overrule
     from smedic.report.overrule import show
-    from smedic.targets import Targets
     from smedic.targets.select import select_names
 
     if named:
@@ -80,7 +77,7 @@ def silence(
     options.one_of(baseline=baseline, end=end)
     settings, ends = options.settings_from(config), _ends(duration, until, end=end)
     text = "" if reason is None else manual.plain_reason(reason)
-    names = select_names(Targets.of([*(hosts or ()), *(nodes or ())], exclude, group, partition, state, job), settings)
+    names = select_names(with_named(targets, hosts), settings)
     if end:
         change = overrule.end_silences(check, names, settings)
     elif baseline:

@@ -3,9 +3,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from smedic.commands import options
+from smedic.commands.usage import Command
 
 if TYPE_CHECKING:
     from smedic.placement.sbatch import Typed
@@ -13,14 +13,15 @@ if TYPE_CHECKING:
     from smedic.settings.schema import Settings
 
 
-class LikeSbatch(TyperCommand):
+class LikeSbatch(Command):
     """Takes a pasted sbatch command line. The options that the command does not declare are in `meta["sbatch"]`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         from smedic.placement.script import sort_arguments
 
-        own, ctx.meta["sbatch"] = sort_arguments(args)
-        return super().parse_args(ctx, own)
+        if not ctx.resilient_parsing:  # A line that the shell completes may end in an option with no value.
+            args, ctx.meta["sbatch"] = sort_arguments(args)
+        return super().parse_args(ctx, args)
 
 
 def _sbatch(*names: str, metavar: str = "N", variable: str | None = None) -> Any:
@@ -31,7 +32,7 @@ def _sbatch(*names: str, metavar: str = "N", variable: str | None = None) -> Any
 def place(
     context: typer.Context,
     script: Annotated[
-        str | None, typer.Argument(metavar="[SCRIPT]", help="Its #SBATCH lines are read; - is stdin.")
+        str | None, typer.Argument(metavar="SCRIPT", help="Its #SBATCH lines are read; - is stdin.")
     ] = None,
     nodes: Annotated[str | None, _sbatch("-N", "--nodes", metavar="N[-MAX]")] = None,
     gpus_per_node: Annotated[str | None, _sbatch(metavar="[TYPE:]N", variable="SBATCH_GPUS_PER_NODE")] = None,
@@ -63,7 +64,7 @@ def place(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Find the best free nodes for a job, and the sbatch options for them.
+    """Find the best free nodes for a job, and its sbatch options.
 
     sbatch's other options, such as -A and -J, are only copied into the answer.
 
@@ -103,7 +104,7 @@ def _given(context: typer.Context) -> tuple[dict[str, "Typed"], dict[str, "Typed
 
 
 def why(
-    job: Annotated[str, typer.Argument(metavar="JOB", help="812, a task 812_3, or a part 812+1.")],
+    job: options.JobId,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
@@ -124,7 +125,7 @@ def capacity(
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Map the free GPUs, the largest gang that fits, and the GPUs that are stranded."""
+    """Map free and stranded GPUs, and the largest gang that fits."""
     from smedic.placement.capacity import capacity
     from smedic.placement.known import require
     from smedic.placement.sbatch import Typed, demand_from
@@ -139,7 +140,7 @@ def capacity(
 
 
 def impact(nodes: options.NodeList, config: options.Config = None, json: options.Json = False) -> None:
-    """Show what a drain of these nodes would cost running and pending jobs."""
+    """Show what a drain would cost running and pending jobs."""
     from smedic.placement.impact import impact
     from smedic.placement.known import require_nodes
     from smedic.report import impact as report

@@ -5,17 +5,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from smedic.commands import options
+from smedic.commands import completion, options
+from smedic.commands.targeting import targeted, with_named
+from smedic.commands.usage import Command
 from smedic.errors import SmedicError
+from smedic.targets import Targets
 
 if TYPE_CHECKING:
     from smedic.repair.language.library import Library
 
 app = typer.Typer(help="Repairs and maintenance, written as YAML.")
-Name = Annotated[str, typer.Argument(metavar="NAME", help="As `playbook list` has it.")]
+Name = Annotated[
+    str, typer.Argument(metavar="NAME", autocompletion=completion.playbooks, help="As `playbook list` has it.")
+]
 
 
-@app.command("list")
+@app.command("list", cls=Command)
 def list_all(config: options.Config = None, json: options.Json = False) -> None:
     """List the shipped playbooks and the site's."""
     from smedic.report import document, playbooks
@@ -27,7 +32,7 @@ def list_all(config: options.Config = None, json: options.Json = False) -> None:
         playbooks.show_library(library)
 
 
-@app.command()
+@app.command(cls=Command)
 def show(name: Name, config: options.Config = None, json: options.Json = False) -> None:
     """Print a playbook. To change it, save this in the site's folder."""
     from smedic.report import document, playbooks
@@ -39,9 +44,9 @@ def show(name: Name, config: options.Config = None, json: options.Json = False) 
         playbooks.show_playbook(playbook, library)
 
 
-@app.command()
+@app.command(cls=Command)
 def check(
-    files: Annotated[list[str] | None, typer.Argument(metavar="[FILE|NAME]...", help="Drafts to check too.")] = None,
+    files: Annotated[list[str] | None, typer.Argument(metavar="FILE|NAME", help="Drafts to check too.")] = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
@@ -55,7 +60,7 @@ def check(
     print(document.dump(status="pass", playbooks=names) if json else f"No fault in {count(len(names), 'playbook')}.")
 
 
-@app.command()
+@app.command(cls=Command)
 def schema() -> None:
     """Print the JSON Schema of a playbook, for editors."""
     import json
@@ -65,16 +70,12 @@ def schema() -> None:
     print(json.dumps(json_schema(), indent=1))
 
 
-@app.command()
+@app.command(cls=Command)
+@targeted
 def run(
+    targets: Targets,
     name: Name,
     named: options.Named = None,
-    nodes: options.Nodes = None,
-    exclude: options.Exclude = None,
-    group: options.Group = None,
-    partition: options.Partition = None,
-    state: options.State = None,
-    job: options.Job = None,
     values: Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A parameter.")] = None,
     yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")] = False,
@@ -107,14 +108,12 @@ def run(
     from smedic.report import playbooks
     from smedic.runner import requests
     from smedic.slurm.client import Slurm
-    from smedic.targets import Targets
     from smedic.targets.select import select_to_work_on
 
     library = Library.load(settings := options.settings_from(config, transport, fanout))
     wishes = planning.Wishes(_pairs(values or []), batch, max_failures, force, ignore_limits)
     library.get(name).values(wishes.values, "--set")
-    targets = Targets.of((named or []) + (nodes or []), exclude, group, partition, state, job)
-    chosen, cluster = select_to_work_on(targets, settings)
+    chosen, cluster = select_to_work_on(with_named(targets, named), settings)
     if library.get(name).drains and len(chosen) > 1:
         chosen = gentlest_first(chosen, Scene.read(Slurm(settings.slurm)))
     plan, entries = planning.plan_run(library, name, chosen, person(), wishes, Journal.read(settings, cluster))
@@ -138,7 +137,7 @@ def run(
     finish(entries, step, json=json, interrupted=interrupted, run=plan)
 
 
-@app.command()
+@app.command(cls=Command)
 def stop(nodes: options.NodeList, config: options.Config = None, json: options.Json = False) -> None:
     """End the playbooks on these nodes. A command that has begun runs to its end.
 

@@ -8,6 +8,8 @@ import typer
 
 from smedic.commands import options
 from smedic.commands.execute import INTERRUPTED
+from smedic.commands.targeting import targeted, with_named
+from smedic.targets import Targets
 
 if TYPE_CHECKING:
     from smedic.history.repairs import Run
@@ -15,14 +17,10 @@ if TYPE_CHECKING:
     from smedic.settings.schema import Settings
 
 
+@targeted
 def remediate(
+    targets: Targets,
     named: options.Named = None,
-    nodes: options.Nodes = None,
-    exclude: options.Exclude = None,
-    group: options.Group = None,
-    partition: options.Partition = None,
-    state: options.State = None,
-    job: options.Job = None,
     apply: Annotated[bool, typer.Option("--apply", help="Run those that are unattended or approved.")] = False,
     quiet: Annotated[bool, typer.Option("-q", "--quiet", help="Print only repairs that have ended, for cron.")] = False,
     transport: options.Transport = None,
@@ -40,11 +38,10 @@ def remediate(
     from smedic.repair.language.library import Library
     from smedic.report import playbooks
     from smedic.runner import requests
-    from smedic.targets import Targets
     from smedic.targets.select import select_to_work_on
 
     library = Library.load(settings := options.settings_from(config, transport, fanout))
-    targets = Targets.of((named or []) + (nodes or []), exclude, group, partition, state, job)
+    targets = with_named(targets, named)
     chosen, cluster = select_to_work_on(targets, settings, all_by_default=True)
     again, interrupted = shlex.join(["smedic", *sys.argv[1:]]), False
     if apply:

@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 import typer
 
 from smedic.commands import options
+from smedic.commands.targeting import targeted
 from smedic.errors import SmedicError
+from smedic.targets import Targets
 
 
 def init(
@@ -13,7 +15,10 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace the settings, and keep them as FILE.old.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Write a settings file for this cluster, and print the lines for cron, systemd, sudo and Slurm."""
+    """Write a settings file for this cluster.
+
+    It also prints the lines for cron, systemd, sudo and Slurm, and installs none of them.
+    """
     import getpass
 
     from smedic.report.document import dump
@@ -38,34 +43,34 @@ def init(
     print(*[f"Wrote {path}."] * (not only_print), *blocks, "Next: smedic doctor", sep="\n\n")
 
 
+@targeted
 def doctor(
-    nodes: options.Nodes = None,
-    exclude: options.Exclude = None,
-    group: options.Group = None,
-    partition: options.Partition = None,
-    state: options.State = None,
-    job: options.Job = None,
+    targets: Targets,
     notify: Annotated[bool, typer.Option("--notify", help="Also send a test message.")] = False,
     transport: options.Transport = None,
     fanout: options.Fanout = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Test all that unattended sweeps and repairs depend on, and say how to mend it."""
+    """Test what unattended runs depend on, and say how to mend it."""
     from smedic.config import find
     from smedic.findings import worst
     from smedic.report import doctor as report
     from smedic.setup.doctor import diagnose
-    from smedic.targets import Targets
 
-    targets = Targets.of(nodes, exclude, group, partition, state, job)
     diagnoses = list(diagnose(targets, options.settings_from(config, transport, fanout), config or find(), send=notify))
     status = worst(diagnosis.status for diagnosis in diagnoses)
     print(report.as_json(diagnoses, status)) if json else report.show(diagnoses)
     raise typer.Exit(status.exit_code)
 
 
-def hook(kind: Literal["prolog", "epilog", "healthcheck"], config: options.Config = None) -> None:
+def hook(
+    kind: Annotated[
+        Literal["prolog", "epilog", "healthcheck"],
+        typer.Argument(metavar="KIND", help="prolog, epilog or healthcheck."),
+    ],
+    config: options.Config = None,
+) -> None:
     """Check this node for Slurm, and drain it if it fails.
 
     Only the prolog ever exits non-zero, and only on a node that fails and is drained.

@@ -5,21 +5,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from smedic.commands import options
+from smedic.commands import completion, options
 from smedic.commands.placement import impact_line
+from smedic.commands.targeting import targeted
+from smedic.targets import Targets, split
 
 if TYPE_CHECKING:
     from smedic.results import Report
 
 
+@targeted
 def sweep(
-    nodes: options.Nodes = None,
-    exclude: options.Exclude = None,
-    group: options.Group = None,
-    partition: options.Partition = None,
-    state: options.State = None,
-    job: options.Job = None,
-    check: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Run these checks, not the default.")] = None,
+    targets: Targets,
+    check: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", autocompletion=completion.checks, help="Run these checks, not the default."),
+    ] = None,
     apply: Annotated[
         bool, typer.Option("--apply", help="Drain nodes that fail, and resume those that have earned it.")
     ] = False,
@@ -41,7 +42,6 @@ def sweep(
     from smedic import sweep as sweeping
     from smedic.catalogue.selection import Selection
     from smedic.report import document, summary, terminal
-    from smedic.targets import Targets, split
     from smedic.targets.select import select_for_sweep
 
     options.one_of(json=json, nagios=nagios)
@@ -50,7 +50,6 @@ def sweep(
         settings = options.settings_from(config, transport, fanout, timeout)
         settings = settings.model_copy(update={"metrics_file": metrics or settings.metrics_file})
         selection = Selection(settings, only=split(check or ()))
-        targets = Targets.of(nodes, exclude, group, partition, state, job)
         hosts, cluster = select_for_sweep(targets, settings)
         mode = sweeping.Mode(apply, ignore_limits, quiet, whole=targets == Targets() and not check)
         with terminal.progress_bar(len(hosts)) as progress:

@@ -1,0 +1,109 @@
+"""What all commands share: help, completion, and the options that choose nodes."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from here import smedic
+from smedic.commands import app, options
+from smedic.commands.targeting import targeted, with_named
+from smedic.targets import Targets
+
+COMMAND = typer.main.get_command(app)
+
+
+def paths(command=COMMAND, path=()):
+    yield path
+    for name, below in getattr(command, "commands", {}).items():
+        yield from paths(below, (*path, name))
+
+
+@pytest.mark.parametrize("path", list(paths()), ids=" ".join)
+def test_help_is_plain_text_that_fits_80_columns_with_nothing_cut_off(path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert COMMAND.main([*path, "--help"], "smedic", standalone_mode=False) == 0
+    usage, *lines = capsys.readouterr().out.splitlines()
+    assert re.fullmatch(r"Usage: smedic [a-z -]*\[OPTIONS\]( --)?( ([A-Z]+|\[[A-Z|]+\])(\.\.\.)?)*", usage)
+    assert [line for line in lines if len(line) > 80 or re.search(r"\.\.\.$|<\w|\x1b", line)] == []
+
+
+def test_a_wrong_choice_names_the_right_ones_and_exits_3():
+    done = smedic("diag", "gpu01", "--level", "1")
+    assert done.returncode == 3
+    assert done.stderr == "smedic: Invalid value for '--level': '1' is not one of '2', '3', '4'. (see --help)\n"
+
+
+def test_each_target_option_reaches_its_field():
+    seen, one = [], typer.Typer()
+
+    @one.command()
+    @targeted
+    def command(targets, named: options.Named = None):
+        seen.append(with_named(targets, named))
+
+    CliRunner().invoke(one, "--job 7 --state idle -p gpu -g all -x c -w b a", catch_exceptions=False)
+    assert seen == [Targets(("a", "b"), ("c",), ("all",), ("gpu",), ("idle",), ("7",))]
+
+
+@pytest.fixture
+def offered(capsys, monkeypatch):
+    def complete(line):
+        monkeypatch.setenv("_SMEDIC_COMPLETE", "complete_bash")
+        monkeypatch.setenv("COMP_WORDS", f"smedic {line}")
+        monkeypatch.setenv("COMP_CWORD", str(line.count(" ") + 1))
+        with pytest.raises(SystemExit, match="0"):
+            COMMAND.main([], "smedic")
+        out, err = capsys.readouterr()
+        assert err == ""
+        return out.split()
+
+    return complete
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("playbook s", ["show", "schema", "stop"]),
+        ("playbook run re", ["reboot", "replace", "return-to-service"]),
+        ("sweep --check gpu,nv", ["gpu,nvlink", "gpu,nvsm"]),
+        ("history --check ec", ["ecc"]),
+        ("silence xi", ["xid"]),
+        ("checks ecc cl", ["clock"]),
+        ("exec --state idl", ["idle"]),
+        ("diag --level ", ["2", "3", "4"]),
+        ("hook pro", ["prolog"]),
+        ("place -N 2 --gpus-per-n", ["--gpus-per-node"]),
+        ("place -N ", []),
+        ("--version sw", ["sweep"]),
+        ("sweep -f many --app", ["--apply"]),
+        ("sweep --config /nowhere --check ", []),
+        ("playbook show --config /nowhere ", []),
+    ],
+)
+def test_completion_offers_what_can_come_next_and_no_error(offered, line, words):
+    assert offered(line) == words
+
+
+def test_completion_knows_the_checks_and_playbooks_of_the_site(offered, tmp_path):
+    (tmp_path / "site.yaml").write_text("checks: {scratch: {command: 'true'}}\nplaybooks: {dir: books}\n")
+    (tmp_path / "books").mkdir()
+    (tmp_path / "books/scrub.yaml").write_text("version: 1\nsummary: Scrub.\nsteps: [run: sync]\n")
+    assert offered(f"sweep --config {tmp_path}/site.yaml --check scr") == ["scratch"]
+    assert offered(f"playbook run --config {tmp_path}/site.yaml scr") == ["scrub"]
+
+
+def test_bash_completes_a_line_once_completion_is_installed(tmp_path):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    variables = os.environ | {"HOME": str(tmp_path), "PATH": path, "TERM": "dumb"}
+    tab, to_start = "\t", "\x01"
+    keys = f"smedic --install-completion >&2; . ~/.bashrc\nsmedic swe{tab}--che{tab}ec{tab}{to_start}echo \n"
+    done = subprocess.run(
+        ["bash", "--norc", "-i"], input=keys, env=variables, capture_output=True, text=True, start_new_session=True
+    )
+    assert done.stdout == "smedic sweep --check ecc\n", done.stderr
