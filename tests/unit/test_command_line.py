@@ -93,7 +93,7 @@ def test_completion_offers_what_can_come_next_and_no_error(offered, line, words)
 def test_completion_knows_the_checks_and_playbooks_of_the_site(offered, tmp_path):
     (tmp_path / "site.yaml").write_text("checks: {scratch: {command: 'true'}}\nplaybooks: {dir: books}\n")
     (tmp_path / "books").mkdir()
-    (tmp_path / "books/scrub.yaml").write_text("version: 1\nsummary: Scrub.\nsteps: [run: sync]\n")
+    (tmp_path / "books/scrub.yaml").write_text("version: 1\nsummary: Scrub.\nsteps: [drain, wait, resume]\n")
     assert offered(f"sweep --config {tmp_path}/site.yaml --check scr") == ["scratch"]
     assert offered(f"playbook run --config {tmp_path}/site.yaml scr") == ["scrub"]
 
