@@ -14,6 +14,7 @@ from pydantic import Field
 
 from here import smedic
 from judging import DOCS, documented, judged, read
+from manual import PAGES, blocks
 from printed.smi import HOPPER, report
 from smedic.api import Cause, Duration, NvidiaSmi, Sign
 from smedic.catalogue import built_in
@@ -58,7 +59,7 @@ def test_a_check_documents_its_codes_and_no_others(name):
 
 
 def test_the_example_settings_do_what_they_say(tmp_path):
-    [example] = re.findall(r"```yaml\n(.*?)```", (DOCS / "settings.md").read_text(), re.DOTALL)
+    [example] = examples(DOCS / "settings.md")
     (tmp_path / "example.yaml").write_text(example)
     selection = Selection(load(tmp_path / "example.yaml"))
     b200 = {check.name: settings for check, settings in selection.for_node("b200-07")}
@@ -112,7 +113,7 @@ def test_the_samples_get_the_verdicts_that_their_names_promise():
 
 
 def test_the_example_check_works(monkeypatch):
-    example, *_ = re.findall(r"```python\n(.*?)```", (DOCS / "site-checks.md").read_text(), re.DOTALL)
+    example, *_ = blocks((DOCS / "site-checks.md").read_text(), "python")
     exec(example, module := {})
     monkeypatch.setitem(built_in(), "models", module["models"])
     smi = read(NvidiaSmi, report(HOPPER, HOPPER | {"product_name": "Tesla T4"}))
@@ -120,7 +121,7 @@ def test_the_example_check_works(monkeypatch):
 
 
 def examples(page):
-    return re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
+    return blocks(page.read_text(), "yaml")
 
 
 def is_playbook(example):
@@ -193,7 +194,7 @@ def test_the_schema_refuses_what_smedic_refuses(right, wrong, schema, tmp_path):
         Playbook.read("x", tmp_path / "x.yaml", text.replace(right, wrong).encode())
 
 
-@pytest.mark.parametrize("page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_example_settings_load(page, tmp_path):
     for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
         headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(), re.MULTILINE)
@@ -204,3 +205,9 @@ def test_links_lead_somewhere_and_example_settings_load(page, tmp_path):
         assert settings.model_fields_set
         if "playbooks" in settings.model_fields_set:
             Library.load(settings)
+
+
+def test_the_files_that_the_architecture_names_exist():
+    paths = re.findall(r"`([\w./-]+(?:/|\.py|\.json))`", (DOCS / "architecture.md").read_text())
+    assert "checks/" in paths
+    assert [path for path in paths if not any((DOCS.parent / top / path).exists() for top in ("", "cli/smedic"))] == []

@@ -188,8 +188,10 @@ def test_a_drain_evicts_only_with_requeue(reader, slurm):
 
 
 @follows("kubernetes.md", "Taint", "Label", "Pod group", "Priority class")
-def test_reservations_and_features_steer_a_gang(reader, admin):
+def test_reservations_and_features_steer_a_gang(reader, admin, slurm):
+    job = slurm.start_job("gpu04", gpus=0)
     reader.types("scontrol create reservation")
+    slurm.wait_for_job(job, "RUNNING")
     assert "on gpu04" in reader.types("smedic place")
     assert admin.run("srun --immediate=1 -w gpu04 true").code == 1
     reader.types("scontrol delete")
