@@ -1,5 +1,6 @@
-"""Small pieces of the sentences that smedic writes."""
+"""Small pieces of the sentences that smedic writes, and other people's text as a part of them."""
 
+import re
 import time
 from collections.abc import Iterable
 
@@ -44,13 +45,16 @@ def moment(at: float) -> str:
 
 def one_line(text: str, limit: int = 300) -> str:
     """Someone else's text, made fit for a terminal or a Slurm reason: no control characters, and not too long."""
-    line = " ".join(text.split())
-    if len(line) > limit:
-        line = f"{line[: limit - 3]}..."
-    return printable(line)
+    line = printable(" ".join(text.split())[: limit + 1])
+    return f"{line[: limit - 3]}..." if len(line) > limit else line
 
 
 def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() or char == "\t" else ascii(char)[1:-1] for char in text)
+
+
+def printable_lines(output: str) -> str:
+    """A tool's output, fit to be shown and still to be parsed: some tools use colours even in a pipe."""
+    return "".join(f"{printable(line)}\n" for line in re.sub(r"\x1b\[[\d;]*m", "", output).splitlines())

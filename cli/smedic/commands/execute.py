@@ -31,7 +31,8 @@ def execute(
     The exit code is 0 if it succeeded everywhere, 2 if it failed somewhere, and else 3 if a node gave no result.
     """
     from smedic import execute as executing
-    from smedic.report import outputs, terminal
+    from smedic.report import outputs
+    from smedic.report.progress import progress_bar
     from smedic.targets.select import select_for_exec
 
     options.one_of(diff=diff, stream=stream, json=json)
@@ -51,7 +52,7 @@ def execute(
             hosts, line, settings, seconds, sudo=sudo, stream=outputs.stream_line, done=outputs.stream_outcome
         )
     else:
-        with terminal.progress_bar(len(hosts), "Running") as progress:
+        with progress_bar(len(hosts), "Running") as progress:
             execution = executing.execute(
                 hosts, line, settings, seconds, sudo=sudo, stream=None, done=lambda *_: progress()
             )

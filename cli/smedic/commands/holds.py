@@ -84,7 +84,7 @@ def resume(
 ) -> None:
     """Check nodes, and return the healthy ones to service."""
     from smedic import manual
-    from smedic.report.terminal import progress_bar
+    from smedic.report.progress import progress_bar
     from smedic.slurm.client import Slurm
     from smedic.targets.select import slurm_nodes
 
@@ -115,7 +115,7 @@ def adopt(
     """Make someone else's holds smedic's own. The reason keeps the old text."""
     from smedic import manual
     from smedic.findings import Remedy
-    from smedic.report.terminal import progress_bar
+    from smedic.report.progress import progress_bar
     from smedic.slurm.client import Slurm
     from smedic.targets.select import slurm_nodes
 

@@ -96,8 +96,6 @@ def run(
     Ctrl-C interrupts it, and the same command continues it. Exit codes: 0 done, 1 waiting, 2 needs a person, 3 stopped
     or skipped, 130 interrupted.
     """
-    from rich.console import Console
-
     from smedic.commands.remediate import drive, finish
     from smedic.history.journal import Journal
     from smedic.people import person
@@ -119,7 +117,7 @@ def run(
     plan, entries = planning.plan_run(library, name, chosen, person(), wishes, Journal.read(settings, cluster))
     has_work = any(entry.stage.is_open for entry in entries)
     if not (json and (yes or dry_run)):
-        playbooks.show_plan(plan, entries, Console(highlight=False, stderr=json))
+        playbooks.show_plan(plan, entries, stderr=json)
     if dry_run or not has_work:
         status = playbooks.status_of([] if has_work else entries, skips_count=True)
         if json:

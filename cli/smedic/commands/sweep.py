@@ -42,6 +42,7 @@ def sweep(
     from smedic import sweep as sweeping
     from smedic.catalogue.selection import Selection
     from smedic.report import document, summary, terminal
+    from smedic.report.progress import progress_bar
     from smedic.targets.select import select_for_sweep
 
     options.one_of(json=json, nagios=nagios)
@@ -52,7 +53,7 @@ def sweep(
         selection = Selection(settings, only=split(check or ()))
         hosts, cluster = select_for_sweep(targets, settings)
         mode = sweeping.Mode(apply, ignore_limits, quiet, whole=targets == Targets() and not check)
-        with terminal.progress_bar(len(hosts)) as progress:
+        with progress_bar(len(hosts)) as progress:
             report, news = sweeping.sweep(hosts, cluster, selection, mode, progress)
     if nagios:
         _for_nagios(report)

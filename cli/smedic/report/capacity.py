@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from rich.console import Console
 from rich.text import Text
 
 from smedic.nodesets import natural
 from smedic.placement.capacity import Capacity, Gang, Scattered, Standing, Tile
-from smedic.report.columns import Cell, columns, emit, plain
+from smedic.report.columns import Cell, at_most, columns, section
 from smedic.report.document import dump
-from smedic.report.scheduling import at_most, leaves_in_words, missing_lines, nodes_in_words, section
+from smedic.report.scheduling import leaves_in_words, missing_lines, nodes_in_words
+from smedic.report.screen import Line, emit, plain
 from smedic.slurm.gres import GPU
 from smedic.words import age, count
 
@@ -27,16 +27,15 @@ _STRANDED_BY = {
 
 
 def show(found: Capacity) -> None:
-    console = Console(highlight=False)
-    emit(_lines(found, console), console)
+    emit(_lines(found))
 
 
-def _lines(found: Capacity, console: Console) -> Iterator[Text]:
+def _lines(found: Capacity) -> Iterator[Line]:
     if not found.tiles:
         yield plain("Slurm has no GPU in these partitions.")
         return
     yield plain("Free GPUs", "bold")
-    yield from _map(found, console)
+    yield from _map(found)
 
     topology, has_leaves = found.scene.topology, bool(found.scene.topology.leaves)
     gangs = [("type", "free", "largest", "of whole nodes", f"under one {topology.kind}" * has_leaves)]
@@ -45,26 +44,26 @@ def _lines(found: Capacity, console: Console) -> Iterator[Text]:
         near = _gang(one.under_one_leaf, found) * has_leaves
         gangs.append((one.type or "untyped", f"{one.free} of {one.total}", largest, whole, near))
     limit = "with no time limit" if found.time == math.inf else f"for {age(found.time)}"
-    yield from section(f"Gangs that fit now {limit}, as nodes x GPUs", gangs, console)
+    yield from section(f"Gangs that fit now {limit}, as nodes x GPUs", gangs)
 
     rows = []
     for kind in found.stranded:
         rows.append((count(sum(kind.gpus.values()), "GPU"), f"{_STRANDED_BY[kind.by]}: {nodes_in_words(kind.gpus)}"))
         rows += [("", line) for line in kind.advice]
-    yield from section("Stranded", rows, console)
+    yield from section("Stranded", rows)
 
     worst = sorted(found.scattered, key=lambda one: one.needed - one.leaves)
     jobs = [(one.job.id, one.job.user, _spread(one, found)) for one in worst]
-    yield from section("Jobs that are spread wider than they need", at_most(LISTED, jobs), console)
+    yield from section("Jobs that are spread wider than they need", at_most(LISTED, jobs))
     yield from missing_lines(found.missing)
 
 
-def _map(found: Capacity, console: Console) -> Iterator[Text]:
+def _map(found: Capacity) -> Iterator[Line]:
     free = Counter[str | None]()
     for tile in found.tiles:
         free[tile.leaf] += tile.usable if tile.standing is Standing.OPEN else 0
     mapped = dict(free.most_common(MAPPED))
-    yield from columns(list(_rows([tile for tile in found.tiles if tile.leaf in mapped])), console)
+    yield from columns(list(_rows([tile for tile in found.tiles if tile.leaf in mapped])))
     if rest := len(free) - len(mapped):
         gpus = count(free.total() - sum(mapped.values()), "free GPU")
         yield plain(f"Not shown: {leaves_in_words(rest, found.scene.topology)} with {gpus}; see --json.")

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from rich.console import Console
 from rich.text import Text
 
 from smedic.catalogue.listing import Entry
 from smedic.findings import Status
-from smedic.report.columns import Cell, columns, emit, plain
+from smedic.report.columns import Cell, columns
 from smedic.report.document import dump
-from smedic.report.terminal import STYLES
+from smedic.report.screen import STYLES, emit, plain, verbatim, with_next
 from smedic.settings.spelling import spell
 from smedic.settings.values import CheckSettings
-from smedic.words import printable
 
 
 def show(entries: Sequence[Entry], *, in_full: bool) -> None:
@@ -22,10 +20,9 @@ def show(entries: Sequence[Entry], *, in_full: bool) -> None:
         state = Text("broken", STYLES[Status.UNKNOWN]) if entry.trouble else state + "*" * entry.varies
         rows.append((plain(entry.name, "bold"), state, entry.trouble or entry.summary))
         rows += [("", "", line) for line in _settings(entry.settings, in_full)]
-    console = Console(highlight=False)
-    emit(columns(rows, console, indent=0), console)
+    emit(columns(rows, indent=0))
     if any(entry.varies for entry in entries):
-        print("\n* Differs on some nodes. Next: smedic checks --node NAME")
+        emit([Text(), with_next(Text("* Differs on some nodes."), "smedic checks --node NAME")])
 
 
 def _settings(settings: CheckSettings, in_full: bool) -> Iterator[Text]:
@@ -41,9 +38,11 @@ def _settings(settings: CheckSettings, in_full: bool) -> Iterator[Text]:
             text, *more = ["|", *value.splitlines()] if "\n" in value else [value]
         elif isinstance(value, tuple) and len(text or "") > 60 and not isinstance(value[0], str):
             text, more = "", [f"- {spell(field, item)}" for item in value]
-        line = Text(printable(f"  {key}: {'not set' if text is None else text}".rstrip()))
-        yield line + Text(printable(f"  # {field.description}"), "dim") if in_full and field.description else line
-        yield from (Text(printable(f"    {line}")) for line in more)
+        line = verbatim(f"  {key}: {'not set' if text is None else text}".rstrip())
+        if in_full and field.description:
+            line.append(f"  # {field.description}", "dim")
+            line.no_wrap = key == "command"
+        yield from (line, *(verbatim(f"    {line}") for line in more))
 
 
 def as_json(entries: Sequence[Entry], node: str | None) -> str:

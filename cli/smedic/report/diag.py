@@ -33,7 +33,7 @@ def progress(run: Run) -> Iterator[Callable[[], None]]:
         line = one_line(f"Level {run.terms.level}, {age(time.time() - began)}: {stages}", 10_000)
         # The terminal may have gone, and the nodes must still be given back.
         with suppress(OSError, SystemExit):
-            if live.console.is_terminal:
+            if live.console.is_interactive:
                 live.start()
                 live.update(Text(line), refresh=True)
             elif stages != shown:

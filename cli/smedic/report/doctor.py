@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from rich.console import Console
 from rich.text import Text
 
 from smedic.findings import Status
-from smedic.report.columns import Cell, columns, emit, plain
+from smedic.report.columns import Cell, columns
 from smedic.report.diagnosis import Diagnosis
 from smedic.report.document import dump
-from smedic.report.terminal import STYLES
+from smedic.report.screen import STYLES, emit, plain
 
 
 def show(diagnoses: Sequence[Diagnosis]) -> None:
@@ -18,8 +17,7 @@ def show(diagnoses: Sequence[Diagnosis]) -> None:
     for one in sorted(diagnoses, key=lambda one: -one.status.rank):
         rows.append((Text(one.status.upper(), STYLES[one.status]), one.topic, one.message))
         rows += [("", "", plain(f"-> {one.mend}", "bold"))] if one.mend else []
-    console = Console(highlight=False)
-    emit(columns(rows, console, indent=0), console)
+    emit(columns(rows, indent=0))
 
 
 def as_json(diagnoses: Sequence[Diagnosis], status: Status) -> str:

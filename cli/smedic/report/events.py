@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from rich.console import Console
 from rich.text import Text
 
 from smedic.findings import Status
 from smedic.nodesets import fold
 from smedic.records import EVERY_NODE, THIS_HOST, Event, EventKind
-from smedic.report.columns import Cell, columns, emit, plain
+from smedic.report.columns import Cell, columns
 from smedic.report.document import dump, stamp
-from smedic.report.terminal import STYLES
+from smedic.report.screen import STYLES, emit, plain
 from smedic.words import moment
 
 _FINDINGS = (EventKind.FAIL, EventKind.UNKNOWN, EventKind.WARN, EventKind.CLEARED, EventKind.DROPPED)
@@ -26,8 +25,7 @@ _STYLES = {str(status): style for status, style in STYLES.items()} | {
 
 
 def show(events: Sequence[Event]) -> None:
-    console = Console(highlight=False)
-    emit(columns(rows(events), console, indent=0), console)
+    emit(columns(rows(events), indent=0))
 
 
 def rows(events: Sequence[Event]) -> list[tuple[Cell, ...]]:

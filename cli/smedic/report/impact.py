@@ -4,15 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rich.console import Console
-from rich.text import Text
-
 from smedic.placement.impact import Impact, Running, Setback
 from smedic.placement.queued import demand_of
 from smedic.placement.scene import Scene
-from smedic.report.columns import emit, plain
+from smedic.report.columns import at_most, section
 from smedic.report.document import dump, stamp
-from smedic.report.scheduling import at_most, finite_stamp, missing_lines, nodes_in_words, section, when
+from smedic.report.scheduling import finite_stamp, missing_lines, nodes_in_words, when
+from smedic.report.screen import Line, emit, plain
 from smedic.words import age, count, one_line
 
 LISTED = 20
@@ -47,23 +45,22 @@ def _end(one: Running, now: float) -> str:
 
 
 def show(found: Impact) -> None:
-    console = Console(highlight=False)
-    emit(_lines(found, console), console)
+    emit(_lines(found))
 
 
-def _lines(found: Impact, console: Console) -> Iterator[Text]:
+def _lines(found: Impact) -> Iterator[Line]:
     scene = found.scene
     yield plain(summary(found), "bold")
     running = [
         (one.job.id, one.job.user, one_line(one.job.name, 24), f"{_size(one)}; {_end(one, scene.at)}")
         for one in found.running
     ]
-    yield from section("Running, and left to finish", at_most(LISTED, running), console)
+    yield from section("Running, and left to finish", at_most(LISTED, running))
     pending = at_most(LISTED, [(one.job.id, one.job.user, _setback(one, scene)) for one in found.setbacks])
     if found.unexamined:
         first = "no delay found at the head of the queue; " * (not any(one.still_fits for one in found.setbacks))
         pending.append(("", "", f"{first}delays were not worked out for {count(found.unexamined, 'more job')}"))
-    yield from section("Pending", pending, console)
+    yield from section("Pending", pending)
 
     groups, fit = defaultdict(list), "healthy" if scene.health.is_known else "in service"
     for name, others in found.replacements.items():
@@ -71,7 +68,7 @@ def _lines(found: Impact, console: Console) -> Iterator[Text]:
         leaf = f" under {scene.topology.leaves[name]}" if name in scene.topology.leaves else ""
         groups[_idle(scene.idle_at(name), scene.at), f"{fit} and alike{leaf}: {offers or 'none'}"].append(name)
     nodes = [(nodes_in_words(names), *texts) for texts, names in groups.items()]
-    yield from section("Nodes and their replacements", at_most(LISTED, nodes), console)
+    yield from section("Nodes and their replacements", at_most(LISTED, nodes))
     yield from missing_lines(scene.missing)
 
 

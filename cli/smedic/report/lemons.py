@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from rich.console import Console
 from rich.text import Text
 
 from smedic.forensics.episodes import Episode
@@ -13,24 +12,25 @@ from smedic.forensics.lemons import Lemons
 from smedic.forensics.ranking import Record
 from smedic.nodesets import fold
 from smedic.records import Event
-from smedic.report.columns import Cell, columns, emit, plain
+from smedic.report.columns import Cell, columns
 from smedic.report.document import dump, stamp
+from smedic.report.screen import Line, emit, plain, with_next
 from smedic.words import count, moment, one_line
 
 
 def show(found: Lemons, *, everyone: bool) -> None:
-    console = Console(highlight=False)
-    emit(_lines(found, console, everyone=everyone), console)
+    emit(_lines(found, everyone=everyone))
 
 
-def _lines(found: Lemons, console: Console, *, everyone: bool) -> Iterator[Text]:
+def _lines(found: Lemons, *, everyone: bool) -> Iterator[Line]:
     rows: list[tuple[Cell, ...]] = []
     for record in (record for record in found.records if everyone or record.is_lemon):
         first, *rest = reasons(record)
         name = plain(record.node or f"GPU {record.serial}", "bold red" if record.is_lemon else "bold")
         rows += [(name, f"score {record.score}", first), *(("", "", reason) for reason in rest)]
     if rows:
-        yield from (*columns(rows, console, indent=0), Text())
+        yield from columns(rows, indent=0)
+        yield Text()
     yield from (plain(f"Missing: {line}.", "yellow") for line in found.missing)
 
     worst = [record.node for record in found.records if record.is_lemon and record.node]
@@ -38,7 +38,7 @@ def _lines(found: Lemons, console: Console, *, everyone: bool) -> Iterator[Text]
     summary += f", from {count(found.jobs, 'job')} since {moment(found.since)}."
     if not everyone and (others := sum(not record.is_lemon for record in found.records)):
         summary += f" --all shows {others} more with a record."
-    yield plain(f"{summary} Next: smedic history {shlex.quote(worst[0])}" if worst else summary)
+    yield with_next(plain(summary), f"smedic history {shlex.quote(worst[0])}" if worst else None)
 
 
 def reasons(record: Record) -> Iterator[str]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from rich.console import Console
 from rich.text import Text
 
 from smedic.findings import Status
@@ -14,31 +13,30 @@ from smedic.oncall.dossier import Dossier, excerpt
 from smedic.oncall.hung import HungJob
 from smedic.oncall.views import View
 from smedic.report import events
-from smedic.report.columns import Cell, columns, emit, plain
+from smedic.report.columns import Cell, section
 from smedic.report.document import dump, finding_keys, stamp
-from smedic.report.terminal import STYLES
-from smedic.words import age, count, moment, printable
+from smedic.report.screen import STYLES, Line, emit, plain, unwrapped, verbatim
+from smedic.words import age, count, moment, printable_lines
 
 LATEST_EVENTS = 8
 
 
 def show(dossier: Dossier) -> None:
-    console = Console(highlight=False)
-    emit(_lines(dossier, console, whole=False), console)
+    emit(_lines(dossier, whole=False))
 
 
 def as_text(dossier: Dossier) -> str:
     """With every GPU and all events, and with no advice to the admin."""
-    return "".join(f"{line.plain}\n" for line in _lines(dossier, None, whole=True))
+    return "".join(f"{unwrapped(line).plain}\n" for line in _lines(dossier, whole=True))
 
 
 def show_evidence(dossier: Dossier) -> None:
     for item in dossier.current_evidence:
-        print(f"# {item.probe} on {item.node}, {moment(item.at)}, exit code {item.exit_code}")
-        print(*map(printable, item.text.splitlines()), sep="\n")
+        heading = f"# {item.probe} on {item.node}, {moment(item.at)}, exit code {item.exit_code}"
+        print(printable_lines(f"{heading}\n{item.text}"), end="")
 
 
-def _lines(dossier: Dossier, console: Console | None, *, whole: bool) -> Iterator[Text]:
+def _lines(dossier: Dossier, *, whole: bool) -> Iterator[Line]:
     view, now = dossier.view, time.time()
     record = view.record
     yield plain(view.name, "bold") + Text("  ") + plain(_description(dossier))
@@ -68,17 +66,16 @@ def _lines(dossier: Dossier, console: Console | None, *, whole: bool) -> Iterato
         "History": [(at, *rest) for at, _, *rest in events.rows(dossier.events)][0 if whole else -LATEST_EVENTS :],
     }
     for title, rows in sections.items():
-        if rows:
-            yield Text()
-            yield plain(title, "bold")
-            yield from columns(rows, console)
+        yield from section(title, rows)
     if not whole:
         yield Text()
         yield from (plain(trouble, "bold yellow") for trouble in dossier.troubles)
         yield plain(dossier.explanation)
         if dossier.steps:
             yield Text("Next", "bold")
-            yield from (Text("  ") + plain(step.command) + Text(f"  # {step.purpose}", "dim") for step in dossier.steps)
+            yield from (
+                verbatim(f"  {step.command}") + verbatim(f"  # {step.purpose}", "dim") for step in dossier.steps
+            )
 
 
 def _description(dossier: Dossier) -> str:

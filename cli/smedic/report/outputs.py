@@ -1,7 +1,6 @@
 """What `smedic exec` prints: gathered as `dshbak -c` would, as differences, line by line as pdsh does, or as JSON."""
 
 import difflib
-import json
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -13,8 +12,8 @@ from smedic.execute import OUTPUT_LIMIT, Execution, Outcome
 from smedic.fanout.transport import Line
 from smedic.findings import Status, worst
 from smedic.nodesets import fold
-from smedic.report.document import SCHEMA
-from smedic.report.terminal import STYLES
+from smedic.report.document import dump
+from smedic.report.screen import STYLES
 from smedic.words import count, printable
 
 RULE = "-" * 16
@@ -70,8 +69,13 @@ def as_json(execution: Execution, command: str, seconds: float) -> str:
         | {"stdout": _text(outcome.stdout), "stderr": _text(outcome.stderr)}
         for name, outcome in execution.outcomes.items()
     ]
-    head = {"schema": SCHEMA, "status": status_of(execution), "command": command, "seconds": round(seconds, 3)}
-    return json.dumps(head | {"interrupted": execution.interrupted, "nodes": nodes})
+    return dump(
+        status=status_of(execution),
+        command=command,
+        seconds=round(seconds, 3),
+        interrupted=execution.interrupted,
+        nodes=nodes,
+    )
 
 
 def _text(data: bytes) -> str:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from smedic.policy.controls import Pause, Silence
 from smedic.report.document import dump, stamp
+from smedic.report.screen import emit, plain
 from smedic.words import one_line
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ def show(change: "Change", nothing: str, *, json: bool) -> None:
     else:
         lines = [f"{one.nodes or 'All nodes'}: {one.description}" for one in change.added]
         lines += [f"{one.nodes or 'All nodes'}: no longer {one.description}" for one in change.ended]
-        print(*(one_line(line, 10_000) for line in lines or [nothing]), sep="\n")
+        emit(map(plain, lines or [nothing]))
     for warning in (*change.notes, *change.warnings):
         print(f"smedic: {one_line(warning, 1000)}", file=sys.stderr)
 

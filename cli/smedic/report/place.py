@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from rich.console import Console
 from rich.text import Text
 
 from smedic.nodesets import fold, natural
@@ -11,33 +10,33 @@ from smedic.placement import sbatch
 from smedic.placement.place import Answer
 from smedic.placement.search import Obstacle, Placement
 from smedic.placement.variants import Variant
-from smedic.report.columns import emit, plain
+from smedic.report.columns import section
 from smedic.report.document import dump, stamp
-from smedic.report.scheduling import leaves_in_words, missing_lines, nodes_in_words, section, when
-from smedic.words import count, printable
+from smedic.report.scheduling import leaves_in_words, missing_lines, nodes_in_words, when
+from smedic.report.screen import Line, emit, plain, verbatim
+from smedic.words import count
 
 LISTED = 8
 
 
 def show(answer: Answer, missing: Sequence[str]) -> None:
-    console = Console(highlight=False)
-    emit(_lines(answer, missing, console), console)
+    emit(_lines(answer, missing))
 
 
-def _lines(answer: Answer, missing: Sequence[str], console: Console) -> Iterator[Text]:
+def _lines(answer: Answer, missing: Sequence[str]) -> Iterator[Line]:
     yield plain(message(answer), ("green", "yellow", "red")[answer.exit_code])
     yield from (plain(f"- {reason}") for reason in reasons(answer))
     left_out = [(fold(group.nodes), group.why) for group in answer.withheld[:LISTED]]
     if rest := [name for group in answer.withheld[LISTED:] for name in group.nodes]:
         left_out.append((f"{len(rest)} more", "see --json"))
-    yield from section("Left out, though they have room", left_out, console)
+    yield from section("Left out, though they have room", left_out)
     if answer.variants:
         yield from (Text(), plain("It would start now with", "bold"))
     for variant in answer.variants:
-        yield from (Text("  ") + plain(f"{variant.text}:"), Text("    ") + plain(_line(answer, variant)))
+        yield from (Text("  ") + plain(f"{variant.text}:"), verbatim(f"    {_line(answer, variant)}"))
     yield from missing_lines(missing)
     if answer.options:
-        yield from (Text(), Text(f"sbatch {printable(answer.line(answer.options))}", "bold"))
+        yield from (Text(), verbatim(f"sbatch {answer.line(answer.options)}", "bold"))
 
 
 def message(answer: Answer) -> str:

@@ -3,10 +3,9 @@
 import shlex
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from rich.console import Console
 from rich.text import Text
 
 from smedic.findings import Status, worst
@@ -17,9 +16,9 @@ from smedic.repair.language.library import Library, is_shipped
 from smedic.repair.language.playbook import Playbook
 from smedic.repair.planning import Entry
 from smedic.repair.turn import playbook_of
-from smedic.report.columns import columns, emit, plain
+from smedic.report.columns import columns
 from smedic.report.document import dump
-from smedic.report.terminal import STYLES
+from smedic.report.screen import STYLES, Line, emit, plain, verbatim, with_next
 from smedic.settings.spelling import spell
 from smedic.words import count, one_line, printable
 
@@ -31,12 +30,8 @@ _TALLY = {
 """For one node, and for several."""
 
 
-def _print(lines: Iterable[Text], console: Console | None = None) -> None:
-    emit(iter(lines), console or Console(highlight=False))
-
-
 def show_library(library: Library) -> None:
-    console, unattended = Console(highlight=False), library.settings.playbooks.unattended
+    unattended = library.settings.playbooks.unattended
     rows = [
         (
             plain(name, "bold"),
@@ -45,7 +40,7 @@ def show_library(library: Library) -> None:
         )
         for name, one in library.playbooks.items()
     ]
-    _print(columns(rows, console, indent=0), console)
+    emit(columns(rows, indent=0))
 
 
 def playbook_keys(playbook: Playbook, library: Library) -> dict[str, object]:
@@ -71,24 +66,24 @@ def show_playbook(playbook: Playbook, library: Library) -> None:
     print(*(f"# {one_line(line)}" for line in header), *map(printable, text.splitlines()), sep="\n")
 
 
-def show_plan(run: Run, entries: Sequence[Entry], console: Console) -> None:
-    _print(_plan(run, entries, console), console)
+def show_plan(run: Run, entries: Sequence[Entry], *, stderr: bool = False) -> None:
+    emit(_plan(run, entries), stderr=stderr)
 
 
-def _plan(run: Run, entries: Sequence[Entry], console: Console) -> Iterator[Text]:
+def _plan(run: Run, entries: Sequence[Entry]) -> Iterator[Line]:
     for name in run.sources:
         playbook = playbook_of(run, name)
         values = " ".join(_setting(playbook, key, value) for key, value in run.values[name].items() if value)
-        heading = plain(name, "bold") + Text("" if name == run.playbook else ", if it comes to that")
-        yield heading + Text(f" ({printable(values)})" if values else "")
+        heading = verbatim(name, "bold") + Text("" if name == run.playbook else ", if it comes to that")
+        yield heading + verbatim(f" ({values})" if values else "")
         if name == run.playbook:
             width = len(f"{len(playbook.steps)}.")
             rows = [(Text(f"{n}.".rjust(width)), _line(step)) for n, step in enumerate(playbook.steps, 1)]
-            yield from columns(rows, console)
+            yield from columns(rows)
         else:
-            yield from columns([(", ".join(steps.title(step) for step in playbook.steps if step.wanted),)], console)
+            yield from columns([(", ".join(steps.title(step) for step in playbook.steps if step.wanted),)])
     yield Text()
-    yield from _table(entries, console)
+    yield from _table(entries)
     if (number := sum(entry.stage.is_open for entry in entries)) > 1:
         failures = count(run.max_failures, "failure")
         canary = "one first and alone, then " * (run.canary and not run.done)
@@ -109,7 +104,7 @@ def _line(step: steps.Step) -> Text:
     return plain(steps.title(step) + (f"; if that fails, {step.escalate}" if step.escalate else ""))
 
 
-def _table(entries: Sequence[Entry], console: Console) -> Iterator[Text]:
+def _table(entries: Sequence[Entry]) -> Iterator[Line]:
     names = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: -entry.stage.status.rank):
         names[entry.stage, entry.playbook, entry.note].append(entry.node)
@@ -117,18 +112,17 @@ def _table(entries: Sequence[Entry], console: Console) -> Iterator[Text]:
         (plain(stage, STYLES[stage.status]), plain(fold(nodes), "bold"), playbook or "", note)
         for (stage, playbook, note), nodes in names.items()
     ]
-    return columns(rows, console, indent=0)
+    return columns(rows, indent=0)
 
 
 def progress(lines: list[tuple[str, str]], width: int = 0) -> None:
     """`width` is that of the column of nodes."""
-    names, console, now = defaultdict(list), Console(highlight=False, stderr=True), time.strftime("%H:%M:%S")
+    names, now = defaultdict(list), time.strftime("%H:%M:%S")
     for name, text in _news(lines):
         names[text].append(name)
     rows = [(Text(now, "dim"), Text(fold(nodes).ljust(width), "bold"), text) for text, nodes in names.items()]
     with suppress(OSError):  # The terminal may have gone.
-        for line in (line for row in rows for line in columns([row], console, indent=0)):
-            console.print(line, soft_wrap=True)
+        emit((line for row in rows for line in columns([row], indent=0)), stderr=True)
 
 
 def _news(lines: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
@@ -140,22 +134,17 @@ def _news(lines: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
 
 
 def show(entries: Sequence[Entry], step: str | None) -> None:
-    console, counts = Console(highlight=False), Counter(entry.stage for entry in entries)
+    counts = Counter(entry.stage for entry in entries)
     tally = ", ".join(
         f"{n} {_TALLY[stage][n > 1] if stage in _TALLY else stage}" for stage in Stage if (n := counts[stage])
     )
-    ending = [Text(f"{count(len(entries), 'node')}: {tally}.")]
-    if step:
-        ending.append(Text(printable(f"Next: {step}")))  # It gets pasted, so its spaces stay as they are.
-    line = Text(" ").join(ending)
-    is_crowded = console.is_terminal and line.cell_len > console.width
-    _print([*_table(entries, console), Text(), *(ending if is_crowded else [line])], console)
+    emit([*_table(entries), Text(), with_next(Text(f"{count(len(entries), 'node')}: {tally}."), step)])
 
 
 def next_command(entries: Sequence[Entry], going_on: str) -> str | None:
     names = {stage: [entry.node for entry in entries if entry.stage is stage] for stage in Stage}
     if waiting := names[Stage.APPROVAL]:
-        return f"smedic approve {fold(waiting)}"
+        return f"smedic approve {shlex.quote(fold(waiting))}"
     if failed := names[Stage.PERSON] + names[Stage.FAILED]:
         return f"smedic node {failed[0]}"
     return going_on if names[Stage.QUEUED] or names[Stage.WAITING] else None

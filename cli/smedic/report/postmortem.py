@@ -5,39 +5,37 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rich.console import Console
 from rich.text import Text
 
 from smedic.forensics.postmortem import Postmortem
 from smedic.forensics.runs import fate
 from smedic.forensics.verdict import Blame, Verdict, Weighed
 from smedic.nodesets import fold
-from smedic.report.columns import Cell, columns, emit, plain
+from smedic.report.columns import Cell, Rows, and_more, section
 from smedic.report.document import dump, stamp
+from smedic.report.screen import Line, emit, plain
 from smedic.slurm.accounting import Run
-from smedic.words import age, count, moment
+from smedic.words import age, moment
 
 MOST_ROWS = 15
 _STYLES = {Blame.NODE: "bold red", Blame.APPLICATION: "bold yellow", Blame.NONE: "bold"}
 
 
 def show(found: Postmortem) -> None:
-    console = Console(highlight=False)
-    emit(_lines(found, console), console)
+    emit(_lines(found))
 
 
-def _lines(found: Postmortem, console: Console) -> Iterator[Text]:
+def _lines(found: Postmortem) -> Iterator[Line]:
     verdict = found.verdict
     yield plain(_heading(verdict.run))
     yield plain(verdict.message, _STYLES[verdict.blame])
-    sections: dict[str, list[tuple[Cell, ...]]] = {
+    sections: dict[str, Rows] = {
         "Evidence": _evidence(verdict.evidence),
         f"Its {len(found.runs)} runs": _runs(found.runs) if found.runs[1:] else [],
         "Missing": [(line,) for line in found.missing],
     }
     for title, rows in sections.items():
-        if rows:
-            yield from (Text(), plain(title, "bold"), *columns(rows, console))
+        yield from section(title, rows)
     if verdict.node:
         yield from (Text(), plain(f"Next: smedic node {shlex.quote(verdict.node)}"))
 
@@ -49,7 +47,7 @@ def _heading(run: Run) -> str:
     return f"Job {run.id} of {run.user} on {fold(run.nodes)}, {stay}"
 
 
-def _evidence(evidence: Sequence[Weighed]) -> list[tuple[Cell, ...]]:
+def _evidence(evidence: Sequence[Weighed]) -> Rows:
     """The same within a minute on several nodes is one row. What points at nobody is the first to be left out."""
     alike: dict[object, list[Weighed]] = {}
     for one in evidence:
@@ -65,21 +63,17 @@ def _evidence(evidence: Sequence[Weighed]) -> list[tuple[Cell, ...]]:
         )
         for first, *rest in sorted(shown, key=lambda group: group[0].clue.at)
     ]
-    return rows + _more(len(alike) - len(shown), "line", 5)
+    return and_more(rows, len(alike) - len(shown))
 
 
-def _runs(verdicts: Sequence[Verdict]) -> list[tuple[Cell, ...]]:
+def _runs(verdicts: Sequence[Verdict]) -> Rows:
     shown = sorted(range(len(verdicts)), key=lambda n: [*Blame].index(verdicts[n].blame))[:MOST_ROWS]
     rows: list[tuple[Cell, ...]] = []
     for verdict in (verdicts[n] for n in sorted(shown)):
         run, culprit = verdict.run, verdict.node or {Blame.NODE: "a node"}.get(verdict.blame, "the application")
         blamed = f": {verdict.confidence.adverb.lower()} {culprit}" if verdict.confidence else ""
         rows.append((run.id, moment(run.start) if run.start else "", fold(run.nodes), f"{fate(run)}{blamed}"))
-    return rows + _more(len(verdicts) - len(shown), "run", 4)
-
-
-def _more(number: int, noun: str, width: int) -> list[tuple[Cell, ...]]:
-    return [(*[""] * (width - 1), f"and {count(number, f'more {noun}')}, which --json has")] * bool(number)
+    return and_more(rows, len(verdicts) - len(shown))
 
 
 def as_json(found: Postmortem) -> str:

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 
-from rich.console import Console
 from rich.text import Text
 
 from smedic.nodesets import fold
-from smedic.report.columns import Cell, columns, plain
 from smedic.report.document import stamp
+from smedic.report.screen import plain
 from smedic.slurm.topology import Topology
 from smedic.words import age, count, moment
 
@@ -32,17 +31,6 @@ def leaves_in_words(number: int, topology: Topology) -> str:
 def nodes_in_words(names: Collection[str]) -> str:
     """Their number, where the list would fill lines."""
     return folded if len(folded := fold(names)) <= 120 else count(len(names), "node")
-
-
-def at_most(listed: int, rows: Sequence[Sequence[Cell]]) -> list[Sequence[Cell]]:
-    if len(rows) <= listed:
-        return list(rows)
-    return [*rows[:listed], (*[""] * (len(rows[0]) - 1), f"and {len(rows) - listed} more; see --json")]
-
-
-def section(title: str, rows: Sequence[Sequence[Cell]], console: Console) -> Iterator[Text]:
-    if rows:
-        yield from (Text(), plain(title, "bold"), *columns(rows, console))
 
 
 def missing_lines(missing: Sequence[str]) -> Iterator[Text]:

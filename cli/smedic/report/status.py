@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from rich.console import Console
 from rich.text import Text
 
 from smedic.findings import Status, worst
@@ -12,10 +11,11 @@ from smedic.nodesets import expand, fold
 from smedic.oncall.overview import Overview
 from smedic.oncall.views import Condition, View
 from smedic.report import nagios
-from smedic.report.columns import Cell, columns, emit, plain
+from smedic.report.columns import Cell, columns, section
 from smedic.report.document import dump, stamp
 from smedic.report.node import hung_job_keys, view_keys
 from smedic.report.overrule import control_keys
+from smedic.report.screen import Line, emit, plain, with_next
 from smedic.words import age
 
 MARKS = {
@@ -33,42 +33,32 @@ MOST_SWITCHES = 12
 
 
 def show(overview: Overview) -> None:
-    console = Console(highlight=False)
-    emit(_lines(overview, console), console)
+    emit(_lines(overview))
 
 
-def _lines(overview: Overview, console: Console) -> Iterator[Text]:
-    yield from _map(overview, console)
-    for section in overview.sections:
-        if section.entries:
-            yield Text()
-            yield Text(section.title, "bold red" if section.urgent else "bold")
-            rows = [
-                (
-                    plain(entry.nodes, "bold"),
-                    age(overview.now - entry.since) if entry.since else "",
-                    entry.who or "",
-                    entry.text,
-                )
-                for entry in section.entries
-            ]
-            yield from columns(rows, console)
+def _lines(overview: Overview) -> Iterator[Line]:
+    yield from _map(overview)
+    for part in overview.sections:
+        rows = [
+            (plain(one.nodes, "bold"), age(overview.now - one.since) if one.since else "", one.who or "", one.text)
+            for one in part.entries
+        ]
+        yield from section(part.title, rows, "bold red" if part.urgent else "bold")
     yield Text()
     yield from (plain(complaint, "bold yellow") for complaint in overview.complaints)
     if overview.nodes:
         yield Text(overview.headline)
-    step = f" Next: {overview.next_command}" if overview.next_command else ""
-    yield Text(overview.freshness, "bold red" if overview.overdue else "") + Text(step)
+    yield with_next(Text(overview.freshness, "bold red" if overview.overdue else ""), overview.next_command)
 
 
-def _map(overview: Overview, console: Console) -> Iterator[Text]:
+def _map(overview: Overview) -> Iterator[Line]:
     switches = dict(overview.switches)
     well = [name for name, views in switches.items() if all(view.condition is Condition.PASS for view in views)]
     rows: list[tuple[Cell, Cell, Cell]] = []
     if well and len(switches) > MOST_SWITCHES:
         rows.append((fold(well), "", f"all {sum(len(switches.pop(name)) for name in well)} nodes pass"))
     rows += [(name, fold(view.name for view in views), _marks(views)) for name, views in switches.items()]
-    yield from columns(rows, console, indent=0)
+    yield from columns(rows, indent=0)
     counts = Counter(view.condition for views in overview.switches.values() for view in views)
     legend = (
         Text(mark, style) + Text(f" {counts[c]} {words}") for c, (mark, style, words) in MARKS.items() if counts[c]
@@ -109,8 +99,8 @@ def as_json(overview: Overview) -> str:
         pauses=[control_keys(pause) for pause in overview.controls.pauses],
         silences=[control_keys(silence) for silence in overview.controls.silences],
         sections={
-            section.key: [asdict(entry) | {"since": stamp(entry.since)} for entry in section.entries]
-            for section in overview.sections
+            part.key: [asdict(entry) | {"since": stamp(entry.since)} for entry in part.entries]
+            for part in overview.sections
         },
         troubles=overview.troubles + overview.playbook_troubles,
     )

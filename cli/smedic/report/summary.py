@@ -57,7 +57,7 @@ def next_command(report: Report, command: str) -> str | None:
         return f"{command} --apply"
     if any(action.withheld is Withheld.LIMIT for action in actions.values()):
         apply = "" if "--apply" in command.split() else " --apply"
-        return f"{command}{apply} --ignore-limits, to drain the rest"
+        return f"{command}{apply} --ignore-limits  # to drain the rest"
     notable = [node for node in actions if node.status.rank > Status.PASS.rank or node.held_by == SMEDIC]
     gravest = max(notable, key=lambda node: max((f.gravity for f in node.findings), default=(0, 0)), default=None)
     return f"smedic node {gravest.name}" if gravest else None

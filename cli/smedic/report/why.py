@@ -3,23 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from rich.console import Console
 from rich.text import Text
 
 from smedic.nodesets import fold
 from smedic.placement.scene import Scene
 from smedic.placement.why.explanation import Explanation
-from smedic.report.columns import emit, plain
 from smedic.report.document import dump, stamp
 from smedic.report.scheduling import missing_lines, when
-from smedic.words import one_line, printable
+from smedic.report.screen import Line, emit, plain, verbatim
+from smedic.words import one_line
 
 
 def show(found: Explanation, scene: Scene) -> None:
-    emit(_lines(found, scene), Console(highlight=False))
+    emit(_lines(found, scene))
 
 
-def _lines(found: Explanation, scene: Scene) -> Iterator[Text]:
+def _lines(found: Explanation, scene: Scene) -> Iterator[Line]:
     job = found.job
     yield plain(f"Job {one_line(job.id, 60)}, {found.cause}:", "bold") + Text(" ") + plain(f"{found.message}.")
     if found.queue:
@@ -36,7 +35,7 @@ def _lines(found: Explanation, scene: Scene) -> Iterator[Text]:
         for advice in own:
             to_type = [*advice.commands, *filter(None, [advice.sbatch])]
             yield Text("  ") + plain(advice.text + (":" if to_type else "."))
-            yield from (Text(f"    {printable(line)}") for line in to_type)
+            yield from (verbatim(f"    {line}") for line in to_type)
     yield from missing_lines(scene.missing if found.shape else ())
 
 

@@ -3,7 +3,6 @@ import re
 from dataclasses import replace
 
 import pytest
-from rich.console import Console
 
 from made_up import DOUBLE_BIT
 from smedic.history.clerk import Request
@@ -51,7 +50,7 @@ def library(**settings):
 
 def plan(name, entries, source=None, **values):
     run = new_run(source or library(), name, "alice", Wishes(values))
-    return lambda: playbooks.show_plan(run, entries, Console(highlight=False))
+    return lambda: playbooks.show_plan(run, entries)
 
 
 def queued(*names):

@@ -20,8 +20,8 @@ SILENT = NodeResult("gpu08", (NO_ANSWER,), NOTHING)
     ("nodes", "typed", "step"),
     [
         ((WOULD_DRAIN, AT_THE_LIMIT), "smedic sweep -p gpu", "smedic sweep -p gpu --apply"),
-        ((DRAINED, AT_THE_LIMIT), "smedic sweep --apply", "smedic sweep --apply --ignore-limits, to drain the rest"),
-        ((AT_THE_LIMIT,), "smedic sweep", "smedic sweep --apply --ignore-limits, to drain the rest"),
+        ((DRAINED, AT_THE_LIMIT), "smedic sweep --apply", "smedic sweep --apply --ignore-limits  # to drain the rest"),
+        ((AT_THE_LIMIT,), "smedic sweep", "smedic sweep --apply --ignore-limits  # to drain the rest"),
         ((HEALED, SILENT, DRAINED), "smedic sweep --apply", "smedic node gpu02"),
         ((HEALED, SILENT), "smedic sweep", "smedic node gpu08"),
         ((ALICES, HEALED), "smedic sweep", "smedic node gpu06"),
