@@ -4,6 +4,7 @@ import io
 import re
 import tarfile
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from smedic.report import node as node_report
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm
 from smedic.targets.select import this_machine
+from smedic.words import printable_lines
 
 _KERNEL_LINES = "NVRM|Xid|nvidia|nvswitch|nvlink|mlx5|AER|EDAC|mce:"
 _DMI = "sys_vendor product_name product_serial board_serial chassis_serial bios_version"
@@ -43,9 +45,11 @@ def write_bundle(dossier: Dossier, path: Path, journal: Journal, slurm: Slurm) -
     """The files in it, and what is missing. A node that is dead still gets a bundle of what the history has."""
     view, missing = dossier.view, [f"history: {trouble}" for trouble in dossier.troubles]
     files = {"summary.txt": node_report.as_text(dossier), "summary.json": node_report.as_json(dossier)}
+    stems = Counter[str]()
     for item in dossier.evidence:
-        stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(item.at))
-        files[f"evidence/{stamp}-{_file_name(item.probe)}.txt"] = item.text
+        stem = f"evidence/{time.strftime('%Y%m%dT%H%M%S', time.localtime(item.at))}-{_file_name(item.probe)}"
+        stems[stem] += 1  # All of a site's commands have one name.
+        files[f"{stem}{f'-{stems[stem]}' * (stems[stem] > 1)}.txt"] = item.text
     if view.node:
         files["slurm.txt"] = slurm.record_of(view.name)
     host, settings = Host(view.name, view.node.address if view.node else view.name), journal.settings
@@ -60,7 +64,7 @@ def write_bundle(dossier: Dossier, path: Path, journal: Journal, slurm: Slurm) -
     buffer, folder = io.BytesIO(), _file_name(path.name.removesuffix(".tar.gz"))
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
         for name, text in files.items():
-            member, data = tarfile.TarInfo(f"{folder}/{name}"), text.encode()
+            member, data = tarfile.TarInfo(f"{folder}/{name}"), printable_lines(text).encode()
             member.size, member.mtime = len(data), int(time.time())
             archive.addfile(member, io.BytesIO(data))
     replace_file(path, buffer.getvalue(), 0o600)
@@ -83,4 +87,4 @@ def _live(host: Host, settings: Settings) -> Iterator[tuple[str, str, str | None
 
 
 def _file_name(text: str) -> str:
-    return re.sub(r"[^\w.-]+|^\.+", "-", text)
+    return re.sub(r"[^\w.-]+|^\.+", "-", text) or "bundle"

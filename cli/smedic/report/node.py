@@ -55,27 +55,19 @@ def _lines(dossier: Dossier, *, whole: bool) -> Iterator[Line]:
         for card in record.cards
         if whole or card.gone
     ]
-    sections: dict[str, list[Any]] = {
-        f"Findings, {age(now - (record.recorded or 0))} old": _findings(view),
-        **{
-            f"Evidence: {item.probe}, {moment(item.at)}": [(line,) for line in excerpt(item)]
-            for item in dossier.current_evidence
-        },
-        "GPUs": cards,
-        f"Jobs: {view.waits_for}" if len(view.jobs) > 1 else "Jobs": [] if whole else _jobs(dossier),
-        "History": [(at, *rest) for at, _, *rest in events.rows(dossier.events)][0 if whole else -LATEST_EVENTS :],
-    }
-    for title, rows in sections.items():
-        yield from section(title, rows)
+    yield from section(f"Findings, {age(now - (record.recorded or 0))} old", _findings(view))
+    for item in dossier.current_evidence:
+        yield from section(f"Evidence: {item.probe}, {moment(item.at)}", [(line,) for line in excerpt(item)])
+    yield from section("GPUs", cards)
+    yield from section(f"Jobs: {view.waits_for}" if len(view.jobs) > 1 else "Jobs", [] if whole else _jobs(dossier))
+    history = [(at, *rest) for at, _, *rest in events.rows(dossier.events)]
+    yield from section("History", history if whole else history[-LATEST_EVENTS:])
     if not whole:
         yield Text()
         yield from (plain(trouble, "bold yellow") for trouble in dossier.troubles)
         yield plain(dossier.explanation)
-        if dossier.steps:
-            yield Text("Next", "bold")
-            yield from (
-                verbatim(f"  {step.command}") + verbatim(f"  # {step.purpose}", "dim") for step in dossier.steps
-            )
+        yield from [Text("Next", "bold")] * bool(dossier.steps)
+        yield from (verbatim(f"  {step.command}") + verbatim(f"  # {step.purpose}", "dim") for step in dossier.steps)
 
 
 def _description(dossier: Dossier) -> str:
