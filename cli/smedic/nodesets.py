@@ -1,13 +1,13 @@
 """Host lists such as `gpu[01-04,07]`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from math import prod
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
 from smedic.errors import SmedicError
-from smedic.words import one_line
+from smedic.words import count, one_line
 
 MAX_NODES = 100_000
 HOST_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,252}")
@@ -49,6 +49,11 @@ def fold(names: Iterable[str]) -> str:
     if all(HOST_NAME.fullmatch(name) for name in names):
         return str(NodeSet.fromlist(names, resolver=RESOLVER_NOGROUP))
     return ", ".join(names)
+
+
+def nodes_in_words(names: Collection[str]) -> str:
+    """Their number, where the list would fill lines."""
+    return folded if len(folded := fold(names)) <= 120 else count(len(names), "node")
 
 
 def natural(name: str) -> list[str | int]:

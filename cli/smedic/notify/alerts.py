@@ -1,13 +1,13 @@
 """The messages that go out at once: new failures, and drains that were withheld. One cause makes one message."""
 
-import socket
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from smedic.findings import Finding, Remedy, Status, gravest
 from smedic.history.journal import Journal
-from smedic.nodesets import fold
+from smedic.nodesets import nodes_in_words
+from smedic.notify.wording import message, shared_switch, shortened
 from smedic.oncall.hung import hung_jobs
 from smedic.oncall.views import View, view_of
 from smedic.policy.controls import Controls
@@ -16,9 +16,6 @@ from smedic.report import summary
 from smedic.report.rows import rows
 from smedic.results import NodeResult, Report, Withheld
 from smedic.slurm.client import Slurm
-from smedic.words import one_line
-
-MOST_LINES = 20
 
 
 def alerts(report: Report, journal: Journal, slurm: Slurm, now: float) -> Iterator[Message]:
@@ -49,7 +46,7 @@ def alerts(report: Report, journal: Journal, slurm: Slurm, now: float) -> Iterat
         lines = [*shortened(_lines(part, views)), *summary.alarms(part), *shared_switch(names, switches)]
         lines += shortened([one.advice for one in hung_jobs(views, slurm)])
         what = causes[0].message if len(members) == 1 else f"{', '.join(labels)} on {len(members)} nodes"
-        yield message(now, f"{fold(names)}: {what}", [*lines, f"Next: smedic node {names[0]}"], urgent=True)
+        yield message(now, f"{nodes_in_words(names)}: {what}", [*lines, f"Next: smedic node {names[0]}"], urgent=True)
 
 
 def stopgap(report: Report, journal: Journal, now: float) -> Iterator[Message]:
@@ -81,20 +78,3 @@ def _lines(part: Report, views: Sequence[View]) -> list[str]:
     ]
     unseen = (view for view in views if view.hold and not any(f.status is Status.FAIL for f in view.record.findings))
     return lines + [f"{v.name}: {v.hold.description}: {v.hold.message}; it does not fail now" for v in unseen if v.hold]
-
-
-def shared_switch(names: Collection[str], switches: Mapping[str, str]) -> list[str]:
-    under = {switches.get(name) for name in names}
-    if len(names) < 2 or len(under) > 1 or None in under or len(set(switches.values())) < 2:
-        return []
-    (switch,) = under
-    return [f"These are {len(names)} of the {sum(its == switch for its in switches.values())} nodes under {switch}."]
-
-
-def shortened(lines: list[str]) -> list[str]:
-    return lines if len(lines) <= MOST_LINES else [*lines[:MOST_LINES], f"... and {len(lines) - MOST_LINES} more"]
-
-
-def message(now: float, title: str, lines: Sequence[str], *, urgent: bool) -> Message:
-    title = one_line(f"smedic on {socket.gethostname()}: {title}", 200)
-    return Message(now, title, "\n".join(one_line(line, 500) for line in lines), urgent)

@@ -8,8 +8,8 @@ from datetime import date, datetime, timedelta
 from smedic.findings import Finding, Status
 from smedic.history import database
 from smedic.history.journal import Journal
-from smedic.nodesets import fold
-from smedic.notify.alerts import message, shared_switch, shortened
+from smedic.nodesets import nodes_in_words
+from smedic.notify.wording import message, shared_switch, shortened
 from smedic.policy.holds import SMEDIC
 from smedic.records import EventKind, Message
 from smedic.slurm.client import Slurm
@@ -81,4 +81,5 @@ def _passing(journal: Journal, since: float) -> Topics:
 
 def _line(heading: str, nodes: Mapping[str, str], switches: Mapping[str, str]) -> str:
     first, *others = dict.fromkeys(nodes.values())
-    return " ".join([f"{fold(nodes)}: {heading}: {'such as ' * bool(others)}{first}.", *shared_switch(nodes, switches)])
+    line = f"{nodes_in_words(nodes)}: {heading}: {'such as ' * bool(others)}{first}."
+    return " ".join([line, *shared_switch(nodes, switches)])

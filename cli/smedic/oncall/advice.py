@@ -91,12 +91,13 @@ def next_steps(view: View, hung: Sequence[HungJob], plan: Entry | None) -> list[
 
 def _negotiate(view: View, hold: Hold, name: str) -> list[Step]:
     fault = view.record.held_for
-    steps = [Step(f"smedic bundle {name}", "for the vendor's ticket")] * bool(fault and fault.remedy is Remedy.REPLACE)
+    steps = [Step(f"smedic bundle {name}", "for the vendor")] * bool(fault and fault.remedy is Remedy.REPLACE)
     if view.node and view.node.reason and view.node.reason.text.startswith(_MACHINES):
         return [*steps, Step(f"smedic adopt {name}", "to hand it to smedic")]
+    holder = shlex.quote(hold.holder)  # It comes from the reason, and to zsh a pasted comment is none.
     if fault:
-        return [*steps, Step(f"smedic adopt {name}", f"to hand it to smedic, if {hold.holder} agrees")]
-    return [Step(f"smedic resume {name} --force", f"to return it to service, if {hold.holder} agrees")]
+        return [*steps, Step(f"smedic adopt {name}", f"to hand it to smedic, if {holder} agrees")]
+    return [Step(f"smedic resume {name} --force", f"to return it to service, if {holder} agrees")]
 
 
 def _repair(view: View, name: str, plan: Entry | None) -> list[Step]:
@@ -109,7 +110,7 @@ def _repair(view: View, name: str, plan: Entry | None) -> list[Step]:
     cause, failure = view.record.held_for, gravest(view.record.findings)
     steps = [Step(f"ssh {name}", "to repair it")] * bool(failure)
     if cause and cause.remedy is Remedy.REPLACE:
-        steps = [Step(f"smedic bundle {name}", "for the vendor's ticket")]
+        steps = [Step(f"smedic bundle {name}", "for the vendor")]
     if cause and (cause.remedy is not Remedy.FIX or cause.check == DIAG):
         return [*steps, Step(return_to_service(view.name), "once it is repaired")]
     by_itself = view.hold and view.hold.ours and not (view.obstacle and view.obstacle.needs_a_person)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from smedic.nodesets import fold
+from smedic.nodesets import nodes_in_words
 from smedic.oncall.views import View
 from smedic.people import as_root
 from smedic.slurm.client import Slurm
@@ -29,7 +29,8 @@ class HungJob:
     def description(self) -> str:
         job, verb = self.job, "has probably hung" if self.likely else "may have hung"
         caveat = f", and cannot be requeued: {job.why_no_requeue}" if job.why_no_requeue else ""
-        return f"job {job.id} of {job.user} {verb}. It ties up {count(self.gpus, 'GPU')} on {fold(job.nodes)}{caveat}"
+        cost = f"It ties up {count(self.gpus, 'GPU')} on {nodes_in_words(job.nodes)}"
+        return f"job {job.id} of {job.user} {verb}. {cost}{caveat}"
 
     @property
     def advice(self) -> str:

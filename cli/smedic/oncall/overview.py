@@ -151,7 +151,7 @@ def _failing(view: View) -> Iterator[Line]:
 def _out_of_service(view: View) -> Iterator[Line]:
     if view.hold and view.node and view.record.held:
         reason = view.node.reason.text.removeprefix("smedic: ") if view.node.reason else view.hold.description
-        if view.hold.lease and not view.hold.lease.work.startswith("diag "):  # A playbook has a line of its own.
+        if view.hold.lease and view.hold.lease.is_a_playbooks:  # A playbook has a line of its own.
             reason = reason.replace(f" {view.hold.lease.mark}", "", 1)
         yield (
             view.record.held.since,

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from smedic.nodesets import fold, natural
+from smedic.nodesets import fold, natural, nodes_in_words
 from smedic.placement import sbatch
 from smedic.placement.place import Answer
 from smedic.placement.search import Obstacle, Placement
 from smedic.placement.variants import Variant
 from smedic.report.columns import section
 from smedic.report.document import dump, stamp
-from smedic.report.scheduling import leaves_in_words, missing_lines, nodes_in_words, when
+from smedic.report.scheduling import leaves_in_words, missing_lines, when
 from smedic.report.screen import Line, emit, plain, verbatim
 from smedic.words import count
 

@@ -1,11 +1,10 @@
 """What the reports on placement have in common."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from smedic.nodesets import fold
 from smedic.report.document import stamp
 from smedic.report.screen import plain
 from smedic.slurm.topology import Topology
@@ -26,11 +25,6 @@ def leaves_in_words(number: int, topology: Topology) -> str:
     if topology.kind == "switch":
         return f"{number} leaf switch{'es' * (number != 1)}"
     return count(number, topology.kind)
-
-
-def nodes_in_words(names: Collection[str]) -> str:
-    """Their number, where the list would fill lines."""
-    return folded if len(folded := fold(names)) <= 120 else count(len(names), "node")
 
 
 def missing_lines(missing: Sequence[str]) -> Iterator[Text]:

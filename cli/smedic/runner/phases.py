@@ -7,10 +7,11 @@ from typing import Any
 from smedic import evacuate
 from smedic.findings import Finding
 from smedic.history.repairs import Stage
+from smedic.notify.wording import inert
 from smedic.records import Observation
 from smedic.repair import holding
 from smedic.repair.language import steps
-from smedic.repair.language.variables import filled
+from smedic.repair.language.variables import BUILT_IN, filled
 from smedic.repair.turn import Done, Examine, Failed, Outcome, Pack, Turn, Waiting
 from smedic.runner import errand_phases as errands
 from smedic.runner import messages, verdicts
@@ -84,7 +85,8 @@ def bundle(turn: Turn, step: steps.Bundle) -> Outcome:
 
 
 def notify(turn: Turn, step: steps.Notify) -> Outcome:
-    return Done(messages.post(turn, filled(step.text, turn.variables)))
+    variables = {name: inert(value) if name in BUILT_IN else value for name, value in turn.variables.items()}
+    return Done(messages.post(turn, filled(step.text, variables), may_mention=True))
 
 
 def approve(turn: Turn, step: steps.Approve) -> Outcome:

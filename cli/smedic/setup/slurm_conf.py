@@ -1,5 +1,6 @@
 """What `smedic doctor` asks of Slurm's settings, and of the other programs that drain."""
 
+import shlex
 from collections.abc import Iterator
 
 from smedic.hook import DEADLINE, hooks_in, mentions
@@ -36,7 +37,7 @@ def _rivals(config: Config, cluster: Cluster, hooks: list[str]) -> Iterator[Diag
         node for node in cluster.nodes.values() if hold_on(node) and node.reason and node.reason.text.startswith("NHC:")
     ]
     if names := fold(node.name for node in held):
-        yield risky("other checkers", f"NHC holds {names}", f"smedic adopt {names} takes them over")
+        yield risky("other checkers", f"NHC holds {names}", f"`smedic adopt {shlex.quote(names)}` takes them over")
 
 
 def _settings(config: Config) -> Iterator[Diagnosis]:

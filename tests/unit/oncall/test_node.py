@@ -114,3 +114,11 @@ def test_the_excerpt_of_a_report_has_only_what_is_wrong():
         "<gpu_recovery_action>Reset</gpu_recovery_action>",
     ]
     assert excerpt(replace(evidence, probe="one that is gone")) == []
+
+
+def test_a_holder_that_a_reason_names_stays_text_in_the_advice(night, capsys):
+    night.slurm.hold("gpu01", "PSU swap ($(reboot)\x1b[2J via smedic)")
+    night.sweep()
+    show(dossier("gpu01", night.journal(), night.slurm))
+    advice = r"  smedic resume gpu01 --force  # to return it to service, if '$(reboot)\x1b[2J' agrees"
+    assert capsys.readouterr().out.splitlines()[-1] == advice

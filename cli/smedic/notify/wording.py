@@ -1,0 +1,35 @@
+"""What all messages have in common."""
+
+import re
+import socket
+from collections.abc import Collection, Mapping, Sequence
+
+from smedic.records import Message
+from smedic.words import one_line
+
+MOST_LINES = 20
+_MARKUP = re.compile(r"(?<!\w)@(?=\S)|@(?=here|everyone)|<(?=[!@#]|at>|users/|\w+:)|\](?=\()|=(?=\?)", re.IGNORECASE)
+"""Where a mention, a link with a label, or a mail's encoded word begins. Receivers act on these even in plain text."""
+
+
+def message(now: float, title: str, lines: Sequence[str], *, urgent: bool, may_mention: bool = False) -> Message:
+    """Only a site's own words may mention people."""
+    title = one_line(f"smedic on {socket.gethostname()}: {title}", 200)
+    body = "\n".join(one_line(line, 500) for line in lines)
+    return Message(now, title, body, urgent) if may_mention else Message(now, inert(title), inert(body), urgent)
+
+
+def inert(text: str) -> str:
+    return _MARKUP.sub(r"\g<0> ", text)
+
+
+def shortened(lines: list[str]) -> list[str]:
+    return lines if len(lines) <= MOST_LINES else [*lines[:MOST_LINES], f"... and {len(lines) - MOST_LINES} more"]
+
+
+def shared_switch(names: Collection[str], switches: Mapping[str, str]) -> list[str]:
+    under = {switches.get(name) for name in names}
+    if len(names) < 2 or len(under) > 1 or None in under or len(set(switches.values())) < 2:
+        return []
+    (switch,) = under
+    return [f"These are {len(names)} of the {sum(its == switch for its in switches.values())} nodes under {switch}."]
