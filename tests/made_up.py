@@ -5,6 +5,7 @@ from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node, Reason
 
 NOW = 1_800_000_000
+MINUTE, HOUR, DAY = 60, 3600, 86400
 
 HEALTHY = Finding(Status.PASS, "ok", "nothing wrong", check="ecc")
 NO_ANSWER = Finding(Status.UNKNOWN, "timeout", "no answer in 10 s", check="ssh")

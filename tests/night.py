@@ -81,8 +81,8 @@ class Night:
         self.now = float(NOW)
         monkeypatch.setattr(time, "time", lambda: self.now)
         self.slurm = MadeUpSlurm(size)
-        for module in ("manual", "overrule"):
-            monkeypatch.setattr(f"smedic.{module}.Slurm", lambda settings: self.slurm)
+        for module in ("smedic.manual", "smedic.overrule"):
+            monkeypatch.setattr(f"{module}.Slurm", lambda settings: self.slurm)
         monkeypatch.setattr("smedic.manual.person", lambda: "alice")
         monkeypatch.setattr("smedic.overrule.person", lambda: "alice")
         monkeypatch.setattr("smedic.oncall.hung.as_root", str)
@@ -119,7 +119,7 @@ class Night:
 
     def events(self, *nodes):
         events = database.events(self.folder, nodes=nodes or None)
-        return [" ".join(filter(None, [e.kind, e.check and f"{e.check}/{e.code}", e.who])) for e in events]
+        return [" ".join(filter(None, [e.kind, e.label, e.who])) for e in events]
 
     def journal(self):
         return Journal.read(self.settings, self.slurm.cluster())

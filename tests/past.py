@@ -1,10 +1,9 @@
 """Runs and events for the tests of `postmortem` and `lemons`."""
 
-from made_up import NOW
+from made_up import HOUR, NOW
 from smedic.records import Event, EventKind
 from smedic.slurm.accounting import Run
 
-MINUTE, HOUR, DAY = 60, 3600, 86400
 END = NOW - HOUR
 START = END - 10 * HOUR
 

@@ -5,6 +5,7 @@ import shlex
 import time
 from collections import defaultdict
 
+from made_up import HOUR, MINUTE, NOW
 from smedic.nodesets import expand, fold
 from smedic.placement.health import Health
 from smedic.placement.sbatch import demand_from
@@ -17,9 +18,6 @@ from smedic.slurm.queue import QueuedJob
 from smedic.slurm.reservations import parse_reservations
 from smedic.slurm.stock import parse_stock
 from smedic.slurm.topology import parse_topology
-
-NOW = 1_800_000_000
-MINUTE, HOUR = 60, 3600
 
 
 def asking(options):

@@ -3,15 +3,14 @@
 import os
 import subprocess
 
+from here import program
 from smedic.probes import Output
 
 
 def install(folder, **tools):
     """Each is the body of a shell script. In the names of NVIDIA's, an underscore stands for a hyphen."""
     for name, body in tools.items():
-        path = folder / (name.replace("_", "-") if name.startswith("nvidia") else name)
-        path.write_text(f"#!/bin/sh\n{body}\n")
-        path.chmod(0o755)
+        program(folder / (name.replace("_", "-") if name.startswith("nvidia") else name), body)
 
 
 def run(command, tools=None, **variables):

@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from past import HOUR, START, run
+from made_up import HOUR
+from past import START, run
 from smedic.forensics.failures import tallies
 
 NAMES = [f"gpu{n:02}" for n in range(1, 33)]

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from made_up import DOUBLE_BIT, FABRIC_DOWN, HELD_FOR_ECC, blind
+from made_up import DAY, DOUBLE_BIT, FABRIC_DOWN, HELD_FOR_ECC, HOUR, blind
 from night import Night
-from past import DAY, HOUR
 from smedic.findings import Finding, Logged, Remedy, Status
 from smedic.forensics.archive import Archive
 from smedic.forensics.lemons import lemons

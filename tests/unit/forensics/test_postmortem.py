@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from made_up import HOUR, MINUTE
 from night import Night
-from past import HOUR, MINUTE, run
+from past import run
 from smedic.examine import Examination
 from smedic.findings import Logged, Remedy, fail, unknown
 from smedic.forensics.archive import Archive

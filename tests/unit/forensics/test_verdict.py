@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from made_up import NOW, node
-from past import DAY, END, HOUR, MINUTE, START, event, run, xid
+from made_up import DAY, HOUR, MINUTE, NOW, node
+from past import END, START, event, run, xid
 from smedic.forensics.clues import Scene
 from smedic.forensics.runs import reconciled, whole_runs
 from smedic.forensics.verdict import judge, most_telling

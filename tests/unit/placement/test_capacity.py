@@ -3,14 +3,10 @@ import math
 
 import pytest
 
-from schedules import HOUR, Schedule
+from made_up import HOUR
+from schedules import Schedule
 from smedic.placement.capacity import capacity
 from smedic.report import capacity as report
-
-
-@pytest.fixture
-def cluster():
-    return Schedule().nodes("a[1-4]", leaf="a").nodes("b[1-4]", leaf="b")
 
 
 def survey(cluster, time=HOUR):

@@ -2,16 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from schedules import HOUR, NOW, Schedule
+from made_up import HOUR, NOW
 from smedic.placement.health import Health
 from smedic.placement.impact import FORECASTS, impact
 from smedic.placement.rolling import gentlest_first
 from smedic.report import impact as report
-
-
-@pytest.fixture
-def cluster():
-    return Schedule().nodes("a[1-4]", leaf="a").nodes("b[1-4]", leaf="b")
 
 
 def test_a_gang_is_shown_with_its_full_size(cluster):

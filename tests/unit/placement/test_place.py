@@ -3,18 +3,14 @@ from dataclasses import replace
 
 import pytest
 
-from schedules import HOUR, MINUTE, NOW, Schedule, asking
+from made_up import HOUR, MINUTE, NOW
+from schedules import Schedule, asking
 from smedic.errors import SmedicError
 from smedic.nodesets import fold
 from smedic.placement.place import place
 from smedic.report import place as report
 
 GANG = "-N2 --gpus-per-node=8 -t 2:00:00"
-
-
-@pytest.fixture
-def cluster():
-    return Schedule().nodes("a[1-4]", leaf="a").nodes("b[1-4]", leaf="b")
 
 
 def ask(cluster, options, gpu_memory=0, **more):

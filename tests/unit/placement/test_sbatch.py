@@ -2,7 +2,8 @@ import math
 
 import pytest
 
-from schedules import HOUR, MINUTE, asking
+from made_up import HOUR, MINUTE
+from schedules import asking
 from smedic.errors import SmedicError
 from smedic.placement.sbatch import Typed, demand_from, line, options_of
 from smedic.placement.script import read_script

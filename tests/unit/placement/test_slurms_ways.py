@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from schedules import HOUR, Schedule, asking
+from made_up import HOUR
+from schedules import Schedule, asking
 from smedic.placement.place import place
 from smedic.placement.sbatch import line
 from smedic.slurm.job_details import Details

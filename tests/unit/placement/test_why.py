@@ -2,7 +2,8 @@
 
 import pytest
 
-from schedules import HOUR, MINUTE, NOW, Schedule, stamp
+from made_up import HOUR, MINUTE, NOW
+from schedules import Schedule, stamp
 from smedic.errors import SmedicError
 from smedic.placement.why import why
 from smedic.report.why import show

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from made_up import DOUBLE_BIT, FABRIC_DOWN, HELD_FOR_ECC, NO_ANSWER
+from made_up import DAY, DOUBLE_BIT, FABRIC_DOWN, HELD_FOR_ECC, NO_ANSWER
 from night import Killed
-from past import DAY
 from smedic import manual, overrule
 from smedic.fanout.errands import Reply, State
 from smedic.repair.turn import Send
