@@ -212,6 +212,11 @@ class Event:
     gpu: int | None = None
     serial: str | None = None
 
+    @property
+    def label(self) -> str:
+        """Of the finding that it is about. Empty if there is none."""
+        return f"{self.check}/{self.code}" if self.check else ""
+
 
 @dataclass(frozen=True)
 class Intent:

@@ -12,8 +12,8 @@ import tempfile
 
 from smedic.__main__ import main
 
-for module in ("placement.place", "placement.script", "report.place", "config"):
-    importlib.import_module(f"smedic.{module}")
+for module in ("smedic.placement.place", "smedic.placement.script", "smedic.report.place", "smedic.config"):
+    importlib.import_module(module)
 gc.freeze()
 
 while line := sys.stdin.readline():

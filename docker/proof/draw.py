@@ -6,7 +6,6 @@ from random import Random
 Hardware = Mapping[str, Mapping[str, int]]
 """Each node's GRES, such as `gpu:h100`, with how many it has."""
 
-FEATURES = ("ib", "nvme", "old")
 PARTITIONS = ("mixed", "short")
 """These come on top of the bed's own. The first has every node."""
 

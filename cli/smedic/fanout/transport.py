@@ -73,6 +73,10 @@ class Problem(Exception):
         return cls("timeout", f"no answer in {span(seconds)}")
 
     @classmethod
+    def cut_off(cls) -> "Problem":
+        return cls("connection-lost", "the command was killed, or the connection broke")
+
+    @classmethod
     def late(cls, task: Task) -> "Problem":
         return cls("timeout", f"logged in, but did not finish in {span(task.deadline)}")
 

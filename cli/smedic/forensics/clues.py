@@ -107,16 +107,12 @@ def _is_dated(clue: Clue, others: Sequence[Clue]) -> bool:
     return clue.sort is Sort.FOUND and is_about_a_gpu(clue) and any(clue.gpu in (None, fault.gpu) for fault in faults)
 
 
-def _label(event: Event) -> str:
-    return f"{event.check}/{event.code}"
-
-
 def _repeats_the_log(event: Event) -> bool:
     return event.check == "xid" and event.kind in (EventKind.FAIL, EventKind.WARN)
 
 
 def _clue(event: Event) -> Clue | None:
-    label, source, sort, text = _label(event), "sweep", Sort.OTHER, event.text
+    label, source, sort, text = event.label, "sweep", Sort.OTHER, event.text
     match event.kind:
         case EventKind.LOG_FAULT:
             source, sort = "log", Sort.FAULT
@@ -149,7 +145,7 @@ def _unmended(events: Sequence[Event], start: float, end: float, node: Node | No
     booted = node.booted if node and node.booted and node.booted <= start + BOOTING else 0
     earliest = {EventKind.FAIL: booted, EventKind.LOG_FAULT: max(booted, start - STALE)}
     for event in (event for event in events if event.at <= end):
-        key = _label(event), event.gpu
+        key = event.label, event.gpu
         if event.kind in (EventKind.RESUME, EventKind.RELEASED):
             standing.clear()
         elif event.kind in (EventKind.CLEARED, EventKind.DROPPED):

@@ -68,8 +68,8 @@ def _ends_a_hold(event: Event) -> bool:
 
 def _begun_by(event: Event) -> Episode:
     if event.kind is EventKind.HELD and event.who == SMEDIC:  # A hook's, whose remedy is not on record.
-        label = event.check and f"{event.check}/{event.code}"
-        return Episode(event.node, event.at, None, None if label == ADOPTED else label, event.serial, bool(label))
+        cause = None if event.label in ("", ADOPTED) else event.label
+        return Episode(event.node, event.at, None, cause, event.serial, bool(event.label))
     if event.text.startswith("set to reboot"):
         return Episode(event.node, event.at)
     quoted = None if event.text.startswith(PREFIX) else _REASON.fullmatch(event.text)

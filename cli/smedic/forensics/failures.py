@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from math import log
+from math import log10
 
 from smedic.forensics.runs import NODE_FAILURES
 from smedic.slurm.accounting import Run
@@ -75,7 +75,7 @@ def _trials(runs: Iterable[Run]) -> Iterable[_Trial]:
 def _culprits(trials: dict[str, list[_Trial]]) -> dict[str, float]:
     """The worst node takes the blame for its jobs, which clears the nodes that only shared them."""
     users = min(len({trial.user for own in trials.values() for trial in own}), 2)
-    enough = log(max(len(trials), 1) / FALSE_ALARMS, 10)
+    enough = log10(max(len(trials), 1) / FALSE_ALARMS)
     suspects, culprits = dict(trials), {}
     while surprises := {node: found for node, own in suspects.items() if (found := _surprise(own, users)) >= enough}:
         worst = max(surprises, key=surprises.__getitem__)
@@ -95,4 +95,4 @@ def _surprise(trials: Sequence[_Trial], users: int) -> float:
     seen, usual = len(lost) / len(trials), sum(trial.usual for trial in trials) / len(trials)
     if seen <= usual:
         return 0
-    return len(trials) * sum(p * log(p / q, 10) for p, q in ((seen, usual), (1 - seen, 1 - usual)) if p)
+    return len(trials) * sum(p * log10(p / q) for p, q in ((seen, usual), (1 - seen, 1 - usual)) if p)

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 from smedic.placement.demand import Demand
 from smedic.placement.scene import Scene
-from smedic.placement.search import SLACK, Search
+from smedic.placement.search import Search
 from smedic.slurm.gres import GPU, SHARED, Gres
 from smedic.slurm.partitions import Partition
 from smedic.slurm.queue import QueuedJob
@@ -123,7 +123,7 @@ def _why_closed(partition: Partition, time: float) -> str | None:
 
 def _tile(stock: Stock, scene: Scene, time: float) -> Tile:
     name, free = stock.node.name, stock.free
-    bookings = [b for b in scene.bookings.get(name, ()) if b.start < scene.at + time + SLACK and scene.at < b.end]
+    bookings = [booking for booking in scene.bookings.get(name, ()) if booking.meets(scene.at, time)]
     standings = {
         Standing.HELD: name in scene.out_of_service,
         Standing.FAILING: name in scene.health.failing,
@@ -131,7 +131,7 @@ def _tile(stock: Stock, scene: Scene, time: float) -> Tile:
         Standing.PLANNED: any(not booking.reservation for booking in bookings),
     }
     standing = next((standing for standing, applies in standings.items() if applies), Standing.OPEN)
-    has_memory = free.memory or "MEMORY" not in scene.config.text("SelectTypeParameters").upper()
+    has_memory = free.memory or not scene.counts_memory
     usable = min(free.gpus, free.cpus // max(scene.sizes.get("DefCpuPerGPU", 0), stock.threads)) if has_memory else 0
     return Tile(stock, scene.topology.leaves.get(name), standing, usable)
 
@@ -212,7 +212,7 @@ def _prevention(by: str, tiles: Sequence[Tile], scene: Scene) -> Iterator[str]:
             yield "RestrictedCoresPerGPU on the nodes keeps cores for the jobs that have a GPU."
         sizes = ({**scene.sizes, **scene.partitions[name].sizes} for name in partitions)
         has_default = all(any(key.startswith("DefMem") for key in keys) for keys in sizes)
-        if "MEMORY" in config.text("SelectTypeParameters").upper() and not has_default:
+        if scene.counts_memory and not has_default:
             yield "Set DefMemPerCPU: without it, a job that names no memory takes all of its node's."
 
 

@@ -90,11 +90,18 @@ class Demand:
         return next((wish.type for wish in self.wishes if wish.name == GPU and wish.type), "")
 
     @property
+    def names_all_nodes(self) -> bool:
+        return len(self.nodelist) >= self.node_range[1]
+
+    @property
+    def total_tasks(self) -> int:
+        return self.tasks or self.node_range[0] * (self.ntasks_per_node or 1)
+
+    @property
     def total_gpus(self) -> int:
-        nodes = self.node_range[0]
         if self.gpus_per_task:
-            return self.gpus_per_task.number * (self.tasks or nodes * (self.ntasks_per_node or 1))
-        return self.gpus.number if self.gpus else nodes * amount(self.per_node)
+            return self.gpus_per_task.number * self.total_tasks
+        return self.gpus.number if self.gpus else self.node_range[0] * amount(self.per_node)
 
     @property
     def shape(self) -> str:

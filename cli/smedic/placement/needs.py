@@ -15,7 +15,7 @@ class Needs:
     def __init__(self, demand: Demand, partition: Partition, scene: Scene) -> None:
         self.demand, self.partition, self.sizes = demand, partition, _sizes(scene, partition)
         self.is_exclusive = demand.exclusive or partition.is_exclusive or "linear" in scene.config.text("SelectType")
-        self.counts_memory = "MEMORY" in scene.config.text("SelectTypeParameters").upper()
+        self.counts_memory = scene.counts_memory
         self.cpus_per_gpu = demand.cpus_per_gpu or (0 if demand.cpus_per_task else self.sizes.get("DefCpuPerGPU", 0))
         is_spread = not demand.nodes or demand.node_range[1] > 1
         self.gpus_limit_tasks = bool(self.cpus_per_gpu and demand.total_gpus) and is_spread and scene.version > (22, 5)

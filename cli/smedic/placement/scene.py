@@ -20,6 +20,8 @@ from smedic.slurm.reservations import Reservation
 from smedic.slurm.stock import Resources, Stock
 from smedic.slurm.topology import Topology
 
+SLACK = 60
+"""Backfill plans by the minute, and a job is not submitted the instant that smedic has looked."""
 _UNUSABLE = {
     "NOT_RESPONDING": "not responding",
     "INVALID_REG": "registered with less than Slurm expects",
@@ -42,13 +44,13 @@ class Booking:
 
     @property
     def label(self) -> str:
-        return (
-            f"reservation {self.reservation.name}"
-            if self.reservation
-            else f"job {self.job.id}"
-            if self.job
-            else "another job"
-        )
+        if self.reservation:
+            return f"reservation {self.reservation.name}"
+        return f"job {self.job.id}" if self.job else "another job"
+
+    def meets(self, at: float, limit: float) -> bool:
+        """Whether it is in the way of a job that starts then, with that time limit."""
+        return self.start < at + limit + SLACK and at < self.end
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,10 @@ class Scene:
     @cached_property
     def version(self) -> tuple[int, ...]:
         return tuple(map(int, self.config.text("SLURM_VERSION").split(".")[:2]))
+
+    @cached_property
+    def counts_memory(self) -> bool:
+        return "MEMORY" in self.config.text("SelectTypeParameters").upper()
 
     @cached_property
     def sizes(self) -> Mapping[str, int]:

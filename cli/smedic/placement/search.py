@@ -13,15 +13,12 @@ from smedic.placement.choose import Offer, Want
 from smedic.placement.demand import Demand
 from smedic.placement.features import alternatives
 from smedic.placement.needs import Needs
-from smedic.placement.scene import Booking, Rank, Scene
+from smedic.placement.scene import SLACK, Booking, Rank, Scene
 from smedic.placement.tasks import with_tasks
 from smedic.slurm.gres import SHARED
 from smedic.slurm.partitions import Partition
 from smedic.slurm.queue import QueuedJob
 from smedic.slurm.stock import Resources, Stock
-
-SLACK = 60
-"""Backfill plans by the minute, and a job is not submitted the instant that smedic has looked."""
 
 
 class Obstacle(Flag):
@@ -169,7 +166,7 @@ class Search:
 
     def _unbooked(self, pool: Pool, stock: Stock, free: Resources, at: float) -> Resources:
         for booking in self.bookings(pool, stock.node.name):
-            if booking.start < at + pool.limit + SLACK and at < booking.end:
+            if booking.meets(at, pool.limit):
                 free = free._replace(cpus=max(free.cpus - self._idle_cpus_of(booking, stock, at), 0))
         return free
 

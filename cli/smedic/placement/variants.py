@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from smedic.placement.demand import Demand
-from smedic.placement.search import SLACK, Search
+from smedic.placement.scene import SLACK
+from smedic.placement.search import Search
 from smedic.slurm.fields import as_duration
 from smedic.slurm.gres import GPU, amount
 
@@ -48,14 +49,14 @@ def reshaped(search: Search) -> Variant | None:
         tries = [replace(loose, nodes=(len(placement.nodes), len(placement.nodes)))] if placement else []
     else:
         most = max((stock.total.gpus for pool in search.pools for stock in pool.nodes), default=0)
-        tries = [one for n in range(most, 0, -1) if n != each and not total % n and (one := _spread(demand, each, n))]
+        tries = [one for n in range(most, 0, -1) if n != each and not total % n and (one := _spread(demand, n))]
     return _described(search, (one for one in tries if one.total_gpus == total))
 
 
-def _spread(demand: Demand, old: int, new: int) -> Demand | None:
+def _spread(demand: Demand, each: int) -> Demand | None:
     """One task for each node stays that. Otherwise each task keeps its number of GPUs, if that comes out."""
-    nodes, (before, _) = demand.total_gpus // new, demand.node_range
-    spread = replace(demand.with_gpus(each=new), nodes=(nodes, nodes))
+    nodes, (before, _) = demand.total_gpus // each, demand.node_range
+    spread = replace(demand.with_gpus(each=each), nodes=(nodes, nodes))
     tasks = demand.ntasks or before * (demand.ntasks_per_node or 1)
     if tasks == before:
         return replace(spread, ntasks=demand.ntasks and nodes)

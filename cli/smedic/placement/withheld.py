@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from smedic.placement.search import SLACK, Obstacle, Pool, Search
+from smedic.placement.search import Obstacle, Pool, Search
 from smedic.words import moment
 
 
@@ -33,7 +33,7 @@ def _reason(search: Search, pool: Pool, name: str) -> tuple[Obstacle, str]:
         if name in scene.out_of_service:
             return Obstacle.HOLDS, scene.out_of_service[name]
         return Obstacle.FAULTS, f"fails {scene.health.failing[name]}"
-    clashes = (b for b in search.bookings(pool, name) if b.start < scene.at + pool.limit + SLACK and scene.at < b.end)
+    clashes = (booking for booking in search.bookings(pool, name) if booking.meets(scene.at, pool.limit))
     first = min(clashes, key=lambda booking: booking.start)
     since = f" from {moment(first.start)}" * (first.start > scene.at)
     if first.reservation:

@@ -1,3 +1,5 @@
+"""The table of faults, which `@fault` fills."""
+
 from collections.abc import Callable
 
 from mocks.hardware import Host

@@ -15,8 +15,8 @@ def document(host: Host) -> Iterator[str]:
     versions = _leaves(driver_version=host.driver, cuda_version="13.0")
     yield from _lines([("timestamp", time.ctime(host.now())), *versions, ("attached_gpus", len(host.gpus))])
     for gpu in host.gpus:
-        yield f'\t<gpu id="00000000:{gpu.bus:02X}:00.0">'
-        blocks = _identity(host, gpu) + _bus(host, gpu) + _load(host, gpu) + _memory_health(host, gpu) + _clocks()
+        yield f'\t<gpu id="{gpu.address}">'
+        blocks = _identity(host, gpu) + _bus(host, gpu) + _load(host, gpu) + _memory_health(gpu) + _clocks()
         yield from _lines([*blocks, _fabric(host), _processes(host, gpu), ("accounted_processes", [])], depth=2)
         yield "\t</gpu>\n"
     yield "</nvidia_smi_log>"
@@ -89,7 +89,7 @@ def _bus(host: Host, gpu: Gpu) -> list[Element]:
     ]
     pci: list[Element] = [
         *_leaves(pci_bus=f"{gpu.bus:02X}", pci_device="00", pci_domain="0000", pci_base_class=3, pci_sub_class=2),
-        *_leaves(pci_device_id=f"{host.kind.device_id.upper()}10DE", pci_bus_id=f"00000000:{gpu.bus:02X}:00.0"),
+        *_leaves(pci_device_id=f"{host.kind.device_id.upper()}10DE", pci_bus_id=gpu.address),
         ("pci_gpu_link_info", link),
         ("pci_bridge_chip", _all(NA, "bridge_chip_type bridge_chip_fw")),
         *_all(0, "replay_counter replay_rollover_counter"),
@@ -146,7 +146,7 @@ def _processes(host: Host, gpu: Gpu) -> Element:
     return "processes", [("process_info", _all(NA, "gpu_instance_id compute_instance_id") + about)] * gpu.has_stray
 
 
-def _memory_health(host: Host, gpu: Gpu) -> list[Element]:
+def _memory_health(gpu: Gpu) -> list[Element]:
     def counters(uncorrectable: int) -> list[Element]:
         others = "sram_correctable sram_uncorrectable_parity sram_uncorrectable_secded dram_correctable"
         return [*_all(0 if gpu.ecc else NA, others), ("dram_uncorrectable", uncorrectable if gpu.ecc else NA)]

@@ -82,5 +82,5 @@ def _execute(session: paramiko.Transport, task: Task, post: Emit) -> int:
         for line in [*lines, *(errors.feed(b"") if chunk == b"" else ())]:
             post(line)
     if (exit_code := channel.recv_exit_status()) < 0:
-        raise Problem("connection-lost", "the command was killed, or the connection broke")
+        raise Problem.cut_off()
     return exit_code

@@ -135,7 +135,7 @@ class Wave:
             late = Problem.late(ticket.task) if session.logged_in else Problem.silent(self.seconds)
             roster.finish(ticket, problem=late)
         elif session.logged_in:
-            roster.finish(ticket, problem=Problem("connection-lost", "the command was killed, or the connection broke"))
+            roster.finish(ticket, problem=Problem.cut_off())
         elif ssh_exit_code == SSH_FAILED:
             roster.turned_away(ticket, "\n".join(session.complaints))
         else:  # The login shell did not run the command.

@@ -52,8 +52,8 @@ def _keys(before: Demand, after: Demand, version: tuple[int, ...]) -> dict[str, 
     if "gpus" in changed:
         keys["TresPerJob"] = f"gres{'/' if version >= (23, 11) else ':'}{after.gpus}"
     # Slurm keeps the sums that it worked out for the old shape, and then finds that no nodes can meet them.
-    if after.ntasks_per_node and _tasks(after) != _tasks(before):
-        keys["NumTasks"] = _tasks(after)
+    if after.ntasks_per_node and after.total_tasks != before.total_tasks:
+        keys["NumTasks"] = after.total_tasks
     if "ntasks-per-node" in changed:
         keys["MinCPUsNode"] = max((after.ntasks_per_node or 1) * (after.cpus_per_task or 1), after.mincpus or 1)
     if _cpus(after) < _cpus(before) or "ntasks-per-node" in changed:
@@ -61,9 +61,5 @@ def _keys(before: Demand, after: Demand, version: tuple[int, ...]) -> dict[str, 
     return keys
 
 
-def _tasks(demand: Demand) -> int:
-    return demand.tasks or demand.node_range[0] * (demand.ntasks_per_node or 1)
-
-
 def _cpus(demand: Demand) -> int:
-    return max(_tasks(demand) * (demand.cpus_per_task or 1), demand.node_range[0] * (demand.mincpus or 1))
+    return max(demand.total_tasks * (demand.cpus_per_task or 1), demand.node_range[0] * (demand.mincpus or 1))

@@ -143,7 +143,7 @@ def _shortage(search: Search, others: Iterable[Variant]) -> tuple[Cause, str]:
 
 def _where(search: Search) -> str:
     demand = search.demand
-    if len(demand.nodelist) >= demand.node_range[1]:
+    if demand.names_all_nodes:
         return f"on {fold(demand.nodelist)}, which it asks for by name"
     place = f"reservation {demand.reservation}" if demand.reservation else f"partition {','.join(demand.partition)}"
     return f"in {place}" + f" on nodes with {demand.constraint}" * bool(demand.constraint)
@@ -154,7 +154,7 @@ def _free_gpus(search: Search) -> dict[str, int]:
     scene, demand = search.scene, search.demand
     others = (one for one in scene.reservations if one.is_active and one.name != demand.reservation)
     reserved = {name for one in others for name in one.nodes}
-    only = set(demand.nodelist) if len(demand.nodelist) >= demand.node_range[1] else scene.stock.keys()
+    only = set(demand.nodelist) if demand.names_all_nodes else scene.stock.keys()
     return {
         name: gpus
         for pool in search.pools

@@ -5,7 +5,8 @@ import shlex
 from dataclasses import replace
 
 from smedic.nodesets import fold
-from smedic.placement.search import SLACK, Obstacle, Placement, Search
+from smedic.placement.scene import SLACK
+from smedic.placement.search import Obstacle, Placement, Search
 from smedic.placement.why.explanation import Advice, Explanation
 from smedic.placement.why.jobs import update
 from smedic.slurm.fields import as_duration
