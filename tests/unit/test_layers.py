@@ -1,0 +1,112 @@
+"""Imports point one way. Those inside functions and those only for type checkers count too."""
+
+import ast
+from functools import cache
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+import smedic
+
+LAYERS = {
+    "basics": "errors words people files nodesets settings times",
+    "facts and findings": "findings probes samples checking judge results records slurm formats api checks",
+    "decisions": "catalogue config nhc policy",
+    "nodes, Slurm and the history": "fanout execute targets act history",
+    "examining": "visit examine transcripts saved self_check hook",
+    "work and answers": "manual evacuate overrule diag repair forensics placement oncall",
+    "telling": "news report notify",
+    "loops and set-up": "sweep runner setup",
+    "command line": "commands __main__",
+}
+"""From the bottom up. Each package or module imports only those before it."""
+ORDER = " ".join(LAYERS.values()).split()
+
+PURE = ("smedic.checks", "smedic.formats", "smedic.judge", "smedic.policy")
+IO_MODULES = {"fcntl", "glob", "os", "shutil", "socket", "sqlite3", "subprocess", "sys", "tempfile", "urllib"}
+IO_CALLS = {"input", "open", "print", "read_bytes", "read_text", "write_bytes", "write_text"}
+
+
+def modules_in(folder, package):
+    for path in folder.iterdir():
+        if path.is_dir():  # Unlike rglob, this follows the link to the checks.
+            yield from modules_in(path, f"{package}.{path.name}")
+        elif path.suffix == ".py":
+            yield f"{package}.{path.stem}".removesuffix(".__init__"), path
+
+
+MODULES = dict(modules_in(Path(smedic.__file__).parent, "smedic"))
+
+
+@cache
+def syntax_of(module):
+    return list(ast.walk(ast.parse(MODULES[module].read_bytes())))
+
+
+@cache
+def imports_of(module):
+    found = set()
+    for node in syntax_of(module):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            found |= {name if name in MODULES else node.module for name in names}
+    return found
+
+
+def own_imports_of(module):
+    return imports_of(module) & MODULES.keys()
+
+
+def modules_of(package):
+    return {module for module in MODULES if f"{module}.".startswith(f"{package}.")}
+
+
+def with_all_they_load(modules):
+    found, waiting = set(), set(modules)
+    while waiting:
+        found.add(module := waiting.pop())
+        waiting |= {*own_imports_of(module), module.rpartition(".")[0] or module} - found
+    return found
+
+
+def io_in(module):
+    calls = (node.func for node in syntax_of(module) if isinstance(node, ast.Call))
+    called = {getattr(call, "id", None) or getattr(call, "attr", None) for call in calls}
+    return (called & IO_CALLS) | ({name.partition(".")[0] for name in imports_of(module)} & IO_MODULES)
+
+
+def test_every_package_and_module_has_one_place_in_the_order():
+    assert sorted(ORDER) == sorted({module.split(".")[1] for module in MODULES if module != "smedic"})
+
+
+def test_nothing_imports_what_is_above_it():
+    def height(module):
+        return -1 if module == "smedic" else ORDER.index(module.split(".")[1])
+
+    pairs = ((module, imported) for module in MODULES for imported in own_imports_of(module))
+    assert [f"{module} imports {imported}" for module, imported in pairs if height(imported) > height(module)] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {module: own_imports_of(module) for module in MODULES}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_built_in_checks_use_only_the_public_api():
+    checks = modules_of("smedic.checks")
+    helpers = {module for module in checks if module.startswith("smedic.checks._")}
+    assert {imported for module in checks for imported in own_imports_of(module)} - helpers == {"smedic.api"}
+
+
+@pytest.mark.parametrize("package", PURE)
+def test_judging_and_deciding_load_nothing_that_does_io(package):
+    assert modules_of(package)
+    assert {module: io_in(module) for module in with_all_they_load(modules_of(package)) if io_in(module)} == {}
+
+
+def test_io_is_seen_also_where_it_is_only_imported():
+    assert "subprocess" in set().union(*map(io_in, with_all_they_load(["smedic.act"])))
