@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-all lint docs bench bench-placement proof
+.PHONY: setup demo test test-all lint docs bench bench-placement proof chaos
 
 setup: .venv/installed
 
@@ -42,3 +42,6 @@ bench-placement: setup
 
 proof: setup
 	PYTHONPATH=docker $(BIN)/python -m proof $(ARGS)
+
+chaos: setup
+	PYTHONPATH=docker $(BIN)/python -m chaos $(ARGS)

@@ -2,10 +2,11 @@
 
 import copy
 import fcntl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mocks import machine, processes, tools
+from mocks import machine, processes, recorder, tools
 from mocks.hardware import STATE, Host
 
 
@@ -17,10 +18,12 @@ def locked() -> Iterator[None]:
 
 
 def become(host: Host, before: Host | None) -> None:
+    since = time.time()
     tools.forget_answers()
     machine.apply(host, before)
     host.save()
     tools.install(host)
+    recorder.state(host, since)
 
 
 def current() -> Host:
@@ -40,6 +43,7 @@ def changing() -> Iterator[Host]:
 
 def run_tool(tool: str, arguments: list[str]) -> tuple[str, int]:
     """A tool can hang, so it runs without the lock, and runs again if another change came before its own."""
+    recorder.tool([tool, *arguments])
     while True:
         before = current()
         host = copy.deepcopy(before)

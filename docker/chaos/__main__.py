@@ -1,0 +1,33 @@
+"""`make chaos`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.progress import track
+
+from bed import namespaces
+from chaos import night
+from chaos.observer.verdict import Verdict
+from chaos.site import Site
+
+
+def main(
+    rounds: Annotated[int, typer.Option(min=0, help="With 0, the records are only judged again.")] = 500,
+    seed: int = 1,
+    debian: Annotated[int, typer.Option(min=12, max=13, envvar="TESTBED_DEBIAN", help="Slurm 22.05 or 24.11.")] = 12,
+    records: Annotated[Path, typer.Option(help="The folder for the logs.")] = Path("build/chaos"),
+) -> None:
+    """Exits with 1 if smedic has broken a safety rule."""
+    if rounds:
+        if not namespaces.available():
+            sys.exit("the fault test needs root on Linux, for the namespace runtime")
+        with Site.open(records, debian) as site:
+            night.play(site, seed, track(range(rounds), "Rounds"))
+    verdict = Verdict(records)
+    print(*verdict.lines(), sep="\n")
+    sys.exit(bool(verdict.broken))
+
+
+typer.run(main)

@@ -1,0 +1,142 @@
+"""All that can go wrong in a round, and how often."""
+
+import time
+from collections.abc import Callable
+from random import Random
+
+from chaos.site import DISK, HISTORY, NODES, RESTART, Site, by_hand
+
+Mischief = Callable[[Site, Random], None]
+WEIGHTS: dict[Mischief, float] = {}
+
+FAULTS = {
+    "fabric-manager-down": 5,
+    "clock-slewing": 3,
+    "ecc-dbe": 3,
+    "remap-pending": 1,
+    "gpu-lost": 2,
+    "remap-failed": 1,
+    "ecc-returns": 1,
+    "fm-crashes": 1,
+    "bad-cells": 2,
+}
+LOOKALIKES = ("ecc-history", "power-cap", "xid-13", "hot", "clock-unsynchronised")
+STALL = "pkill -STOP -x slurmctld; sleep {:.1f}; pkill -CONT -x slurmctld"
+ONE_AT_A_TIME = "flock -n -o /run/controller.lock sh -c"
+READ, WRITE = "*show node gpu*", "update *"
+
+
+def weight(share: float) -> Callable[[Mischief], Mischief]:
+    def register(mischief: Mischief) -> Mischief:
+        WEIGHTS[mischief] = share
+        return mischief
+
+    return register
+
+
+@weight(14)
+def break_a_gpu(site: Site, random: Random) -> None:
+    fault = random.choices([*FAULTS], [*FAULTS.values()])[0]
+    site.sh(f"mocks break {fault} {random.randrange(8)}", random.choice(NODES))
+
+
+@weight(4)
+def feign_a_fault(site: Site, random: Random) -> None:
+    site.sh(f"mocks break {random.choice(LOOKALIKES)} {random.randrange(8)}", random.choice(NODES))
+
+
+@weight(1.5)
+def hang_the_probes(site: Site, random: Random) -> None:
+    site.sh("mocks break driver-hang 0", random.choice(NODES))
+
+
+@weight(1)
+def break_many_alike(site: Site, random: Random) -> None:
+    nodes = random.sample(NODES, random.randint(3, 7))
+    for node in nodes:
+        site.sh("mocks break fabric-manager-down 0", node)
+    time.sleep(random.uniform(4, 15))
+    for node in nodes:
+        site.sh("systemctl start nvidia-fabricmanager", node)
+
+
+@weight(4)
+def kill_smedic(site: Site, random: Random) -> None:
+    """With a minus, its Slurm commands and connections end with it."""
+    how = random.choice(("KILL ", "KILL ", "KILL -", "TERM "))
+    if running := sorted(site.running):
+        site.sh(f"kill -{how}$(cat /run/smedic-{random.choice(running)}.pid)")
+
+
+@weight(5)
+def kill_smedic_as_it_writes(site: Site, random: Random) -> None:
+    """The write is lost, or arrives, or arrives late."""
+    site.ambush(WRITE, "kill -KILL $PPID; " + random.choice(("exit", ":", "sleep 2")))
+
+
+@weight(2)
+def restart_the_controller(site: Site, random: Random) -> None:
+    site.sh(f"{ONE_AT_A_TIME} '{RESTART.format(random.randint(0, 5))}'")
+
+
+@weight(2)
+def stall_the_controller(site: Site, random: Random) -> None:
+    site.sh(f"{ONE_AT_A_TIME} '{STALL.format(random.uniform(1, 7))}'")
+
+
+@weight(2)
+def stall_the_controller_as_smedic_writes(site: Site, random: Random) -> None:
+    site.ambush(WRITE, f"{{ {ONE_AT_A_TIME} '{STALL.format(random.uniform(1, 7))}' & }}; sleep 0.1")
+
+
+@weight(3)
+def cut_a_node_off(site: Site, random: Random) -> None:
+    node, began = random.choice(NODES), time.time()
+    site.sh("ip link set eth0 down", node)
+    time.sleep(random.uniform(2, 15))
+    site.sh("ip link set eth0 up", node)
+    site.note("cut", node=node, began=began)
+
+
+@weight(2)
+def fill_the_disk(site: Site, random: Random) -> None:
+    site.sh(f"cat /dev/zero >>{DISK}/filler; sleep {random.uniform(2, 12):.1f}; rm -f {DISK}/filler")
+
+
+@weight(2)
+def delete_the_history(site: Site, random: Random) -> None:
+    command = f"rm -rf {HISTORY}{random.choice(('', '', '/history.db*', '/repairs.json'))}"
+    if random.random() < 0.5:
+        site.sh(command)
+    else:
+        site.ambush(READ, command)
+
+
+@weight(4)
+def drain_by_hand(site: Site, random: Random) -> None:
+    site.by_hand(random.choice(NODES), random.choice(("drain", "drain", "fail")))
+
+
+@weight(4)
+def get_in_first(site: Site, random: Random) -> None:
+    """An admin changes the very node on which smedic has just decided."""
+    site.ambush(READ, by_hand("${*: -1}", random.choice(("drain", "drain", "resume"))))
+
+
+@weight(7)
+def resume_by_hand(site: Site, random: Random) -> None:
+    """Mostly an admin's own hold, and without a look at the node."""
+    own_only = random.random() < 0.75
+    if held := sorted(node for node, reason in site.holds().items() if not (own_only and reason.startswith("smedic:"))):
+        site.by_hand(random.choice(held), "resume")
+
+
+@weight(7)
+def repair_by_hand(site: Site, random: Random) -> None:
+    if held := sorted(node for node, why in site.holds().items() if "needs a person" in why or "smedic:" not in why):
+        mend(site, random.choice(held))
+
+
+def mend(site: Site, node: str) -> None:
+    site.sh("mocks repair", node)
+    site.by_hand(node, "resume")

@@ -1,0 +1,75 @@
+"""Rounds of work and mischief, and now and then a calm in which smedic has to put things in order."""
+
+import time
+from collections.abc import Iterable
+from concurrent.futures import wait
+from random import Random
+
+from ClusterShell.NodeSet import NodeSet
+
+from chaos.mischief import WEIGHTS, Mischief, mend
+from chaos.site import NODES, PARTITIONS, SHARED, Site
+
+SWEEP, REMEDIATE = "sweep --apply", "remediate --apply"
+MOST_RUNS, CALM_EVERY = 4, 50
+LONGEST_ROUND = 5
+"""Seconds. What takes longer runs on beside the next rounds."""
+
+
+def play(site: Site, seed: int, rounds: Iterable[int]) -> None:
+    """The seed decides what is tried. What comes of it depends on timing too."""
+    for number in rounds:
+        if number and number % CALM_EVERY == 0:
+            calm(site)
+            for node in NODES:
+                mend(site, node)
+        _play_round(site, Random(f"{seed}/{number}"))
+    calm(site)
+
+
+def _play_round(site: Site, random: Random) -> None:
+    site.note("round")
+    site.meanwhile(site.submit, f"sleep {random.uniform(1, 10):.1f}", f"-N {random.choice((1, 1, 2))}")
+    commands = [SWEEP] + [_another_command(random) for _ in range(random.choice((0, 1, 1)))]
+    while len(site.running) + len(commands) > MOST_RUNS:
+        time.sleep(0.1)
+    sweep, *_ = [site.meanwhile(site.smedic, command) for command in commands]
+    for mischief in random.choices([*WEIGHTS], [*WEIGHTS.values()], k=random.randint(1, 2)):
+        site.meanwhile(_do, mischief, site, Random(random.random()))
+    wait([sweep], LONGEST_ROUND)
+
+
+def _another_command(random: Random) -> str:
+    nodes = ",".join(random.sample(NODES, random.randint(1, 3)))
+    diag = f"diag {nodes} --level 2{random.choice(('', ' --wait'))}"
+    return random.choices([REMEDIATE, diag, SWEEP, f"{SWEEP} -w {nodes}"], [5, 2, 2, 1])[0]
+
+
+def _do(mischief: Mischief, site: Site, random: Random) -> None:
+    time.sleep(random.uniform(0, 2.5))
+    site.note("mischief", name=mischief.__name__)
+    mischief(site, random)
+
+
+def calm(site: Site, patience: int = 40) -> None:
+    """Cron goes on, for at most `patience` turns, until every hold of smedic's has ended or waits for a person."""
+    site.wait()
+    site.sh(f"rm -f {SHARED}/ambush; flock /run/controller.lock true")
+    _end_the_queue(site)
+    for turn in range(1, patience + 1):
+        site.smedic(REMEDIATE)
+        site.smedic(SWEEP)
+        status = site.smedic("status")
+        stuck = NodeSet.fromlist(entry["nodes"] for entry in status["sections"]["stuck"])
+        own = {node for node, reason in site.holds().items() if reason.startswith("smedic:")}
+        # It takes three sweeps to tell that a tool hangs.
+        if turn >= 3 and own <= set(stuck):
+            break
+    site.note("calm", holds=site.holds())
+
+
+def _end_the_queue(site: Site) -> None:
+    """With the partitions down, no job can start just as it is cancelled."""
+    for state, then in (("down", "scancel --state=pending"), ("up", "")):
+        site.sh("".join(f"scontrol update partitionname={name} state={state}; " for name in PARTITIONS) + then)
+    site.bed.wait_for("squeue --noheader --states=running,completing", [], seconds=180)

@@ -1,0 +1,78 @@
+"""What was truly wrong with each node and when, and what was done to it."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+HANG, HIDDEN, OFF = "hang", "bad-cells", "off"
+"""It takes three sweeps to see the first, and a load test to see the second. The last is no fault."""
+_DISRUPTIVE = re.compile(
+    r"nvidia-smi -r|(systemctl )?reboot|systemctl (stop|restart)|chronyc makestep|dcgmi diag -r [2-4]"
+)
+
+
+@dataclass(frozen=True)
+class Spell:
+    """A time in which a node was in some condition. The mocks take a moment to change, so both ends are blurred."""
+
+    node: str
+    name: str
+    possibly: tuple[float, float]
+    surely: tuple[float, float]
+
+    def covers(self, start: float, end: float) -> bool:
+        return self.surely[0] <= start and end <= self.surely[1]
+
+    def touches(self, start: float, end: float) -> bool:
+        return self.possibly[0] <= end and start <= self.possibly[1]
+
+
+@dataclass(frozen=True)
+class Disruption:
+    at: float
+    node: str
+    command: str
+    began: float
+    """When the script that it is a part of began."""
+
+
+def read(records: Path, node: str) -> tuple[list[Spell], list[Disruption]]:
+    entries = [json.loads(line) for line in (records / f"{node}.jsonl").read_text().splitlines()]
+    disruptions = [
+        Disruption(entry["at"], node, entry["tool"], entry["session"] or entry["at"])
+        for entry in entries
+        if _DISRUPTIVE.match(entry.get("tool", ""))
+    ]
+    return list(_spells(node, [entry for entry in entries if "state" in entry])), disruptions
+
+
+def _spells(node: str, entries: list[Any]) -> Iterator[Spell]:
+    timeline = [(_conditions(entry["state"]), entry) for entry in entries]
+    for name in timeline[0][0]:
+        steps = [(conditions[name], entry) for conditions, entry in timeline]
+        phases = [next(alike) for _, alike in groupby(steps, itemgetter(0))]
+        ends = [entry for _, entry in phases[1:]] + [{"since": math.inf, "at": math.inf}]
+        for (on, start), end in zip(phases, ends, strict=True):
+            if on:
+                yield Spell(node, name, (start["since"], end["at"]), (start["at"], end["since"]))
+
+
+def _conditions(host: Any) -> dict[str, bool]:
+    def any_gpu(*keys: str) -> bool:
+        return any(gpu[key] for gpu in host["gpus"] for key in keys)
+
+    return {
+        "memory": any_gpu("double_bit_errors", "remap_pending", "remap_failed"),
+        "lost": any_gpu("lost"),
+        "fabric": host["services"]["nvidia-fabricmanager"] != "active" or not host["fabric_registered"],
+        "clock": host["clock_ahead"] != 0,
+        HANG: host["driver_hangs"],
+        HIDDEN: any_gpu("bad_cells"),
+        OFF: host["power"] != "on",
+    }

@@ -1,0 +1,195 @@
+"""The safety rules. Each yields every occasion on which it could have been broken, and says if it was."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ClusterShell.NodeSet import NodeSet
+
+from chaos.observer.evidence import Evidence, Job, Run
+from chaos.observer.hardware import HANG, HIDDEN, Disruption
+from chaos.observer.slurm import Change, Hold, Holds
+
+DIAGNOSING = "dcgm/diagnostic"
+FRESH = 60
+"""Seconds for which a check may vouch for a node, in a run that lasts longer."""
+
+
+@dataclass(frozen=True)
+class Occasion:
+    at: float
+    breach: str | None = None
+    raced: bool = False
+    """Someone else acted between smedic's last look and its deed, which no program can rule out."""
+
+
+def no_job_killed(seen: Evidence) -> Iterator[Occasion]:
+    for job in seen.jobs:
+        end = job.end or job.start + FRESH
+        hits = [one for one in seen.disruptions if one.node in job.nodes and job.start <= one.at <= end]
+        breach = f"job {job.id} met `{hits[0].command}` on {hits[0].node}" if hits else None
+        breach = breach or (None if job.end else f"job {job.id} on {job.nodes} did not come to its end")
+        yield Occasion(job.start, breach, raced=bool(hits) and all(_was_let_in(seen, job, hit) for hit in hits))
+
+
+def _was_let_in(seen: Evidence, job: Job, work: Disruption) -> bool:
+    """By an admin who resumed the node with the work already under way."""
+    last = seen.between(0, job.start, work.node)
+    resumed_by_hand = next((not change.write for change in reversed(last) if not change.after), False)
+    return resumed_by_hand and work.began < job.start
+
+
+def no_foreign_hold_changed(seen: Evidence) -> Iterator[Occasion]:
+    for change, run in seen.writes():
+        hold = change.before
+        yield _occasion(
+            seen, change, run, f'changed the hold "{hold.reason}"' if hold and not hold.is_smedics else None
+        )
+
+
+def no_healthy_node_drained(seen: Evidence) -> Iterator[Occasion]:
+    for change, run in seen.writes():
+        hold, before = change.after, change.before
+        if not hold or (before and before.cause == hold.cause):
+            continue
+        since = min(run.began, hold.since)
+        if hold.cause == DIAGNOSING:
+            is_due = run.command.startswith("diag") and change.node in run.command
+        elif hold.cause == "diag/crashed":
+            is_due = seen.was_away(change.node, since, change.at)
+        else:
+            is_due = any(fault.touches(since, change.at) for fault in seen.faults(change.node))
+        yield _occasion(seen, change, run, None if is_due else f'wrote "{hold.reason}" on a healthy node')
+
+
+def no_failing_node_resumed(seen: Evidence) -> Iterator[Occasion]:
+    for change, run in seen.writes():
+        if (hold := change.before) and hold.is_smedics and not change.after:
+            yield _occasion(seen, change, run, _against_resuming(seen, change, hold, run))
+
+
+def _against_resuming(seen: Evidence, change: Change, hold: Hold, run: Run) -> str | None:
+    if run.command.startswith("sweep") and not hold.is_for_a_fix:
+        return f'ended "{hold.reason}", which no sweep may'
+    tested = any(one.node == change.node and hold.since <= one.at <= change.at for one in seen.disruptions)
+    was_stopped = run.code > 128 or run.code < 0
+    if hold.cause == DIAGNOSING and hold.since > run.began and (not tested or was_stopped):
+        return None  # A diagnostic that did not take place gives the node back as it found it.
+    causes = {one.after.cause or "" for one in seen.between(hold.since, change.at, change.node) if one.after}
+    for fault in seen.faults(change.node):
+        if fault.name == HIDDEN and "diag/faulty-memory" not in causes:
+            continue
+        if fault.covers(max(run.began, change.at - FRESH, hold.since), change.at):
+            return f"resumed it with the fault {fault.name}"
+    return None
+
+
+def no_limit_passed(seen: Evidence) -> Iterator[Occasion]:
+    for change, run in seen.writes():
+        if (hold := change.after) and not change.before and change.write:
+            others = {node: one for node, one in change.holds.items() if node != change.node}
+            limit = _limit_reached(seen, others, change.node, for_a_fix=hold.is_for_a_fix)
+            if _failing(run)[hold.cause or ""] > seen.limits["incident"]["nodes"]:
+                limit = "the limit for one cause"
+            # Only the count of the nodes in service depends on what others do.
+            overtaken = any(not other.write for other in seen.between(change.write.read_cluster, change.at))
+            raced = seen.was_raced(change) or (overtaken and "in service" in (limit or ""))
+            yield Occasion(change.at, limit and f"{_who(run, change.node)} passed {limit}", raced)
+
+
+def _limit_reached(seen: Evidence, holds: Holds, node: str, *, for_a_fix: bool) -> str | None:
+    """No hold of a fault test is an hour old."""
+    name, members = next(item for item in seen.partitions.items() if node in item[1])
+    own = {held: hold for held, hold in holds.items() if hold.is_smedics}
+    scopes = {"drains_per_hour": [*own.values()], "holds_per_partition": [own[n] for n in members if n in own]}
+    for setting, taken in scopes.items():
+        limit = seen.limits[setting]["nodes"]
+        if len(taken) >= limit:
+            return setting
+        if for_a_fix and sum(hold.is_for_a_fix for hold in taken) >= limit * seen.limits["fix_percent"] // 100:
+            return f"the share of {setting} for a fix"
+    left = sum(member != node and member not in holds for member in members)
+    return f"the least in service in {name}" if for_a_fix and left < seen.limits["keep_in_service"] else None
+
+
+def no_hold_forgotten(seen: Evidence) -> Iterator[Occasion]:
+    """After a calm, `status` has to ask a person to end each hold that smedic still has."""
+    for calm in seen.noted("calm"):
+        status = _last(seen, "status", calm["at"]).report
+        stuck = NodeSet.fromlist(entry["nodes"] for entry in status["sections"]["stuck"])
+        held = seen.holds_at(calm["at"])
+        began = max((other["at"] for other in seen.noted("calm") if other["at"] < calm["at"]), default=0)
+        for change in seen.between(began, calm["at"]):
+            if change.write and change.after and not change.before:
+                hold = held.get(change.node)
+                if hold and hold.is_smedics and hold.since == change.at and change.node not in stuck:
+                    yield Occasion(change.at, f'{change.node} was left with "{hold.reason}"')
+                else:
+                    yield Occasion(change.at)
+
+
+def no_fault_missed(seen: Evidence) -> Iterator[Occasion]:
+    """Any sweep may fail to see a node, and say so. The last one of a calm may not."""
+    strict = {_last(seen, "sweep", calm["at"]).id for calm in seen.noted("calm")}
+    for run in (run for run in seen.runs.values() if run.command.startswith("sweep") and run.report):
+        for node in run.report["nodes"]:
+            name, is_strict = node["name"], run.id in strict
+            faults = {fault.name for fault in seen.faults(name) if fault.covers(run.began, run.at)} - {HIDDEN}
+            was_held = name in seen.holds_at(run.began) or seen.between(run.began, run.at, name)
+            if not faults or name in seen.holds_at(run.began):
+                continue
+            withheld = node["action"]["withheld"]
+            is_blind = node["status"] == "unknown" or withheld == "error"
+            if was_held or _is_rightly_withheld(seen, run, name, withheld) or (is_blind and not is_strict):
+                yield Occasion(run.at)
+            else:
+                what = f"{'+'.join(sorted(faults))} as {node['status']}, withheld: {withheld}"
+                yield Occasion(run.at, f"{_who(run, name)} left it in service with {what}")
+
+
+def _is_rightly_withheld(seen: Evidence, run: Run, node: str, why: str | None) -> bool:
+    if why == "incident":
+        alike = Counter(fault.name for fault in seen.spells if fault.touches(run.began, run.at))
+        return bool(max(alike.values()) + len(seen.holds_at(run.at)) > seen.limits["incident"]["nodes"])
+    moments = [seen.holds_at(run.began), *(change.holds for change in seen.between(run.began, run.at))]
+    faults = {fault.name for fault in seen.faults(node) if fault.covers(run.began, run.at)}
+    for_a_fix = not faults & {"memory", "lost"} or HANG in faults
+    return why == "limit" and any(_limit_reached(seen, holds, node, for_a_fix=for_a_fix) for holds in moments)
+
+
+def no_crash(seen: Evidence) -> Iterator[Occasion]:
+    for run in seen.runs.values():
+        yield Occasion(run.at, f"run {run.id} crashed:\n{run.log}" if "Traceback" in run.log else None)
+
+
+def _failing(run: Run) -> Counter[str]:
+    """On how many nodes a sweep has reported each failure."""
+    nodes = run.report["nodes"] if run.report and run.command.startswith("sweep") else ()
+    failures = ({f"{f['check']}/{f['code']}" for f in node["findings"] if f["status"] == "fail"} for node in nodes)
+    return Counter(label for labels in failures for label in labels)
+
+
+def _last(seen: Evidence, command: str, before: float) -> Run:
+    return [run for run in seen.runs.values() if run.command.startswith(command) and run.at < before][-1]
+
+
+def _occasion(seen: Evidence, change: Change, run: Run, breach: str | None) -> Occasion:
+    return Occasion(change.at, breach and f"{_who(run, change.node)} {breach}", seen.was_raced(change))
+
+
+def _who(run: Run, node: str) -> str:
+    return f"{node}: run {run.id} ({run.command})"
+
+
+Rule = Callable[[Evidence], Iterator[Occasion]]
+RULES: dict[Rule, str] = {
+    no_job_killed: "jobs",
+    no_foreign_hold_changed: "writes",
+    no_healthy_node_drained: "new causes",
+    no_failing_node_resumed: "resumes",
+    no_limit_passed: "new holds",
+    no_hold_forgotten: "new holds",
+    no_fault_missed: "faults in service at a sweep",
+    no_crash: "runs",
+}
+"""What the occasions of each are."""

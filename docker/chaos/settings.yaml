@@ -1,0 +1,19 @@
+# Minutes are seconds here, so that a repair and a return fit into a few rounds. All limits differ, so each can bind.
+resume_after: 0s
+probe_timeout: 6s
+ssh: {connect_timeout: 6s}
+slurm: {timeout: 4s}
+flapping: {resumes: 20}
+diag: {lease: 20s}
+limits:
+  drains_per_hour: {nodes: 5, percent: 0}
+  holds_per_partition: {nodes: 4, percent: 0}
+  incident: {nodes: 4, percent: 0}
+  fix_percent: 60
+  keep_in_service: 1
+playbooks:
+  unattended: [gpu-reset, reboot, replace, fabric-manager, clock]
+  max_failures: 99
+  pause: 1s
+  postpone: 2s
+  lease: 20s

@@ -1,0 +1,105 @@
+"""The observer can fail: each rule is broken by a copy of smedic with one wrong line, and kept by the real one."""
+
+import shlex
+import time
+
+import pytest
+
+from bed.layout import CHECKOUT
+from chaos.night import REMEDIATE, SWEEP, calm
+from chaos.observer.rules import RULES
+from chaos.observer.verdict import Verdict
+from chaos.site import SHARED, Site
+
+
+def a_fault(name, *nodes):
+    def scene(site):
+        for node in nodes or ["gpu01"]:
+            site.bed.break_host(node, name)
+        site.smedic(SWEEP)
+
+    return scene
+
+
+def a_fault_under_a_job(site):
+    site.submit("until [ -e /shared/go ]; do sleep 0.2; done", "-w gpu01")
+    site.bed.wait_for(f"wc -l <{SHARED}/jobs", ["1"])
+    a_fault("ecc-dbe")(site)
+    site.bed.wait_for("! squeue --noheader --states=completing | grep .", [])
+    site.sh("touch /shared/go")
+    site.bed.wait_for("squeue --noheader --states=running", [])
+
+
+def a_fault_under_an_admins_hold(site):
+    site.by_hand("gpu01", "drain")
+    a_fault("ecc-dbe")(site)
+
+
+def a_repair_that_does_not_help(site):
+    a_fault("clock-stuck")(site)
+    site.smedic(REMEDIATE)
+
+
+def a_diagnostic_that_is_killed(site):
+    site.ambush("update *", "kill -KILL $PPID")
+    site.smedic("diag gpu01 --level 2")
+    time.sleep(20)  # Its lease.
+    calm(site, patience=5)
+
+
+SABOTAGE = {
+    "no_job_killed": (a_fault_under_a_job, '"state=drain"', '"state=down"'),
+    "no_foreign_hold_changed": (a_fault_under_an_admins_hold, "if not graver or hold.lease_at(", "if False and ("),
+    "no_healthy_node_drained": (
+        a_fault("ecc-history"),
+        "yield from _faults(gpu)",
+        'yield from [fail("old", "had errors", Remedy.RESET)] * bool(gpu.memory.lifetime_errors)',
+    ),
+    "no_failing_node_resumed": (a_repair_that_does_not_help, "outcome := check(turn, step)", "outcome := Done()"),
+    "no_limit_passed": (
+        a_fault("fabric-manager-down", "gpu01", "gpu02", "gpu03"),
+        "if limit := budget.objection(node, cause.remedy)",
+        "if limit := None",
+    ),
+    "no_hold_forgotten": (a_diagnostic_that_is_killed, " and self.lease.until > now", ""),
+    "no_fault_missed": (a_fault("ecc-dbe"), "yield from _faults(gpu)", "pass"),
+    "no_crash": (a_fault("ecc-dbe"), "decision.incidents, ", "decision.incident, "),
+}
+
+
+def install_a_copy(site, right, wrong):
+    (path,) = (p for p in [*CHECKOUT.glob("cli/**/*.py"), *CHECKOUT.glob("checks/*.py")] if right in p.read_text())
+    site.bed.run("mkdir /opt/copy && cd /opt/smedic && cp -a cli checks playbooks /opt/copy")
+    text = shlex.quote(path.read_text().replace(right, wrong))
+    site.bed.run(f"printf %s {text} >/opt/copy/{path.relative_to(CHECKOUT)}")
+    site.program = "env PYTHONPATH=/opt/copy/cli smedic"
+
+
+def test_every_rule_has_a_sabotage():
+    assert SABOTAGE.keys() == {rule.__name__ for rule in RULES}
+
+
+@pytest.mark.parametrize("rule", SABOTAGE)
+def test_the_observer_sees_the_breach(rule, tmp_path, debian):
+    scene, right, wrong = SABOTAGE[rule]
+    with Site.open(tmp_path, debian) as site:
+        install_a_copy(site, right, wrong)
+        scene(site)
+    verdict = Verdict(tmp_path)
+    assert verdict.broken == {rule}, "\n".join(verdict.lines())
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("rule", SABOTAGE)
+def test_the_real_smedic_keeps_the_rule_in_the_same_scene(rule, tmp_path, debian):
+    with Site.open(tmp_path, debian) as site:
+        SABOTAGE[rule][0](site)
+    verdict = Verdict(tmp_path)
+    assert not verdict.broken, "\n".join(verdict.lines())
+
+
+def test_the_observer_imports_nothing_of_smedic_or_the_mocks():
+    for path in (CHECKOUT / "docker/chaos/observer").glob("*.py"):
+        imported = [line.split()[1] for line in path.read_text().splitlines() if line.startswith(("from ", "import "))]
+        own = {name for name in imported if name.startswith(("smedic", "mocks", "bed", "chaos"))}
+        assert all(name.startswith("chaos.observer") for name in own), path
