@@ -5,9 +5,8 @@ No field that a user can write in is asked for, since a job's name may hold `|` 
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 
-from smedic.slurm.fields import hostlist, timestamp
+from smedic.slurm.fields import hostlist, rows, task_ranges, timestamp, whole
 
 SACCT_FORMAT = "JobID,JobIDRaw,State,ExitCode,Start,End,User,Partition,AllocTRES,NodeList"
 SQUEUE_FORMAT = (
@@ -16,9 +15,7 @@ SQUEUE_FORMAT = (
 EVENT_FORMAT = "NodeName,TimeStart,TimeEnd,State,Reason"
 
 _EVENT = re.compile(r"^([^|\s]+)\|(\d{4}-[\d:T-]+)\|([^|\s]*)\|([^|\s]*)\|(.*)", re.MULTILINE)
-_TASKS = re.compile(r"(\d+)(?:-(\d+)(?::(\d+))?)?")
 _UNDER_WAY = ("RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED")
-_hostlist = lru_cache(4096)(hostlist)
 
 
 @dataclass(frozen=True)
@@ -47,10 +44,7 @@ class Run:
     def _has_task(self, text: str) -> bool:
         """The tasks that have not started share a record, such as `812_[3,5-9:2%4]`."""
         (array, _, tasks), (wanted, _, task) = self.id.partition("_["), text.partition("_")
-        if array != wanted or not task.isdecimal():
-            return False
-        ranges = _TASKS.findall(tasks.partition("%")[0])
-        return any(int(task) in range(int(low), int(high or low) + 1, int(step or 1)) for low, high, step in ranges)
+        return array == wanted and task.isdecimal() and any(int(task) in span for span in task_ranges(tasks))
 
 
 @dataclass(frozen=True)
@@ -66,14 +60,14 @@ class Absence:
 
 
 def parse_runs(text: str) -> list[Run]:
-    return [_run(*line.strip().split("|")) for line in text.splitlines() if line.strip()]
+    return [_run(*row) for row in rows(text)]
 
 
 def _run(*fields: str) -> Run:
     job, number, state, status, start, end, user, partition, tres, nodes, *failed_node = fields
     state = state.partition(" ")[0]  # CANCELLED by 1000
     # For a job that waits or runs, squeue's times are forecasts.
-    names = () if state == "PENDING" or nodes == "None assigned" else _hostlist(nodes)
+    names = () if state == "PENDING" or nodes == "None assigned" else hostlist(nodes)
     began = timestamp(start) if names else None
     ended = None if began is None or state in _UNDER_WAY else timestamp(end)
     gpus = re.search(r"(?:^|,)gres/gpu=(\d+)", tres)
@@ -96,6 +90,6 @@ def parse_absences(text: str) -> list[Absence]:
     """A reason is cut at its first line break."""
     return [
         Absence(node, began, timestamp(end), state, reason)
-        for node, start, end, state, reason in _EVENT.findall(text)
+        for node, start, end, state, reason in _EVENT.findall(whole(text))
         if (began := timestamp(start)) is not None
     ]

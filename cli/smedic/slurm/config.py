@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
+from smedic.slurm.fields import whole
+
 
 @dataclass(frozen=True)
 class Config:
@@ -26,7 +28,7 @@ class Config:
 
 def parse_config(text: str) -> Config:
     values = defaultdict(list)
-    for key, value in re.findall(r"^(\w+)(?:\[\d+\])? *= (.*)", text, re.MULTILINE):
+    for key, value in re.findall(r"^(\w+)(?:\[\d+\])? *= (.*)", whole(text), re.MULTILINE):
         if value.strip() != "(null)":
             values[key].append(value.strip())
     if "SLURM_VERSION" not in values:

@@ -2,11 +2,12 @@
 
 import math
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
-from ClusterShell.RangeSet import RangeSet
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+from ClusterShell.RangeSet import RangeSet, RangeSetException
 
 from smedic.words import one_line
 
@@ -15,9 +16,20 @@ _DURATION = re.compile(r"(?:(\d{1,6})-)?(\d{1,9}(?::\d{1,9}){0,2})")
 _NOTHING_TO_SHOW = re.compile(r"(No \w+ in the system)?")
 
 
+def whole(text: str) -> str:
+    """A line that breaks off can still be read, as `State=IDLE` for `State=IDLE+DRAIN` or `gpu1` for `gpu12`."""
+    if text and not text.endswith("\n"):
+        raise ValueError("it ends in the middle of a line")
+    return text
+
+
+def rows(text: str) -> Iterator[list[str]]:
+    return (line.strip().split("|") for line in whole(text).splitlines() if line.strip())
+
+
 def records(text: str, first_key: str) -> list[str]:
     """The records of `scontrol show`. Blank lines cannot tell them apart: some versions print one inside a record."""
-    before, *found = f"\n{text}".split(f"\n{first_key}=")
+    before, *found = f"\n{whole(text)}".split(f"\n{first_key}=")
     if not found and not _NOTHING_TO_SHOW.fullmatch(before.strip()):
         raise ValueError(f"no {first_key} in '{one_line(before, 60)}'")
     return [f"{first_key}={record}" for record in found]
@@ -72,14 +84,26 @@ def words(text: str) -> tuple[str, ...]:
     return () if text in _NO_VALUE else tuple(text.split(","))
 
 
+def task_ranges(text: str) -> list[range]:
+    """The tasks of an array, such as `[3,5-9:2%4]`."""
+    spans = re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", text.partition("%")[0])
+    return [range(int(first), int(last or first) + 1, int(step or 1)) for first, last, step in spans]
+
+
 @lru_cache(4096)
 def numbers(text: str) -> frozenset[int]:
     """Such as `0-3,8`."""
-    return frozenset(RangeSet(text).intiter()) if text else frozenset()
+    try:
+        return frozenset(RangeSet(text).intiter()) if text else frozenset()
+    except RangeSetException as error:
+        raise ValueError(error) from None
 
 
 @lru_cache(65536)
 def hostlist(text: str) -> tuple[str, ...]:
     if text in _NO_VALUE:
         return ()
-    return tuple(NodeSet(text, resolver=RESOLVER_NOGROUP) if "[" in text else text.split(","))
+    try:
+        return tuple(NodeSet(text, resolver=RESOLVER_NOGROUP) if "[" in text else text.split(","))
+    except NodeSetException as error:
+        raise ValueError(error) from None

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 
-from smedic.slurm.fields import hostlist, numbers, pairs
+from smedic.slurm.fields import hostlist, numbers, pairs, whole
 from smedic.slurm.gres import amount, parse_gres
 from smedic.slurm.jobs import Job, Share
 from smedic.slurm.queue import QueuedJob
@@ -82,7 +82,7 @@ def parse_details(text: str, jobs: Sequence[Job | QueuedJob], mark: str) -> dict
     The number stands before the mark, amid free text. Every `JobId=` there counts as a claim, and one of them is true.
     """
     claims, undisputed = defaultdict(list), {}
-    for before, after in pairwise(f"\n{text}".split(f"SubmitTime={mark}")):
+    for before, after in pairwise(f"\n{whole(text)}".split(f"SubmitTime={mark}")):
         record, claimed = Details(after), set(_HEAD.findall(before))
         for number in claimed:
             claims[number].append(record)

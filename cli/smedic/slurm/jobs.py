@@ -3,10 +3,12 @@
 import time
 from dataclasses import dataclass
 
-from smedic.slurm.fields import hostlist, timestamp
+from smedic.slurm.fields import hostlist, rows, timestamp
 from smedic.words import span
 
 FORMAT = "JobArrayID:|,JobID:|,State:|,EndTime:|,UserName:|,Requeue:|,BatchFlag:|,NodeList:"
+NO_LIMIT = 300 * 86400
+"""Slurm shows a job with no time limit as ending in a year."""
 FINISHED_OR_WAITING = {
     *("PENDING", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE"),
     *("OUT_OF_MEMORY", "REVOKED", "SPECIAL_EXIT", "REQUEUE_HOLD", "RESV_DEL_HOLD"),
@@ -30,8 +32,7 @@ class Job:
         if self.state != "RUNNING":
             return f"is {self.state.lower()}"
         left = None if self.ends is None else self.ends - time.time()
-        # Slurm shows a job with no time limit as ending in a year.
-        return "has no time limit" if left is None or left > 300 * 86400 else f"ends in {span(max(left, 1))}"
+        return "has no time limit" if left is None or left > NO_LIMIT else f"ends in {span(max(left, 1))}"
 
     @property
     def why_no_requeue(self) -> str | None:
@@ -45,10 +46,9 @@ class Job:
 
 def parse_jobs(text: str) -> tuple[Job, ...]:
     """The jobs that occupy nodes. Suspended, configuring and completing ones do, and so does any state new to us."""
-    rows = (line.strip().split("|") for line in text.splitlines() if line.strip())
     return tuple(
         Job(job, number, state, timestamp(ends), hostlist(nodes), user, requeue != "0", batch != "0")
-        for job, number, state, ends, user, requeue, batch, nodes in rows
+        for job, number, state, ends, user, requeue, batch, nodes in rows(text)
         if state not in FINISHED_OR_WAITING
     )
 

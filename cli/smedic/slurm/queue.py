@@ -1,14 +1,11 @@
 """`squeue`, for every job. A random mark ends each column, so no name can pose as another column or job."""
 
 import math
-import re
 from typing import NamedTuple
 
-from smedic.slurm.fields import duration, hostlist, timestamp
-from smedic.slurm.jobs import FINISHED_OR_WAITING
+from smedic.slurm.fields import duration, hostlist, task_ranges, timestamp
+from smedic.slurm.jobs import FINISHED_OR_WAITING, NO_LIMIT
 
-_NO_LIMIT = 300 * 86400
-"""Slurm shows a job with no time limit as ending in a year."""
 _COLUMNS = (
     *("JobArrayID", "JobID", "State", "Reason", "Name", "UserName", "Account", "QOS", "Partition", "PriorityLong"),
     *("SubmitTime", "StartTime", "EndTime", "TimeLimit", "NodeList", "SchedNodes", "Dependency"),
@@ -84,7 +81,7 @@ class QueuedJob(NamedTuple):
 
     def planned_start(self, now: float) -> float | None:
         """Behind jobs with no time limit, Slurm's plan says nothing."""
-        return at if (at := self.starts) and at < now + _NO_LIMIT else None
+        return at if (at := self.starts) and at < now + NO_LIMIT else None
 
     @property
     def reservation(self) -> str | None:
@@ -97,8 +94,7 @@ class QueuedJob(NamedTuple):
     @property
     def tasks(self) -> list[range]:
         """Of an array."""
-        spans = re.findall(r"(\d+)(?:-(\d+)(?::(\d+))?)?", self.id.partition("_")[2].partition("%")[0])
-        return [range(int(first), int(last or first) + 1, int(step or 1)) for first, last, step in spans]
+        return task_ranges(self.id.partition("_")[2])
 
     @property
     def limit(self) -> float | None:
@@ -108,7 +104,7 @@ class QueuedJob(NamedTuple):
     def ends(self, now: float) -> float:
         """At the latest. One that is over its time or cleaning up is given a minute."""
         at = timestamp(self.end_time)
-        return math.inf if self.state == "SUSPENDED" or at is None or at > now + _NO_LIMIT else max(at, now + 60)
+        return math.inf if self.state == "SUSPENDED" or at is None or at > now + NO_LIMIT else max(at, now + 60)
 
 
 def squeue_format(mark: str) -> str:

@@ -31,7 +31,7 @@ def _reservation(record: str) -> Reservation:
         start=timestamp(keys.get("StartTime", "")) or 0,
         end=timestamp(keys.get("EndTime", "")) or math.inf,
         nodes=hostlist(keys.get("Nodes", "")),
-        is_active=keys.get("State") == "ACTIVE",
+        is_active=keys["State"] == "ACTIVE",
         flags=words(keys.get("Flags", "")),
         cores={name: len(numbers(ids)) for names, ids in cores for name in hostlist(names)},
     )
