@@ -82,7 +82,7 @@ def _refused(why: str) -> Finding:
     if "GPU requires reset" in why:
         return fail(Cause.NEEDS_RESET, "dcgmi cannot run because a GPU needs a reset", Remedy.RESET)
     # The last line is the one that names the cause.
-    return unknown("cannot-run", f"dcgmi cannot run: {why.strip().splitlines()[-1].removeprefix('Error: ')}")
+    return unknown("cannot-run", f"dcgmi cannot run: {why.strip().splitlines()[-1].strip().removeprefix('Error: ')}")
 
 
 def _problems(test: DiagnosticTest) -> Iterator[Finding]:

@@ -111,10 +111,11 @@ def _as_listed(found: Ports, settings: IbSettings) -> Iterator[Finding]:
 
 
 def _slower_than_most(ports: Sequence[Port], rate: float | None) -> Iterator[Finding]:
-    rates = Counter((port.board, port.link_layer, port.rate) for port in ports)
+    alike = Counter((port.board, port.link_layer) for port in ports)
+    rates = Counter(((port.board, port.link_layer), port.rate) for port in ports)
+    most = {kind: its for (kind, its), n in rates.items() if 2 * n > alike[kind]}
     for port in ports:
-        alike = {its: n for (board, layer, its), n in rates.items() if (board, layer) == (port.board, port.link_layer)}
-        usual = rate or next((its for its, n in alike.items() if 2 * n > sum(alike.values())), None)
+        usual = rate or most.get((port.board, port.link_layer))
         if usual and port.rate and port.rate < usual:
             yield warn("slow", f"{port.name} runs at {port.rate:g} of {usual:g} Gb/s")
 

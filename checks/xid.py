@@ -46,6 +46,7 @@ from smedic.api import (
     listed,
     passed,
     span,
+    unknown,
     warn,
 )
 from smedic.checks._xid_classes import Class, classify
@@ -76,6 +77,8 @@ def xid(
     """Xids, SXids, and GPUs that were lost without one, in the kernel's log."""
     indices = _indices(smi, machine)
     judged = {event: _judge(event, indices, settings) for event in _distinct(log.events)}
+    if log.broken:
+        yield unknown("unreadable", f"the log has a line that is cut off: {log.broken}")
     if not log.boot:
         yield from _report({event: finding for event, finding in judged.items() if finding})
         return

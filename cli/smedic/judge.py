@@ -34,9 +34,11 @@ class Verdict:
     def add(self, check: str, finding: Finding) -> None:
         """A check's pass stands only while it has nothing worse to say."""
         found = self.by_check.setdefault(check, [])
-        found.append(finding.of(check))
-        if len(found) > 1 and any(f.is_problem for f in found):
+        had_problem = any(f.is_problem for f in found)
+        if finding.is_problem and not had_problem:
             found[:] = [f for f in found if f.status is not Status.PASS]
+        if finding.status is not Status.PASS or not had_problem:
+            found.append(finding.of(check))
 
 
 def judge(check: Check, facts: Facts, settings: CheckSettings, verdict: Verdict) -> None:

@@ -10,6 +10,11 @@ from smedic.words import one_line
 
 Fact = TypeVar("Fact")
 
+CUT_OFF = "output is cut off"
+SEVERAL_REPORTS = "output holds several reports; give one for each node"
+MAX_DIGITS = 20
+"""As many as a counter of 64 bits can have."""
+
 
 @dataclass(frozen=True)
 class Output:
@@ -59,6 +64,7 @@ class Probe:
     looks_like: re.Pattern[str] | None = None
     trim: str = ""
     telling: str = ""
+    open_ended: bool = False
 
     @property
     def is_gpu_tool(self) -> bool:
@@ -90,13 +96,15 @@ def probe(
     looks_like: str | None = None,
     trim: str = "",
     telling: str = "",
+    open_ended: bool = False,
 ) -> Callable[[Callable[[Output], Fact]], Callable[[Output], Fact]]:
     """Declare a parser as the source of the fact that it returns.
 
     `command` is POSIX shell. It runs where at least one of `tools` is installed and, with `needs_gpu`, on GPU nodes
     only. Where a `required` probe has no tool, its checks are unknown instead of skipped. `looks_like` is a pattern by
     which `smedic inspect` recognises saved output. `trim` is a `sed -E` script that drops useless bulk on the node.
-    `telling` is a pattern for the lines of a long output that `smedic node` shows as evidence.
+    `telling` is a pattern for the lines of a long output that `smedic node` shows as evidence. `open_ended` says that
+    the first lines of the output look like all of it, so that none of it counts when a signal has ended the command.
     """
 
     def register(parse: Callable[[Output], Fact]) -> Callable[[Output], Fact]:
@@ -104,7 +112,7 @@ def probe(
         kind = get_type_hints(parse)["return"]
         if kind in PROBES or not isinstance(kind, type) or kind.__module__ == "builtins":
             raise TypeError(f"the probe {name} has to return a class of its own")
-        PROBES[kind] = Probe(name, command, parse, tools, needs_gpu, required, pattern, trim, telling)
+        PROBES[kind] = Probe(name, command, parse, tools, needs_gpu, required, pattern, trim, telling, open_ended)
         return parse
 
     return register

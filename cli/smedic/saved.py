@@ -1,18 +1,15 @@
 """Judging saved output with the code that judges a sweep."""
 
-import io
 import re
-import sys
-import textwrap
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
+from smedic import pasted
 from smedic.catalogue import catalogue
 from smedic.catalogue.selection import Selection
 from smedic.errors import SmedicError
 from smedic.findings import Finding, Status, unknown, worst
+from smedic.formats.nvidia_smi.names import without_names
 from smedic.judge import Verdict, judge
 from smedic.nodesets import natural
 from smedic.probes import PROBES, Output, Probe
@@ -20,50 +17,42 @@ from smedic.results import NodeResult, Report
 from smedic.settings.schema import Settings
 from smedic.transcripts import Transcript, by_host
 
-MAX_BYTES = 256 * 2**20
-UNRECOGNISED = "this is none of the outputs that `smedic inspect --help` lists, or it is not UTF-8"
+UNRECOGNISED = "this is none of the outputs that `smedic inspect --help` lists"
+NOT_UTF_8 = "this is not UTF-8 text; PowerShell's > writes UTF-16, so save it with `Out-File -Encoding utf8`"
 TOO_LITTLE = "this output of nvidia-smi does not show the GPUs' health; `nvidia-smi -q -x` does"
-_OVERVIEW = re.compile(r"\| NVIDIA-SMI \d|^GPU \d+: .* \(UUID: ", re.MULTILINE)
+_OVERVIEW = re.compile(r"\| NVIDIA-SMI \d|^[ \t]*GPU \d+: .* \(UUID: ", re.MULTILINE)
 
 
 def inspect(files: Sequence[str], settings: Settings) -> Report:
     selection = Selection(settings, also=list(catalogue(settings)))
     findings: dict[str, tuple[Finding, ...]] = defaultdict(tuple)
     for file in dict.fromkeys(files):
-        for name, found in _judge_file(_read(file), file, selection):
+        for name, found in _judge_file(pasted.read(file), file, selection):
             findings[name] += found
     return Report(tuple(NodeResult(name, found) for name, found in findings.items()))
 
 
-def _read(name: str) -> str:
-    try:
-        with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise SmedicError(f"cannot read {name}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise SmedicError(f"{name} is larger than {MAX_BYTES >> 20} MiB")
-    # Unlike splitlines, this breaks only at line ends, so a process name cannot pose as another host's line.
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
-    # A terminal's colours, and the no-break spaces and the indent of a ticket or a chat.
-    return textwrap.dedent(unicodedata.normalize("NFKC", re.sub(r"\x1b\[[\d;]*[mK]", "", text)))
-
-
 def _judge_file(text: str, file: str, selection: Selection) -> Iterator[tuple[str, tuple[Finding, ...]]]:
-    hosts, rest = by_host(text)
+    try:
+        hosts, rest = by_host(text)
+        # In a report that has no prefixes, the name of a process can pose as a host's line.
+        if without_names(rest) != rest:
+            hosts, rest = by_host(text := without_names(text))
+    except SmedicError as error:
+        raise SmedicError(f"{file} is too large: {error}") from None
     # `Stratum: 3` looks like a host's line too, so it takes a tool's output behind a prefix, or nothing but prefixes.
     certain = any(host.remark or _shown("\n".join(host.lines)) for host in hosts.values())
     if not certain and (rest.strip() or not hosts):
-        yield file, judge_text(text, file, selection)
+        yield file, _judge_text(text, file, selection)
         return
     for name in sorted(hosts, key=natural):
         yield name, _judge_host(hosts[name], name, selection)
     if _shown(rest):
-        yield file, judge_text(rest, file, selection)
+        yield file, _judge_text(rest, file, selection)
 
 
 def _judge_host(host: Transcript, name: str, selection: Selection) -> tuple[Finding, ...]:
-    text, verdict = "\n".join(host.lines), Verdict()
+    text, verdict = without_names(pasted.tidy("\n".join(host.lines))), Verdict()
     kinds = len(_shown(text))
     if not kinds and not _OVERVIEW.search(text):
         last_words = text.strip().rpartition("\n")[2] or host.remark or "it printed nothing"
@@ -71,7 +60,7 @@ def _judge_host(host: Transcript, name: str, selection: Selection) -> tuple[Find
         verdict.add("inspect", unknown("unrecognised", f"nothing to judge: {last_words}".replace(f" {name} ", " ")))
         return tuple(verdict.findings)
     # Of several commands, nothing shows whose exit code it is.
-    for finding in judge_text(text, name, selection, host.exit_code if kinds == 1 else None):
+    for finding in _judge_text(text, name, selection, host.exit_code if kinds == 1 else None):
         verdict.add(finding.check, finding)
     if host.remark and host.exit_code != 0 and worst(f.status for f in verdict.findings).rank <= Status.PASS.rank:
         verdict.add("inspect", unknown("command-failed", f"the output looks healthy, but: {host.remark}"))
@@ -82,7 +71,7 @@ def _shown(text: str) -> dict[type, Probe]:
     return {kind: probe for kind, probe in PROBES.items() if probe.looks_like and probe.looks_like.search(text)}
 
 
-def judge_text(text: str, name: str, selection: Selection, exit_code: int | None = None) -> tuple[Finding, ...]:
+def _judge_text(text: str, name: str, selection: Selection, exit_code: int | None = None) -> tuple[Finding, ...]:
     """Judge what the text shows, and leave the rest out."""
     facts = {kind: probe.read(Output(text, exit_code=exit_code)) for kind, probe in _shown(text).items()}
     verdict = Verdict()
@@ -93,5 +82,6 @@ def judge_text(text: str, name: str, selection: Selection, exit_code: int | None
     if not text.strip():
         verdict.add("inspect", unknown("empty", "the file is empty"))
     elif not verdict.findings:
-        verdict.add("inspect", unknown("unrecognised", TOO_LITTLE if _OVERVIEW.search(text) else UNRECOGNISED))
+        why = TOO_LITTLE if _OVERVIEW.search(text) else NOT_UTF_8 if "\0" in text else UNRECOGNISED
+        verdict.add("inspect", unknown("unrecognised", why))
     return tuple(verdict.findings)

@@ -5,20 +5,24 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 
 from smedic.errors import SmedicError
-from smedic.nodesets import expand
+from smedic.nodesets import MAX_NODES, expand
+
+MAX_LINES, MAX_CHARACTERS = 100_000_000, 2**32
+"""Of all hosts together. A few lines under a long list of hosts could otherwise take all memory, or hours."""
 
 _HOSTS = r"[A-Za-z0-9_][\w.,\[\]-]*"
 _GROUP = rf"({_HOSTS})(?: \(\d+\))?"
 _PREFIXED = re.compile(rf"\s*({_HOSTS}):(?: (.*))?")
-_REMARK = re.compile(rf"\s*(?:pdsh@\S+|clush|smedic): {_GROUP}: (.*?)\s*")
-_TITLE = re.compile(rf"\s*{_GROUP}(?:: (.*?))?\s*")
-_HEADING = re.compile(r"^ *-{15,16} *\n+ *(\S.*)\n+ *-{15,16} *$", re.MULTILINE)
-_EXIT = re.compile(r"exit code (\d+)")
+_REMARK = re.compile(rf"\s*(?:pdsh@\S+|clush|smedic): {_GROUP}: (.*)")
+_TITLE = re.compile(rf"\s*{_GROUP}(?:: (.*))?")
+_HEADING = re.compile(r"^[ \t]*-{15,16}\n[ \t]*(\S.*)\n[ \t]*-{15,16}$", re.MULTILINE)
+_EXIT = re.compile(r"exit code (\d{1,3})\b")
 # The tools themselves begin lines like this, and so does the kernel.
-_NOT_HOSTS = re.compile(r"error|warning|info|note|clush|smedic|kern(el)?|nvrm|nvml|mem|swap|nvidia(-.*)?|nv-.*", re.I)
+_NOT_HOSTS = re.compile(
+    r"error|warning|info|note|clush|smedic|kern(el)?|nvrm|nvml|ibpanic|ibwarn|sudo|mem|swap|nvidia(-.*)?|nv-.*", re.I
+)
 
 
 @dataclass
@@ -33,17 +37,34 @@ class Transcript:
         return int(found[1]) if found else None
 
 
+class _HostLists(dict[str, list[str]]):
+    """The names in each, or none where it is no host list."""
+
+    total = 0
+
+    def __missing__(self, hostlist: str) -> list[str]:
+        self[hostlist] = []
+        with suppress(SmedicError):
+            if not _NOT_HOSTS.fullmatch(hostlist):
+                self[hostlist] = expand(hostlist)
+        self.total += len(self[hostlist])
+        if self.total > MAX_NODES:
+            raise SmedicError(f"it names more than {MAX_NODES:,} hosts")
+        return self[hostlist]
+
+
 def by_host(text: str) -> tuple[dict[str, Transcript], str]:
-    """What looks like each host's, and the rest of the text."""
+    """What looks like each host's in a tidy text, and the rest of it."""
     hosts: dict[str, Transcript] = defaultdict(Transcript)
+    owned: list[tuple[list[str], str]] = []
+    remarks: dict[str, str] = {}
     rest: list[str] = []
-    names = cache(_names)
+    names = _HostLists()
 
     def note(remark: re.Match[str] | None) -> bool:
-        if not remark or not names(remark[1]):
+        if not remark or not names[remark[1]]:
             return False
-        for name in names(remark[1]):
-            hosts[name].remark = hosts[name].remark or remark[2]
+        remarks[remark[1]] = remarks.get(remark[1]) or remark[2]
         return True
 
     for title, lines in _blocks(text):
@@ -54,12 +75,18 @@ def by_host(text: str) -> tuple[dict[str, Transcript], str]:
             if note((_TITLE if title.startswith("pdsh@") else _REMARK).fullmatch(line)):
                 continue
             prefixed = None if gathered else _PREFIXED.fullmatch(line)
-            owner = gathered or prefixed
-            if not owner or not names(owner[1]):
+            if (owner := gathered or prefixed) and (owners := names[owner[1]]):
+                owned.append((owners, prefixed[2] or "" if prefixed else line))
+            else:
                 rest.append(line)
-                continue
-            for name in names(owner[1]):
-                hosts[name].lines.append(prefixed[2] or "" if prefixed else line)
+
+    _refuse_too_much(owned)
+    for hostlist, remark in remarks.items():
+        for name in names[hostlist]:
+            hosts[name].remark = hosts[name].remark or remark
+    for owners, line in owned:
+        for name in owners:
+            hosts[name].lines.append(line)
     return dict(hosts), "\n".join(rest)
 
 
@@ -69,8 +96,8 @@ def _blocks(text: str) -> Iterator[tuple[str, list[str]]]:
     return zip(parts[::2], (part.split("\n") for part in parts[1::2]), strict=True)
 
 
-def _names(hostlist: str) -> list[str]:
-    with suppress(SmedicError):
-        if not _NOT_HOSTS.fullmatch(hostlist):
-            return expand(hostlist)
-    return []
+def _refuse_too_much(owned: list[tuple[list[str], str]]) -> None:
+    if sum(len(owners) for owners, _ in owned) > MAX_LINES:
+        raise SmedicError(f"its hosts have more than {MAX_LINES:,} lines together")
+    if sum(len(owners) * len(line) for owners, line in owned) > MAX_CHARACTERS:
+        raise SmedicError(f"its hosts have more than {MAX_CHARACTERS >> 30} GiB of output together")

@@ -1,11 +1,16 @@
 from itertools import zip_longest
+from textwrap import indent
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from damage import briefly, garbled, noise, pieces
 from mocks import dcgmi, nvidia_smi
 from mocks.faults import FAULTS
 from mocks.hardware import Host
 from printed import kernel, links, smi, system
+from smedic import pasted
 from smedic.errors import SmedicError
 from smedic.saved import inspect
 from smedic.settings.schema import Settings
@@ -31,17 +36,17 @@ def interleaved(**outputs):
     return "".join(line for row in zip_longest(*columns, fillvalue="") for line in row)
 
 
-@pytest.fixture
-def judge(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(scope="module")
+def judge(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved")
 
     def judge(*texts):
-        names = [f"file{n}" for n in range(len(texts))]
-        for name, text in zip(names, texts, strict=True):
-            (tmp_path / name).write_bytes(text.encode())
+        files = [folder / f"file{n}" for n in range(len(texts))]
+        for file, text in zip(files, texts, strict=True):
+            file.write_bytes(text.encode())
         return {
-            node.name: " ".join(f"{f.status}:{f.label}" for f in node.findings if f.status != "skip")
-            for node in inspect(names, Settings()).nodes
+            node.name.rpartition("/")[2]: " ".join(f"{f.status}:{f.label}" for f in node.findings if f.status != "skip")
+            for node in inspect(list(map(str, files)), Settings()).nodes
         }
 
     return judge
@@ -54,22 +59,50 @@ SAVED = {
     "indented": lambda text: "".join(f"    {line}" for line in text.splitlines(keepends=True)),
     "coloured": lambda text: text.replace("n1:", "\x1b[94mn1:\x1b[0m").replace("Fail", "\x1b[31mFail\x1b[0m"),
     "from-a-ticket": lambda text: text.replace(" ", "\xa0"),
+    "fenced": lambda text: f"It looks like this.\n\n```console\n{indent(text, chr(9))}```\nThanks\n",
+    "from-a-chat": lambda text: f"```{text.strip()}```",
+    "quoted": lambda text: indent(text, "> > ", lambda line: True),
+    "double-spaced": lambda text: text.replace("\n", "  \n\n"),
+    "carriage returns": lambda text: text.replace("\n", "\r"),
+    "recorded": lambda text: "\x1b]0;root@head: ~\a# x\r\n\x1b[?2004l\r" + text.replace("\n", "\r\r\n"),
 }
 
 
+TRANSCRIPTS = {
+    "pdsh": interleaved(n1=HEALTHY, n2=SICK, n3=HEALTHY),
+    "clush-L": interleaved(**{"n[1,3]": HEALTHY, "n2": SICK}),
+    "dshbak": f"{RULE}\nn[1,3]\n{RULE}\n{HEALTHY}{RULE}\nn2\n{RULE}\n{SICK}",
+    "clush-b": f"{RULE[1:]}\nn[1,3] (2)\n{RULE[1:]}\n{HEALTHY}{RULE[1:]}\nn2\n{RULE[1:]}\n{SICK}",
+}
+transcripts = pytest.mark.parametrize("text", TRANSCRIPTS.values(), ids=TRANSCRIPTS)
+
+
 @pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
-@pytest.mark.parametrize(
-    "text",
-    [
-        interleaved(n1=HEALTHY, n2=SICK, n3=HEALTHY),
-        interleaved(**{"n[1,3]": HEALTHY, "n2": SICK}),
-        f"{RULE}\nn[1,3]\n{RULE}\n{HEALTHY}{RULE}\nn2\n{RULE}\n{SICK}",
-        f"{RULE[1:]}\nn[1,3] (2)\n{RULE[1:]}\n{HEALTHY}{RULE[1:]}\nn2\n{RULE[1:]}\n{SICK}",
-    ],
-    ids=["pdsh", "clush-L", "dshbak", "clush-b"],
-)
+@transcripts
 def test_each_host_is_judged(judge, text, save):
     assert judge(save(text)) == {"n1": "pass:dcgm/ok", "n2": "fail:dcgm/faulty-memory", "n3": "pass:dcgm/ok"}
+
+
+@transcripts
+@briefly
+@given(data=st.data())
+def test_a_failing_host_never_passes_in_a_transcript_that_is_cut_off(judge, text, data):
+    for piece in text[: data.draw(st.integers(0, len(text)))], data.draw(pieces(text)):
+        assert "pass" not in judge(piece).get("n2", "")
+
+
+@transcripts
+@briefly
+@given(before=noise, after=noise)
+def test_noise_around_a_transcript_changes_no_hosts_verdict(judge, text, before, after):
+    assert judge(f"{before}\n{text}{after}").items() >= judge(text).items()
+
+
+@transcripts
+@briefly
+@given(data=st.data())
+def test_a_garbled_transcript_still_gets_a_verdict(judge, text, data):
+    assert judge(data.draw(garbled(text)))
 
 
 @pytest.mark.parametrize(
@@ -128,6 +161,8 @@ OUTPUTS = {
     "-q": (smi.text("GPU Recovery Action : Reset\nProcesses : None"), "fail:gpu/recovery-pending"),
     "infoROM": (f"{smi.table(2)}WARNING: infoROM is corrupted at gpu {smi.address(1)}\n", "fail:gpu/inforom-corrupt"),
     "nvsm": (system.nvsm(), "pass:nvsm/ok"),
+    "ibstat stopped": ("ibpanic: [71] main: stat of IB device 'mlx5_1' failed\n", "unknown:ib/unreadable"),
+    "half an Xid": (kernel.dmesg(kernel.xid(136).partition("6,")[0]), "unknown:xid/unreadable"),
     "toolkit": (system.toolkit(2), "pass:container/ok"),
     "toolkit error": ("nvidia-container-cli: detection error: timed out\n", "fail:container/toolkit-error"),
 }
@@ -153,10 +188,58 @@ def test_an_overview_of_the_gpus_does_not_pass_and_says_what_to_run(tmp_path, te
     assert (finding.status, finding.message.endswith("`nvidia-smi -q -x` does")) == ("unknown", True)
 
 
-def test_one_hosts_output_cannot_speak_for_another(judge):
-    assert judge(interleaved(n1=HEALTHY) + "n2: x\u2028n1: No devices were found\n")["n1"] == "pass:dcgm/ok"
+@pytest.mark.parametrize("line_break", "\r\v\x85\u2028")
+def test_one_hosts_output_cannot_speak_for_another(judge, line_break):
+    assert judge(interleaved(n1=HEALTHY) + f"n2: x{line_break}n1: No devices were found\n")["n1"] == "pass:dcgm/ok"
 
 
 def test_a_missing_file_is_an_error(tmp_path):
     with pytest.raises(SmedicError, match="No such file"):
         inspect([str(tmp_path / "gone")], Settings())
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+@pytest.mark.parametrize("text", [SICK, TRANSCRIPTS["pdsh"]], ids=["alone", "pdsh"])
+def test_a_file_from_powershell_is_told_how_to_be_saved(tmp_path, text, encoding):
+    (tmp_path / "saved").write_text(text, encoding, newline="\r\n")
+    [[finding]] = (node.findings for node in inspect([str(tmp_path / "saved")], Settings()).nodes)
+    assert (finding.status, "UTF-16" in finding.message) == ("unknown", True)
+
+
+def test_a_file_that_does_not_end_is_refused(monkeypatch):
+    monkeypatch.setattr(pasted, "MAX_BYTES", 2**20)
+    with pytest.raises(SmedicError, match="/dev/zero is larger than 1 MiB"):
+        inspect(["/dev/zero"], Settings())
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("a[1-2]: x\nb[1-4999]: x\n", "more than 5,000 hosts"),
+        (f"{RULE}\nn[1-5000]\n{RULE}\n" + "x\n" * 20_001, "more than 100,000,000 lines"),
+        (f"n[1-5000]: {'x' * 2**20}\n", "more than 4 GiB"),
+    ],
+    ids=["hosts", "lines", "characters"],
+)
+def test_a_small_file_that_stands_for_too_much_output_is_refused(judge, monkeypatch, text, why):
+    monkeypatch.setattr("smedic.transcripts.MAX_NODES", 5000)
+    with pytest.raises(SmedicError, match=f"file0 is too large: .*{why}"):
+        judge(text)
+
+
+@pytest.mark.parametrize(
+    ("start", "repeated", "verdict"),
+    [
+        ('{"DCGM Diagnostic": ', "[", "unknown:dcgm/unreadable"),
+        ('"DCGM Diagnostic": ', '{"', "unknown:dcgm/unreadable"),
+        ("<nvidia_smi_log>", "<a>", "unknown:gpu/unreadable"),
+        ("=NVSMI LOG=\n", "=", "unknown:gpu/unreadable"),
+        ("Overall system status is unhealthy\nx", ".", "fail:nvsm/unhealthy"),
+        ("CA 'mlx5_0'\n", " \n", "unknown:ib/unreadable"),
+        ("", "NVRM: Xid (0000:1a:00", "unknown:xid/unreadable"),
+        ("", "GPU0 ", "unknown:inspect/unrecognised"),
+        ("", "\u0301\u0316", "unknown:inspect/unrecognised"),
+    ],
+)
+def test_long_lines_and_deep_nesting_get_a_verdict(judge, start, repeated, verdict):
+    assert judge(start + repeated * 20_000)["file0"].split()[0] == verdict

@@ -83,6 +83,8 @@ class Answer:
             return Unavailable("unreadable", f"the output of {probe.name} did not arrive whole")
         if max(len(stdout), len(stderr)) > OUTPUT_LIMIT:
             return Unavailable("too-large", f"{probe.name} printed more than {OUTPUT_LIMIT >> 20} MiB and was cut off")
+        if probe.open_ended and exit_code - 128 in range(1, 32):
+            return Unavailable("unreadable", f"{probe.name} was ended by signal {exit_code - 128}")
         return Output(stdout.decode(errors="replace"), stderr.decode(errors="replace"), exit_code)
 
 

@@ -22,5 +22,5 @@ class Boot:
 
 
 def read_boot(text: str) -> Boot | None:
-    found = re.match(r"boot ([\d.]+) (\S*)$", text, re.MULTILINE)
+    found = re.match(r"boot (\d{1,20}(?:\.\d+)?) (\S*)$", text, re.MULTILINE)
     return Boot(found[2], float(found[1])) if found else None

@@ -36,7 +36,7 @@ class Toolkit:
     COMMAND,
     tools=("nvidia-container-cli", "enroot"),
     needs_gpu=True,
-    looks_like=rf"^NVRM version: +[\d.]+\s*$|{_ERROR}",
+    looks_like=rf"^[ \t]*NVRM version: +[\d.]+\s*$|{_ERROR}",
     telling="error",
 )
 def parse(output: Output) -> Toolkit:
@@ -46,7 +46,7 @@ def parse(output: Output) -> Toolkit:
         error = one_line(output.stderr, 120) or f"exit code {output.exit_code}"
     return Toolkit(
         installed="no toolkit" not in lines,
-        gpus=tuple(map(bus_id, re.findall(r"^Bus Location: +(\S+)", output.stdout, re.MULTILINE))),
+        gpus=tuple(map(bus_id, re.findall(r"^[ \t]*Bus Location: +(\S+)", output.stdout, re.MULTILINE))),
         error=error,
         enroot_hook=next((line.endswith("present") for line in lines if line.startswith("enroot hook ")), None),
     )

@@ -18,7 +18,7 @@ class FabricManager:
     version: str | None
 
 
-@probe("Fabric Manager query", COMMAND, needs_gpu=True)
+@probe("Fabric Manager query", COMMAND, needs_gpu=True, open_ended=True)
 def parse(output: Output) -> FabricManager:
     unit = dict(re.findall(r"^(\w+)=(.*)", output.stdout, re.MULTILINE))
     state = unit.get("ActiveState")

@@ -63,7 +63,8 @@ done </proc/self/mounts
     def read(cls, output: Output) -> "FileSystem":
         if output.exit_code == 1 and output.stderr:
             return cls(one_line(output.stderr.rpartition(": ")[2]))
-        if not (usage := re.match(r"usage (\d+) (\d+) (\d+) (\d+) (\d+) (-?\d+)", output.stdout)):
+        usage = re.match(r"usage" + r" (\d{1,20})" * 5 + r" (-?\d{1,20})\b", output.stdout)
+        if output.exit_code or not usage:
             raise Unreadable(f"stat printed '{one_line(output.text, 80)}'")
         size, blocks, unused, available, inodes, free_inodes = map(int, usage.groups())
         lines = re.findall(r"^mounted (\S+) (\S+) (\S+)", output.stdout, re.MULTILINE)

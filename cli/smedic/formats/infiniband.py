@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from smedic.formats.boot import BOOT, Boot, read_boot
-from smedic.probes import Output, Unreadable, probe
+from smedic.probes import MAX_DIGITS, Output, Unreadable, probe
 
 FLAPS = "link_downed"
 ERRORS = ("symbol_error", "port_rcv_errors", "local_link_integrity_errors", "link_error_recovery")
@@ -24,9 +24,10 @@ done
 grep -svxH 0 "$@" || true
 """
 
-_FILE = re.compile(r"^([^/\s]+)/(?:ports/(\d+)/(?:counters/)?)?(\w+):(.*)", re.MULTILINE)
-_CA = re.compile(r"^\s*CA '([^'\n]+)'\s*$", re.MULTILINE)
-_PORT = re.compile(r"^\s*Port (\d+):\s*$", re.MULTILINE)
+_FILE = re.compile(r"^([^/\s]+)/(?:ports/(\d{1,3})/(?:counters/)?)?(\w+):(.*)", re.MULTILINE)
+_CA = re.compile(r"^[ \t]*CA '([^'\n]+)'[ \t\r]*$", re.MULTILINE)
+_PORT = re.compile(r"^[ \t]*Port (\d{1,3}):[ \t\r]*$", re.MULTILINE)
+_PANIC = re.compile(r"^[ \t]*ibpanic: (?:\[\d+\] )?(?:main: )?(.*)", re.MULTILINE)
 _STATES = {"INIT": "initializing", "ACTIVE_DEFER": "active"}
 
 
@@ -62,11 +63,17 @@ class Ports:
     """Why ibstat did not come to the end."""
 
 
-@probe("InfiniBand scan", COMMAND, looks_like=r"^\s*CA '[^'\n]+'\s*$|^ibpanic: ", telling=r"/state:[^4]|link_downed")
+@probe(
+    "InfiniBand scan",
+    COMMAND,
+    looks_like=f"{_CA.pattern}|{_PANIC.pattern}",
+    telling=r"/state:[^4]|link_downed",
+    open_ended=True,
+)
 def parse(output: Output) -> Ports:
     if boot := read_boot(output.stdout):
         return Ports(_from_sysfs(output.stdout), boot)
-    panic = re.search(r"^ibpanic: (?:\[\d+\] )?(?:main: )?(.*)", output.text, re.MULTILINE)
+    panic = _PANIC.search(output.text)
     if not (ports := _from_ibstat(output.stdout)) and not panic:
         raise Unreadable("shows no port")
     return Ports(ports, stopped=panic[1] if panic else None)
@@ -76,6 +83,8 @@ def _from_sysfs(text: str) -> tuple[Port, ...]:
     files: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for device, port, name, value in _FILE.findall(text):
         files[device, port][name] = value
+    if stateless := [device for (device, number), values in files.items() if number and "state" not in values]:
+        raise Unreadable(f"shows no state for {stateless[0]}")
     return tuple(
         Port(
             device,
@@ -85,7 +94,7 @@ def _from_sysfs(text: str) -> tuple[Port, ...]:
             values.get("link_layer"),
             files.get((device, ""), {}).get("board_id"),
             files.get((device, ""), {}).get("fw_ver"),
-            {name: int(value) for name, value in values.items() if value.isdecimal()},
+            {name: int(value) for name, value in values.items() if value.isdecimal() and len(value) <= MAX_DIGITS},
         )
         for (device, number), values in files.items()
         if number
@@ -100,10 +109,10 @@ def _from_ibstat(text: str) -> tuple[Port, ...]:
     for device, body in zip(adapters[::2], adapters[1::2], strict=True):
         head, *parts = _PORT.split(body)
         adapter = _fields(head)
-        if not parts:
+        if not parts or adapter.get("Number of ports") not in (None, str(len(parts) // 2)):
             raise Unreadable(f"is cut off at {device}")
         for number, port in zip(parts[::2], map(_fields, parts[1::2]), strict=True):
-            if "Rate" not in port:
+            if "State" not in port or "Rate" not in port:
                 raise Unreadable(f"is cut off at {device}")
             board = f"{adapter.get('CA type')} x{siblings[adapter.get('System image GUID')]}"
             about = port.get("Link layer"), board, adapter.get("Firmware version")
@@ -112,7 +121,7 @@ def _from_ibstat(text: str) -> tuple[Port, ...]:
 
 
 def _fields(text: str) -> dict[str, str]:
-    return dict(reversed(re.findall(r"^\s*(\w[\w ]*): +(.*\S)", text, re.MULTILINE)))
+    return dict(reversed(re.findall(r"^[ \t]*(\w[\w ]*): +(\S(?:.*\S)?)", text, re.MULTILINE)))
 
 
 def _state(word: str) -> str:

@@ -37,12 +37,14 @@ COMMAND = rf"""{BOOT}
 """
 
 _ADDRESS = r"([0-9a-fA-F]{4,8}:\w\w:\w\w)"
-_STAMP = re.compile(r"\[ *(\d+\.\d+)\]")
-_XID = re.compile(rf"NVRM: Xid \((?:PCI:)?{_ADDRESS}[^)\n]*\): (\d{{1,4}}),?(.*)")
-_SXID = re.compile(rf"SXid \(PCI:{_ADDRESS}[^)\n]*\): (\d{{1,6}}), (.*)")
+_STAMP = re.compile(r"\[ *(\d{1,20}\.\d+)\]")
+_XID = re.compile(rf"NVRM: Xid \((?:PCI:)?{_ADDRESS}[^)\n]{{0,40}}\): (\d{{1,4}}),(.*)")
+_SXID = re.compile(rf"SXid \(PCI:{_ADDRESS}[^)\n]{{0,40}}\): (\d{{1,6}}), (.*)")
 _GPU = re.compile(rf"NVRM: GPU {_ADDRESS}\.\d: (GPU has fallen off the bus|RmInitAdapter failed)")
 _PROBED = re.compile(rf"NVRM: The NVIDIA GPU {_ADDRESS}")
-_NEW_BOOT = re.compile(r"^-- (?:Boot \w+|Reboot) --|(?:\]|kernel:) Linux version \d", re.MULTILINE)
+_OF_INTEREST = re.compile("NVRM: |SXid|oot|Linux version")
+_ANY_XID = re.compile(r"NVRM: Xid \(|SXid \(PCI")
+_NEW_BOOT = re.compile(r"^[ \t]*-- (?:Boot \w+|Reboot) --|(?:\]|kernel:) Linux version \d")
 _USERS_WORDS = re.compile(r"segfault at |traps: |audit: ")
 _DETAILS = {
     45: r"previous Xid (\d+)\s*$",
@@ -89,30 +91,47 @@ class KernelLog:
     events: tuple[KernelEvent, ...]
     boot: Boot | None
     """None for saved output."""
+    broken: str | None = None
+    """A line of an Xid that ends, or is wrapped, before its number does."""
 
 
 @probe(
     "dmesg",
     COMMAND,
     needs_gpu=True,
-    looks_like=rf"NVRM: |nvidia-nvswitch\d*: |^ *(?:{'|'.join(_PREFIXES)}) ",
+    looks_like=rf"NVRM: |nvidia-nvswitch\d*: |^[ \t]*(?:{'|'.join(_PREFIXES)}) ",
     telling="NVRM|SXid",
+    open_ended=True,
 )
 def parse(output: Output) -> KernelLog:
     latest: dict[object, KernelEvent] = {}
-    for event in _events(_NEW_BOOT.split(output.stdout)[-1]):
+    lines = _drivers_lines(output.stdout)
+    for event in _events(lines):
         if (event.at or 0) >= (latest.get(event.kind, event).at or 0):
             latest[event.kind] = event
     if (output.exit_code and not latest) or re.search(r"^dmesg failed$", output.stdout, re.MULTILINE):
         raise Unreadable(f"cannot be read: {one_line(output.stderr, 120)}")
-    return KernelLog(tuple(sorted(latest.values(), key=lambda event: event.at or 0)), read_boot(output.stdout))
+    events = tuple(sorted(latest.values(), key=lambda event: event.at or 0))
+    broken = (line for line in lines if _ANY_XID.search(line) and not _XID.search(line) and not _SXID.search(line))
+    return KernelLog(events, read_boot(output.stdout), next(broken, None))
 
 
-def _events(text: str) -> Iterator[KernelEvent]:
-    probed: tuple[str, float | None] | None = None
-    for line in text.split("\n"):
-        if ("NVRM: " not in line and "SXid" not in line) or _USERS_WORDS.search(line.partition("NVRM: ")[0]):
+def _drivers_lines(text: str) -> list[str]:
+    """Those of the last boot."""
+    lines: list[str] = []
+    for line in filter(_OF_INTEREST.search, text.split("\n")):
+        if _USERS_WORDS.search(line.partition("NVRM: ")[0]):
             continue
+        if "NVRM: " in line or "SXid" in line:
+            lines.append(line)
+        elif _NEW_BOOT.search(line):
+            lines.clear()
+    return lines
+
+
+def _events(lines: list[str]) -> Iterator[KernelEvent]:
+    probed: tuple[str, float | None] | None = None
+    for line in lines:
         at = float(stamp[1]) if (stamp := _STAMP.search(line.partition("NVRM: ")[0])) else None
         if found := _XID.search(line):
             yield KernelEvent(Sign.XID, _bus_id(found[1]), int(found[2]), _xid_detail(int(found[2]), found[3]), at)

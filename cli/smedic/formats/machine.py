@@ -29,12 +29,12 @@ class Machine:
     """Of the GPUs, in the order in which nvidia-smi numbers them. One that has fallen off the bus is still here."""
 
 
-@probe("PCI scan", COMMAND)
+@probe("PCI scan", COMMAND, open_ended=True)
 def parse(output: Output) -> Machine:
     text = output.stdout
     return Machine(
         gpus=text.count("nvidia 0x03"),
         has_nvswitch="nvidia 0x0680" in text or "switch-manager" in text.splitlines(),
-        inside_job=bool(re.search(r"^cgroup .*slurm.*/step_", text, re.MULTILINE)),
+        inside_job=bool(re.search(r"^cgroup (?>.*?slurm).*/step_", text, re.MULTILINE)),
         bus_ids=tuple(sorted(map(str.upper, re.findall(r"nvidia 0x03\w+ (\S+)", text)))),
     )

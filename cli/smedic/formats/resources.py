@@ -19,10 +19,10 @@ class Resources:
         return len(set(self.socket_of.values()))
 
 
-@probe("lscpu and free", "lscpu -p=CPU,CORE,SOCKET; free -k", tools=("lscpu", "free"), telling="Mem:")
+@probe("lscpu and free", "lscpu -p=CPU,CORE,SOCKET; free -k", tools=("lscpu", "free"), telling="Mem:", open_ended=True)
 def parse(output: Output) -> Resources:
-    cpus = re.findall(r"^(\d+),(\d+),(\d+)$", output.stdout, re.MULTILINE)
-    memory = re.search(r"^Mem: +(\d+)", output.stdout, re.MULTILINE)
+    cpus = re.findall(r"^(\d{1,20}),(\d{1,20}),(\d{1,20})$", output.stdout, re.MULTILINE)
+    memory = re.search(r"^Mem: +(\d{1,20})\b", output.stdout, re.MULTILINE)
     if not cpus and not memory:
         raise not_understood(output)
     return Resources(

@@ -22,7 +22,7 @@ class Software:
     dcgm: str | None
 
 
-@probe("version query", COMMAND, needs_gpu=True)
+@probe("version query", COMMAND, needs_gpu=True, open_ended=True)
 def parse(output: Output) -> Software:
     found = dict(re.findall(r"^(kernel|bios|ofed|dcgmi +version:) (.*[^\s:])", output.stdout, re.MULTILINE))
     dcgm = next((value for key, value in found.items() if key.startswith("dcgmi")), None)

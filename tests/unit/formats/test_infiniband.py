@@ -43,3 +43,8 @@ def test_a_node_without_adapters_has_no_ports(tmp_path, folder):
 def test_ibstat_that_is_cut_off_is_unreadable(ending):
     start, found, _ = ibstat(NDR, NDR).rpartition(ending)
     assert read(Ports, start + found) == Unavailable("unreadable", "InfiniBand scan is cut off at mlx5_1")
+
+
+def test_ibstat_that_ends_between_the_ports_of_an_adapter_is_unreadable():
+    text = ibstat(NDR).replace("Number of ports: 1", "Number of ports: 2")
+    assert read(Ports, text) == Unavailable("unreadable", "InfiniBand scan is cut off at mlx5_0")

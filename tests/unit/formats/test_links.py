@@ -42,6 +42,7 @@ def test_the_matrix_is_read_in_each_form(text):
         (NvLinks, nvlink(up(2), up(2)).partition("\n")[2]),
         (Topology, "Failed to run topology matrix"),
         (Topology, MATRIX.partition("\nGPU1")[0]),
+        pytest.param(Topology, topo(["0-3"] * 257), id="too many GPUs"),
     ],
 )
 def test_an_error_or_a_fragment_is_unreadable(kind, text):

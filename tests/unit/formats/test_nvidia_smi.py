@@ -57,14 +57,6 @@ def test_gpus_after_a_lost_one_keep_their_indices(named):
     assert [(gpu.index, gpu.bus_id) for gpu in smi.gpus] == [(0, address(0)), (2, address(2))]
 
 
-@pytest.mark.parametrize(
-    "name", ["No devices were found", "R&D <1>", "</nvidia_smi_log>", "</process_name>No devices were found"]
-)
-def test_the_name_of_a_users_process_changes_nothing(name):
-    text = report(HOPPER | {"processes/process_info/process_name": "NAME"}, HOPPER).replace("NAME", name)
-    assert read(NvidiaSmi, text) == read(NvidiaSmi, HEALTHY)
-
-
 def test_an_error_on_stderr_counts():
     smi = read(NvidiaSmi, "", "Failed to initialize NVML: Driver/library version mismatch", 255)
     assert smi.error is DriverError.MISMATCH
@@ -81,6 +73,7 @@ def test_an_error_on_stderr_counts():
         (HEALTHY.replace("</gpu>", "", 1), "broken XML"),
         (HEALTHY.replace("NVIDIA GPU", "&name;"), "broken XML"),
         (report(), "has no GPU"),
+        (report(*[{}] * 257), "more than 256 GPUs"),
         (report({}), "no details of GPU 0"),
         (f"{HEALTHY}{HANDLE} GPU 00", "cannot reach a GPU"),
     ],
@@ -90,3 +83,25 @@ def test_what_cannot_be_read_says_why(text, why):
     fact = read(NvidiaSmi, text)
     assert isinstance(fact, Unavailable)
     assert why in fact.message
+
+
+@pytest.mark.parametrize(
+    "entities",
+    [
+        '<!ENTITY a0 "ha">' + "".join(f'<!ENTITY a{n + 1} "{f"&a{n};" * 10}">' for n in range(9)),
+        '<!ENTITY a9 SYSTEM "file://SECRET">',
+        '<!ENTITY a9 "harmless">',
+    ],
+    ids=["a billion laughs", "external", "plain"],
+)
+@pytest.mark.parametrize("where", ['<?xml version="1.0" ?>', "<nvidia_smi_log>"])
+def test_no_entity_is_expanded(tmp_path, entities, where):
+    (tmp_path / "secret").write_text("leaked")
+    doctype = f"<!DOCTYPE nvidia_smi_log [{entities.replace('SECRET', str(tmp_path / 'secret'))}]>"
+    fact = read(NvidiaSmi, HEALTHY.replace(where, where + doctype).replace("NVIDIA GPU", "&a9;"))
+    assert fact.message.startswith("nvidia-smi printed broken XML")
+
+
+def test_elements_that_no_check_reads_may_nest_deeply():
+    nested = HEALTHY.replace("</gpu>", f"{'<a>' * 20_000}{'</a>' * 20_000}</gpu>", 1)
+    assert read(NvidiaSmi, nested) == read(NvidiaSmi, HEALTHY)

@@ -47,11 +47,6 @@ def test_a_line_means_what_its_element_does(lines, elements):
     assert read(NvidiaSmi, text("Processes : None")) != as_xml
 
 
-def test_the_name_of_a_users_process_changes_nothing():
-    process = "Processes\n Process ID : 7\n  Name : No devices were found"
-    assert read(NvidiaSmi, text(process)) == read(NvidiaSmi, text("Processes : None"))
-
-
 @pytest.mark.parametrize("saved", [text("ECC Mode"), text("Processes : None", attached=8)], ids=["-d ECC", "-i 0"])
 def test_a_part_of_the_report_is_known_as_such(saved):
     assert read(NvidiaSmi, saved).partial

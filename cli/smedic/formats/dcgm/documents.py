@@ -6,16 +6,25 @@ from collections.abc import Iterator
 from typing import Any
 
 from smedic.formats.dcgm.results import DiagnosticTest, TestBuilder, gpu_named_in
-from smedic.probes import Unreadable
+from smedic.probes import CUT_OFF, MAX_DIGITS, Unreadable
+from smedic.words import one_line
 
 ROOTS = ("DCGM Diagnostic", "DCGM GPU Diagnostic")
 LOOKS_LIKE = r'"DCGM (?:GPU )?Diagnostic"\s*:'
-_START = re.compile(r'\{\s*"')
-_OWN_START = re.compile(r'\{\s*"(?:DCGM|Overall Result|iterations)')
+_START = re.compile(
+    r'\{\s*"(?:DCGM|Overall Result|iterations|version|Driver Version|GPU Device|entity_groups|metadata)'
+)
 
 
 def read(text: str) -> tuple[list[DiagnosticTest], str | None]:
     """The tests, and why the diagnostic could not run."""
+    try:
+        return _read(text)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise Unreadable(f"printed JSON of an unknown shape ({one_line(repr(error), 80)})") from None
+
+
+def _read(text: str) -> tuple[list[DiagnosticTest], str | None]:
     tests, refusal = [], None
     for document in _documents(text):
         for run in document.get("iterations", [document]):
@@ -35,11 +44,10 @@ def _documents(text: str) -> Iterator[dict[str, Any]]:
         try:
             document, position = json.JSONDecoder(strict=False).raw_decode(text, start.start())
         except ValueError:
-            if _OWN_START.match(text, start.start()):
-                raise Unreadable("output is cut off, or its JSON is broken") from None
-            position = start.end()
-        else:
-            yield document
+            raise Unreadable(f"{CUT_OFF}, or its JSON is broken") from None
+        except RecursionError:
+            raise Unreadable("printed JSON that is nested too deeply") from None
+        yield document
 
 
 def _test(entry: dict[str, Any]) -> DiagnosticTest:
@@ -65,4 +73,4 @@ def _gpu(result: dict[str, Any]) -> int | None:
     if result.get("entity_group", "GPU") != "GPU":
         return None
     index = str(next((result[key] for key in ("entity_id", "gpu_id", "gpu_ids") if key in result), ""))
-    return int(index) if index.isdecimal() else None
+    return int(index) if index.isdecimal() and len(index) <= MAX_DIGITS else None

@@ -34,6 +34,7 @@ class TestBuilder:
         self.name = name
         self.statuses: list[tuple[str, int | None]] = []
         self.errors: list[DiagnosticError] = []
+        self.texts: set[str] = set()
 
     def add_status(self, status: str, gpu: int | None = None) -> None:
         # `CPU EUD Test` passes on its plugin's own spelling.
@@ -44,8 +45,9 @@ class TestBuilder:
     def add_error(self, text: str, gpu: int | None = None, error_id: int | None = None) -> None:
         text = text.strip()
         # From 4.5 the summary repeats each GPU's errors.
-        if gpu is None and any(error.text == text for error in self.errors):
+        if gpu is None and text in self.texts:
             return
+        self.texts.add(text)
         cause = classify(error_id, text, self.name)
         self.errors.append(DiagnosticError(cause, gpu_named_in(text) if gpu is None else gpu, text))
 

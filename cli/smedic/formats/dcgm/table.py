@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from smedic.formats.dcgm.results import DiagnosticTest, TestBuilder
-from smedic.probes import Unreadable
+from smedic.probes import CUT_OFF, Unreadable
 
 _HEADER = re.compile(r"\| Diagnostic +\| Result +\|")
 LOOKS_LIKE = rf"{_HEADER.pattern}|[|+]-----  Deployment  -"
@@ -13,8 +13,8 @@ WRAP = 45
 _RULE = re.compile(r"\+-{27}\+-{48}\+")
 _HEADING = re.compile(r"[|+]-----  (\w+)  -")
 _ROW = re.compile(r"\| (.{25}) \| (.*?)\|?$")
-_MESSAGE = re.compile(r"(Warning|Error|Info)(?:: (?:GPU(\d+)|\w+))?")
-_ENTITY_STATUS = re.compile(r"(?:GPU(\d+)|CPU\d+):(?: (Pass|Fail|Warn|Skip|Not Run))?")
+_MESSAGE = re.compile(r"(Warning|Error|Info)(?:: (?:GPU(\d{1,3})|\w+))?")
+_ENTITY_STATUS = re.compile(r"(?:GPU(\d{1,3})|CPU\d+):(?: (Pass|Fail|Warn|Skip|Not Run))?")
 _GROUP_STATUS = re.compile(r"(Pass|Fail|Warn|Skip) - (?:All|GPUs?: ([\d, .]+)|CPUs?: .*)")
 
 
@@ -31,13 +31,15 @@ def read(text: str) -> list[DiagnosticTest]:
         message = _MESSAGE.fullmatch(row.name)
         if row.name and not message:
             tests.append(TestBuilder(row.name))
+        if not tests:
+            raise Unreadable(CUT_OFF)
         if message:
             if message[1] != "Info":
                 tests[-1].add_error(value, int(message[2]) if message[2] else None)
         elif entity := _ENTITY_STATUS.fullmatch(value):
             tests[-1].add_status(entity[2] or "", int(entity[1]) if entity[1] else None)
         elif group := _GROUP_STATUS.fullmatch(value):
-            for index in re.findall(r"\d+", group[2] or "") or [""]:
+            for index in re.findall(r"\b\d{1,3}\b", group[2] or "") or [""]:
                 tests[-1].add_status(group[1], int(index) if index else None)
         else:
             tests[-1].add_status(value)
@@ -53,7 +55,7 @@ def _rows(text: str) -> list[_Row]:
         if heading := _HEADING.match(line):
             # Without the start of its table, a section may follow a failure that we cannot see.
             if section is None and heading[1] not in ("Metadata", "Deployment") and not begun:
-                raise Unreadable("output is cut off")
+                raise Unreadable(CUT_OFF)
             section = heading[1]
         # The same rule opens a table, which must not pass for the end of one that broke off.
         elif section and _RULE.fullmatch(line) and not _HEADER.match(following):
@@ -62,16 +64,16 @@ def _rows(text: str) -> list[_Row]:
             name, value = row[1].strip(), row[2]
             if _HEADER.match(line):
                 if section or begun:
-                    raise Unreadable("output is cut off")
+                    raise Unreadable(CUT_OFF)
                 begun = True
             elif section in (None, "Metadata"):
                 continue
-            elif name or _ENTITY_STATUS.fullmatch(value.strip()) or _GROUP_STATUS.fullmatch(value.strip()):
+            elif name or not rows or _ENTITY_STATUS.fullmatch(value.strip()) or _GROUP_STATUS.fullmatch(value.strip()):
                 rows.append(_Row(name, value[:WRAP] if _MESSAGE.fullmatch(name) else value))
             else:
                 rows[-1].value += value[:WRAP]  # Cut mid-word, so spaces at either end count.
         elif section and rows and _MESSAGE.fullmatch(rows[-1].name):
             rows[-1].value += f" {line.rstrip('| ')}"  # A newline inside a message splits its row.
     if section or begun:
-        raise Unreadable("output is cut off")
+        raise Unreadable(CUT_OFF)
     return rows

@@ -8,9 +8,10 @@ from xml.etree import ElementTree
 from smedic.formats.nvidia_smi import errors
 from smedic.formats.nvidia_smi import text as plain
 from smedic.formats.nvidia_smi.errors import DriverError, LostGpu
-from smedic.formats.nvidia_smi.fields import LOST, bus_id
+from smedic.formats.nvidia_smi.fields import LOST, MAX_GPUS, bus_id
 from smedic.formats.nvidia_smi.gpus import Gpu, read_gpu
-from smedic.probes import Output, Unreadable, not_understood, probe
+from smedic.formats.nvidia_smi.names import DOUBT, without_names
+from smedic.probes import CUT_OFF, SEVERAL_REPORTS, Output, Unreadable, not_understood, probe
 
 OPEN, CLOSE = "<nvidia_smi_log>", "</nvidia_smi_log>"
 
@@ -32,11 +33,11 @@ _UNREAD_VALUES = (
     ),
     *("clocks_[a-z]*_reason_(gpu_idle|sync_boost|[a-z]*_clocks_setting)", "reserved", "free", "atomic_[a-z_]*"),
 )
-# Only whole elements go, and never a name. The script runs under `sed -E`.
+# Only whole elements go. A name can imitate the start of a block, which then ends with the name.
 TRIM = rf"""
 s/^[[:space:]]*//
-/^<process_name>/b
-/^<({"|".join(_UNREAD_BLOCKS)})>$/,/^<\/({"|".join(_UNREAD_BLOCKS)})>$/d
+/^<({"|".join(_UNREAD_BLOCKS)})>$/,/^<\/({"|".join(_UNREAD_BLOCKS)})>$|process_name>/{{/process_name>/!d;}}
+/process_name>/b
 /^<({"|".join(_UNREAD_VALUES)})>.*>$/d
 />N\/A<\/[a-z_]*>$/d
 """
@@ -44,10 +45,6 @@ s/^[[:space:]]*//
 _WATCHED = r"\w*(?:uncorrectable|double_bit|_unc\b|_pending|_failure|exceeded|recovery_action|reset_req|unrepair)\w*"
 _ALARMS = "Unknown Error|GPU (is lost|requires)|In Progress|slowdown>Active"
 TELLING = rf"<{_WATCHED}>(?!0<|No<|None<|N/A<|False<|Requested |$)|{_ALARMS}"
-
-# Users choose the names of their processes, so no verdict may depend on one, even if it holds the closing tag.
-_PROCESS_NAME = re.compile(r"<process_name>.*?(?:</process_name>(?:[^\n]{0,4096}</process_name>)?|\Z)", re.DOTALL)
-_PROCESS_LINE = re.compile(r"^ +Name +: .*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -74,9 +71,7 @@ class NvidiaSmi:
     telling=TELLING,
 )
 def parse(output: Output) -> NvidiaSmi:
-    text = _PROCESS_NAME.sub("", output.stdout)
-    if OPEN not in text:
-        text = _PROCESS_LINE.sub("", text)
+    text = without_names(output.stdout)
     messages = f"{text}\n{output.stderr}"
     error, lost = errors.read_errors(messages)
     if not error and not lost:
@@ -84,11 +79,17 @@ def parse(output: Output) -> NvidiaSmi:
     is_text = OPEN not in text and plain.LOOKS_LIKE in text
     try:
         root = plain.document(text) if is_text else _document(text, output)
+        if DOUBT in text:
+            raise Unreadable(
+                "lists more GPUs than it counts: these are several reports, or a process is named like one"
+            )
     except Unreadable:
         if error or lost:
             return NvidiaSmi(None, (), lost, error, errors.corrupt_inforoms(messages, {}))
         raise
     elements = root.findall("gpu")
+    if len(elements) + len(lost) > MAX_GPUS:
+        raise Unreadable(f"lists more than {MAX_GPUS} GPUs")
     if not error and not lost:
         if output.exit_code:
             raise Unreadable("failed after printing its report")
@@ -119,9 +120,9 @@ def _document(text: str, output: Output) -> ElementTree.Element:
     if start < 0 and end < 0:
         raise not_understood(output)
     if start < 0 or end < start:
-        raise Unreadable("output is cut off")
+        raise Unreadable(CUT_OFF)
     if OPEN in text[end:]:
-        raise Unreadable("output holds several reports; give one for each node")
+        raise Unreadable(SEVERAL_REPORTS)
     try:
         # Starting at the root leaves out stray text and the DOCTYPE, and with it any entity.
         return ElementTree.fromstring(text[start : end + len(CLOSE)])

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 
-from smedic.formats.nvidia_smi.fields import bus_id
+from smedic.formats.nvidia_smi.fields import ADDRESS, bus_id
 from smedic.probes import Unreadable
 
 
@@ -54,9 +54,8 @@ _TEXTS = {
     _NVML: DriverError.NO_ACCESS,
 }
 _HANDLE = "Unable to determine the device handle for"
-_ADDRESS = r"([0-9A-Fa-f]{4,8}:\w\w:\w\w\.\d)"
-_LOST = re.compile(rf"{_HANDLE} (?i:GPU) ?(?:(\d{{1,3}}): )?{_ADDRESS}: ([^.<\n]+)")
-_TABLE_ROW = re.compile(rf"^\| +(\d{{1,3}})  [^|\n]*\| +{_ADDRESS} ", re.MULTILINE)
+_LOST = re.compile(rf"{_HANDLE} (?i:GPU) ?(?:(\d{{1,3}}): )?({ADDRESS}): ([^.<\n]+)")
+_TABLE_ROW = re.compile(rf"\| +(\d{{1,3}})  [^|\n]*\| +({ADDRESS}) ")
 _DENIED = ("Insufficient Permissions", "GPU access blocked by the operating system")
 
 LOOKS_LIKE_ERROR = "|".join(map(re.escape, [*_TEXTS, _HANDLE]))
@@ -77,5 +76,5 @@ def corrupt_inforoms(text: str, indices: Mapping[str, int]) -> tuple[int, ...]:
     """The GPUs that it names. Without a report, the table of plain nvidia-smi has their indices."""
     table = {bus_id(address): int(index) for index, address in _TABLE_ROW.findall(text)}
     known = table | dict(indices)
-    named = dict.fromkeys(map(bus_id, re.findall(f"{_INFOROM} at gpu {_ADDRESS}", text)))
+    named = dict.fromkeys(map(bus_id, re.findall(f"{_INFOROM} at gpu ({ADDRESS})", text)))
     return tuple(known[address] for address in named if address in known)

@@ -2,7 +2,11 @@
 
 from xml.etree.ElementTree import Element
 
+from smedic.probes import MAX_DIGITS
+
 LOST, NEEDS_RESET, QUERY_FAILED = "GPU is lost", "GPU requires reset", "Unknown Error"
+MAX_GPUS = 256
+ADDRESS = r"[0-9A-Fa-f]{4,8}:\w\w:\w\w\.\d"
 _ERRORS = {LOST, NEEDS_RESET, QUERY_FAILED}
 _PADDING = " \t\r\n[]"
 _NOT_DATA = {"", "N/A", "Not Supported", "Insufficient Permissions", "Requested functionality has been deprecated"}
@@ -37,10 +41,11 @@ class Fields:
     def number(self, path: str, unit: str = "") -> int | None:
         if (value := self.text(path)) is None:
             return None
-        digits = value.removesuffix(unit)
+        number = value.removesuffix(unit)
         # Only a temperature can be below zero.
-        if digits.isdecimal() or (unit == " C" and digits.removeprefix("-").isdecimal()):
-            return int(digits)
+        digits = number.removeprefix("-") if unit == " C" else number
+        if digits.isdecimal() and len(digits) <= MAX_DIGITS:
+            return int(number)
         self.errors[path] = value
         return None
 

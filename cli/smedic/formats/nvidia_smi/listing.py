@@ -17,10 +17,11 @@ class MigProfiles:
     tools=("nvidia-smi",),
     needs_gpu=True,
     required=True,
-    looks_like=r"^\s*MIG \S+ +Device +\d+:",
+    looks_like=r"^[ \t]*MIG \S+ +Device +\d+:",
+    open_ended=True,
 )
 def parse(output: Output) -> MigProfiles:
-    _, *parts = re.split(r"^ *GPU (\d{1,3}): .*", output.stdout, flags=re.MULTILINE)
+    _, *parts = re.split(r"^[ \t]*GPU (\d{1,3}): .*", output.stdout, flags=re.MULTILINE)
     if not parts:
         raise not_understood(output)
     gpus = zip(parts[::2], parts[1::2], strict=True)

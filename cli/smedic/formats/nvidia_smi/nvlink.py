@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from smedic.probes import Output, not_understood, probe
+from smedic.probes import MAX_DIGITS, Output, not_understood, probe
 
 # Blackwell lists many more, such as corrected FEC errors and raw lane errors, which healthy links have by the billion.
 ERROR_COUNTERS = {
@@ -15,6 +15,7 @@ TRIM = r"/: 0$/d; /^$/d; /FEC/d; /Raw /d; /BER/d; /PLR /d; /[RT]x packets/d; /[R
 
 _HEADING = re.compile(r"^[ \t]*GPU (\d{1,3}): (.*) \(UUID: .*", re.MULTILINE)
 _LINK = re.compile(r"Link (\d{1,3}): (.*\S)")
+_SPEED = re.compile(r"(\d{1,9}(?:\.\d+)?) GB/s")
 _ALL_DOWN = "all links are inactive"
 _NONE = "does not have or support nvlink"
 _MIG = "not supported for devices in mig mode"
@@ -51,9 +52,10 @@ class NvLinks:
     tools=("nvidia-smi",),
     needs_gpu=True,
     required=True,
-    looks_like=r"^\s*Link \d+: (?:[\d.]+ GB/s|<inactive>|[\w ]+ Errors: )|(?i:all links are inactive|support nvlink)",
+    looks_like=r"^[ \t]*Link \d+: (?:[\d.]+ GB/s|<inactive>|[\w ]+ Errors: )|(?i:links are inactive|support nvlink)",
     trim=TRIM,
     telling="inactive|inActive|Errors",
+    open_ended=True,
 )
 def parse(output: Output) -> NvLinks:
     before, *parts = _HEADING.split(output.stdout)
@@ -70,13 +72,13 @@ def _read(gpu: GpuLinks, text: str) -> None:
     gpu.all_down |= _ALL_DOWN in text.lower()
     gpu.in_mig_mode |= _MIG in text.lower()
     for link, value in _LINK.findall(text):
-        if value.endswith(" GB/s"):
-            gpu.speeds[int(link)] = float(value[:-5])
+        if speed := _SPEED.fullmatch(value):
+            gpu.speeds[int(link)] = float(speed[1])
         elif value == "<inactive>":
             gpu.inactive.append(int(link))
         elif ": " in value:
             counter, _, total = value.rpartition(": ")
-            if counter in ERROR_COUNTERS and total.isdecimal():
+            if counter in ERROR_COUNTERS and total.isdecimal() and len(total) <= MAX_DIGITS:
                 gpu.errors[int(link), counter] = int(total)
         else:
             gpu.unreadable = f"'{value}' for link {link}"

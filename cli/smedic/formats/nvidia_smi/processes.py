@@ -34,6 +34,6 @@ class GpuProcesses:
 def parse(output: Output) -> GpuProcesses:
     if output.exit_code:
         raise not_understood(output)
-    rows = re.findall(r"^ *(\d+) +(\d+) +(\S+) +(.*)", output.stdout, re.MULTILINE)
+    rows = re.findall(r"^ *(\d{1,20}) +(\d{1,20}) +(\S+) +(.*)", output.stdout, re.MULTILINE)
     processes = tuple(Process(int(pid), int(age), user, name) for pid, age, user, name in rows)
     return GpuProcesses(processes, "job" in output.stdout.splitlines())

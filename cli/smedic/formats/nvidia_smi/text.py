@@ -3,11 +3,13 @@
 import re
 from xml.etree.ElementTree import Element, SubElement
 
-from smedic.probes import Unreadable
+from smedic.formats.nvidia_smi.fields import ADDRESS
+from smedic.probes import SEVERAL_REPORTS, Unreadable
 
 LOOKS_LIKE = r"=NVSMI LOG="
+GPU = f"GPU {ADDRESS}"
 
-_GPU = re.compile(r"GPU ([0-9A-Fa-f]{4,8}:\w\w:\w\w\.\d)")
+_GPU = re.compile(GPU)
 _REASON = "clocks_event_reason_"
 _TAGS = {
     "Attached GPUs": "attached_gpus",
@@ -53,21 +55,21 @@ _FOLDED = {label.lower(): path for label, path in _TAGS.items()}
 
 
 def document(text: str) -> Element:
-    _, report, *more = re.split(r"=+NVSMI LOG=+", text)
+    _, report, *more = text.split(LOOKS_LIKE)
     if more:
-        raise Unreadable("output holds several reports; give one for each node")
+        raise Unreadable(SEVERAL_REPORTS)
     root = Element("nvidia_smi_log")
     open_blocks = [(-1, "", root)]
-    for line in filter(str.strip, report.split("\n")):
+    for line in filter(str.strip, report.split("\n")[1:]):
         depth = len(line) - len(line.lstrip())
         label, colon, value = (part.strip() for part in f"{line} ".partition(": "))
         while open_blocks[-1][0] >= depth:
             open_blocks.pop()
         _, heading, element = open_blocks[-1]
-        if gpu := _GPU.fullmatch(label):
+        if not colon and _GPU.fullmatch(label):
             del open_blocks[1:]
-            element = SubElement(root, "gpu", id=gpu[1])
-        elif heading != "Processes":  # Users choose the names of theirs.
+            element = SubElement(root, "gpu", id=label.removeprefix("GPU "))
+        else:
             name = label.lower()
             path = _FOLDED.get(f"{heading.lower()}/{name}") or _FOLDED.get(name) or re.sub(r"\W+", "_", name)
             if element.tag == "ecc_error_count":
@@ -76,7 +78,7 @@ def document(text: str) -> Element:
                 element = SubElement(element, tag)
             element.text = value
         # What is indented under a value, as the kinds of HW Slowdown are, stands beside it in the XML.
-        if not colon and heading != "Processes":
+        if not colon:
             open_blocks.append((depth, label, element))
     return root
 

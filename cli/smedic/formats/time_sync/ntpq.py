@@ -3,7 +3,7 @@
 import re
 
 from smedic.formats.time_sync.state import Source, TimeSync
-from smedic.probes import Unreadable
+from smedic.probes import CUT_OFF, SEVERAL_REPORTS, Unreadable
 
 _HEADER = r"remote +refid +st +t +when +poll +reach +delay +offset +jitter"
 _NO_PEERS = "No association ID"
@@ -12,7 +12,7 @@ LOOKS_LIKE = f"{_HEADER}|{_NO_PEERS}"
 # The remote is cut to its column and may hold a space, so a row is read from its end.
 _ROW = re.compile(
     r"\S +\d+ +\S +(?P<when>-|\d+[mhd]?) +(?P<poll>-|\d+[mhd]?) +(?P<reach>[0-7]+)"
-    r" +[-+]?[\d.]+ +(?P<offset>[-+]?[\d.]+) +[\d.]+$"
+    r" +[-+]?[\d.]+ +(?P<offset>[-+]?\d+\.?\d*) +[\d.]+$"
 )
 _CUT_ROW = re.compile(r"^[*o+#x.-]?\S.* \d+ [a-z] ")
 # Its refid is `.LOCL.` only until a site gives it another.
@@ -27,13 +27,13 @@ def read(text: str) -> TimeSync | None:
     if not tables:
         return None
     if len(tables) > 1:
-        raise Unreadable("output holds several reports; give one for each node")
+        raise Unreadable(SEVERAL_REPORTS)
     lines = [line.rstrip() for line in tables[0].splitlines()]
     # The rule under the header starts in the column of the tally, however far a paste has been indented.
     margin = next((line.index("=") for line in lines if line.lstrip().startswith("===")), 0)
     rows = [(line[margin:], row) for line in lines if (row := _ROW.search(line[-100:]))]
     if not rows or any(_CUT_ROW.match(line.strip()) and not _ROW.search(line[-100:]) for line in lines):
-        raise Unreadable("output is cut off")
+        raise Unreadable(CUT_OFF)
 
     peers = [(line[0], row) for line, row in rows if not line[1:].startswith(_LOCAL_CLOCK)]
     for tally, row in peers:

@@ -3,7 +3,7 @@
 import re
 
 from smedic.formats.time_sync.state import Source, TimeSync
-from smedic.probes import Unreadable
+from smedic.probes import CUT_OFF, SEVERAL_REPORTS, Unreadable
 
 _TIMESYNCD = r"^[ \t]*Poll interval: "
 _FLAG = r"(?:NTPSynchronized=|(?:System clock|NTP) synchronized: )(yes|no)"
@@ -11,7 +11,7 @@ LOOKS_LIKE = f"{_TIMESYNCD}|{_FLAG}"
 
 _UNITS = {"us": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _UNITS |= {"month": 2629800, "y": 31557600}
-_PART = rf"(\d+(?:\.\d+)?)({'|'.join(_UNITS)})\b"
+_PART = rf"(\d{{1,20}}(?:\.\d+)?)({'|'.join(_UNITS)})\b"
 
 
 def read_timesyncd(text: str) -> TimeSync | None:
@@ -19,10 +19,10 @@ def read_timesyncd(text: str) -> TimeSync | None:
     if not reports:
         return None
     if len(reports) > 1:
-        raise Unreadable("output holds several reports; give one for each node")
+        raise Unreadable(SEVERAL_REPORTS)
     fields = {label.strip(): value.strip() for label, _, value in (line.partition(":") for line in text.splitlines())}
     if not fields.get("Packet count"):
-        raise Unreadable("output is cut off")
+        raise Unreadable(CUT_OFF)
     if "Offset" not in fields or fields.get("Leap") == "not synchronized":
         return TimeSync("timesyncd", Source.NONE)
     return TimeSync("timesyncd", Source.EXTERNAL, -_seconds(fields["Offset"]))
