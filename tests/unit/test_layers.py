@@ -14,7 +14,7 @@ LAYERS = {
     "facts and findings": "findings probes samples checking judge results records slurm formats api checks",
     "decisions": "catalogue config nhc policy",
     "nodes, Slurm and the history": "fanout execute targets act history",
-    "examining": "visit examine transcripts saved self_check hook",
+    "examining": "visit examine pasted transcripts saved self_check hook",
     "work and answers": "manual evacuate overrule diag repair forensics placement oncall",
     "telling": "news report notify",
     "loops and set-up": "sweep runner setup",
