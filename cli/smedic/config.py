@@ -6,9 +6,12 @@ from pathlib import Path
 
 from smedic.catalogue import built_in, catalogue
 from smedic.checking import NAME, NAME_RULE, NOT_CHECKS, Check
-from smedic.settings.document import Document, Location, nearest
+from smedic.errors import SmedicError
+from smedic.nodesets import MAX_MENTIONS, Tally
+from smedic.settings.document import Document, Location
 from smedic.settings.schema import Override, Settings
 from smedic.settings.values import CheckSettings
+from smedic.typos import closest, nearest
 
 SYSTEM_FILE = Path("/etc/smedic/config.yaml")
 
@@ -19,7 +22,9 @@ def load(given: Path | None) -> Settings:
 
 
 def validated(document: Document) -> Settings:
+    _limit_hosts(document)
     settings = document.validate(Settings, document.data)
+    settings.playbooks.places.update(_playbook_places(document))
     if settings.check_dir:
         settings = settings.model_copy(update={"check_dir": document.path.absolute().parent / settings.check_dir})
     if settings.playbooks.dir:
@@ -49,6 +54,22 @@ def user_file() -> Path:
     return Path(folder, "smedic/config.yaml")
 
 
+def _limit_hosts(document: Document) -> None:
+    tally = Tally(MAX_MENTIONS)
+    for location, text in document.scalars.items():
+        match location:
+            case ("groups", *_) | ("overrides" | "gateways", _, "nodes" | "exclude" | "hosts", *_):
+                try:
+                    tally.add(text)
+                except SmedicError as error:
+                    raise document.error(location, str(error)) from None
+
+
+def _playbook_places(document: Document) -> dict[tuple[str, ...], str]:
+    under = (at for at in document.lines if at[:2] in (("playbooks", "parameters"), ("playbooks", "unattended")))
+    return {tuple(map(str, at[1:])): f"{document.path}:{document.lines[at]}: " for at in under}
+
+
 def _require(document: Document, checks: Mapping[str, Check], names: Iterable[tuple[str, Location]]) -> None:
     for name, location in names:
         if name not in checks:
@@ -60,6 +81,9 @@ def _validate_checks(
 ) -> None:
     listed = enumerate(section.default_checks or ())
     _require(document, checks, ((name, (*at, "default_checks", n)) for n, name in listed))
+    # A name with nothing under it may be a site's command that is commented out.
+    empty = (name for name in document.keys((*at, "checks")) if name not in section.checks)
+    _require(document, checks, ((name, (*at, "checks", name)) for name in empty if closest(name, built_in(), 0.7)))
     for name, values in section.checks.items():
         here = (*at, "checks", name)
         if name not in checks and values.keys() - CheckSettings.model_fields.keys():
@@ -70,7 +94,6 @@ def _validate_checks(
         if "command" in values and not NAME.fullmatch(name):
             raise document.error(here, NAME_RULE)
         # Leaving one of these out changes what the command's exit code means.
-        for key in ("exit_code", "expect", "forbid") if "command" in values else ():
-            if (*here, key) in document.lines and key not in values:
-                raise document.error((*here, key), "it has no value; give one, or remove the line")
+        if "command" in values:
+            document.refuse_empty(here, "exit_code", "expect", "forbid")
         document.validate(checks[name].settings_class, values, here)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable
-from math import prod
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
@@ -10,6 +9,8 @@ from smedic.errors import SmedicError
 from smedic.words import count, one_line
 
 MAX_NODES = 100_000
+MAX_MENTIONS = 1_000_000
+"""In all the host lists of a file, which may name a node many times."""
 HOST_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,252}")
 """Nothing in such a name means anything to a shell, and ssh cannot take it for an option."""
 
@@ -22,25 +23,49 @@ def terms(text: str) -> list[str]:
     return _TERM.findall(text)
 
 
+class Tally:
+    """Counts the hosts in lists without writing them out, so that too many are refused at once."""
+
+    def __init__(self, limit: int = MAX_NODES) -> None:
+        self.limit, self.hosts = limit, 0
+        self.terms: dict[str, None] = {}
+
+    def add(self, text: str) -> None:
+        for term in (match[0] for match in _TERM.finditer(text) if match[0] not in self.terms):
+            self.terms[term], size = None, count_hosts(term)
+            self.hosts += size
+            if size > MAX_NODES or self.hosts > self.limit:
+                limit = f"{MAX_NODES:,} hosts" if size > MAX_NODES else f"{self.limit:,} hosts, with those before it"
+                raise SmedicError(f"bad host list '{one_line(term, 60)}': more than {limit}")
+
+
+def count_hosts(term: str) -> int:
+    """No more than one past the limit. It does not mind what is no host list."""
+    size = 1
+    for ranges in re.findall(r"\[([^\[\]]*)\]", term):
+        bounds = re.findall(r"([0-9]{1,100})(?:-([0-9]{1,100}))?", ranges)
+        size = min(size * sum(abs(int(last or first) - int(first)) + 1 for first, last in bounds), MAX_NODES + 1)
+    return size
+
+
 def expand(text: str) -> list[str]:
     """The names in a host list, each once."""
-    names: dict[str, None] = {}
-    for term in terms(text):
-        shown = one_line(term, 60)
-        if not HOST_NAME.fullmatch(_RANGES.sub("0", term)):
-            raise SmedicError(f"bad host list '{shown}': expected names such as gpu01 or gpu[01-04,07]")
-        if len(names) + prod(_size(ranges) for ranges in _RANGES.findall(term)) > MAX_NODES:
-            raise SmedicError(f"bad host list '{shown}': more than {MAX_NODES:,} hosts")
-        try:
-            names |= dict.fromkeys(NodeSet(term, resolver=RESOLVER_NOGROUP) if "[" in term else [term])
-        except NodeSetException as error:
-            raise SmedicError(f"bad host list '{shown}': {error}") from None
-    return list(names)
+    (tally := Tally()).add(text)
+    return list(dict.fromkeys(name for term in tally.terms for name in _names(term)))
 
 
-def _size(ranges: str) -> int:
-    bounds = (part.split("-") for part in ranges.split(","))
-    return sum(abs(int(ends[-1]) - int(ends[0])) + 1 for ends in bounds)
+def _names(term: str) -> Iterable[str]:
+    try:
+        if HOST_NAME.fullmatch(_RANGES.sub(_longest, term)):
+            return list(NodeSet(term, resolver=RESOLVER_NOGROUP)) if "[" in term else [term]
+        problem = "expected names such as gpu01 or gpu[01-04,07]"
+    except NodeSetException as error:
+        problem = one_line(str(error), 100)
+    raise SmedicError(f"bad host list '{one_line(term, 60)}': {problem}")
+
+
+def _longest(ranges: re.Match[str]) -> str:
+    return max(re.split("[,-]", ranges[1]), key=len)
 
 
 def fold(names: Iterable[str]) -> str:

@@ -24,9 +24,9 @@ from smedic.nodesets import fold
 from smedic.people import person
 from smedic.policy.controls import Controls, Pause, Silence
 from smedic.records import EVERY_NODE, THIS_HOST, Event, EventKind
-from smedic.settings.document import nearest
 from smedic.settings.schema import Settings
 from smedic.slurm.client import NoSlurm, Slurm, SlurmError
+from smedic.typos import nearest
 
 Control = TypeVar("Control", bound=Pause)
 Names = Collection[str] | None

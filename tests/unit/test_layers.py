@@ -10,7 +10,7 @@ import pytest
 import smedic
 
 LAYERS = {
-    "basics": "errors words people files nodesets settings times",
+    "basics": "errors words typos people reading files nodesets settings times",
     "facts and findings": "findings probes samples checking judge results records slurm formats api checks",
     "decisions": "catalogue config nhc policy",
     "nodes, Slurm and the history": "fanout execute targets act history",

@@ -1,3 +1,7 @@
+from datetime import time
+from operator import attrgetter
+from pathlib import Path
+
 import pytest
 
 from smedic import config as loading
@@ -27,7 +31,16 @@ def chosen(settings, node="gpu01", partitions=(), **options):
     return {check.name: values for check, values in Selection(settings, **options).for_node(node, partitions)}
 
 
-@pytest.mark.parametrize("text", ["", "# nothing yet\n", "---\n", "ssh:\n  # user: ops\nfanout:\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "# nothing yet\n",
+        "---\n---\n",
+        "ssh:\n  # user: ops\nfanout:\n",
+        "checks:\n  ecc:\n  mine:\n    # command: x",
+    ],
+)
 def test_what_is_left_empty_keeps_its_default(load, text):
     assert load(text) == Settings()
 
@@ -53,10 +66,56 @@ def test_what_is_left_empty_keeps_its_default(load, text):
         ("default_checks: []", "1: default_checks: must not be empty"),
         ("ssh: ops", "1: ssh: expected lines of `key: value`"),
         ("fanout=8", "1: expected lines of `key: value`"),
-        ("ssh:\n\tuser: ops", "2: not valid YAML"),
-        ("fanout: 8\n---\nfanout: 9", "2: not valid YAML"),
-        (b"# caf\xe9\n", " not UTF-8 text"),
-        ("ssh: &loop [*loop]", " more than 100,000 values, or nested"),
+        ("ssh:\n\tuser: ops", "2: not valid YAML: use spaces, not tabs"),
+        ("fanout: 8\n---\nfanout: 9", "3: a second document begins"),
+        (b"\n# caf\xe9\n", "2: not UTF-8 text"),
+        ("fanout: 8".encode("utf-16-le"), "1: not UTF-8 text"),
+        ("# é\nfanout: \x1b[0m8", r"2: it has the control character '\x1b'"),
+        ('check_dir: "a\\0"', r"1: it has the control character '\x00'"),
+        ("\nfanuot:\n  # 8", "2: fanuot: no such setting; did you mean fanout?"),
+        ("ssh:\n  usr:", "2: ssh.usr: no such setting; did you mean user?"),
+        ("checks:\n  dgcm:", "2: checks.dgcm: there is no check 'dgcm'; did you mean dcgm?"),
+        ("checks:\n  ecc:\n    alow_off:", "3: checks.ecc.alow_off: no such setting"),
+        ("overrides:\n- nodes: a\n  partitons:", "3: overrides.partitons: no such setting"),
+        ("checks:\n host:\n  space:\n   path: /\n   fre: 1G", "5: checks.host.space.fre: no such setting"),
+        ("checks:\n host:\n  space:\n   path: /\n   free: 1G\n   usde:", "6: checks.host.space.usde: no such setting"),
+        ("checks:\n host:\n  mounts:\n  - /a\n  - path: /b\n    tpye:", "6: checks.host.mounts.tpye: no such setting"),
+        (
+            "checks:\n xid:\n  classes:\n   79: warn\n   79: reset",
+            "5: checks.xid.classes.79: given twice, first in line 4",
+        ),
+        ("checks:\n xid:\n  classes:\n   x: warn", "4: checks.xid.classes.x: expected a whole number, not 'x'"),
+        ("slurm: &a\n  conf: /a\nssh:\n  <<: *a", "2: ssh.conf: no such setting; did you mean config?"),
+        ("ssh:\n  <<: {user: a}\n  <<: {sudo: no}", "3: ssh.<<: given twice"),
+        ("ssh:\n  <<: defaults", "2: ssh.<<: expected an *alias"),
+        ("ssh:\n  user: {{ ansible_user }}", "2: ssh.user.?: a key must be a name"),
+        ("overrides:\n- match: ! gpu*", "2: YAML takes the ! for a tag; put quotes around"),
+        ("checks:\n  mine:\n    command: ! grep -q x /a", "3: YAML takes the ! for a tag"),
+        (
+            "overrides:\n- match: !/^gpu/",
+            "2: not valid YAML: did not find expected whitespace or line break; put quotes",
+        ),
+        ("overrides:\n- match: *01", "2: there is no &01 above *01; put quotes around"),
+        ("checks:\n  mine:\n    command: [ -d /a ]", "3: checks.mine.command: expected a text; put quotes around"),
+        ("checks:\n  mine:\n    command: echo a: b", "3: not valid YAML: a colon is out of place"),
+        ("groups:\n  a: [gpu[01-04], b]", "2: not valid YAML: within [] or {}, put quotes around a value that has"),
+        ("groups:\n  a: {b: c}", "2: groups.a: expected a host list"),
+        ("ssh:\n  user: 'a\nfanout: 8\n", "3: not valid YAML: found unexpected end of stream while scanning a quoted"),
+        ("overrides:\n- match: \u201cgpu*\u201d", "2: it has typographic quotes"),
+        ("overrides:\n- partitions: [\u2018a, b\u2019]", "2: it has typographic quotes"),
+        (
+            "checks:\n  mine:\n    command: grep \u201ca\u201d /b",
+            "3: checks.mine.command: expected ' or \" in place of",
+        ),
+        ("groups:\n  a: b\n\xa0\xa0c: d", "3: it has a non-breaking space"),
+        ("fanout: 1e3", "1: fanout: expected a whole number, not '1e3'"),
+        ("fanout: 12:30", "1: fanout: expected a whole number, not '12:30'"),
+        ("resume_after: 12:30", "1: resume_after: expected a duration"),
+        ("slurm: {sudo: maybe}", "1: slurm.sudo: expected true or false, not 'maybe'"),
+        ("notify: {digest_at: 99999999999999999999}", "1: notify.digest_at: expected a time of day"),
+        ("check_dir: ''", "1: check_dir: must not be empty"),
+        ("ssh: {config: ~no-such-user/config}", "1: ssh.config: expected a home folder"),
+        ("overrides: [{match: '/a{99999999999}/'}]", "1: overrides.match: expected a regular expression"),
     ],
 )
 def test_an_error_is_one_line_that_names_the_file_and_the_line(load, path, text, message):
@@ -83,10 +142,51 @@ def test_a_misspelling_is_corrected_inside_any_kind_of_section(path, text):
         document.validate(Site, document.data)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_file_saved_on_windows_reads_the_same(load, encoding):
-    text = "fanout: 8\nssh:\n  user: ops # café\n"
-    assert load(text.replace("\n", "\r\n").encode(encoding)) == Settings(fanout=8, ssh={"user": "ops"})
+SAVED = {
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "tabs between words": lambda text: text.replace(": ", ":\t").replace(" #", "\t#"),
+    "white space at the ends": lambda text: text.replace("\n", " \t\n\n"),
+    "indented": lambda text: "  " + text.replace("\n", "\n  "),
+    "between markers": lambda text: f"---\n{text}---\n# later\n",
+}
+
+
+@pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
+def test_a_file_reads_the_same_however_it_was_saved(load, save):
+    text = "fanout: 8\nssh:\n  user: ops # café\nhooks: {timeout: 5, in_use: }\n"
+    assert load(save(text)) == Settings(fanout=8, ssh={"user": "ops"}, hooks={"timeout": 5})
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        ("fanout", "010", 10),
+        ("resume_after", "300", 300),
+        ("resume_after", "5m", 300),
+        ("slurm.sudo", "No", False),
+        ("ssh.sudo", "ON", True),
+        ("transport", "SSH", "ssh"),
+        ("limits.fix_percent", "25%", 25),
+        ("limits.incident.percent", "1e1", 10),
+        ("notify.digest_at", "12:30", time(12, 30)),
+        ("notify.digest_at", "9", time(9)),
+        ("metrics_file", "~/smedic.prom", Path.home() / "smedic.prom"),
+        ("diag.parameters", "!!str 010", "010"),
+        ("diag.parameters", "it\u2019s \u201ca\u201d", "it\u2019s \u201ca\u201d"),
+        ("groups", "{no: on, 010: 1e3, 12:30: 010}", {"no": {"on"}, "010": {"1e3"}, "12:30": {"010"}}),
+    ],
+)
+def test_a_value_is_read_as_its_settings_type(load, key, text, value):
+    lines = "\n".join(f"{' ' * depth}{part}:" for depth, part in enumerate(key.split(".")))
+    assert attrgetter(key)(load(f"{lines} {text}")) == value
+
+
+def test_typographic_quotes_within_plain_ones_are_a_commands_own_text(load):
+    command = "grep -q '\u2018a\u2019 failed' /log # don\u2019t \u201cask\u201d\n"
+    assert chosen(load(f"checks:\n mine:\n  command: |\n   {command}"))["mine"].command == command
 
 
 def test_names_stay_text_where_yaml_would_see_a_number_or_a_boolean(load):
@@ -114,6 +214,8 @@ def test_anchors_merge_as_yaml_defines(load):
         ("250ms", 0.25),
         ("10m", 600),
         ("5 min", 300),
+        ("2 Hours 30 minutes", 9000),
+        ("010", 10),
         ("1H 30M", 5400),
         ("1.5d", 129600),
     ],

@@ -68,12 +68,6 @@ def test_what_is_no_host_name_is_refused(text):
         chosen(nodes=text)
 
 
-@pytest.mark.parametrize("text", ["n[1-999999999]", "a[1-1000]b[1-1000]", "a[1-60000],b[1-60000]"])
-def test_a_list_past_the_limit_is_refused(text):
-    with pytest.raises(SmedicError, match="more than 100,000 hosts"):
-        chosen(nodes=text)
-
-
 @pytest.mark.parametrize(
     "content",
     [
@@ -81,6 +75,8 @@ def test_a_list_past_the_limit_is_refused(text):
         b"\xef\xbb\xbfn1\r\n\r\n  n2 \r\nn3",
         b"# rack 1\nn[1-2]  # ours\nn3,n1\n",
         b"n1 n2\n#include more\n",
+        b"n1\tn2\r#include more  # the rest\r#include more",
+        b"n1 # caf\xe9\nn2\xc2\xa0\nn3,\n",
     ],
 )
 def test_a_host_file_as_people_save_it(tmp_path, content):
@@ -94,6 +90,10 @@ def test_a_host_file_as_people_save_it(tmp_path, content):
     [
         (b"n1\n-n2\n", "hosts:2: bad host list '-n2'"),
         ("n1\n".encode("utf-16"), "hosts is not UTF-8 text"),
+        ("n1\n".encode("utf-16-le"), "if it is UTF-16, save it as UTF-8"),
+        ("\f\n\u201cn1\u201d".encode(), "hosts:2: bad host list '\u201cn1\u201d'"),
+        (b"#include " + b"x" * 300, "there is no x+ to include"),
+        (b"#include ./dsh/../hosts", "hosts:1: ./dsh/../hosts includes itself"),
         (b"# none left\n", "the host list is empty"),
         (b"#include hosts\n", "hosts:1: hosts includes itself"),
         (b"n1\n#include gone\n", "hosts:2: there is no gone to include"),
@@ -121,6 +121,11 @@ def test_a_bad_host_file_is_refused_with_its_cause(tmp_path, content, message):
 )
 def test_genders(group, hosts):
     assert chosen(groups=group) == hosts
+
+
+def test_a_genders_file_as_people_save_it(tmp_path):
+    (tmp_path / "genders").write_bytes(b"\xef\xbb\xbfn[1-2]\tno,010 \r\n\r\n# caf\xe9\r\n n3  no\r\nn[1-2] rack")
+    assert [chosen(groups=group) for group in ("no", "010", "rack")] == ["n[1-3]", "n[1-2]", "n[1-2]"]
 
 
 @pytest.mark.parametrize(

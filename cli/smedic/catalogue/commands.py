@@ -10,7 +10,7 @@ from pydantic import Field
 from smedic.checking import Check, Input
 from smedic.findings import TOOL_MISSING, Finding, Remedy, fail, passed, skip, unknown, warn
 from smedic.probes import Output, Replies, Unavailable
-from smedic.settings.values import AnyCase, CheckSettings, OneOrMore, Regex, Words
+from smedic.settings.values import AnyCase, CheckSettings, OneOrMore, Regex, Shell, Words
 from smedic.words import one_line
 
 CANNOT_RUN = (126, 127)
@@ -21,7 +21,7 @@ SYNTAX_ERROR = re.compile(r"\beval: (?:line \d+: )?(.*(?:syntax error|unexpected
 
 
 class CommandSettings(CheckSettings):
-    command: str | None = Field(
+    command: Annotated[str, Shell] | None = Field(
         default=None,
         min_length=1,
         description="POSIX shell, for the node. By itself it exits as a Nagios plug-in does.",

@@ -6,10 +6,10 @@ from smedic.catalogue import built_in, catalogue
 from smedic.catalogue.commands import CommandSettings
 from smedic.checking import Check
 from smedic.errors import SmedicError
-from smedic.settings.document import nearest
 from smedic.settings.schema import Override, Settings
 from smedic.settings.values import CheckSettings
 from smedic.slurm.nodes import Node
+from smedic.typos import nearest
 
 Configured = tuple[tuple[Check, CheckSettings], ...]
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from smedic.config import validated
-from smedic.nhc.conf import read_lines
+from smedic.nhc.conf import Line, read_lines
 from smedic.nhc.settings_file import render
 from smedic.nhc.translate import Translation, translate
+from smedic.nodesets import MAX_MENTIONS, MAX_NODES, Tally, count_hosts, terms
+from smedic.reading import errors_at
 from smedic.settings.document import Document
 
 
@@ -21,7 +23,19 @@ class Import:
 
 
 def import_conf(path: Path) -> Import:
-    lines = translate(read_lines(path))
+    written = read_lines(path)
+    _limit_hosts(path, written)
+    lines = translate(written)
     settings = render(lines)
     validated(Document(Path(f"the translation of {path.name}"), settings.encode()))
     return Import(tuple(lines), settings)
+
+
+def _limit_hosts(path: Path, lines: list[Line]) -> None:
+    """A single range that is too large costs only its own line."""
+    tally = Tally(MAX_MENTIONS)
+    for line in (line for line in lines if line.text.startswith(("{", "!{"))):
+        hosts = line.text.partition("||")[0].strip("!{} \t")
+        if sum(map(count_hosts, terms(hosts))) <= MAX_NODES:
+            with errors_at(f"{path}:{line.number}"):
+                tally.add(hosts)

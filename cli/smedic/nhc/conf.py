@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from smedic.errors import SmedicError
-
-MAX_SIZE = 4 * 2**20
+from smedic.reading import read_text
 
 
 @dataclass(frozen=True)
@@ -23,16 +22,7 @@ class Line:
 
 def read_lines(path: Path) -> list[Line]:
     """Those that are neither empty nor comments."""
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(MAX_SIZE)
-    except OSError as error:
-        raise SmedicError(f"cannot read {path}: {error.strerror}") from None
-    if "\0" in text:
-        raise SmedicError(f"{path} is not UTF-8 text")
-    if len(text) == MAX_SIZE:
-        raise SmedicError(f"{path} is too large for an nhc.conf")
-    lines = [line for line in _joined(text) if line.written[:1] not in ("", "#")]
+    lines = [line for line in _joined(read_text(path)) if line.written[:1] not in ("", "#")]
     if not any("||" in line.text for line in lines):
         raise SmedicError(f"{path} has no line of the form `TARGET || CHECK`")
     return lines

@@ -26,6 +26,8 @@ def split(command: str) -> list[str]:
             continue
         if bare := token["bare"]:
             unquoted += bare
+            if re.search("[\u2018-\u201e\xa0]", bare):
+                raise Untranslatable("it has a typographic quote or a non-breaking space; use plain ones")
             _refuse(_EXPANSION.search(bare) or _OPERATOR.search(bare) or _BRACES.search(unquoted))
             _refuse(re.compile(r"\$['\"]").match(command, at - 1))
             _refuse(None if in_word else re.match("~", bare))

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from smedic.errors import SmedicError
 from smedic.nhc.parts import Difference, Untranslatable
@@ -11,7 +11,7 @@ from smedic.nodesets import HOST_NAME, expand
 from smedic.settings.schema import Override
 
 _NODE = re.compile(r"\w[\w-]*\d[A-Za-z0-9.-]*", re.ASCII)
-_SPAN = re.compile(r"(\w[\w-]*)\[(\d{1,9})-(\d{1,9})\]([A-Za-z0-9.-]*)", re.ASCII)
+_SPAN = re.compile(r"(\w[\w-]*)\[(\d{1,18})-(\d{1,18})\]([A-Za-z0-9.-]*)", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ def read_target(text: str) -> tuple[Target, list[Difference]]:
     return Target(exclude=body) if text.startswith("!") else Target(nodes=body), notes
 
 
+@cache
 def _host_list(ranges: str) -> str:
     hosts = ",".join(map(_term, ranges.split(",")))
     try:

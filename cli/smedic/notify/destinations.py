@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from smedic.errors import SmedicError
+from smedic.reading import numbered_lines
 from smedic.records import Message
 from smedic.settings.schema import NotifySettings
-from smedic.targets.files import numbered_lines
 
 logging.getLogger("apprise").disabled = True
 

@@ -15,8 +15,8 @@ from smedic.oncall.views import View, view_of
 from smedic.policy.controls import Silence
 from smedic.records import Event, EventKind, Evidence
 from smedic.repair.planning import outlook
-from smedic.settings.document import nearest
 from smedic.slurm.client import Slurm
+from smedic.typos import nearest
 
 EXCERPT_LINES = 8
 

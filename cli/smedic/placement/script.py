@@ -6,14 +6,14 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from difflib import get_close_matches
+from pathlib import Path
 
 from smedic.errors import SmedicError
 from smedic.placement.sbatch import OPTIONS, Typed
+from smedic.reading import as_text, name_of, read_bytes
+from smedic.typos import closest
 from smedic.words import listed, one_line
 
-_HEAD = 4 * 1024**2
-"""As much as Slurm takes by default."""
 _NOT_MODELLED = """
     account=A array=a batch= bb= bbf= begin=b cluster-constraint= clusters=M consolidate-segments contiguous
     core-spec=S cores-per-socket= deadline= dependency=d extra= extra-node-info=B gpus-per-socket= gres-flags= hint=
@@ -46,20 +46,11 @@ class Script:
 
 def load_script(path: str) -> Script:
     """`-` is stdin. What an editor has done to it is undone, and pointed out."""
-    name = "stdin" if path == "-" else path
-    try:
-        with open(0 if path == "-" else path, "rb") as file:  # noqa: PTH123
-            data = file.read(_HEAD)
-    except OSError as error:
-        raise SmedicError(f"cannot read the batch script {name}: {error.strerror}") from None
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise SmedicError(f"{name} is not a batch script: it is not text")
+    file = None if path == "-" else Path(path)
+    name, text = name_of(file), as_text(data := read_bytes(file), file)
     flaws = {
-        "it is UTF-16": is_wide,
         "it starts with a byte order mark": data.startswith(codecs.BOM_UTF8),
-        "it has DOS line breaks": "\r\n" in text,
+        "it has DOS line breaks": b"\r\n" in data,
         "its first line does not start with #!": not text.startswith("#!"),
     }
     script = read_script(text, name)
@@ -70,7 +61,7 @@ def load_script(path: str) -> Script:
 
 def read_script(text: str, name: str) -> Script:
     script, has_begun, others, ignored = Script(), False, [], defaultdict(list)
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         origin = f"{name}, line {number}: "
         if re.match(r"\s*#SBATCH\b", line, re.IGNORECASE) and (has_begun or not line.startswith("#SBATCH")):
             ignored["after the first command" if has_begun else "unless it starts with exactly #SBATCH"].append(number)
@@ -132,8 +123,8 @@ def _directives(text: str, origin: str) -> Iterator[tuple[str, str]]:
 
 def _plugins_option(typed: str, origin: str) -> str:
     """A site's plugins add options, so one that is not known is refused only if it looks like a slip."""
-    if meant := get_close_matches(typed.lower().replace("_", "-"), _TAKES_VALUE, 1, cutoff=0.85):
-        raise SmedicError(f"{origin}sbatch has no --{typed}; did you mean --{meant[0]}?")
+    if meant := closest(typed.replace("_", "-"), _TAKES_VALUE, cutoff=0.85):
+        raise SmedicError(f"{origin}sbatch has no --{typed}; did you mean --{meant}?")
     return typed
 
 

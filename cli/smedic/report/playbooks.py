@@ -62,8 +62,7 @@ def show_playbook(playbook: Playbook, library: Library) -> None:
         f"{playbook.name}, from {playbook.document.path}",
         *(f"The settings give {k}={v}" for k, v in configured.items()),
     ]
-    text = playbook.document.path.read_text("utf-8-sig", errors="replace")
-    print(*(f"# {one_line(line)}" for line in header), *map(printable, text.splitlines()), sep="\n")
+    print(*(f"# {one_line(line)}" for line in header), *map(printable, playbook.document.text.splitlines()), sep="\n")
 
 
 def show_plan(run: Run, entries: Sequence[Entry], *, stderr: bool = False) -> None:

@@ -1,7 +1,5 @@
 """A YAML file that remembers its lines, so that every error can name one."""
 
-import difflib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,13 +7,28 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from smedic.errors import SmedicError
-from smedic.settings.values import section_in
+from smedic.reading import read_bytes
+from smedic.settings.syntax import MAX_DEPTH, TOO_DEEP, compose, decoded, is_null
+from smedic.settings.values import keys_of, section_in
+from smedic.typos import nearest
+from smedic.words import one_line
 
 Model = TypeVar("Model", bound=BaseModel)
 Location = tuple[str | int, ...]
+Entries = dict[str, tuple[yaml.Node, yaml.Node]]
 
-MAX_VALUES = 100_000
-MAX_DEPTH = 30
+_PROBLEMS = {
+    "missing": "must be given",
+    "too_short": "must not be empty",
+    "string_too_short": "must not be empty",
+    "tuple_type": "expected a list",
+    "int_parsing": "expected a whole number",
+    "float_parsing": "expected a number",
+    **dict.fromkeys(["bool_parsing", "bool_type"], "expected true or false"),
+    **dict.fromkeys(["model_type", "dict_type"], "expected lines of `key: value`"),
+    **dict.fromkeys(["string_type", "path_type"], "expected a text; put quotes around one with ': ', [ or {"),
+}
+"""In place of Pydantic's words, which are Python's."""
 
 
 class Document:
@@ -23,116 +36,127 @@ class Document:
 
     def __init__(self, path: Path, content: bytes | None = None, noun: str = "setting") -> None:
         self.path, self.noun = path, noun
+        self.text = decoded(path, read_bytes(path) if content is None else content)
+        self.root = compose(path, self.text)
         self.lines: dict[Location, int] = {}
-        self.values = 0
-        try:
-            root = yaml.compose(path.read_bytes() if content is None else content, yaml.SafeLoader)
-        except OSError as error:
-            raise SmedicError(f"cannot read {path}: {error.strerror}") from None
-        except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise SmedicError(f"{path}:{line}: not valid YAML: {_explained(error, line)}") from None
-        except yaml.reader.ReaderError as error:
-            raise SmedicError(f"{path}: not UTF-8 text: {error.reason} at byte {error.position}") from None
-        except RecursionError:
-            raise SmedicError(f"{path}: nested more than {MAX_DEPTH} deep") from None
-        self.root = root
-        self.data: Any = {} if root is None or _is_null(root) else self._plain(root, ())
+        self.scalars: dict[Location, str] = {}
+        self._keys: dict[Location, list[str]] = {}
+        self._rows = [*self.text.splitlines(), ""]
+        self.data: Any = {} if self.root is None else self._plain(self.root, ())
 
     def error(self, location: Location, problem: str) -> SmedicError:
-        known = next((location[:n] for n in range(len(location), 0, -1) if location[:n] in self.lines), ())
-        key = ".".join(str(part) for part in location if isinstance(part, str))
+        # The file has no index where one entry stands for a list of them.
+        known: Location = ()
+        for part in location:
+            known += (part,) * ((*known, part) in self.lines)
+        key = ".".join(one_line(part, 60) for part in location if isinstance(part, str) and part != "[key]")
         return SmedicError(f"{self.path}:{self.lines.get(known, 1)}: {key + ': ' if key else ''}{problem}")
 
     def keys(self, location: Location) -> list[str]:
         """Also those without a value, which `data` leaves out."""
-        under = (key[-1] for key in self.lines if key and key[:-1] == location)
-        return [key for key in under if isinstance(key, str) and key != "<<"]
+        return self._keys.get(location, [])
+
+    def refuse_empty(self, location: Location, *keys: str) -> None:
+        """For keys whose absence would mean something else than their author may think."""
+        for at in ((*location, key) for key in keys):
+            if self._is_empty(at):
+                raise self.error(at, "it has no value; give one, or remove the line")
 
     def validate(self, model: type[Model], data: object, location: Location = ()) -> Model:
         try:
-            return model.model_validate(data)
+            section = model.model_validate(data)
         except ValidationError as errors:
             # A key that is missing has often just been misspelt, and that error has the line.
             error = min(errors.errors(), key=lambda one: one["type"] == "missing")
         except Exception as bug:  # The model can be a site's own.
             raise self.error(location, f"checking these settings failed: {bug!r}") from None
-        problem = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
-        if error["type"] == "missing":
-            problem = "must be given"
-        elif error["type"] == "extra_forbidden":
-            problem = f"no such {self.noun}; {nearest(str(error['loc'][-1]), _keys(model, error['loc'][:-1]))}"
-        elif error["type"] in ("model_type", "dict_type"):
-            problem = "expected lines of `key: value`"
-        elif error["type"] == "tuple_type":
-            problem = "expected a list"
-        elif error["type"] == "too_short":
-            problem = "must not be empty"
-        elif isinstance(error["input"], str) and "://" not in error["input"]:  # A URL may hold a secret.
-            problem += f", not '{error['input']}'"
-        raise self.error(location + error["loc"], problem)
+        else:
+            self._refuse_unknown(section, location)
+            return section
+        at, given = location + error["loc"], error["input"]
+        if error["type"] == "extra_forbidden":
+            raise self._unknown(at, _section_at(model, error["loc"][:-1]))
+        if error["type"] == "too_long":
+            raise self.error(at, f"more than {error['ctx']['max_length']:,} entries")
+        problem = _PROBLEMS.get(error["type"], error["msg"].removeprefix("Value error, "))
+        problem = problem.replace("Input should be", "expected")
+        # A URL may hold a secret.
+        if isinstance(given, str) and given and "://" not in given and not problem.startswith("bad host list"):
+            problem += f", not '{one_line(given, 100)}'"
+        raise self.error(at, problem)
+
+    def _is_empty(self, location: Location) -> bool:
+        return location in self.lines and location not in self.scalars and location not in self._keys
+
+    def _unknown(self, location: Location, model: type[BaseModel]) -> SmedicError:
+        return self.error(location, f"no such {self.noun}; {nearest(str(location[-1]), keys_of(model))}")
+
+    def _refuse_unknown(self, value: object, location: Location) -> None:
+        """Among the keys without a value, which the model has not seen."""
+        if isinstance(value, BaseModel):
+            fields = keys_of(type(value))
+            for key in self.keys(location):
+                if key in fields:
+                    self._refuse_unknown(getattr(value, fields[key]), (*location, key))
+                elif self._is_empty((*location, key)) and value.model_config.get("extra") == "forbid":
+                    raise self._unknown((*location, key), type(value))
+        elif isinstance(value, dict):
+            for key, item in value.items():
+                self._refuse_unknown(item, (*location, key))
+        elif isinstance(value, tuple | list):
+            for n, item in enumerate(value):
+                self._refuse_unknown(item, location if self.keys(location) else (*location, n))
 
     def _plain(self, node: yaml.Node, location: Location) -> Any:
-        self.values += 1
         self.lines.setdefault(location, node.start_mark.line + 1)
-        if self.values > MAX_VALUES or len(location) > MAX_DEPTH:
-            raise SmedicError(f"{self.path}: more than {MAX_VALUES:,} values, or nested more than {MAX_DEPTH} deep")
+        if isinstance(node, yaml.ScalarNode):
+            return self.scalars.setdefault(location, node.value)
+        self._keys[location] = []
         if isinstance(node, yaml.SequenceNode):
+            self._limit_depth(node, len(location))
             return [self._plain(item, (*location, n)) for n, item in enumerate(node.value)]
-        if not isinstance(node, yaml.MappingNode):
-            return node.value
-        merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
-        for key, value in node.value:
-            name = str(key.value)
-            self.lines[*location, name] = key.start_mark.line + 1
-            if name in own:
-                raise self.error((*location, name), "given twice")
-            if node.flow_style and own and _lacks_colon(key, value):
-                raise self.error((*location, name), "a comma ends a value within {}; use [a, b] or quotes")
-            sources = value.value if isinstance(value, yaml.SequenceNode) else [value]
-            if key.tag.endswith(":merge") and all(isinstance(source, yaml.MappingNode) for source in sources):
-                for source in reversed(sources):  # In YAML, the first one wins.
-                    merged |= self._plain(source, (*location, name))
-            else:
-                own[name] = None if _is_null(value) else self._plain(value, (*location, name))
+        entries = self._entries(node, location, len(location))
+        self._keys[location] += entries
+        self.lines |= {(*location, name): key.start_mark.line + 1 for name, (key, _) in entries.items()}
         # A key whose lines are all commented out means the default.
-        return {name: value for name, value in (merged | own).items() if value is not None}
+        return {name: self._plain(its, (*location, name)) for name, (_, its) in entries.items() if not is_null(its)}
+
+    def _entries(self, node: yaml.Node, location: Location, depth: int) -> Entries:
+        """With those that `<<` merges in."""
+        self._limit_depth(node, depth)
+        own: Entries = {}
+        for key, value in node.value:
+            name = key.value if isinstance(key, yaml.ScalarNode) else "?"
+            self.lines[at := (*location, name)] = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise self.error(at, "a key must be a name; put quotes around a value that starts with {")
+            if name in own:
+                raise self.error(at, f"given twice, first in line {own[name][0].start_mark.line + 1}")
+            if own and value.value == "" and not self._has_colon(key):
+                raise self.error(at, "a comma ends a value within {}; use [a, b] or quotes")
+            own[name] = key, value
+        merged: Entries = {}
+        if "<<" in own and not is_null(value := own.pop("<<")[1]):
+            for source in reversed(value.value if isinstance(value, yaml.SequenceNode) else [value]):  # The first wins.
+                if not isinstance(source, yaml.MappingNode):
+                    raise self.error((*location, "<<"), "expected an *alias for lines of `key: value`")
+                merged |= self._entries(source, location, depth + 1)
+        return merged | own
+
+    def _has_colon(self, key: yaml.Node) -> bool:
+        return self._rows[key.end_mark.line][key.end_mark.column :].lstrip().startswith(":")
+
+    def _limit_depth(self, node: yaml.Node, depth: int) -> None:
+        """Aliases nest deeper than the text does."""
+        if depth >= MAX_DEPTH:
+            raise SmedicError(f"{self.path}:{node.start_mark.line + 1}: {TOO_DEEP}")
 
 
-def _explained(error: yaml.MarkedYAMLError, line: int) -> str:
-    """With the causes that an editor does not show."""
-    if "'\\t'" in str(error.problem):
-        return "use spaces, not tabs"
-    lines = ((error.problem_mark and error.problem_mark.buffer) or "").splitlines()
-    pasted = [n for n, text in enumerate(lines[:line], 1) if "\xa0" in text]
-    return f"{error.problem}; line {pasted[-1]} has a non-breaking space" if pasted else str(error.problem)
-
-
-def _is_null(node: yaml.Node) -> bool:
-    return node.tag.endswith(":null")
-
-
-def _lacks_colon(key: yaml.Node, value: yaml.Node) -> bool:
-    text = key.end_mark.buffer or ""
-    return ":" not in text[key.end_mark.pointer : value.start_mark.pointer] and value.value == ""
-
-
-def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    return next(iter(difflib.get_close_matches(word.lower(), known, n=1, cutoff=cutoff)), None)
-
-
-def nearest(word: str, known: Iterable[str]) -> str:
-    known = sorted(known)
-    close = closest(word, known)
-    return f"did you mean {close}?" if close else f"there are {', '.join(known)}"
-
-
-def _keys(model: type[BaseModel], location: Location) -> Iterable[str]:
+def _section_at(model: type[BaseModel], location: Location) -> type[BaseModel]:
     parts = iter(location)
     for part in parts:
-        annotation = model.model_fields[str(part)].annotation
-        model, containers = section_in(annotation) or (model, ())
+        field = model.model_fields.get(keys_of(model).get(str(part), ""))
+        model, containers = (field and section_in(field.annotation)) or (model, ())
         for _ in containers:
-            next(parts)  # An index, or a key that the user chose.
-    return [field.alias or name for name, field in model.model_fields.items()]
+            next(parts, None)  # An index, or a key that the user chose.
+    return model

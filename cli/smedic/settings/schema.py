@@ -1,15 +1,15 @@
 """Every setting, with its default."""
 
+import re
 from collections.abc import Sequence
 from datetime import time
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PrivateAttr
 
 from smedic.errors import SmedicError
 from smedic.nodesets import expand
-from smedic.settings.values import AnyCase, Deadline, Duration, Names, Pattern, Section, matches
+from smedic.settings.values import AnyCase, Deadline, Duration, File, Names, Pattern, Section, matches
 
 TransportName = Literal["fabric", "ssh", "pdsh", "local"]
 
@@ -25,21 +25,24 @@ def _words(value: object) -> object:
 
 
 def _time_of_day(value: object) -> time:
-    try:
-        return time(*map(int, str(value).split(":")))  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        raise ValueError("expected a time of day such as 9:00 or 17:30") from None
+    if not re.fullmatch(r"([01]?[0-9]|2[0-3])(:[0-5]?[0-9]){0,2}", text := str(value).strip()):
+        raise ValueError("expected a time of day such as 9:00 or 17:30")
+    return time.fromisoformat(":".join(part.zfill(2) for part in text.split(":")))
 
 
 def _hosts(value: object) -> list[str]:
+    lists = value if isinstance(value, list) else [value]
+    if not all(isinstance(one, str) for one in lists):
+        raise ValueError("expected a host list such as gpu[01-04,07]")
     try:
-        return expand(",".join(map(str, value)) if isinstance(value, list) else str(value))
+        return expand(",".join(map(str, lists)))
     except SmedicError as error:
         raise ValueError(str(error)) from None
 
 
 Hosts = Annotated[frozenset[str], BeforeValidator(_hosts)]
-Percent = Annotated[float, Field(ge=0, le=100, description="Rounded down.")]
+_PercentSign = BeforeValidator(lambda value: value.removesuffix("%") if isinstance(value, str) else value)
+Percent = Annotated[float, Field(ge=0, le=100, description="Rounded down."), _PercentSign]
 CheckNames = Annotated[Names, Field(min_length=1)]
 
 
@@ -47,7 +50,7 @@ class SshSettings(Section):
     user: str | None = Field(
         default=None, pattern=r"^\w[\w.@-]*$", description="Log in as this user, whatever ssh_config says."
     )
-    config: Path | None = Field(default=None, description="Read this file and no other ssh_config, like `ssh -F`.")
+    config: File | None = Field(default=None, description="Read this file and no other ssh_config, like `ssh -F`.")
     connect_timeout: Deadline = Field(default=10, description="Deadline to connect and log in, retries included.")
     sudo: bool | None = Field(
         default=None,
@@ -67,8 +70,8 @@ class Gateways(Section):
 class SlurmSettings(Section):
     timeout: Deadline = Field(default=30, description="Deadline of one Slurm command.")
     sudo: bool = Field(default=True, description="When not root, change nodes through `sudo -n`.")
-    bin_dir: Path | None = Field(default=None, description="Where `scontrol` and `squeue` are, if not on the `PATH`.")
-    conf: Path | None = Field(default=None, description="The slurm.conf, in place of `$SLURM_CONF`.")
+    bin_dir: File | None = Field(default=None, description="Where `scontrol` and `squeue` are, if not on the `PATH`.")
+    conf: File | None = Field(default=None, description="The slurm.conf, in place of `$SLURM_CONF`.")
 
 
 class Flapping(Section):
@@ -85,7 +88,7 @@ class HistorySettings(Section):
 
 class NotifySettings(Section):
     urls: Annotated[tuple[str, ...], BeforeValidator(_words)] = Field(default=(), description="Apprise URLs.")
-    file: Path | None = Field(default=None, description="More of them, one a line, in a file that only root reads.")
+    file: File | None = Field(default=None, description="More of them, one a line, in a file that only root reads.")
     digest_at: Annotated[time, BeforeValidator(_time_of_day)] = Field(
         default=time(9), description="The first sweep after this local time sends the day's digest."
     )
@@ -111,7 +114,7 @@ class DiagSettings(Section):
 
 class PlaybookSettings(Section):
     unattended: Names = Field(default=(), description="Those that `remediate --apply` may run without `approve`.")
-    dir: Path | None = Field(default=None, description="The site's playbooks. One with a shipped name replaces it.")
+    dir: File | None = Field(default=None, description="The site's playbooks. One with a shipped name replaces it.")
     parameters: dict[str, dict[str, str]] = Field(default={}, description="Values, by playbook and parameter.")
     batch: int = Field(default=8, ge=1, description="How many nodes `remediate` works on at a time.")
     max_failures: int = Field(
@@ -120,7 +123,13 @@ class PlaybookSettings(Section):
     pause: Duration = Field(default=30, description="Before a step is tried again.")
     postpone: Duration = Field(default=900, description="Before a command that has exited with 75 runs again.")
     lease: Duration = Field(default=1800, ge=5, description="How long a hold stays reserved after smedic was killed.")
-    bundle_dir: Path | None = Field(default=None, description="By default `bundles` beside the history.")
+    bundle_dir: File | None = Field(default=None, description="By default `bundles` beside the history.")
+    _places: dict[tuple[str, ...], str] = PrivateAttr(default={})
+
+    @property
+    def places(self) -> dict[tuple[str, ...], str]:
+        """`FILE:LINE: ` of each playbook and parameter that is named here. Only the playbooks can tell a wrong one."""
+        return self._places
 
 
 class Share(Section):
@@ -151,7 +160,7 @@ class Limits(Section):
     incident: IncidentShare = Field(
         default_factory=IncidentShare, description="One code failing on more nodes than this drains none."
     )
-    fix_percent: float = Field(default=50, ge=0, le=100, description="How much of each limit `fix` holds may use.")
+    fix_percent: Percent = Field(default=50, description="How much of each limit `fix` holds may use.")
     keep_in_service: int = Field(default=1, ge=0, description="How many nodes of a partition `fix` holds must leave.")
 
 
@@ -178,7 +187,7 @@ class Settings(Section):
     default_checks: CheckNames = Field(
         default=DEFAULT_CHECKS, description="What a sweep runs without `--check`, beside the site's own checks."
     )
-    check_dir: Path | None = Field(default=None, description="A folder with the site's own checks in Python.")
+    check_dir: File | None = Field(default=None, description="A folder with the site's own checks in Python.")
     resume_after: Duration = Field(
         default=600, description="How long a node that is held for a `fix` must be clean before a sweep resumes it."
     )
@@ -200,6 +209,6 @@ class Settings(Section):
     hooks: HookSettings = Field(default_factory=HookSettings)
     diag: DiagSettings = Field(default_factory=DiagSettings)
     playbooks: PlaybookSettings = Field(default_factory=PlaybookSettings)
-    metrics_file: Path | None = Field(default=None, description="Each sweep writes Prometheus metrics here.")
+    metrics_file: File | None = Field(default=None, description="Each sweep writes Prometheus metrics here.")
     checks: dict[str, dict[str, Any]] = Field(default={}, description="Each check's settings, under its name.")
     overrides: tuple[Override, ...] = Field(default=(), description="Other settings for some nodes. Later entries win.")

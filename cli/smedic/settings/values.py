@@ -3,23 +3,36 @@
 import fnmatch
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
-_PART = r"(\d{1,9}(?:\.\d+)?|\.\d+) *(ms|min|[smhdw]) *"
+MAX_DEADLINE = 7 * 86400
+_UNITS = {
+    "ms": 0.001,
+    "s|secs?|seconds?": 1,
+    "m|mins?|minutes?": 60,
+    "h|hrs?|hours?": 3600,
+    "d|days?": 86400,
+    "w|weeks?": 604800,
+}
+_NUMBER = r"[0-9]{1,9}(?:\.[0-9]+)?|\.[0-9]+"
+DURATION = rf"(?:{_NUMBER})|(?:(?:{_NUMBER}) *(?:{'|'.join(_UNITS)}) *)+"
 _AMOUNT = re.compile(r"(\d{1,18}(?:\.\d+)?) *(?:(%)|(?:([kmgtpe])i?)?b?)")
 
 
 def seconds(value: object) -> float:
     """`300`, `5m` and `1h30m` are durations. A bare number is seconds."""
     text = str(value).strip().lower()
-    if text[-1:].isdigit() and re.fullmatch(_PART, f"{text}s"):
-        return float(text)
-    if not re.fullmatch(f"(?:{_PART})+", text):
+    if not re.fullmatch(DURATION, text):
         raise ValueError("expected a duration such as 30s, 10m or 1h30m")
-    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+    parts = re.findall(rf"({_NUMBER}) *([a-z]*)", text)
+    return sum(float(number) * _unit(word or "s") for number, word in parts)
+
+
+def _unit(word: str) -> float:
+    return next(size for spellings, size in _UNITS.items() if re.fullmatch(spellings, word))
 
 
 def _listed(value: object) -> object:
@@ -29,7 +42,7 @@ def _listed(value: object) -> object:
 def _regex(text: str) -> str:
     try:
         re.compile(text)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"expected a regular expression ({error})") from None
     return text
 
@@ -67,6 +80,22 @@ def _size(text: str) -> str:
     return text
 
 
+def _shell(text: str) -> str:
+    unquoted = re.sub(r"""(?s)\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*""", "_", text)
+    if re.search(r"(?<![^\s=(])[\u2018\u201c\u201e]", unquoted):
+        raise ValueError("expected ' or \" in place of typographic quotes")
+    return text
+
+
+def _file(value: object) -> object:
+    if value == "":
+        raise ValueError("must not be empty")
+    try:
+        return Path(value).expanduser() if isinstance(value, str) else value
+    except RuntimeError:
+        raise ValueError("expected a home folder that exists after the ~") from None
+
+
 def shorthand(key: str) -> BeforeValidator:
     """For a list of sections, in which a bare word stands for the section that has only this key."""
 
@@ -79,12 +108,14 @@ def shorthand(key: str) -> BeforeValidator:
 
 Words = BeforeValidator(_listed)
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
+Shell = AfterValidator(_shell)
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 Duration = Annotated[float, BeforeValidator(seconds)]
 """In seconds."""
-Deadline = Annotated[Duration, Field(gt=0, le=7 * 86400)]
+Deadline = Annotated[Duration, Field(gt=0, le=MAX_DEADLINE)]
 Names = Annotated[tuple[str, ...], Words]
+File = Annotated[Path, BeforeValidator(_file)]
 Regex = Annotated[str, AfterValidator(_regex)]
 Pattern = Annotated[str, Field(min_length=1), AfterValidator(_pattern)]
 """A glob or a /regular expression/, for `matches`. A ! before it negates it."""
@@ -108,6 +139,11 @@ class CheckSettings(Section):
     def commands(self) -> Mapping[str, str]:
         """Shell commands that depend on the settings, by name. The check gets their `Replies`."""
         return {}
+
+
+def keys_of(model: type[BaseModel]) -> dict[str, str]:
+    """Each key as it is written, and the name of its field."""
+    return {field.alias or name: name for name, field in model.model_fields.items()}
 
 
 def section_in(annotation: Any) -> tuple[type[BaseModel], tuple[type, ...]] | None:

@@ -7,7 +7,8 @@ from collections import defaultdict, deque
 from pathlib import Path
 
 from smedic.errors import SmedicError
-from smedic.targets.files import expand_at, numbered_lines
+from smedic.nodesets import MAX_MENTIONS, Tally, expand
+from smedic.reading import errors_at, numbered_lines
 
 OPERATORS = {"&&": operator.and_, "||": operator.or_, "--": operator.sub}
 _SYMBOL = re.compile(r"(&&|\|\||--|[~()])")
@@ -24,16 +25,23 @@ class Genders:
         """Under `attribute` and under `attribute=value`."""
         named = os.environ.get("PDSH_GENDERS_FILE")
         path = Path(os.environ.get("PDSH_GENDERS_DIR") or "/etc") / (named or "genders")
-        for place, line in numbered_lines(path) if named or path.exists() else ():
-            if words := line.partition("#")[0].split():
-                self._add(place, words)
+        lines = numbered_lines(path) if named or os.path.exists(path) else ()  # noqa: PTH110
+        tally, attributes = Tally(MAX_MENTIONS), dict[str, tuple[str, list[str]]]()
+        for place, words in ((place, line.partition("#")[0].split()) for place, line in lines):
+            if len(words) > 2:
+                raise SmedicError(f"{place}: expected hosts, then attributes with no space between them")
+            if words:
+                with errors_at(place):
+                    tally.add(words[0])
+                attributes.setdefault(words[0], (place, []))[1].extend(filter(None, "".join(words[1:]).split(",")))
+        for hostlist, (place, its) in attributes.items():
+            with errors_at(place):
+                self._add(expand(hostlist), set(its))
 
-    def _add(self, place: str, words: list[str]) -> None:
-        if len(words) > 2:
-            raise SmedicError(f"{place}: expected hosts, then attributes with no space between them")
-        for host in expand_at(place, words[0]):
+    def _add(self, hosts: list[str], attributes: set[str]) -> None:
+        for host in hosts:
             self.everyone.add(host)
-            for attribute in filter(None, "".join(words[1:]).split(",")):
+            for attribute in attributes:
                 self.hosts[attribute.partition("=")[0]].add(host)
                 self.hosts["%".join(part.replace("%n", host) for part in attribute.split("%%"))].add(host)
 

@@ -7,14 +7,17 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ClusterShell.NodeSet import NodeSet, NodeSetException, grouplist, std_group_resolver
 from ClusterShell.NodeUtils import GroupResolverError, GroupResolverSourceError, GroupSourceError
 
 from smedic.errors import SmedicError
-from smedic.settings.document import nearest
-from smedic.targets.files import expand_at, hosts_in
+from smedic.nodesets import MAX_MENTIONS, Tally, expand
+from smedic.reading import errors_at
+from smedic.targets.files import hosts_in
 from smedic.targets.genders import Genders, is_query
+from smedic.typos import nearest
 from smedic.words import one_line
 
 # ClusterShell puts the name into a shell command.
@@ -25,7 +28,8 @@ class Groups:
     def __init__(self, from_settings: Mapping[str, Iterable[str]]) -> None:
         self.from_settings = from_settings
         search_path = os.environ.get("DSHGROUP_PATH") or "/etc/dsh/group"
-        self.dsh_folders = (Path("~/.dsh/group").expanduser(), *map(Path, filter(None, search_path.split(":"))))
+        folders = os.path.expanduser("~/.dsh/group"), *search_path.split(":")  # noqa: PTH111
+        self.dsh_folders = tuple(map(Path, filter(None, folders)))
 
     @cached_property
     def genders(self) -> Genders:
@@ -39,7 +43,7 @@ class Groups:
         if plain := _PLAIN_NAME.fullmatch(name):
             # Unlike Path.is_file, this does not raise on a folder that we may not enter.
             if path := next(filter(os.path.isfile, (folder / name for folder in self.dsh_folders)), None):
-                return list(hosts_in(path, self.dsh_folders))
+                return hosts_in(path, self.dsh_folders)
             if hosts := _from_clustershell(name, source=plain[1], group=plain[2]):
                 return hosts
         if is_query(name):
@@ -58,11 +62,27 @@ class Groups:
         return names
 
 
+class _CountingResolver:
+    """ClusterShell's own, which would write out a range of any size, also in a group within a group."""
+
+    def __init__(self) -> None:
+        self.tally = Tally(MAX_MENTIONS)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(std_group_resolver(), name)
+
+    def group_nodes(self, group: str, namespace: str | None = None) -> list[str]:
+        hostlists: list[str] = std_group_resolver().group_nodes(group, namespace)
+        self.tally.add(re.sub("[!&^]", ",", ",".join(hostlists)))
+        return hostlists
+
+
 def _from_clustershell(name: str, source: str | None, group: str) -> list[str]:
     try:
         if not std_group_resolver().group_nodes(group, source):
             return []
-        return expand_at(f"group {name}", str(NodeSet(f"@{name}")))
+        with errors_at(f"group {name}"):
+            return expand(str(NodeSet(f"@{name}", resolver=_CountingResolver())))
     except (GroupResolverSourceError, GroupSourceError):
         return []
     except (GroupResolverError, NodeSetException, configparser.Error) as error:

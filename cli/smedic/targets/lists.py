@@ -1,11 +1,12 @@
 """The values of `-w` and `-x`: host lists, `@group`, `^file`, and `-` for standard input."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from smedic.errors import SmedicError
-from smedic.nodesets import MAX_NODES, expand, terms
+from smedic.nodesets import MAX_NODES, Tally, expand, terms
 from smedic.targets.files import hosts_in
 from smedic.targets.groups import Groups
 
@@ -20,22 +21,20 @@ class Named:
 def read_lists(values: Sequence[str], groups: Groups, *, may_be_empty: bool = False) -> Named:
     hosts: dict[str, None] = {}
     typed: list[str] = []
-    for value in values:
-        one_file = value.startswith("^") and "," not in value
-        for term in [value] if one_file else terms(value):
-            names: Iterable[str]
-            if term in ("-", "^-"):
-                names = hosts_in(None)
-            elif term.startswith("^"):
-                names = hosts_in(Path(term[1:]).expanduser())
-            elif term.startswith("@"):
-                names = groups.hosts(term[1:])
-            else:
-                typed += (names := expand(term))
-            for name in names:
-                hosts[name] = None
-                if len(hosts) > MAX_NODES:
-                    raise SmedicError(f"the host lists name more than {MAX_NODES:,} hosts")
+    words = [term for one in values for term in ([one] if one.startswith("^") and "," not in one else terms(one))]
+    Tally().add(" ".join(word for word in words if not word.startswith(("^", "@"))))
+    for word in dict.fromkeys(words):
+        if word in ("-", "^-"):
+            names = hosts_in(None)
+        elif word.startswith("^"):
+            names = hosts_in(Path(os.path.expanduser(word[1:])))  # noqa: PTH111
+        elif word.startswith("@"):
+            names = groups.hosts(word[1:])
+        else:
+            typed += (names := expand(word))
+        hosts |= dict.fromkeys(names)
+        if len(hosts) > MAX_NODES:
+            raise SmedicError(f"the host lists name more than {MAX_NODES:,} hosts")
     # A variable that a script forgot to set must not select every node, nor pass for a job well done.
     if values and not hosts and not may_be_empty:
         raise SmedicError("the host list is empty")

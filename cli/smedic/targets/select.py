@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from smedic.errors import SmedicError
 from smedic.fanout.ssh_config import SshConfig
 from smedic.fanout.transport import Host
-from smedic.nodesets import fold, natural
+from smedic.nodesets import MAX_NODES, fold, natural
 from smedic.settings.schema import Settings
 from smedic.slurm.client import NoSlurm, Slurm, SlurmError
 from smedic.slurm.cluster import Cluster
@@ -32,6 +32,8 @@ class _Choice:
         if targets.groups:
             names = (name.strip().removeprefix("@") for value in targets.groups for name in value.split(","))
             members = {host for name in names for host in groups.hosts(name)}
+            if len(members) > MAX_NODES:
+                raise SmedicError(f"the groups have more than {MAX_NODES:,} hosts")
             self.names = members if self.names is None else self.names & members
 
     @property

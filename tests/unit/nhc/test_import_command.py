@@ -53,6 +53,11 @@ def test_what_is_no_nhc_conf_gives_one_line_and_exit_code_3(tmp_path, content, m
     assert re.fullmatch(f"smedic: .*{message}.*\n", run.stderr)
 
 
+def test_a_line_with_typographic_quotes_is_listed(imported):
+    [line] = imported("check_fs_mount_rw -t \u2018nfs*\u2019 -f /home").lines
+    assert "typographic quote" in line.obstacle
+
+
 def test_nothing_in_the_file_is_run(imported, tmp_path):
     touch = f"touch {tmp_path}/ran"
     lines = [touch, f"X=$({touch})", f"check_hw_eth `{touch}`", f"$({touch}) || check_hw_mcelog"]

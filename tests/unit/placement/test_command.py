@@ -55,7 +55,6 @@ def test_a_wrong_variable_is_named(place):
     [
         (SCRIPT.encode(), None),
         (f"{SCRIPT}# caf\xe9".encode("latin-1"), None),
-        (SCRIPT.encode("utf-16"), "it is UTF-16"),
         (SCRIPT.encode("utf-8-sig"), "it starts with a byte order mark"),
         (SCRIPT.replace("\n", "\r\n").encode(), "it has DOS line breaks"),
         (f"\n{SCRIPT}".encode(), "its first line does not start with #!"),
@@ -70,10 +69,11 @@ def test_a_script_is_read_however_it_was_saved(place, tmp_path, data, flaw):
 
 @pytest.mark.parametrize(("name", "why"), [(".", "Is a directory"), ("absent.sh", "No such file")])
 def test_a_script_that_cannot_be_read_is_one_line(place, tmp_path, name, why):
-    with pytest.raises(SmedicError, match=f"cannot read the batch script .*: {why}"):
+    with pytest.raises(SmedicError, match=f"cannot read .*: {why}"):
         place(tmp_path / name)
 
 
-def test_a_binary_is_refused_without_reading_all_of_it(place):
-    with pytest.raises(SmedicError, match="/dev/zero is not a batch script"):
-        place("/dev/zero")
+def test_a_script_in_utf_16_is_refused_as_sbatch_would(place, tmp_path):
+    (path := tmp_path / "job.sh").write_bytes(SCRIPT.encode("utf-16"))
+    with pytest.raises(SmedicError, match="if it is UTF-16, save it as UTF-8"):
+        place(path)

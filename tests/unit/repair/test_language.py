@@ -34,7 +34,13 @@ def refusal(text):
         ("reset: {iff: $update}", "no such key; did you mean if?"),
         ("run", "steps.run.command: must be given"),
         ("run: ' '", "expected some text"),
-        ('run: "a\\0"', "expected some text"),
+        ('run: "a\\0"', "the control character"),
+        ("run: ! pgrep -x job", "YAML takes the ! for a tag"),
+        ("run: rm -r \u201c/tmp/a b\u201d", "in place of typographic quotes"),
+        ("reboot: {iff: }", "steps.reboot.iff: no such key; did you mean if?"),
+        ("reboot: {<<: {if: }}", "steps.reboot.if: it has no value"),
+        ("reboot: {if: [$update]}", "steps.reboot.if: expected true or false"),
+        ("reboot: {if: {a: b}}", "steps.reboot.if: expected true or false"),
         ("reset: now", "it takes no value"),
         ("reset: {retries: 1}", "steps.reset.retries: expected less than or equal to 0"),
         ("reboot: {deadline: soon}", "expected a duration such as 30s, 10m or 1h30m, not 'soon'"),
@@ -72,7 +78,10 @@ def test_a_wrong_step_is_refused_with_its_line(step, complaint):
         ("summary: s\nsteps: [check]\nsteps: [check]", "p.yaml:3: steps: given twice"),
         ("summary: s\nsteps:\n\t- check", "p.yaml:3: not valid YAML: use spaces, not tabs"),
         ("summary: s\nsteps:\n- check:\n  retries: 1", "p.yaml:4: steps.retries: indent it further than `check`"),
-        ("summary: caf\xe9".encode("cp1252"), "p.yaml: not UTF-8 text"),
+        ("summary: caf\xe9".encode("cp1252"), "p.yaml:1: not UTF-8 text"),
+        ("version:\xa01\nsummary: s", "p.yaml:1: it has a non-breaking space"),
+        ("summary: s\nsteps: [check]\nansers:", "p.yaml:3: ansers: no such key; did you mean answers?"),
+        ("summary: s\nsteps: [check]\nparameters:\n a:\n  defualt:", "p.yaml:5: parameters.a.defualt: no such key"),
         ("summary: s\nsteps: [check]\nparameters: {node: {}}", "p.yaml:3: parameters.node: not a name"),
         ("summary: s\nsteps: [check]\nparameters: {010: {}}", "p.yaml:3: parameters.010: not a name"),
         ("summary: s\nsteps: [check]\nparameters: {n: {type: integer, default: x}}", "p.yaml:3: parameters.n.default"),
@@ -82,10 +91,6 @@ def test_a_wrong_step_is_refused_with_its_line(step, complaint):
 )
 def test_a_wrong_file_is_refused_with_its_cause(text, start):
     assert refusal(text).startswith(start)
-
-
-def test_a_non_breaking_space_is_named():
-    assert refusal("version:\xa01\nsummary: s").endswith("line 1 has a non-breaking space")
 
 
 @pytest.mark.parametrize("step", ["reset", "reboot", "restore-mig", "end-strays", "diagnose", "restart: x", "run: x"])
@@ -148,6 +153,7 @@ def test_the_shipped_playbooks_read_the_same_however_they_are_saved(save):
     [
         ("Reset", "reset"),
         ("reset:", "reset"),
+        ("<<: {reset: {<<: {optional: yes}}}", "reset: {optional: true}"),
         ("REBOOT: {deadline: 5m}", "reboot: {deadline: 300}"),
         ("reboot: {deadline: 5 MIN}", "reboot: {deadline: 300s}"),
         ("run: {command: x, where: Head, optional: Yes}", "run: {command: x, where: head, optional: true}"),

@@ -3,14 +3,11 @@
 from dataclasses import replace
 
 import pytest
-import yaml
-from jsonschema import Draft202012Validator
 
 from made_up import DOUBLE_BIT, FABRIC_DOWN, REMAP_FAILED, SKEW
 from smedic.config import load
 from smedic.errors import SmedicError
 from smedic.findings import DIAG, Remedy
-from smedic.repair.language.json_schema import json_schema
 from smedic.repair.language.library import Library
 
 
@@ -59,14 +56,6 @@ def test_a_code_may_be_an_xid_a_hang_or_that_of_a_diagnostic(site):
     assert "a" in site(a=answering(f"[xid/79, xid/sxid-12028, gpu/hung, {DIAG}/link]")).playbooks
 
 
-def test_a_step_may_have_a_colon_and_no_value_also_by_the_schema(site):
-    text = "steps:\n- drain:\n- wait:\n- reset:\n- resume:"
-    assert len(site(a=text).get("a").steps) == 4
-    schema = Draft202012Validator(json_schema())
-    schema.validate(yaml.safe_load(f"summary: s\n{text}"))
-    assert not schema.is_valid({"summary": "s", "steps": [{"run": None}]})
-
-
 def test_one_with_a_shipped_name_replaces_it_in_escalations_too(site):
     library = site(**{"reboot.YML": "steps: [drain, hold: call us]"})
     assert [(name, one.outline.summary == "ours") for name, one in library.chain("gpu-reset").items()] == [
@@ -108,8 +97,13 @@ def test_a_playbook_that_does_not_fit_the_others_is_refused(site, playbooks, com
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [
-        ("unattended: gpu_reset", "playbooks.unattended: there is no playbook 'gpu_reset'; did you mean gpu-reset?"),
+        (
+            "unattended: gpu_reset",
+            "config.yaml:3: playbooks.unattended: there is no playbook 'gpu_reset'; did you mean gpu-reset?",
+        ),
         ("parameters: {reboot: {levle: 3}}", "reboot has no parameter 'levle'; did you mean level?"),
+        ("parameters:\n   reboot:\n    level: 3\n    boot_tim:", "config.yaml:6: playbooks.parameters: reboot has no"),
+        ("parameters:\n   rebot:", "config.yaml:4: playbooks.parameters: there is no playbook 'rebot'"),
         ("parameters: {reboot: {level: high}}", "level: expected a whole number, not 'high'"),
         ("parameters: {reboot: {level: 9}}", "expected less than or equal to 4, not '9'"),
     ],

@@ -12,8 +12,8 @@ from smedic.errors import SmedicError
 from smedic.findings import DIAG, Finding, Remedy
 from smedic.repair.language.playbook import Playbook
 from smedic.repair.language.steps import WORDS, Check
-from smedic.settings.document import nearest
 from smedic.settings.schema import Settings
+from smedic.typos import nearest
 
 SHIPPED = Path(smedic.__file__).with_name("playbooks")
 SUFFIXES = (".yaml", ".yml")
@@ -65,18 +65,27 @@ class Library:
         for one in self.chain(name).values():
             own = one.values({key: given[key] for key in given if key in one.outline.parameters}, "--set")
             values[one.name] = one.completed(self._configured(one.name) | own)
-            Playbook.read(one.name, one.document.path, values=values[one.name])
+            Playbook.of(one.name, one.document, values[one.name])
         return values
 
     def _configured(self, name: str) -> dict[str, str]:
-        given = self.settings.playbooks.parameters.get(name, {})
-        return self.get(name, "playbooks.parameters: ").values(given, "playbooks.parameters")
+        places, given = self.settings.playbooks.places, self.settings.playbooks.parameters.get(name, {})
+        playbook = self.get(name, f"{places.get(('parameters', name), '')}playbooks.parameters: ")
+        # A key with no value keeps its default, and can be misspelt all the same.
+        written = (at[2] for at in places if at[:2] == ("parameters", name) and at[2:])
+        unknown = {key: "" for key in written if key not in playbook.outline.parameters}
+        values: dict[str, str] = {}
+        for key, text in (unknown | given).items():
+            values |= playbook.values({key: text}, f"{places.get(('parameters', name, key), '')}playbooks.parameters")
+        return values
 
     def _verify(self) -> None:
         checks, answered = catalogue(self.settings), dict[tuple[str, bool], str]()
-        for name in self.settings.playbooks.unattended:
-            self.get(name, "playbooks.unattended: ")
-        for name in self.settings.playbooks.parameters:
+        own = self.settings.playbooks
+        for n, name in enumerate(own.unattended):
+            place = own.places.get(("unattended", str(n))) or own.places.get(("unattended",), "")
+            self.get(name, f"{place}playbooks.unattended: ")
+        for name in dict.fromkeys([*own.parameters, *(at[1] for at in own.places if at[0] == "parameters" and at[1:])]):
             self._configured(name)
         for name, playbook in self.playbooks.items():
             self.chain(name)
@@ -132,6 +141,6 @@ def _files(folder: Path) -> dict[str, Path]:
 
 
 def _read(path: Path) -> Playbook:
-    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", path.stem):
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", path.stem) and path.parent != Path("/dev/fd"):  # A draft in <(...).
         raise SmedicError(f"{path}: name a playbook with up to 40 small letters, digits, - and _")
     return Playbook.read(path.stem, path)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from smedic.repair.language import shell
 from smedic.repair.language.steps import FALSE, FIXED_KEYS, TEXT_KEYS, TRUE
 from smedic.repair.language.variables import BUILT_IN, NAME, Parameter, used_in
-from smedic.settings.document import nearest
+from smedic.typos import nearest
 
 
 def misuse(key: str, text: str, parameters: Mapping[str, Parameter]) -> str | None:

@@ -16,8 +16,11 @@ from smedic.repair.language.misuse import misuse
 from smedic.repair.language.order import check_order
 from smedic.repair.language.steps import STEPS, TEXT_KEYS, Step
 from smedic.repair.language.variables import BUILT_IN, Parameter
-from smedic.settings.document import Document, Location, nearest
-from smedic.settings.values import Names, Section
+from smedic.settings.document import Document, Location
+from smedic.settings.values import Names, Section, keys_of
+from smedic.typos import nearest
+
+MAX_STEPS = 1000
 
 
 class Outline(Section):
@@ -32,7 +35,9 @@ class Outline(Section):
     vouches: bool = Field(
         default=False, description="Whoever runs it says that the node is repaired. It may end any hold of theirs."
     )
-    steps: tuple[Any, ...] = Field(min_length=1, description="Each is a word, `word: value`, or `word:` with keys.")
+    steps: tuple[Any, ...] = Field(
+        min_length=1, max_length=MAX_STEPS, description="Each is a word, `word: value`, or `word:` with keys."
+    )
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,10 @@ class Playbook:
     def read(
         cls, name: str, path: Path, content: bytes | None = None, values: Mapping[str, str] | None = None
     ) -> "Playbook":
-        document = Document(path, content, noun="key")
+        return cls.of(name, Document(path, content, noun="key"), values)
+
+    @classmethod
+    def of(cls, name: str, document: Document, values: Mapping[str, str] | None = None) -> "Playbook":
         outline = _outline(document)
         known = _examples(document, outline) | dict(values or {})
         found = tuple(_step(document, ("steps", n), entry, outline, known) for n, entry in enumerate(outline.steps))
@@ -132,8 +140,7 @@ def _step(document: Document, at: Location, entry: object, outline: Outline, val
             raise document.error(at, "it takes no value, only lines of `key: value`")
         keys = {kind.main_key: keys}
     # Were it left out, a `reboot` would lose its `if`, or run another command than the site's.
-    if empty := [key for key in document.keys(at) if key not in keys]:
-        raise document.error((*at, empty[0]), "it has no value; give one, or remove the line")
+    document.refuse_empty(at, *(key for key in document.keys(at) if key in keys_of(kind)))
     for key, value in keys.items():
         for text in value if isinstance(value, list) else [value]:
             if isinstance(text, str) and (problem := misuse(key, text, outline.parameters)):

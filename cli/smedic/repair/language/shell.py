@@ -68,7 +68,7 @@ def uses(script: str, at: int = 0, end: int | None = None, within: str = "") -> 
             at = token.start() + len(_HERE) if token["mark"] else at
         elif word == "'":
             close = _find("'", script, at, end)[0]
-            is_code = _BEFORE_CODE.search(script, 0, token.start())
+            is_code = _BEFORE_CODE.search(script, max(token.start() - 100, 0), token.start())
             yield from uses(script, at, close) if is_code else _literal(script, at, close)
             at = close + 1
         elif word == "#" and not top.startswith("${"):

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from smedic.findings import Remedy
-from smedic.settings.values import AnyCase, Deadline, Names, Section
+from smedic.settings.values import AnyCase, Deadline, Names, Section, Shell
 
 GPU_SERVICES = (
     *("dcgm-exporter", "nvidia-dcgm-exporter", "nvsm", "nvidia-dcgm", "nvidia-imex"),
@@ -20,12 +20,16 @@ TRUE, FALSE = ("true", "yes", "on"), ("false", "no", "off")
 
 
 def _text(value: str) -> str:
-    if not value.strip() or "\0" in value:
+    if not value.strip():
         raise ValueError("expected some text")
     return value
 
 
-Condition = Annotated[bool, BeforeValidator(lambda value: str(value).lower() not in ("", *FALSE))]
+def _condition(value: object) -> object:
+    return value.lower() not in ("", *FALSE) if isinstance(value, str) else value
+
+
+Condition = Annotated[bool, BeforeValidator(_condition)]
 Text = Annotated[str, Field(min_length=1), AfterValidator(_text)]
 Never = Annotated[int, Field(ge=0, le=0, description="It is never repeated; use `escalate`.")]
 
@@ -76,7 +80,7 @@ class Run(Step):
     """Run a command with `sh -eu`, as root. Exit code 75 means "not now": it runs again later, and uses up no try."""
 
     main_key = "command"
-    command: Text = Field(description="Lines of shell.")
+    command: Annotated[Text, Shell] = Field(description="Lines of shell.")
     title: str = Field(default="", description="What plans and reports call it.")
     where: Annotated[Literal["node", "head"], AnyCase] = Field(
         default="node", description="With `head`, it runs where smedic does, as the same user."
@@ -118,7 +122,7 @@ class Reboot(Disruptive):
     """Reboot, wait for the node, and restore the MIG layout."""
 
     main_key = "command"
-    command: Text = Field(default="systemctl reboot", description="What starts it, on the node.")
+    command: Annotated[Text, Shell] = Field(default="systemctl reboot", description="What starts it, on the node.")
     services: Names = Field(default=GPU_SERVICES, description="Those to stop while MIG is restored.")
     deadline: Deadline = Field(default=1800, description="For the node to come back.")
     retries: Never = 0
