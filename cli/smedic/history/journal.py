@@ -14,6 +14,7 @@ from smedic.errors import SmedicError
 from smedic.findings import Finding, warn
 from smedic.history import database, tracking
 from smedic.history.clerk import Request
+from smedic.history.lock import locked
 from smedic.history.scratch import Scratch
 from smedic.history.store import Store
 from smedic.policy.controls import Controls
@@ -61,7 +62,7 @@ class Journal:
     def open(cls, settings: Settings) -> Iterator["Journal"]:
         """For a run that changes things. Read Slurm only inside, since another run may be acting until then."""
         store = Store()
-        with store.lock() as trouble:
+        with locked(store.folder) as trouble:
             journal = cls(store, settings, writes=True)
             journal.has_lock = not trouble
             if trouble:

@@ -8,10 +8,14 @@ from pathlib import Path
 RUN = Path("/run")
 
 
+def name_for(folder: Path) -> str:
+    return f"smedic-{hashlib.sha256(bytes(folder)).hexdigest()[:12]}"
+
+
 class Scratch:
     def __init__(self, folder: Path) -> None:
         base = RUN if os.access(RUN, os.W_OK) else RUN / "user" / str(os.geteuid())
-        self.path = base / f"smedic-{hashlib.sha256(bytes(folder)).hexdigest()[:12]}.note"
+        self.path = base / f"{name_for(folder)}.note"
 
     def read(self) -> str | None:
         with suppress(OSError):

@@ -1,19 +1,13 @@
-"""The state folder: where it is, who may write in it, and the lock that lets one run act at a time."""
+"""The state folder: where it is, and who may write in it."""
 
-import fcntl
 import os
 import subprocess
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from smedic.errors import SmedicError
-from smedic.files import make_folder
 from smedic.history import clerk, database
 from smedic.history.clerk import CONTROLS, REPAIRS, Reply, Request
 from smedic.history.database import HistoryError
@@ -28,7 +22,7 @@ SYSTEM_FOLDER = Path("/var/lib/smedic")
 COPIED_CONTROLS = "controls.copy.json"
 """On a node, for its hooks."""
 PATIENCE = 60
-"""Seconds to wait for the lock. A run that hangs while it holds it must not keep sick nodes in service."""
+"""Seconds to wait for sudo and the clerk."""
 
 
 def state_folder() -> Path:
@@ -92,27 +86,3 @@ class Store:
         if done.returncode:
             raise HistoryError(f"{self.folder} takes root: {one_line(done.stderr.decode(errors='replace'), 200)}")
         return replies.validate_json(done.stdout)[0]
-
-    @contextmanager
-    def lock(self) -> Iterator[str | None]:
-        """Yields why it goes on without the lock, or None. The lock is on the folder, so a full disk is no obstacle."""
-        with ExitStack() as stack:
-            with suppress(SmedicError):
-                make_folder(self.folder)
-            try:
-                descriptor = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
-                stack.callback(os.close, descriptor)
-                trouble = None if _acquire(descriptor) else f"another run has locked {self.folder} for {PATIENCE} s"
-            except OSError as error:
-                trouble = f"cannot lock {self.folder}: {error.strerror}"
-            yield trouble
-
-
-def _acquire(descriptor: int) -> bool:
-    end = time.monotonic() + PATIENCE
-    while time.monotonic() < end:
-        with suppress(BlockingIOError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
-        time.sleep(0.05)
-    return False

@@ -181,6 +181,7 @@ class Slurm:
                 capture_output=True,
                 env=self.environment | {"SLURM_TIME_FORMAT": time_format},
                 timeout=self.settings.timeout,
+                close_fds=False,  # It is to hold the history's lock for as long as it runs.
             )
         except subprocess.TimeoutExpired:
             daemon = "slurmdbd" if program.startswith("sacct") else "the Slurm controller"

@@ -10,7 +10,7 @@ import pytest
 
 from made_up import DOUBLE_BIT, SKEW
 from night import Killed
-from smedic.history import database, store
+from smedic.history import database, lock
 
 
 @contextlib.contextmanager
@@ -73,7 +73,7 @@ def held_by_a_stuck_run(path):
 )
 def test_trouble_is_reported_and_stops_resumes_but_no_drain(night, monkeypatch, trouble):
     monkeypatch.setattr(database, "BUSY_SECONDS", 0.01)
-    monkeypatch.setattr(store, "PATIENCE", 0.1)
+    monkeypatch.setattr(lock, "PATIENCE", 0.1)
     night.set("gpu01", SKEW)
     night.sweep()
     night.set("gpu01")
@@ -143,3 +143,14 @@ def test_a_resume_by_a_killed_run_counts_as_smedics_own(night):
         night.sweep(3)
     night.sweep()
     assert (night.events()[-1], len(night.journal().record("gpu01").returns)) == ("resume clock/skew smedic", 1)
+
+
+def test_runs_still_take_turns_when_the_folder_is_deleted_under_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(lock, "PATIENCE", 0.1)
+    folder = tmp_path / "state"
+    with lock.locked(folder) as first:
+        folder.rmdir()
+        with lock.locked(folder) as second:
+            assert (first, "another run has locked" in (second or "")) == (None, True)
+    with lock.locked(folder) as third:
+        assert third is None
