@@ -76,13 +76,14 @@ def keys_of(record: str) -> dict[str, str]:
 def node_in(record: str, fields: Mapping[str, str]) -> Node:
     name = record.split(maxsplit=1)[0].removeprefix("NodeName=")
     state, *flags = fields["State"].split("+")
-    reason = next((text for text in _FREE_TEXT.findall(record) if text.startswith("\n   Reason=")), None)
+    # Slurm indents the further lines of a reason, but not of the texts after it, where one could pose as a reason.
+    reason = next((text for text in _FREE_TEXT.findall(record) if not text.startswith("\n   OS=")), "")
     gpus = gpus_in(fields.get("Gres", ""))
     return Node(
         name=name,
         state=state,
         flags=frozenset(flags),
-        reason=_reason(reason.removeprefix("\n   Reason=")) if reason else None,
+        reason=_reason(reason.removeprefix("\n   Reason=")) if reason.startswith("\n   Reason=") else None,
         partitions=tuple(fields["Partitions"].split(",")) if "Partitions" in fields else (),
         address=fields.get("NodeAddr", name),
         hostname=fields.get("NodeHostName", name),

@@ -86,6 +86,7 @@ def test_a_reason_is_only_text(text):
     [
         ("", None),
         ("   Comment=Reason=smedic: x\n   Extra=Reason=y\n", None),
+        ("   Comment=two lines\n   Reason=smedic: x\n", None),
         ("   Reason=no stamp [at all]\n", Reason("no stamp [at all]")),
         ("   Reason=x [al@example.org@2027-01-15T08:00:00]\n", Reason("x", "al@example.org", STAMPED_AT)),
         ("   Reason=x [root@Unknown]\n", Reason("x", "root", None)),
