@@ -1,6 +1,7 @@
 """What every transport does: it runs a script on each host, and tells what happens as it happens."""
 
 import base64
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -92,7 +93,7 @@ class Transport(Protocol):
 @cache
 def for_any_shell(script: str) -> str:
     """A command that runs a POSIX script, and means the same to sh, csh and fish."""
-    return f"""sh -c 'eval "$(echo {base64.b64encode(script.encode()).decode()} | base64 -d)"'"""
+    return f"""sh -c 'eval "$(echo {base64.b64encode(os.fsencode(script)).decode()} | base64 -d)"'"""
 
 
 class LineSplitter:
