@@ -31,6 +31,7 @@ def drain(
     from smedic.findings import Status, worst
     from smedic.policy.holds import hold_on
     from smedic.report import document, jobs, terminal
+    from smedic.report.screen import emit, plain
     from smedic.slurm.client import Slurm
     from smedic.targets.select import slurm_nodes
 
@@ -44,8 +45,9 @@ def drain(
     slurm = Slurm(settings.slurm)
     chosen = slurm_nodes(nodes, cluster := slurm.cluster(), settings)
 
-    def say(line: str) -> None:
-        print(line, file=sys.stderr if json else sys.stdout, flush=True)
+    def say(*lines: str) -> None:
+        emit(map(plain, lines), stderr=json)
+        sys.stdout.flush()
 
     def agreed() -> list[str]:
         return [node.name for node in report.nodes if node.action and not node.action.withheld]
@@ -53,7 +55,7 @@ def drain(
     report = manual.foresee_drain(chosen, reason, force=force)
     hits = evacuate.jobs_hit(cluster, agreed())
     if agreed() and (requeue or wait or dry_run):
-        say(jobs.forecast(hits, requeue=requeue))
+        say(*jobs.forecast(hits, requeue=requeue))
     if reason and not dry_run:
         report = manual.drain(chosen, reason, settings, force=force)
     impact = impact_line([name for name in agreed() if not hold_on(cluster.nodes[name])], settings)
@@ -61,7 +63,7 @@ def drain(
         terminal.show(report, impact=impact)
     statuses, drained = [manual.status_of(report)], [] if dry_run else agreed()
     if requeue and drained and (hits := evacuate.requeue(drained, settings)):
-        say(jobs.outcome(hits))
+        say(*jobs.outcome(hits))
         statuses += [Status.FAIL for hit in hits if not hit.requeued and not wait]
     if wait and drained:
         for status, line in evacuate.wait_until_idle(drained, slurm, limit):

@@ -4,26 +4,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from smedic.evacuate import Hit
-from smedic.nodesets import fold
-from smedic.words import one_line
+from smedic.nodesets import nodes_in_words
 
 
-def forecast(hits: Sequence[Hit], *, requeue: bool) -> str:
+def forecast(hits: Sequence[Hit], *, requeue: bool) -> list[str]:
     lines = []
     for hit in hits:
         fate = f"is left to run, and {hit.job.outlook}"
         if requeue:
             fate = f"CANNOT be requeued, since {hit.why_not}. It {fate}" if hit.why_not else "is to be requeued"
-        lines.append(one_line(f"Job {hit.job.id} of {hit.job.user} on {fold(hit.job.nodes)} {fate}.", 1000))
-    return "\n".join(lines) or "No job is on these nodes."
+        lines.append(f"Job {hit.job.id} of {hit.job.user} on {nodes_in_words(hit.job.nodes)} {fate}.")
+    return lines or ["No job is on these nodes."]
 
 
-def outcome(hits: Sequence[Hit]) -> str:
-    lines = (
+def outcome(hits: Sequence[Hit]) -> list[str]:
+    return [
         f"Job {hit.job.id} is requeued." if hit.requeued else f"Job {hit.job.id} was NOT requeued: {hit.why_not}."
         for hit in hits
-    )
-    return "\n".join(map(one_line, lines))
+    ]
 
 
 def hit_keys(hit: Hit) -> dict[str, Any]:

@@ -3,8 +3,11 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 
 from rich.console import Console
+
+WIDTH = 30
 
 
 @contextmanager
@@ -13,9 +16,11 @@ def progress_bar(total: int, doing: str = "Checking") -> Iterator[Callable[[], N
     if not sys.stderr.isatty() or not (console := Console(stderr=True)).is_interactive:
         yield lambda: None
         return
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+    from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-    columns = (doing, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    # Rich's own bar is not ASCII even with LANG=C, and takes colours to show how far it is.
+    hashes = TextColumn(f"[{{task.description:{WIDTH}}}]", markup=False)
+    columns = (doing, hashes, MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda: bar.advance(task)
+        task, done = bar.add_task("", total=total), count(1)
+        yield lambda: bar.update(task, advance=1, description="#" * (next(done) * WIDTH // total))

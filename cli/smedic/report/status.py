@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import zip_longest
 
 from rich.text import Text
 
@@ -15,7 +16,7 @@ from smedic.report.columns import Cell, columns, section
 from smedic.report.document import dump, stamp
 from smedic.report.node import hung_job_keys, view_keys
 from smedic.report.overrule import control_keys
-from smedic.report.screen import Line, emit, plain, with_next
+from smedic.report.screen import Line, emit, plain, terminal_width, with_next
 from smedic.words import age
 
 MARKS = {
@@ -60,10 +61,14 @@ def _map(overview: Overview) -> Iterator[Line]:
     rows += [(name, fold(view.name for view in views), _marks(views)) for name, views in switches.items()]
     yield from columns(rows, indent=0)
     counts = Counter(view.condition for views in overview.switches.values() for view in views)
-    legend = (
+    legend = [
         Text(mark, style) + Text(f" {counts[c]} {words}") for c, (mark, style, words) in MARKS.items() if counts[c]
-    )
-    yield Text("   ").join(legend)
+    ]
+    width, whole = terminal_width(), Text("   ").join(legend)
+    if width and whole.cell_len > width:
+        yield from columns(list(zip_longest(legend[::2], legend[1::2], fillvalue=Text())), indent=0)
+    else:
+        yield whole
 
 
 def _marks(views: list[View]) -> Text:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 import pytest
+from rich.text import Text
 
 from made_up import DOUBLE_BIT, ECC_OFF, HELD_FOR_ECC, NO_ANSWER, REMAP_FAILED, SKEW
 from night import Night
@@ -78,6 +79,19 @@ def test_it_says_what_broke_whom_it_hurts_and_what_to_type(morning, capsys):
         "3 of 8 nodes and 24 of 64 GPUs are out of service.",
         "The last sweep was 0 s ago. Next: smedic node gpu01",
     ]
+
+
+def test_a_narrow_terminal_breaks_no_entry_of_the_legend(morning, capsys, monkeypatch):
+    for name, value in {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "60"}.items():
+        monkeypatch.setenv(name, value)
+    status.show(overview(morning.journal(), morning.slurm))
+    lines = Text.from_ansi(capsys.readouterr().out).plain.splitlines()
+    assert lines[2:5] == [
+        ". 2 pass            w 1 warn",
+        "? 1 unknown         F 1 failing in service",
+        "D 1 held by smedic  h 2 held by others",
+    ]
+    assert max(map(len, lines)) <= 60
 
 
 def test_a_hold_that_a_playbook_has_given_up_is_listed_as_stuck(morning, capsys):

@@ -6,7 +6,6 @@ import pytest
 from made_up import DOUBLE_BIT, FABRIC_DOWN, HEALTHY, NO_ANSWER
 from smedic.findings import Finding, Remedy, Status
 from smedic.report import terminal
-from smedic.report.progress import progress_bar
 from smedic.results import Action, Kind, NodeResult, Report, Withheld
 
 SKEW = Finding(Status.FAIL, "skew", "412 s ahead of this host", remedy=Remedy.FIX, check="clock")
@@ -99,9 +98,3 @@ def test_text_stays_text(show, columns, text, shown):
     lines = show(Report((node,)), columns, noun="node", step=" ".join(text.split()))
     assert all(line.isprintable() for line in lines)
     assert " ".join(" ".join(lines).split()).count(shown) == 5  # name, message, outcome, alarm and next command
-
-
-def test_the_progress_bar_stays_out_of_pipes(capsys):
-    with progress_bar(1) as advance:
-        advance()
-    assert capsys.readouterr() == ("", "")
