@@ -8,11 +8,8 @@ import sys
 import typer
 
 from smedic.commands import app
-from smedic.errors import SmedicError
+from smedic.errors import COULD_NOT_LOOK, PIPE_CLOSED, SmedicError
 from smedic.words import one_line
-
-COULD_NOT_LOOK = 3
-PIPE_CLOSED = 141
 
 
 def main() -> None:

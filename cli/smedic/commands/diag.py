@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import typer
 
 from smedic.commands import options
-from smedic.commands.execute import INTERRUPTED
 from smedic.commands.targeting import targeted, with_named
+from smedic.errors import INTERRUPTED
 from smedic.targets import Targets
 
 

@@ -7,10 +7,8 @@ import typer
 
 from smedic.commands import options
 from smedic.commands.targeting import targeted
-from smedic.errors import SmedicError
+from smedic.errors import INTERRUPTED, SmedicError
 from smedic.targets import Targets
-
-INTERRUPTED = 130
 
 
 @targeted

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 import typer
 
 from smedic.commands import options
-from smedic.commands.placement import impact_line
+from smedic.commands.forecast import impact_line
 from smedic.errors import SmedicError
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from smedic.errors import SmedicError
+from smedic.errors import COULD_NOT_LOOK, SmedicError
 
 if TYPE_CHECKING:
     from smedic.settings.schema import Settings
@@ -61,7 +61,7 @@ def errors_for_nagios(nagios: bool) -> Iterator[None]:
         from smedic.report.nagios import error as line
 
         print(line(str(error)))
-        raise typer.Exit(3) from None
+        raise typer.Exit(COULD_NOT_LOOK) from None
 
 
 def deadline(text: str) -> float:

@@ -153,22 +153,6 @@ def impact(nodes: options.NodeList, config: options.Config = None, json: options
     print(report.as_json(found)) if json else report.show(found)
 
 
-def impact_line(names: list[str], settings: "Settings") -> str | None:
-    """For the commands that drain. A forecast that fails must not make the drain look failed."""
-    if not names:
-        return None
-    from smedic.placement.impact import impact
-    from smedic.placement.scene import Scene
-    from smedic.report.impact import summary
-    from smedic.slurm.client import Slurm, SlurmError
-
-    try:
-        scene = Scene.read(Slurm(settings.slurm))
-        return summary(impact(known, scene)) if (known := scene.stock.keys() & names) else None
-    except SlurmError as error:
-        return f"Impact: not known, since {error}."
-
-
 def _settings(config: Path | None) -> "Settings":
     """A researcher may not be allowed to read the site's file, which can hold secrets."""
     from smedic.config import SYSTEM_FILE, find, load

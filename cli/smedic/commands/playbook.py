@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from smedic.commands import completion, options
+from smedic.commands.repairs import answer, drive, finish
 from smedic.commands.targeting import targeted, with_named
 from smedic.commands.usage import Command
 from smedic.errors import SmedicError
@@ -96,7 +97,6 @@ def run(
     Ctrl-C interrupts it, and the same command continues it. Exit codes: 0 done, 1 waiting, 2 needs a person, 3 stopped
     or skipped, 130 interrupted.
     """
-    from smedic.commands.remediate import drive, finish
     from smedic.history.journal import Journal
     from smedic.people import person
     from smedic.placement.rolling import gentlest_first
@@ -141,7 +141,6 @@ def stop(nodes: options.NodeList, config: options.Config = None, json: options.J
 
     A node stays held for a person, unless it was in service and nothing has been done to it.
     """
-    from smedic.commands.remediate import answer
     from smedic.history.repairs import Stage
     from smedic.people import person
     from smedic.runner import requests

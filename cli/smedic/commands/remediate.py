@@ -1,20 +1,13 @@
 import shlex
 import sys
-from collections.abc import Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
 from smedic.commands import options
-from smedic.commands.execute import INTERRUPTED
+from smedic.commands.repairs import answer, drive, finish
 from smedic.commands.targeting import targeted, with_named
 from smedic.targets import Targets
-
-if TYPE_CHECKING:
-    from smedic.history.repairs import Run
-    from smedic.repair.planning import Entry
-    from smedic.settings.schema import Settings
 
 
 @targeted
@@ -71,63 +64,3 @@ def approve(nodes: options.NodeList, config: options.Config = None, json: option
     entries = requests.approve(library, names, person())
     ok = any(entry.stage.is_open for entry in entries)
     answer(entries, "smedic remediate --apply" if ok else None, json=json, ok=ok)
-
-
-def drive(
-    entries: Sequence["Entry"], settings: "Settings", *, unattended: bool, stay: bool, quiet: bool = False
-) -> tuple[list["Entry"], bool]:
-    """The entries as they stand afterwards, and whether it was interrupted."""
-    from smedic.history.repairs import Stage
-    from smedic.history.store import Store
-    from smedic.nodesets import fold
-    from smedic.repair.planning import Entry
-    from smedic.report.playbooks import progress
-    from smedic.runner import requests
-    from smedic.runner.loop import Runner
-
-    names = [e.node for e in entries if e.stage.is_open and not (e.is_new and e.stage is Stage.APPROVAL)]
-    interrupted = False
-    try:
-        if names:
-            watch = partial(progress, width=min(len(fold(names)), max(map(len, names)) + len("[-99]")))
-            Runner(settings, names, unattended=unattended, stay=stay).complete((lambda _: None) if quiet else watch)
-    except KeyboardInterrupt:
-        interrupted = True
-        if not unattended:
-            requests.withdraw(names, settings)
-    if names and not quiet and sys.stderr.isatty():  # It sets the progress, and a ^C, apart from the report.
-        print(file=sys.stderr)
-    repairs = Store().ledger().repairs
-    return [Entry.of(repairs[e.node]) if e.node in names and e.node in repairs else e for e in entries], interrupted
-
-
-def finish(
-    entries: Sequence["Entry"],
-    step: str | None,
-    *,
-    json: bool,
-    interrupted: bool,
-    applied: bool = True,
-    run: "Run | None" = None,
-    only: Sequence["Entry"] | None = None,
-) -> NoReturn:
-    from smedic.report import playbooks
-
-    status, shown = playbooks.status_of(entries, skips_count=run is not None), entries if only is None else only
-    if json:
-        print(playbooks.as_json(shown, status, applied=applied, run=run))
-    elif shown:
-        playbooks.show(shown, step)
-    raise typer.Exit(INTERRUPTED if interrupted else status.exit_code)
-
-
-def answer(entries: Sequence["Entry"], step: str | None, *, json: bool, ok: bool) -> NoReturn:
-    from smedic.findings import Status
-    from smedic.report import playbooks
-
-    status = Status.PASS if ok else Status.UNKNOWN
-    if json:
-        print(playbooks.as_json(entries, status, applied=True))
-    else:
-        playbooks.show(entries, step)
-    raise typer.Exit(status.exit_code)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from smedic.commands import completion, options
-from smedic.commands.placement import impact_line
+from smedic.commands.forecast import impact_line
 from smedic.commands.targeting import targeted
 from smedic.targets import Targets, split
 

@@ -1,0 +1,22 @@
+"""The line on jobs and capacity that the commands that drain add to their report."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from smedic.settings.schema import Settings
+
+
+def impact_line(names: list[str], settings: "Settings") -> str | None:
+    """A forecast that fails must not make the drain look failed."""
+    if not names:
+        return None
+    from smedic.placement.impact import impact
+    from smedic.placement.scene import Scene
+    from smedic.report.impact import summary
+    from smedic.slurm.client import Slurm, SlurmError
+
+    try:
+        scene = Scene.read(Slurm(settings.slurm))
+        return summary(impact(known, scene)) if (known := scene.stock.keys() & names) else None
+    except SlurmError as error:
+        return f"Impact: not known, since {error}."
