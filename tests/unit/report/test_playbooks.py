@@ -129,6 +129,7 @@ def test_what_show_prints_can_be_saved_as_the_sites_own(screen, tmp_path, name):
         ([Stage.DONE], 0, 0, None),
         ([Stage.DONE, Stage.WAITING], 1, 1, "again"),
         ([Stage.QUEUED, Stage.APPROVAL], 1, 1, "smedic approve gpu1"),
+        ([Stage.APPROVAL, Stage.APPROVAL], 1, 1, "smedic approve 'gpu[0-1]'"),
         ([Stage.STOPPED, Stage.PERSON], 2, 2, "smedic node gpu1"),
         ([Stage.FAILED], 2, 2, "smedic node gpu0"),
         ([Stage.STOPPED, Stage.WAITING], 3, 3, "again"),
