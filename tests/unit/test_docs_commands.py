@@ -17,8 +17,11 @@ def parse(words, *, whole=True):
     while hasattr(command, "commands") and words and not words[0].startswith("-"):
         command, words = command.commands[words[0]], words[1:]
     try:
-        command.make_context("smedic", list(words))
-    except typer.Exit:  # --help and --version
+        if command is CLI:  # Its own options act as soon as they are parsed, and one of them edits ~/.bashrc.
+            assert set(words) <= {"--help", *(name for option in CLI.params for name in option.opts)}
+        else:
+            command.make_context("smedic", list(words))
+    except typer.Exit:  # --help
         pass
     except typer.TyperException as error:
         if whole or not error.format_message().startswith("Missing "):
