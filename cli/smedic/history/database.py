@@ -180,7 +180,7 @@ def _reading(folder: Path, name: str) -> Iterator[sqlite3.Connection]:
     with _explained(path):
         if path.exists():
             # Where it may write, SQLite rolls back what a killed writer has left.
-            with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", BUSY_SECONDS, uri=True)) as db:
+            with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=BUSY_SECONDS, uri=True)) as db:
                 db.execute("BEGIN")
                 if _has_schema(db, path):
                     yield db
@@ -199,7 +199,7 @@ def _writing(folder: Path, name: str) -> Iterator[sqlite3.Connection]:
             descriptor = os.open(path, os.O_CREAT | os.O_WRONLY, _MODES[name])
             os.fchmod(descriptor, _MODES[name])
             os.close(descriptor)
-        with closing(sqlite3.connect(path, BUSY_SECONDS)) as db, db:
+        with closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as db, db:
             db.execute("BEGIN IMMEDIATE")
             if not _has_schema(db, path):
                 for statement in [*_SCHEMAS[name].split(";"), f"PRAGMA user_version = {VERSION}"]:
