@@ -1,6 +1,7 @@
 """smedic as pip installs it: in a new environment that has only what the package's metadata asks for."""
 
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -20,6 +21,17 @@ def pip(*arguments):
     subprocess.run([sys.executable, "-m", "pip", "--quiet", *map(str, arguments)], check=True)
 
 
+def build(source, folder):
+    pip("wheel", "--no-deps", "--wheel-dir", folder, source)
+    [wheel] = folder.iterdir()
+    return wheel
+
+
+def names_in(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name for name in archive.namelist() if ".dist-info/" not in name}
+
+
 @pytest.fixture(
     scope="module",
     params=[
@@ -28,10 +40,7 @@ def pip(*arguments):
     ],
 )
 def wheel(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheels")
-    pip("wheel", "--no-deps", "--wheel-dir", folder, request.param)
-    [built] = folder.iterdir()
-    return built
+    return build(request.param, tmp_path_factory.mktemp("wheels"))
 
 
 @pytest.fixture(scope="module")
@@ -63,8 +72,22 @@ def test_the_wheel_has_every_file_of_the_package_and_no_other(wheel):
         for name in names
         if not name.endswith(".pyc")
     }
-    with zipfile.ZipFile(wheel) as archive:
-        assert {name for name in archive.namelist() if ".dist-info/" not in name} == sources
+    assert names_in(wheel) == sources
+
+
+@pytest.mark.long
+def test_the_source_distribution_gives_the_same_wheel(tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path / "through-sdist", CHECKOUT], check=True)
+    direct = build(CHECKOUT, tmp_path / "direct")
+    assert (tmp_path / "through-sdist" / direct.name).read_bytes() == direct.read_bytes()
+
+
+@pytest.mark.long
+def test_a_deleted_playbook_does_not_return_from_an_earlier_build(tmp_path):
+    copy = shutil.copytree(CHECKOUT, tmp_path / "copy", symlinks=True, ignore=shutil.ignore_patterns(".*"))
+    before = names_in(build(copy, tmp_path / "before"))
+    (copy / "playbooks/prewarm.yaml").unlink()
+    assert before - names_in(build(copy, tmp_path / "after")) == {"smedic/playbooks/prewarm.yaml"}
 
 
 def test_every_module_imports_with_no_checkout_on_the_path(shop):
