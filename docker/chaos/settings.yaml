@@ -1,4 +1,6 @@
 # Minutes are seconds here, so that a repair and a return fit into a few rounds. All limits differ, so each can bind.
+# The checks are those that the faults concern, since the others' mocks would double the time of a round.
+default_checks: [gpu, ecc, fabric, clock, dcgm, xid, thermal]
 resume_after: 0s
 probe_timeout: 6s
 ssh: {connect_timeout: 6s}

@@ -35,6 +35,8 @@ class Failed:
     """Another try would not help, or would not be safe."""
     final: bool = False
     """It is the runner's word, which no `optional` overrides."""
+    for_a_fix: bool = False
+    """The fault is in software or settings, so a new part would not help."""
 
 
 @dataclass(frozen=True)

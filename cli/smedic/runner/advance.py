@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from smedic.findings import Remedy
 from smedic.history.repairs import Stage
 from smedic.repair import gates, holding
 from smedic.repair.language import steps
-from smedic.repair.turn import Done, Failed, Order, Outcome, Turn, Waiting
+from smedic.repair.turn import Done, Failed, Order, Outcome, Turn, Waiting, playbook_of
 from smedic.runner import messages
 from smedic.runner.phases import PHASES
 
@@ -106,7 +107,7 @@ def _fail(turn: Turn, failure: Failed) -> None:
     elif step.optional and not failure.final:
         turn.tell(f"{why}; it goes on")
         repair.move_to(repair.step + 1)
-    elif step.escalate and not failure.blind:
+    elif step.escalate and _could_help(turn, step.escalate, failure):
         turn.tell(f"{why}; {step.escalate} takes over")
         repair.move_to(0)
         repair.variables["failure"] = f"{repair.playbook}: {why}"
@@ -114,6 +115,11 @@ def _fail(turn: Turn, failure: Failed) -> None:
         repair.approved_by = None if turn.is_automatic else repair.approved_by
     else:
         repair.giving_up = why if failure.final else f"{repair.playbook}: {why}"
+
+
+def _could_help(turn: Turn, playbook: str, failure: Failed) -> bool:
+    asks_for_a_part = Remedy.REPLACE in playbook_of(turn.run, playbook).outline.answers
+    return not failure.blind and not (failure.for_a_fix and asks_for_a_part)
 
 
 def _wait(turn: Turn, waiting: Waiting) -> Waiting:

@@ -13,7 +13,8 @@ def against_checks(
 ) -> Failed | None:
     """`audible` are the problems among the fresh `findings` that are not silenced."""
     if failure := gravest(audible):
-        return Failed(f"it fails {failure.label}: {failure.message}", for_good=failure.remedy is not Remedy.FIX)
+        for_a_fix = failure.remedy is Remedy.FIX
+        return Failed(f"it fails {failure.label}: {failure.message}", for_good=not for_a_fix, for_a_fix=for_a_fix)
     # Where the login failed no check has run, and no silence makes up for that.
     for finding in (*audible, *(finding for finding in findings if finding.check == "ssh")):
         if finding.status is Status.UNKNOWN:

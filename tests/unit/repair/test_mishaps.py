@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from made_up import DAY, DOUBLE_BIT, FABRIC_DOWN, HELD_FOR_ECC, NO_ANSWER
+from made_up import DAY, DOUBLE_BIT, FABRIC_DOWN, HELD_FOR_ECC, NO_ANSWER, SKEW
 from night import Killed
 from smedic import manual, overrule
 from smedic.fanout.errands import Reply, State
@@ -179,3 +179,15 @@ def test_a_reset_stays_counted_when_a_later_command_says_not_now(night, shop, mo
     night.sweep()
     shop.remediate()
     assert night.journal().store.ledger().tries_of("gpu01", "gpu-reset", night.now) == 1
+
+
+@pytest.mark.parametrize(("left", "for_a_part"), [(SKEW, False), (DOUBLE_BIT, True)])
+def test_only_a_fault_of_the_hardware_escalates_to_a_new_part(night, shop, left, for_a_part):
+    shop.write("gpu-reset", "summary: s\nanswers: reset\nsteps: [drain, wait, reset, resume: {escalate: replace}]")
+    shop.configure(unattended=["gpu-reset", "replace"])
+    shop.cures = False
+    night.slurm.hold("gpu01", HELD_FOR_ECC)
+    night.set("gpu01", left)
+    shop.remediate()
+    reason = night.slurm.holds["gpu01"]
+    assert (left.label in reason, "needs a person" in reason, "replace the part" in reason) == (True, True, for_a_part)
