@@ -4,14 +4,12 @@ import inspect
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from smedic.catalogue import built_in
 from smedic.catalogue.commands import CommandSettings
-from smedic.checking import Check
 from smedic.repair.language.json_schema import json_schema
 from smedic.repair.language.playbook import Outline
 from smedic.repair.language.steps import STEPS, Disruptive, Step
@@ -34,15 +32,16 @@ smedic needs no settings file. It reads the first of these, and only that one:
 3. `smedic/config.yaml` in `$XDG_CONFIG_HOME`, or else in `~/.config`
 4. `/etc/smedic/config.yaml`
 
-The file is YAML. An unknown key, a key given twice or a wrong value stops the command with exit code 3 and a message
-that names the file and the line. A key with no value keeps its default.
+The file is YAML, [read as text](input.md#yaml). An unknown key, a key given twice or a wrong value stops the command
+with exit code 3 and its line. A key with no value keeps its default.
 
 | Value | Written as | Examples |
 |---|---|---|
-| Duration | Seconds, or numbers with the units `ms`, `s`, `m`, `h`, `d` and `w` | `90`, `250ms`, `1h30m` |
+| Duration | Seconds, or numbers with the units `ms`, `s`, `m`, `h`, `d` and `w` | `90`, `250ms`, `2 days` |
 | Size | A number with `B`, `K`, `M`, `G`, `T`, `P` or `E`, in powers of 1024, or a share | `500M`, `10GiB`, `5%` |
 | Amount | As a size, but it needs no unit | `1000`, `1k`, `5%` |
 | Pattern | A glob for the whole text, or a `/regular expression/` for a part. `!` negates | `580.*`, `"!/^nfs/"` |
+| Path | `check_dir` and `playbooks.dir` may be relative to this file. Others should be absolute | `~/checks` |
 
 Regular expressions are Python's. YAML wants quotes around a value that starts with `*` or `!`.
 
@@ -112,14 +111,9 @@ def pages() -> dict[str, str]:
     return {name: "\n\n".join(page) + "\n" for name, page in blocks.items()}
 
 
-def _checks() -> list[Check]:
-    """The default ones first, in their order."""
-    return [built_in()[name] for name in dict.fromkeys([*Settings().default_checks, *sorted(built_in())])]
-
-
 def _checks_page() -> Iterator[str]:
     yield CHECKS_INTRODUCTION
-    for check in _checks():
+    for check in built_in().values():
         yield f"## {check.name}"
         yield inspect.getdoc(check.judge) or ""
         for probe in check.probes.values():
@@ -147,7 +141,7 @@ def _settings_page() -> Iterator[str]:
     yield table(
         {
             f"checks.{check.name}.{name}": field
-            for check in _checks()
+            for check in built_in().values()
             for name, field in check.settings_class.model_fields.items()
             if _is_own(name, field)
         }
@@ -195,27 +189,13 @@ def table(fields: dict[str, FieldInfo], prefix: str = "", noun: str = "Setting")
 def _rows(fields: dict[str, FieldInfo], prefix: str) -> Iterator[str]:
     for name, field in fields.items():
         held = section_in(field.annotation)
-        meaning = [field.description, _choices(field), _summary(held[0]) if held else None]
+        meaning = [field.description, held[0].__doc__ if held else None]
         if not held or any(meaning):
             yield f"| `{prefix}{name}` | {_default(field)} | {_one_line(*meaning)} |"
         if held:
             section, containers = held
             inside = "".join(".NAME" if container is dict else "[]" for container in containers)
             yield from _rows(section.model_fields, f"{prefix}{name}{inside}.")
-
-
-def _summary(section: type[BaseModel]) -> str | None:
-    """Its docstring, or the one that it inherits from another section."""
-    sections = (cls for cls in section.__mro__ if getattr(cls, "__pydantic_fields__", None))
-    return next(filter(None, (cls.__doc__ for cls in sections)), None)
-
-
-def _choices(field: FieldInfo) -> str | None:
-    if get_origin(field.annotation) is not Literal:
-        return None
-    if all(f"`{choice}`" in (field.description or "") for choice in get_args(field.annotation)):
-        return None
-    return f"One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
 
 
 def _default(field: FieldInfo) -> str:

@@ -11,8 +11,8 @@ from smedic.words import count, one_line
 MAX_NODES = 100_000
 MAX_MENTIONS = 1_000_000
 """In all the host lists of a file, which may name a node many times."""
-HOST_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,252}")
-"""Nothing in such a name means anything to a shell, and ssh cannot take it for an option."""
+HOST_NAME = re.compile(r"(?!.*[0-9]{64})[A-Za-z0-9_][A-Za-z0-9_.:-]{0,252}")
+"""Nothing in such a name means anything to a shell, ssh cannot take it for an option, and ClusterShell can fold it."""
 
 _TERM = re.compile(r"(?:[^\s,\[]|\[[^\]]*\]?)+")
 _RANGES = re.compile(r"\[(\d{1,18}(?:-\d{1,18})?(?:,\d{1,18}(?:-\d{1,18})?)*)\]", re.ASCII)
@@ -59,7 +59,7 @@ def _names(term: str) -> Iterable[str]:
         if HOST_NAME.fullmatch(_RANGES.sub(_longest, term)):
             return list(NodeSet(term, resolver=RESOLVER_NOGROUP)) if "[" in term else [term]
         problem = "expected names such as gpu01 or gpu[01-04,07]"
-    except NodeSetException as error:
+    except (NodeSetException, AssertionError) as error:  # The second is for many digits after a range.
         problem = one_line(str(error), 100)
     raise SmedicError(f"bad host list '{one_line(term, 60)}': {problem}")
 

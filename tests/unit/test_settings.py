@@ -108,6 +108,7 @@ def test_what_is_left_empty_keeps_its_default(load, text):
             "3: checks.mine.command: expected ' or \" in place of",
         ),
         ("groups:\n  a: b\n\xa0\xa0c: d", "3: it has a non-breaking space"),
+        ("```yaml\nfanout: 8\n```", "1: not valid YAML: remove the lines of ```"),
         ("fanout: 1e3", "1: fanout: expected a whole number, not '1e3'"),
         ("fanout: 12:30", "1: fanout: expected a whole number, not '12:30'"),
         ("resume_after: 12:30", "1: resume_after: expected a duration"),

@@ -61,6 +61,8 @@ def test_host_lists(text, names):
         "a[1-",
         "a[3-1]",
         "a[x]",
+        "a[1-2]9999999999",
+        f"a{10**101}",
     ],
 )
 def test_what_is_no_host_name_is_refused(text):

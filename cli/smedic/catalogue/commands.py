@@ -32,7 +32,7 @@ class CommandSettings(CheckSettings):
     )
     forbid: Annotated[tuple[Regex, ...], OneOrMore] = Field(default=(), description="None of these may match a line.")
     message: str | None = Field(default=None, description="What is wrong then, in place of smedic's words.")
-    status: Annotated[Literal["fail", "warn"], AnyCase] = Field(default="fail", description="The worst that it gives.")
+    status: Annotated[Literal["fail", "warn"], AnyCase] = Field(default="fail", description="At worst: `fail`, `warn`.")
     remedy: Annotated[Remedy, AnyCase] = Field(default=Remedy.FIX, description="`fix`, `reset`, `reboot` or `replace`.")
 
     def commands(self) -> Mapping[str, str]:

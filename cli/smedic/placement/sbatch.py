@@ -91,7 +91,7 @@ OPTIONS = {
     "mem-per-cpu": Option(None, mebibytes, as_mebibytes, "MinMemoryCPU"),
     "mem-per-gpu": Option(None, mebibytes, as_mebibytes),
     "exclusive": Option(None, bool, lambda _: ""),
-    "partition": Option("p", lambda text: tuple(text.split(",")), ",".join, "Partition"),
+    "partition": Option("p", lambda text: tuple(filter(None, text.split(","))), ",".join, "Partition"),
     "time": Option("t", duration, as_duration, "TimeLimit"),
     "constraint": Option("C", _constraint, str, "Features"),
     "reservation": Option(None, str, str, "ReservationName"),

@@ -133,9 +133,7 @@ class PlaybookSettings(Section):
 
 
 class Share(Section):
-    """So many nodes or so many percent, whichever is more."""
-
-    nodes: int = Field(default=4, ge=0, description="The floor, for small clusters.")
+    nodes: int = Field(default=4, ge=0, description="It counts where `percent` gives fewer.")
     percent: Percent
 
     def of(self, total: int) -> int:

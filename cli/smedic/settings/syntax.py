@@ -103,6 +103,8 @@ def _explained(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
     problem, context, line = str(error.problem), error.context or "", "".join(lines[-1:])
     if re.search(r"\btab\b|'\\t'", problem) or re.match(r" *(- *)?\t", line):
         return "use spaces, not tabs"
+    if line.startswith("```"):
+        return "remove the lines of ```, which are Markdown"
     if "nesting depth" in problem:  # libyaml reads ahead of its events, and has a limit of its own.
         return TOO_DEEP
     if pasted := [n for n, text in enumerate(lines, 1) if "\xa0" in text]:

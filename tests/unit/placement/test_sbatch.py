@@ -119,6 +119,10 @@ def test_the_shape_follows_from_the_options(options, shape, gpus):
     assert asking(line(options_of(demand))) == demand
 
 
+def test_an_empty_partition_never_takes_the_next_option_for_its_value():
+    assert line(options_of(asking("--partition= -t 5"))) == "--time=0:05:00"
+
+
 def test_what_is_printed_for_pasting_is_quoted():
     assert (
         line(options_of(asking("-C 'a|b' --reservation='x;reboot'"))) == "--constraint='a|b' --reservation='x;reboot'"

@@ -83,7 +83,7 @@ class Run(Step):
     command: Annotated[Text, Shell] = Field(description="Lines of shell.")
     title: str = Field(default="", description="What plans and reports call it.")
     where: Annotated[Literal["node", "head"], AnyCase] = Field(
-        default="node", description="With `head`, it runs where smedic does, as the same user."
+        default="node", description="`node`, or `head`: where smedic runs, as the same user."
     )
     beside_jobs: bool = Field(default=False, description="It harms no job, so the node need not be held or idle.")
 
