@@ -90,7 +90,7 @@ def test_a_command_in_an_override_runs_only_on_its_nodes(tmp_path):
         ("mine: {command: 'true', expect: '('}", "expected a regular expression"),
         ("mine: {command: 'true', exit: 0}", "did you mean exit_code?"),
         ("mine: {command: 'true', expect: }", "expect: it has no value"),
-        ("mine: {command: [ls, /]}", "checks.mine.command: expected a valid string"),
+        ("mine: {command: [ls, /]}", "checks.mine.command: expected a text"),
     ],
 )
 def test_a_wrong_command_check_is_refused_with_its_line(tmp_path, settings, message):
