@@ -123,6 +123,12 @@ def get_in_first(site: Site, random: Random) -> None:
     site.ambush(READ, by_hand("${*: -1}", random.choice(("drain", "drain", "resume"))))
 
 
+@weight(1)
+def race_the_write(site: Site, random: Random) -> None:
+    """An admin hits the window between smedic's last read and its write, which chance alone hardly ever does."""
+    site.ambush(WRITE, by_hand("${2#nodename=}", "drain"))
+
+
 @weight(7)
 def resume_by_hand(site: Site, random: Random) -> None:
     """Mostly an admin's own hold, and without a look at the node."""

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import wait
 from random import Random
+from typing import Any
 
 from ClusterShell.NodeSet import NodeSet
 
@@ -29,7 +30,7 @@ def play(site: Site, seed: int, rounds: Iterable[int]) -> None:
 
 def _play_round(site: Site, random: Random) -> None:
     site.note("round")
-    site.meanwhile(site.submit, f"sleep {random.uniform(1, 10):.1f}", f"-N {random.choice((1, 1, 2))}")
+    site.meanwhile(site.submit, f"sleep {random.uniform(2, 20):.1f}", f"-N {random.choice((1, 1, 2))}")
     commands = [SWEEP] + [_another_command(random) for _ in range(random.choice((0, 1, 1)))]
     while len(site.running) + len(commands) > MOST_RUNS:
         time.sleep(0.1)
@@ -58,14 +59,18 @@ def calm(site: Site, patience: int = 40) -> None:
     _end_the_queue(site)
     for turn in range(1, patience + 1):
         site.smedic(REMEDIATE)
-        site.smedic(SWEEP)
-        status = site.smedic("status")
-        stuck = NodeSet.fromlist(entry["nodes"] for entry in status["sections"]["stuck"])
-        own = {node for node, reason in site.holds().items() if reason.startswith("smedic:")}
+        swept, status = site.smedic(SWEEP), site.smedic("status")
         # It takes three sweeps to tell that a tool hangs.
-        if turn >= 3 and own <= set(stuck):
+        if turn >= 3 and swept and status and _is_settled(site.holds(), swept, status):
             break
     site.note("calm", holds=site.holds())
+
+
+def _is_settled(holds: dict[str, str], swept: Any, status: Any) -> bool:
+    stuck = NodeSet.fromlist(entry["nodes"] for entry in status["sections"]["stuck"])
+    in_service = (node for node in swept["nodes"] if node["name"] not in holds)
+    is_blind = any(node["status"] == "unknown" or node["action"]["withheld"] == "error" for node in in_service)
+    return not is_blind and all(node in stuck for node, reason in holds.items() if reason.startswith("smedic:"))
 
 
 def _end_the_queue(site: Site) -> None:

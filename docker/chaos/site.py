@@ -37,8 +37,8 @@ class Site:
     @contextmanager
     def open(cls, records: Path, debian: int) -> Iterator["Site"]:
         """Containers may neither mount a disk nor take a link down, so it takes namespaces."""
-        shutil.rmtree(records, ignore_errors=True)
-        records.mkdir(parents=True)
+        records.mkdir(parents=True, exist_ok=True)
+        (records / "diary.jsonl").write_text("")
         name = f"{os.environ.get('TESTBED_NAME', 'chaos')}-{os.getpid()}"
         site = cls(Bed.up(name, Layout(len(NODES), debian=debian), "namespaces"), records)
         try:
@@ -97,8 +97,10 @@ class Site:
         script = f"echo $$ >/run/smedic-{number}.pid; {variables} exec {self.program} {command} --json"
         self.running[number] = command
         words = [*self.bed.enter("head"), "setsid", "--wait", "sh", "-c", script]
-        done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900)
-        del self.running[number]
+        try:
+            done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900)
+        finally:
+            del self.running[number]
         report = None
         with suppress(ValueError):
             report = json.loads(done.stdout)

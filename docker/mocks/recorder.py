@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +14,7 @@ FILE = STATE / "recorder.jsonl"
 
 def state(host: Host, since: float) -> None:
     """The change has taken from `since` until now."""
-    _append(since=since, state=asdict(host))
+    _append(since=since, by=sys.argv[1:], state=asdict(host))
 
 
 def tool(words: list[str]) -> None:

@@ -45,6 +45,8 @@ restore() {
 quiet= changed= result=0
 if [ "$task" = reset ]; then
     quiet=yes && quiesce
+    # Stopping the services takes a while, and an admin may have resumed the node since.
+    ! pgrep -u 0 -f '^slurmstepd: \[' >/dev/null || { echo "a job has started on the node"; exit 1; }
     # All at once is the one way that works on every board.
     said=$(nvidia-smi -r 2>&1) || result=$?
 fi

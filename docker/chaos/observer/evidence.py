@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from ClusterShell.NodeSet import NodeSet
 
 from chaos.observer import hardware, slurm
 from chaos.observer.hardware import OFF, Disruption, Spell
-from chaos.observer.slurm import TICK, Change, Holds
+from chaos.observer.slurm import TICK, Change, Holds, Log
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Run:
 class Job:
     id: str
     nodes: NodeSet
+    allocated: float
     start: float
     end: float | None
 
@@ -41,11 +43,13 @@ class Evidence:
         self.limits = yaml.safe_load((records / "settings.yaml").read_text())["limits"]
         self.partitions: dict[str, list[str]] = self.noted("site")[0]["partitions"]
         self.runs = {entry["id"]: Run(**entry) for entry in self.noted("run")}
-        self.changes = slurm.changes(records)
-        self.jobs = list(_jobs(records))
-        self.spells = [Spell(cut["node"], OFF, *[(cut["began"], cut["at"])] * 2) for cut in self.noted("cut")]
+        log, self.calls = slurm.read_log(records), slurm.read_calls(records)
+        self.changes = slurm.changes(log, self.calls)
+        self.jobs = list(_jobs(records, log))
+        self.nodes = [node for nodes in self.partitions.values() for node in nodes]
+        self.spells = [Spell(c["node"], OFF, (c["began"], c["at"]), (c["began"], c["at"])) for c in self.noted("cut")]
         self.disruptions: list[Disruption] = []
-        for node in (node for nodes in self.partitions.values() for node in nodes):
+        for node in self.nodes:
             spells, disruptions = hardware.read(records, node)
             self.spells += spells
             self.disruptions += disruptions
@@ -84,10 +88,12 @@ class Evidence:
                 raise ValueError(f"at {calm['at']} sinfo showed {shown}, but the controller's log gives {replayed}")
 
 
-def _jobs(records: Path) -> Iterator[Job]:
+def _jobs(records: Path, log: Log) -> Iterator[Job]:
     """A job that was requeued starts twice, and its first run has no end."""
     rows = [line.split() for line in (records / "jobs.log").read_text().splitlines()]
+    grants = [(at, found[1]) for at, text in log if (found := re.search(r"(?:Allocate|Started) JobId=(\d+)", text))]
     for index, (at, word, id, nodes) in enumerate(rows):
         if word == "start":
             later, what, *_ = next((row for row in rows[index + 1 :] if row[2] == id), (math.inf, None))
-            yield Job(id, NodeSet(nodes), float(at), float(later) if what == "end" else None)
+            allocated = max(when for when, granted in grants if granted == id and when <= float(at))
+            yield Job(id, NodeSet(nodes), allocated, float(at), float(later) if what == "end" else None)

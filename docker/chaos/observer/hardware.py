@@ -25,6 +25,8 @@ class Spell:
     name: str
     possibly: tuple[float, float]
     surely: tuple[float, float]
+    injected: bool = True
+    """Otherwise a repair has caused it."""
 
     def covers(self, start: float, end: float) -> bool:
         return self.surely[0] <= start and end <= self.surely[1]
@@ -60,7 +62,9 @@ def _spells(node: str, entries: list[Any]) -> Iterator[Spell]:
         ends = [entry for _, entry in phases[1:]] + [{"since": math.inf, "at": math.inf}]
         for (on, start), end in zip(phases, ends, strict=True):
             if on:
-                yield Spell(node, name, (start["since"], end["at"]), (start["at"], end["since"]))
+                yield Spell(
+                    node, name, (start["since"], end["at"]), (start["at"], end["since"]), "break" in start["by"]
+                )
 
 
 def _conditions(host: Any) -> dict[str, bool]:

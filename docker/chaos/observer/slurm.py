@@ -1,7 +1,6 @@
 """Every change of a hold, in the order in which the controller made it, and who asked for it."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -34,6 +33,7 @@ class Hold:
 
 
 Holds = dict[str, Hold]
+Log = list[tuple[float, str]]
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,24 @@ class Change:
         return self.holds.get(self.node)
 
 
-def changes(records: Path) -> list[Change]:
+def read_calls(records: Path) -> list[Call]:
     rows = (line.split(" ", 2) for line in (records / "calls.log").read_text().splitlines())
-    calls = sorted((Call(float(at), int(run), words) for at, run, words in rows), key=lambda call: call.at)
+    return sorted((Call(float(at), int(run), words) for at, run, words in rows), key=lambda call: call.at)
+
+
+def read_log(records: Path) -> Log:
+    lines = re.findall(r"^\[(\S+)\] (.*)", (records / "controller.log").read_text(), re.MULTILINE)
+    return [(datetime.fromisoformat(stamp).replace(tzinfo=UTC).timestamp(), text) for stamp, text in lines]
+
+
+def last_call(calls: Sequence[Call], run: int, ending: str, before: float) -> float:
+    """When it began, or zero."""
+    return max((c.at for c in calls if c.run == run and c.at < before and c.words.endswith(ending)), default=0)
+
+
+def changes(log: Log, calls: Sequence[Call]) -> list[Change]:
     found, holds = [], Holds()
-    for at, node, reason, is_smedics in _updates((records / "controller.log").read_text()):
+    for at, node, reason, is_smedics in _updates(log):
         before = holds.get(node)
         if reason == "slurm" and before:
             continue
@@ -83,11 +96,10 @@ def changes(records: Path) -> list[Change]:
     return found
 
 
-def _updates(log: str) -> Iterator[tuple[float, str, str | None, bool]]:
+def _updates(log: Log) -> Iterator[tuple[float, str, str | None, bool]]:
     """When, which node, its new reason or None for a resume, and whether smedic asked for it."""
     reasons: dict[str, str] = {}
-    for stamp, text in re.findall(r"^\[(\S+)\] (.*)", log, re.MULTILINE):
-        at = datetime.fromisoformat(stamp).replace(tzinfo=UTC).timestamp()
+    for at, text in log:
         if (update := _UPDATE.match(text)) and update[2] == "reason":
             reasons[update[1]] = update[3]
         elif update:
@@ -101,12 +113,9 @@ def _updates(log: str) -> Iterator[tuple[float, str, str | None, bool]]:
 
 
 def _write(calls: Sequence[Call], at: float, node: str, reason: str | None) -> Write:
-    earlier = calls[: bisect_right(calls, at + TICK, key=lambda call: call.at)][::-1]
-    wish = reason or "state=resume"
-    update = next(call for call in earlier if call.words.startswith(f"update nodename={node} ") and wish in call.words)
-
-    def last(ending: str) -> float:
-        own = (call for call in earlier if call.run == update.run and call.at < update.at)
-        return next((call.at for call in own if call.words.endswith(ending)), 0)
-
-    return Write(update.run, last(f"show node {node}"), last("show node"))
+    start, wish = f"update nodename={node} ", reason or "state=resume"
+    for call in reversed(calls):
+        if call.at <= at + TICK and call.words.startswith(start) and wish in call.words:
+            reads = (last_call(calls, call.run, ending, call.at) for ending in (f"show node {node}", "show node"))
+            return Write(call.run, *reads)
+    raise ValueError(f"at {at} the controller logged `{wish}` for {node}, which nobody is known to have asked for")

@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -21,13 +22,19 @@ def a_fault(name, *nodes):
     return scene
 
 
-def a_fault_under_a_job(site):
-    site.submit("until [ -e /shared/go ]; do sleep 0.2; done", "-w gpu01")
+@contextmanager
+def a_job_on(site, node):
+    site.submit("until [ -e /shared/go ]; do sleep 0.2; done", f"-w {node}")
     site.bed.wait_for(f"wc -l <{SHARED}/jobs", ["1"])
-    a_fault("ecc-dbe")(site)
-    site.bed.wait_for("! squeue --noheader --states=completing | grep .", [])
+    yield
+    site.bed.wait_for("squeue --noheader --states=completing", [])
     site.sh("touch /shared/go")
     site.bed.wait_for("squeue --noheader --states=running", [])
+
+
+def a_fault_under_a_job(site):
+    with a_job_on(site, "gpu01"):
+        a_fault("ecc-dbe")(site)
 
 
 def a_fault_under_an_admins_hold(site):
@@ -40,6 +47,13 @@ def a_repair_that_does_not_help(site):
     site.smedic(REMEDIATE)
 
 
+def a_resume_while_a_diagnostic_waits(site):
+    with a_job_on(site, "gpu01"):
+        site.meanwhile(site.smedic, "diag gpu01 --level 2 --wait")
+        site.bed.wait_for("sinfo --noheader --partition=big --states=drain --format=%N", ["gpu01"])
+        site.by_hand("gpu01", "resume")
+
+
 def a_diagnostic_that_is_killed(site):
     site.ambush("update *", "kill -KILL $PPID")
     site.smedic("diag gpu01 --level 2")
@@ -50,6 +64,7 @@ def a_diagnostic_that_is_killed(site):
 SABOTAGE = {
     "no_job_killed": (a_fault_under_a_job, '"state=drain"', '"state=down"'),
     "no_foreign_hold_changed": (a_fault_under_an_admins_hold, "if not graver or hold.lease_at(", "if False and ("),
+    "no_work_without_a_hold": (a_resume_while_a_diagnostic_waits, " or not claim.stands(node)", ""),
     "no_healthy_node_drained": (
         a_fault("ecc-history"),
         "yield from _faults(gpu)",
