@@ -15,7 +15,7 @@ HOST_NAME = re.compile(r"(?!.*[0-9]{64})[A-Za-z0-9_][A-Za-z0-9_.:-]{0,252}")
 """Nothing in such a name means anything to a shell, ssh cannot take it for an option, and ClusterShell can fold it."""
 
 _TERM = re.compile(r"(?:[^\s,\[]|\[[^\]]*\]?)+")
-_RANGES = re.compile(r"\[(\d{1,18}(?:-\d{1,18})?(?:,\d{1,18}(?:-\d{1,18})?)*)\]", re.ASCII)
+_RANGES = re.compile(r"\[(\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*)\]", re.ASCII)
 
 
 def terms(text: str) -> list[str]:

@@ -1,15 +1,17 @@
 from datetime import time
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
 import pytest
 
 from smedic import config as loading
+from smedic.catalogue import built_in
 from smedic.catalogue.selection import Selection
 from smedic.errors import SmedicError
 from smedic.settings.document import Document
 from smedic.settings.schema import Settings
-from smedic.settings.values import Section, seconds
+from smedic.settings.values import Section, seconds, section_in
 from smedic.setup.init import SETTINGS
 
 
@@ -124,6 +126,26 @@ def test_an_error_is_one_line_that_names_the_file_and_the_line(load, path, text,
         load(text)
     assert str(error.value).startswith(f"{path}:{message}")
     assert "\n" not in str(error.value)
+
+
+def keys_under(model, above=()):
+    for key, field in model.model_fields.items():
+        yield (*above, key)
+        if held := section_in(field.annotation):
+            yield from keys_under(held[0], (*above, key, *["-"] * len(held[1])))
+
+
+def test_every_setting_that_is_misspelt_or_given_twice_is_refused_with_its_line(load):
+    of_checks = (keys_under(check.settings_class, ("checks", name)) for name, check in built_in().items())
+    every = list(chain(keys_under(Settings), *of_checks))
+    assert ("checks", "host", "mounts", "-", "path") in every
+    for *above, key in every:
+        head = "".join(f"{' ' * depth}{part}{':' * (part != '-')}\n" for depth, part in enumerate(above))
+        indent, line = " " * len(above), len(above) + 1
+        with pytest.raises(SmedicError, match=rf":{line}: \S*{key}x: no such setting; did you mean {key}\?"):
+            load(f"{head}{indent}{key}x: 1")
+        with pytest.raises(SmedicError, match=rf":{line + 1}: \S*{key}: given twice"):
+            load(head + f"{indent}{key}: 1\n" * 2)
 
 
 class Gateway(Section):
