@@ -22,7 +22,7 @@ def read(name: str) -> str:
     except OSError as error:
         raise SmedicError(f"cannot read {name}: {error.strerror}") from None
     if len(data) > MAX_BYTES:
-        raise SmedicError(f"{name} is larger than {MAX_BYTES >> 20} MiB")
+        raise SmedicError(f"{'standard input' if name == '-' else name} is larger than {MAX_BYTES >> 20} MiB")
     return tidy(data.decode("utf-8", errors="replace"))
 
 
