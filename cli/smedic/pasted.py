@@ -1,10 +1,9 @@
 """Reads saved output, without what a terminal, a ticket or a mail has added to it."""
 
 import re
-import sys
 from pathlib import Path
 
-from smedic.errors import SmedicError
+from smedic.reading import read_bytes
 
 MAX_BYTES = 256 * 2**20
 
@@ -16,13 +15,7 @@ _MARKUP = re.compile(r"^(?:> ?)+|```|\{(?:code(?::\w+)?|noformat)\}", re.MULTILI
 
 
 def read(name: str) -> str:
-    try:
-        with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise SmedicError(f"cannot read {name}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise SmedicError(f"{'standard input' if name == '-' else name} is larger than {MAX_BYTES >> 20} MiB")
+    data = read_bytes(None if name == "-" else Path(name), MAX_BYTES)
     return tidy(data.decode("utf-8", errors="replace"))
 
 

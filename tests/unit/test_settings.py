@@ -366,3 +366,9 @@ def test_a_named_file_that_does_not_exist_is_an_error(path, monkeypatch):
     monkeypatch.setenv("SMEDIC_CONFIG", str(path))
     with pytest.raises(SmedicError, match=r"cannot read .*config\.yaml: No such file"):
         loading.load(None)
+
+
+@pytest.mark.parametrize("which", ["nodes: [], partitions: gpu", "nodes: gpu01, partitions: []"])
+def test_an_override_with_an_empty_list_covers_no_node(load, which):
+    [override] = load(f"overrides: [{{{which}, default_checks: gpu}}]").overrides
+    assert not override.covers("gpu01", ["gpu"])

@@ -172,10 +172,11 @@ class Override(Section):
     extend: bool = Field(default=False, description="Its lists under `checks` add to the earlier ones, or the default.")
 
     def covers(self, name: str, partitions: Sequence[str]) -> bool:
+        given = self.model_fields_set  # A list that a template has left empty means no node, and not every one.
         return (
-            (not self.nodes or name in self.nodes)
+            ("nodes" not in given or name in self.nodes)
             and (not self.match or matches(self.match, name))
-            and (not self.partitions or not set(self.partitions).isdisjoint(partitions))
+            and ("partitions" not in given or not set(self.partitions).isdisjoint(partitions))
             and name not in self.exclude
         )
 

@@ -10,14 +10,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal, TypeVar
 
-from ClusterShell.NodeSet import NodeSetException
-
 from smedic.errors import SmedicError
 from smedic.settings.schema import SlurmSettings
 from smedic.slurm import accounting, jobs, queue
 from smedic.slurm.accounting import Absence, Run
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.config import Config, parse_config
+from smedic.slurm.fields import rows
 from smedic.slurm.job_details import Details, parse_details
 from smedic.slurm.nodes import Node, parse_nodes
 from smedic.slurm.partitions import Partition, parse_partitions
@@ -125,8 +124,8 @@ class Slurm:
 
     def rules(self, kind: Literal["qos", "assoc"], columns: Sequence[str], *filters: str) -> list[list[str]]:
         """What slurmdbd has set for each QOS, or for each account and its users."""
-        text = self._run("sacctmgr", "--noheader", "--parsable2", "show", kind, *filters, f"format={','.join(columns)}")
-        return [row for line in text.splitlines() if len(row := line.split("|")) == len(columns)]
+        query = ("--noheader", "--parsable2", "show", kind, *filters, f"format={','.join(columns)}")
+        return self._read(lambda text: [row for row in rows(text) if len(row) == len(columns)], "sacctmgr", *query)
 
     def drain(self, name: str, reason: str) -> None:
         # scontrol takes one quote off each end.
@@ -170,7 +169,7 @@ class Slurm:
         text = self._run(program, *arguments, time_format=time_format)
         try:
             return parse(text)
-        except (KeyError, ValueError, NodeSetException) as error:
+        except (KeyError, ValueError) as error:
             raise SlurmError(f"cannot understand what {program} printed: {error!r}") from None
 
     def _run(self, program: str, *arguments: str, through: tuple[str, ...] = (), time_format: str = "standard") -> str:

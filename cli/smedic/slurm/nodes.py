@@ -66,7 +66,11 @@ class Node:
 
 
 def parse_nodes(text: str) -> dict[str, Node]:
-    return {node.name: node for node in (node_in(record, keys_of(record)) for record in records(text, "NodeName"))}
+    nodes: dict[str, Node] = {}
+    for node in (node_in(record, keys_of(record)) for record in records(text, "NodeName")):
+        if nodes.setdefault(node.name, node) is not node:
+            raise ValueError(f"{node.name} is listed twice; some node's Comment or Extra may have a line break")
+    return nodes
 
 
 def keys_of(record: str) -> dict[str, str]:
