@@ -113,17 +113,17 @@ def pages() -> dict[str, str]:
 
 def _checks_page() -> Iterator[str]:
     yield CHECKS_INTRODUCTION
+    scripts = {}
     for check in built_in().values():
+        commands = {probe.name: probe.command.strip() for probe in check.probes.values()}
+        scripts |= {name: command for name, command in commands.items() if "\n" in command}
+        runs = [f"the [{name} script](#scripts)" if name in scripts else f"`{text}`" for name, text in commands.items()]
         yield f"## {check.name}"
-        yield inspect.getdoc(check.judge) or ""
-        for probe in check.probes.values():
-            command = probe.command.strip()
-            if "\n" in command:
-                yield f"<details><summary>It runs the {probe.name} script.</summary>"
-                yield f"```sh\n{command}\n```\n</details>"
-            else:
-                yield f"It runs `{command}`."
+        yield (inspect.getdoc(check.judge) or "") + f"\nIt runs {', '.join(runs)}." * bool(runs)
         yield inspect.getdoc(inspect.getmodule(check.judge)) or ""
+    yield "## Scripts"
+    for name, script in scripts.items():
+        yield f"<details><summary>{name}</summary>\n\n```sh\n{script}\n```\n</details>"
 
 
 def _settings_page() -> Iterator[str]:
