@@ -5,23 +5,17 @@ but a drain of our own makes a hook do that: not bad settings, not a hang, and n
 """
 
 import contextlib
-import glob
-import os
 import signal
 import sys
 import syslog
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from smedic.errors import SmedicError
 from smedic.words import one_line
 
-if TYPE_CHECKING:
-    from smedic.slurm.config import Config
-
 DEADLINE = 55
 """Slurm kills a health check after 60 s."""
-SLURM_KEYS = {"prolog": "Prolog", "epilog": "Epilog", "healthcheck": "HealthCheckProgram"}
 
 
 class _OutOfTime(BaseException):
@@ -62,16 +56,3 @@ def epilog() -> NoReturn:
 
 def healthcheck() -> NoReturn:
     sys.exit(run("healthcheck"))
-
-
-def hooks_in(config: "Config") -> list[str]:
-    """Those that run smedic, as far as their names and this host's copies of their scripts show."""
-    return [kind for kind, key in SLURM_KEYS.items() if any(mentions(path, "smedic") for path in config.all(key))]
-
-
-def mentions(pattern: str, word: str) -> bool:
-    for path in [pattern, *glob.glob(pattern)]:  # noqa: PTH207
-        with contextlib.suppress(OSError):
-            if word in os.path.basename(path) or word.encode() in Path(path).read_bytes():  # noqa: PTH119
-                return True
-    return False

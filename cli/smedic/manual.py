@@ -96,7 +96,7 @@ def adopt(
 
     def plan(node: Node, record: NodeRecord) -> Plan:
         check, _, code = ADOPTED.partition("/")
-        nothing_worse = replace(fail(code, f"by {person()}", remedy), check=check)
+        nothing_worse = fail(code, f"by {person()}", remedy).of(check)
         cause = gravest(filter(None, [record.held_for, nothing_worse])) or nothing_worse
         outlook = "a sweep resumes it once it is clean" if cause.remedy is Remedy.FIX else "only a person resumes it"
         reason = reason_for(cause, keeping(node.reason.text if node.reason else ""))

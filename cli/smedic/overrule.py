@@ -19,20 +19,18 @@ from smedic.findings import Status
 from smedic.history.clerk import Request
 from smedic.history.journal import Journal
 from smedic.history.store import COPIED_CONTROLS, SYSTEM_FOLDER
-from smedic.hook import hooks_in
 from smedic.nodesets import fold
 from smedic.people import person
 from smedic.policy.controls import Controls, Pause, Silence
 from smedic.records import EVERY_NODE, THIS_HOST, Event, EventKind
 from smedic.settings.schema import Settings
 from smedic.slurm.client import NoSlurm, Slurm, SlurmError
+from smedic.slurm.hooks import hooks_in
 from smedic.typos import nearest
 
 Control = TypeVar("Control", bound=Pause)
 Names = Collection[str] | None
 """None is every node."""
-
-"""These leave findings too."""
 
 
 @dataclass(frozen=True)

@@ -152,9 +152,9 @@ def _tell(report: Report, journal: Journal, slurm: Slurm, mode: Mode) -> list[Fi
     for check, step in steps.items():
         try:
             step()
-            findings.append(replace(passed("done"), check=check))
+            findings.append(passed("done").of(check))
         except SmedicError as error:
-            findings.append(replace(warn("failed", str(error)), check=check))
+            findings.append(warn("failed", str(error)).of(check))
     return findings
 
 
@@ -165,5 +165,5 @@ def _note_this_host(
     ran = {"history", *(finding.check for found in findings.values() for finding in found)}
     ran |= {"notify", "metrics"} if mode.on_duty else set()
     cleared = {f.check for f in journal.record(THIS_HOST).findings if f.check in ran} - {f.check for f in own}
-    passes = (replace(passed("nothing wrong"), check=check) for check in cleared)
+    passes = (passed("nothing wrong").of(check) for check in cleared)
     journal.observe(THIS_HOST, Observation((*own, *passes), complete=False), started)

@@ -1,9 +1,13 @@
+import json
+import os
+import pwd
 import time
 from types import SimpleNamespace
 
 import pytest
 
 from made_up import cluster, node
+from smedic.commands import app
 from smedic.config import load
 from smedic.history.clerk import Request
 from smedic.history.repairs import Ledger, Repair, Run, Stage
@@ -126,3 +130,12 @@ def test_the_settings_of_init_let_no_playbook_run_unattended_and_show_how_to(tmp
     assert load(path).playbooks.unattended == ()
     path.write_text(text.replace("# playbooks:\n# ", "playbooks:\n"))
     assert "clock" in Library.load(load(path)).settings.playbooks.unattended
+
+
+def test_cron_sweeps_as_whoever_ran_init_although_su_has_left_another_name(monkeypatch, capsys):
+    config = parse_config("SLURM_VERSION = 24.11.5\n")
+    slurm = SimpleNamespace(config=lambda: config, cluster=lambda: cluster(node()), path_of=lambda name: f"/bin/{name}")
+    monkeypatch.setattr("smedic.slurm.client.Slurm", lambda settings: slurm)
+    monkeypatch.setenv("LOGNAME", "someone-else")
+    app(["init", "--print", "--json"], standalone_mode=False)
+    assert f"* * * * {pwd.getpwuid(os.geteuid()).pw_name} " in json.loads(capsys.readouterr().out)["cron"]

@@ -19,8 +19,7 @@ def init(
 
     It also prints the lines for cron, systemd, sudo and Slurm, and installs none of them.
     """
-    import getpass
-
+    from smedic.people import login
     from smedic.report.document import dump
     from smedic.settings.schema import SlurmSettings
     from smedic.setup import init as setup
@@ -31,7 +30,7 @@ def init(
         raise SmedicError(f"{path} exists already; --print shows what init would write, and --force replaces it")
     slurm_config = slurm.config()
     text = setup.settings_text(slurm, slurm_config)
-    snippets = setup.snippets(path, slurm, slurm_config, getpass.getuser())
+    snippets = setup.snippets(path, slurm, slurm_config, login())
     if only_print:
         snippets.insert(0, setup.Snippet("settings", f"The settings, in {path}", text.rstrip()))
     else:

@@ -29,7 +29,7 @@ def obstacle(node: Node, cluster: Cluster, controls: Controls, record: NodeRecor
     hold = hold_on(node)
     if not node.gpus:
         return skip("no-gpus", "no GPUs in Slurm's Gres")
-    if node.is_off or node.flags & {"POWERING_UP", "REBOOT_REQUESTED", "REBOOT_ISSUED"}:
+    if node.is_off or node.is_rebooting or "POWERING_UP" in node.flags:
         return skip("off", f"Slurm shows it as {node.full_state}")
     if pause := controls.pause_on(node.name):
         return skip("paused", pause.description)

@@ -93,7 +93,7 @@ class Journal:
     @property
     def findings(self) -> tuple[Finding, ...]:
         """Its troubles, as findings about this host."""
-        return tuple(replace(warn("unavailable", trouble), check="history") for trouble in self.troubles)
+        return tuple(warn("unavailable", trouble).of("history") for trouble in self.troubles)
 
     @property
     def last_sweep(self) -> float | None:

@@ -39,7 +39,7 @@ class Dossier:
         """What the probes printed when the failures began that stand, or that the node is held for."""
         record = self.view.record
         failures = [*record.findings, *filter(None, [record.held_for])]
-        began = {f"{event.check}/{event.code}": event.at for event in self.events if event.kind is EventKind.FAIL}
+        began = {event.label: event.at for event in self.events if event.kind is EventKind.FAIL}
         wanted = {(f.check, began.get(f.label)) for f in failures if f.status is Status.FAIL}
         return [item for item in self.evidence if any((check, item.at) in wanted for check in item.checks)]
 

@@ -87,7 +87,7 @@ def view_of(name: str, journal: Journal) -> View:
         obstacle(record, node, hold, journal.settings, cluster.at) if node and hold and hold.ours else None,
         tuple(cluster.jobs_on(node)) if node else (),
         cluster.occupancy(node) if node else None,
-        name in cluster.maintenance or bool(node and "MAINTENANCE" in node.flags),
+        bool(node and cluster.is_in_maintenance(node)),
     )
 
 

@@ -116,7 +116,7 @@ def _overruled(name: str, background: Background) -> Action | None:
 
 
 def _out_of_bounds(node: Node, cluster: Cluster) -> Action | None:
-    if node.name in cluster.maintenance or "MAINTENANCE" in node.flags:
+    if cluster.is_in_maintenance(node):
         reservation = cluster.maintenance.get(node.name, "")
         return Action(Kind.NONE, f"in maintenance {reservation}".strip(), withheld=Withheld.MAINTENANCE)
     # A drain ends the job of a node that is powering up. An idle one can get a job before our write arrives,

@@ -1,7 +1,6 @@
 """Safety rule 4: the one way by which `unknown` leads to a drain."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from smedic.findings import Finding, Remedy, fail
 from smedic.probes import Probe
@@ -14,7 +13,7 @@ def as_failure(tool: Probe, check: str) -> Finding:
     """A required tool hangs in the driver. Another may only have lost its own daemon."""
     remedy = Remedy.REBOOT if tool.required else Remedy.FIX
     message = f"{tool.name} has hung for {SWEEPS} sweeps in a row"
-    return replace(fail("hung", message, remedy, hangs_jobs=tool.required), check=check)
+    return fail("hung", message, remedy, hangs_jobs=tool.required).of(check)
 
 
 def count(before: Mapping[str, int], seen: Observation, *, is_new: bool) -> tuple[dict[str, int], list[Finding]]:

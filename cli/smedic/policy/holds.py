@@ -143,9 +143,8 @@ def signed(text: str, person: str) -> str:
 def hold_on(node: Node) -> Hold | None:
     """None for a node in service, even if it still shows a reason."""
     text = node.reason.text if node.reason else ""
-    rebooting = bool(node.flags & {"REBOOT_REQUESTED", "REBOOT_ISSUED"})
-    if rebooting or "FAIL" in node.flags:
-        verb = "set to reboot" if rebooting else "set to FAIL"
+    if node.is_rebooting or "FAIL" in node.flags:
+        verb = "set to reboot" if node.is_rebooting else "set to FAIL"
     elif node.state == "DOWN" or "DRAIN" in node.flags:
         verb = "set DOWN" if node.state == "DOWN" else "drained"
         if text.startswith(PREFIX):
@@ -160,7 +159,7 @@ def hold_on(node: Node) -> Hold | None:
     else:
         return None
     # A request to reboot leaves an earlier reason as it is, stamp and all.
-    user = (None if rebooting or not node.reason else node.reason.user) or "someone"
+    user = (None if node.is_rebooting or not node.reason else node.reason.user) or "someone"
     return Hold(False, f'{verb} by {user}, "{text}"' if text else f"{verb} with no reason", user)
 
 

@@ -25,7 +25,7 @@ def against_adoption(node: Node, checked: Node) -> Action | None:
         return _refusal("it is in service, so there is no hold to take over")
     if hold.ours:
         return Action(Kind.NONE, f"already {hold.description}")
-    if node.flags & {"REBOOT_REQUESTED", "REBOOT_ISSUED"}:
+    if node.is_rebooting:
         return _refusal(f"{hold.description}; wait until it is back")
     if hold != hold_on(checked):
         return _refusal(f"its hold changed during the checks, and it is now {hold.description}")

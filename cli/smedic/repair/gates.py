@@ -5,8 +5,6 @@ from smedic.history.repairs import Repair, Run, Stage, Try
 from smedic.repair import holding
 from smedic.repair.language import steps
 from smedic.repair.turn import Failed, Turn, Waiting
-from smedic.slurm.cluster import Cluster
-from smedic.slurm.nodes import Node
 
 MOST_TRIES = 2
 
@@ -36,13 +34,9 @@ def overruled(turn: Turn) -> Waiting | None:
     """While this stands, nothing at all is written."""
     if pause := turn.journal.controls.pause_on(turn.repair.node):
         return Waiting(pause.description)
-    if turn.unattended and turn.is_automatic and is_in_maintenance(turn.node, turn.journal.cluster):
+    if turn.unattended and turn.is_automatic and turn.journal.cluster.is_in_maintenance(turn.node):
         return Waiting("it is in a maintenance reservation")
     return None
-
-
-def is_in_maintenance(node: Node, cluster: Cluster) -> bool:
-    return node.name in cluster.maintenance or "MAINTENANCE" in node.flags
 
 
 def unapproved(turn: Turn) -> Waiting | None:

@@ -28,7 +28,7 @@ def lacks_gres(node: Node) -> bool:
 
 def against_taking(node: Node, playbook: Playbook, run: Run | None, now: float) -> str | None:
     hold = hold_on(node)
-    if node.is_off or node.flags & {"REBOOT_REQUESTED", "REBOOT_ISSUED"}:
+    if node.is_off or node.is_rebooting:
         return f"Slurm shows it as {node.full_state}"
     if not hold or not playbook.drains:
         return None
@@ -62,7 +62,7 @@ def take(turn: Turn) -> Done | Waiting:
     why = f"for {turn.repair.playbook}" + (f"; was {before.description}" if before and not before.ours else "")
 
     def objection(fresh: Node) -> Action | None:
-        return None if hold_on(fresh) == before and "POWERING_UP" not in fresh.flags else _CHANGED
+        return None if hold_on(fresh) == before and "POWERING_UP" not in fresh.flags else CHANGED
 
     action = Action(Kind.DRAIN, why, reason_for(cause, kept, _lease(turn, turn.now)))
     if trouble := _act(turn, action, objection, EventKind.PLAYBOOK):
@@ -115,7 +115,7 @@ def left_reason(hold: Hold, cause: Finding | None, why: str | None, least: Remed
     return reason_for(stated, (handing_over(why) if why else "") + hold.adopted_from)
 
 
-_CHANGED = Action(Kind.NONE, "its state changed just now")
+CHANGED = Action(Kind.NONE, "its state changed just now")
 
 
 def _lease(turn: Turn, until: float) -> Lease:
@@ -123,7 +123,7 @@ def _lease(turn: Turn, until: float) -> Lease:
 
 
 def _unless_changed(turn: Turn) -> Objection:
-    return lambda node: None if is_held_for(turn.repair, node) else _CHANGED
+    return lambda node: None if is_held_for(turn.repair, node) else CHANGED
 
 
 def _relet(turn: Turn, until: float) -> Waiting | None:

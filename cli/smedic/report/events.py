@@ -58,7 +58,7 @@ def _texts(events: Sequence[Event]) -> Iterator[tuple[Event, str]]:
             news = "can look again" if group[0].kind is EventKind.CLEARED else "could not look"
             yield group[0], f"{', '.join(checks)}: {news}"
         else:
-            yield from ((e, f"{e.check}/{e.code}: {e.text}" if e.kind in _FINDINGS else e.text) for e in group)
+            yield from ((e, f"{e.label}: {e.text}" if e.kind in _FINDINGS else e.text) for e in group)
 
 
 def as_json(events: Sequence[Event]) -> str:

@@ -8,7 +8,7 @@ from functools import partial
 from smedic.history.repairs import Repair, Run, Stage
 from smedic.policy.holds import SMEDIC, Hold, hold_on
 from smedic.records import EventKind
-from smedic.repair import gates, holding
+from smedic.repair import holding
 from smedic.repair.language import steps
 from smedic.repair.language.library import Library
 from smedic.repair.planning import LOST, Entry, Wishes, new_run, plan_remedies
@@ -109,7 +109,7 @@ def _enter(desk: Desk, entry: Entry, run: Run, approved_by: str | None) -> Repai
 
 def _hand_over(desk: Desk, node: Node) -> None:
     name, hold, journal = node.name, hold_on(node), desk.journal
-    if not hold or journal.controls.pause_on(name) or gates.is_in_maintenance(node, journal.cluster):
+    if not hold or journal.controls.pause_on(name) or journal.cluster.is_in_maintenance(node):
         return
     action = Action(Kind.DRAIN, f"for a person: {LOST}", holding.left_reason(hold, None, LOST))
     if journal.act(desk.slurm, {name: (action, partial(_unless, hold))}, SMEDIC, EventKind.PLAYBOOK)[name].applied:
@@ -118,4 +118,4 @@ def _hand_over(desk: Desk, node: Node) -> None:
 
 def _unless(hold: Hold, node: Node) -> Action | None:
     now = hold_on(node)
-    return None if now == hold and not now.lease_at(time.time()) else Action(Kind.NONE, "its state changed just now")
+    return None if now == hold and not now.lease_at(time.time()) else holding.CHANGED

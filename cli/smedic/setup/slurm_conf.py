@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from smedic.hook import DEADLINE, hooks_in, mentions
+from smedic.hook import DEADLINE
 from smedic.nodesets import fold
 from smedic.policy.holds import hold_on
 from smedic.report.diagnosis import Diagnosis, broken, fine, risky
@@ -11,6 +11,7 @@ from smedic.settings.schema import Settings
 from smedic.setup.init import PROLOG_NEEDS, with_flag
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.config import Config
+from smedic.slurm.hooks import hooks_in, mentions
 
 _WITHOUT = {
     "PrologFlags": "a node's prolog can run as late as the first srun, and its failure then ends a running job",

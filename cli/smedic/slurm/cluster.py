@@ -42,6 +42,9 @@ class Cluster:
         # PrivateData can hide the jobs, and a suspended job does not show in the node's state.
         return not node.is_allocated and not self.jobs_on(node)
 
+    def is_in_maintenance(self, node: Node) -> bool:
+        return node.name in self.maintenance or "MAINTENANCE" in node.flags
+
     def occupancy(self, node: Node) -> str | None:
         """What a drain of this node waits for."""
         jobs = self.jobs_on(node)

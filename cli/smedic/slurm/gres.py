@@ -23,9 +23,6 @@ class Gres(NamedTuple):
     def __str__(self) -> str:
         return ":".join(filter(None, (self.name, self.type, str(self.number))))
 
-    def serves(self, wish: "Gres") -> bool:
-        return self.name == wish.name and wish.type in ("", self.type)
-
 
 @cache
 def parse_gres(text: str) -> tuple[Gres, ...]:

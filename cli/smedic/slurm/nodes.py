@@ -60,6 +60,10 @@ class Node:
         return self.is_future or bool(self.flags & {"POWERED_DOWN", "POWERING_DOWN"})
 
     @property
+    def is_rebooting(self) -> bool:
+        return bool(self.flags & {"REBOOT_REQUESTED", "REBOOT_ISSUED"})
+
+    @property
     def is_allocated(self) -> bool:
         """A node that is not may still have a suspended job."""
         return self.state in ("ALLOCATED", "MIXED") or "COMPLETING" in self.flags
