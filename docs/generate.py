@@ -113,7 +113,7 @@ def pages() -> dict[str, str]:
 
 def _checks_page() -> Iterator[str]:
     yield CHECKS_INTRODUCTION
-    scripts = {}
+    scripts: dict[str, str] = {}
     for check in built_in().values():
         commands = {probe.name: probe.command.strip() for probe in check.probes.values()}
         scripts |= {name: command for name, command in commands.items() if "\n" in command}

@@ -5,8 +5,8 @@ from functools import cache
 from pathlib import Path
 
 from smedic.catalogue import built_in
-from smedic.judge import Verdict, judge
-from smedic.probes import PROBES, Output
+from smedic.core.judge import Verdict, judge
+from smedic.core.probes import PROBES, Output
 
 DOCS = Path(__file__).parent.parent / "docs"
 

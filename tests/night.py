@@ -7,15 +7,15 @@ from types import SimpleNamespace
 from judging import brief
 from made_up import HEALTHY, NOW, node
 from printed import healthy
-from smedic import manual
+from smedic.by_hand import holds as manual
 from smedic.catalogue.selection import Selection
+from smedic.core.probes import PROBES, Output
+from smedic.core.records import Observation
 from smedic.examine import Examination
 from smedic.fanout.transport import Host
 from smedic.history import database
 from smedic.history.journal import Journal
 from smedic.history.store import state_folder
-from smedic.probes import PROBES, Output
-from smedic.records import Observation
 from smedic.settings.schema import Settings
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.jobs import Share
@@ -81,10 +81,10 @@ class Night:
         self.now = float(NOW)
         monkeypatch.setattr(time, "time", lambda: self.now)
         self.slurm = MadeUpSlurm(size)
-        for module in ("smedic.manual", "smedic.overrule"):
+        for module in ("smedic.by_hand.holds", "smedic.by_hand.overrule"):
             monkeypatch.setattr(f"{module}.Slurm", lambda settings: self.slurm)
-        monkeypatch.setattr("smedic.manual.person", lambda: "alice")
-        monkeypatch.setattr("smedic.overrule.person", lambda: "alice")
+        monkeypatch.setattr("smedic.by_hand.holds.person", lambda: "alice")
+        monkeypatch.setattr("smedic.by_hand.overrule.person", lambda: "alice")
         monkeypatch.setattr("smedic.oncall.hung.as_root", str)
         self.folder = state_folder()
         self.configure()

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 
 from made_up import HOUR, MINUTE, NOW
-from smedic.nodesets import expand, fold
+from smedic.basics.nodesets import expand, fold
 from smedic.placement.health import Health
 from smedic.placement.sbatch import demand_from
 from smedic.placement.scene import Scene

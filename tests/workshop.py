@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 
 from night import seen
+from smedic.core.probes import Output
 from smedic.fanout.errands import Reply, State
 from smedic.history.store import Store
-from smedic.probes import Output
 from smedic.repair import planning
 from smedic.repair.language.library import Library
 from smedic.repair.turn import Examine, Pack

@@ -6,8 +6,8 @@ Slurm has no conditional update, so a change between that read and the write can
 from collections.abc import Callable
 from dataclasses import replace
 
+from smedic.core.results import Action, Kind, Withheld
 from smedic.policy.holds import hold_on
-from smedic.results import Action, Kind, Withheld
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node, Reason

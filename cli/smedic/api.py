@@ -1,7 +1,22 @@
 """All that a check may use. With the command line, this is smedic's public surface."""
 
-from smedic.checking import check
-from smedic.findings import NO_GPU, TOOL_MISSING, Finding, Logged, Remedy, Status, fail, passed, skip, unknown, warn
+from smedic.basics.words import count, listed, size, span
+from smedic.core.checking import check
+from smedic.core.findings import (
+    NO_GPU,
+    TOOL_MISSING,
+    Finding,
+    Logged,
+    Remedy,
+    Status,
+    fail,
+    passed,
+    skip,
+    unknown,
+    warn,
+)
+from smedic.core.probes import ClockReading, Output, Replies, Unavailable, Unreadable, probe
+from smedic.core.samples import Counters, Sample
 from smedic.formats.boot import Boot
 from smedic.formats.containers import Toolkit
 from smedic.formats.dcgm import Diagnostic
@@ -25,8 +40,6 @@ from smedic.formats.resources import Resources
 from smedic.formats.software import Software
 from smedic.formats.time_sync import TimeSync
 from smedic.formats.time_sync.state import Source
-from smedic.probes import ClockReading, Output, Replies, Unavailable, Unreadable, probe
-from smedic.samples import Counters, Sample
 from smedic.settings.values import (
     Amount,
     AnyCase,
@@ -44,7 +57,6 @@ from smedic.settings.values import (
 )
 from smedic.slurm.nodes import Node
 from smedic.slurm.workload import Allocations, Idle
-from smedic.words import count, listed, size, span
 
 __all__ = [
     "NO_GPU",

@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import MAX_MENTIONS, Tally
+from smedic.basics.typos import closest, nearest
 from smedic.catalogue import built_in, catalogue
-from smedic.checking import NAME, NAME_RULE, NOT_CHECKS, Check
-from smedic.errors import SmedicError
-from smedic.nodesets import MAX_MENTIONS, Tally
+from smedic.core.checking import NAME, NAME_RULE, NOT_CHECKS, Check
 from smedic.settings.document import Document, Location
 from smedic.settings.schema import Override, Settings
 from smedic.settings.values import CheckSettings
-from smedic.typos import closest, nearest
 
 SYSTEM_FILE = Path("/etc/smedic/config.yaml")
 

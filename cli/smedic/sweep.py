@@ -6,24 +6,24 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
-from smedic import news
+from smedic.basics.errors import SmedicError
+from smedic.basics.words import moment
 from smedic.catalogue.selection import Selection
-from smedic.errors import SmedicError
+from smedic.core.findings import Finding, gravest, passed, warn
+from smedic.core.records import THIS_HOST, EventKind, NodeRecord, Observation
+from smedic.core.results import Action, Kind, NodeResult, Report
 from smedic.examine import Examination, examine
 from smedic.fanout.transport import Host
-from smedic.findings import Finding, gravest, passed, warn
 from smedic.history.journal import Journal, Plan
 from smedic.history.store import Store
 from smedic.history.tracking import event_about
 from smedic.policy import returns
 from smedic.policy.decide import Background, Decision, decide, objection, objection_to_return
 from smedic.policy.holds import SMEDIC, Hold, hold_on, holder
-from smedic.records import THIS_HOST, EventKind, NodeRecord, Observation
-from smedic.results import Action, Kind, NodeResult, Report
+from smedic.report import news
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm
 from smedic.slurm.cluster import Cluster
-from smedic.words import moment
 
 
 @dataclass(frozen=True)

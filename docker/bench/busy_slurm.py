@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from smedic.nodesets import fold
+from smedic.basics.nodesets import fold
 from smedic.slurm.queue import QueuedJob
 
 LEAF, JOBS_A_NODE, HOUR = 20, 5, 3600

@@ -7,8 +7,8 @@ import pytest
 
 from made_up import DOUBLE_BIT, HELD_FOR_ECC, cluster, node
 from smedic.act import carry_out
+from smedic.core.results import Action, Kind
 from smedic.policy.decide import objection
-from smedic.results import Action, Kind
 from smedic.slurm.client import SlurmError
 from smedic.slurm.jobs import Job
 

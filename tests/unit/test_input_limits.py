@@ -8,13 +8,13 @@ import pytest
 from ClusterShell import NodeSet
 
 from judging import DOCS
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import MAX_MENTIONS, MAX_NODES, Tally
+from smedic.basics.reading import MAX_BYTES
 from smedic.config import load, validated
-from smedic.errors import SmedicError
 from smedic.nhc import import_conf
-from smedic.nodesets import MAX_MENTIONS, MAX_NODES, Tally
 from smedic.placement.sbatch import demand_from
 from smedic.placement.script import load_script
-from smedic.reading import MAX_BYTES
 from smedic.repair.language.library import Library
 from smedic.repair.language.playbook import MAX_STEPS, Playbook
 from smedic.settings.document import Document

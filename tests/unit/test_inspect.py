@@ -10,9 +10,9 @@ from mocks import dcgmi, nvidia_smi
 from mocks.faults import FAULTS
 from mocks.hardware import Host
 from printed import kernel, links, smi, system
-from smedic import pasted
-from smedic.errors import SmedicError
-from smedic.saved import inspect
+from smedic.basics.errors import SmedicError
+from smedic.inspection import pasted
+from smedic.inspection.saved import inspect
 from smedic.settings.schema import Settings
 
 RULE = "-" * 16
@@ -222,7 +222,7 @@ def test_a_file_that_does_not_end_is_refused(monkeypatch):
     ids=["hosts", "lines", "characters"],
 )
 def test_a_small_file_that_stands_for_too_much_output_is_refused(judge, monkeypatch, text, why):
-    monkeypatch.setattr("smedic.transcripts.MAX_NODES", 5000)
+    monkeypatch.setattr("smedic.inspection.transcripts.MAX_NODES", 5000)
     with pytest.raises(SmedicError, match=f"file0 is too large: .*{why}"):
         judge(text)
 

@@ -10,20 +10,20 @@ import pytest
 import smedic
 
 LAYERS = {
-    "basics": "errors words typos people reading files nodesets settings times",
-    "facts and findings": "findings probes samples checking judge results records slurm formats api checks",
+    "basics": "basics settings",
+    "facts and findings": "core slurm formats api checks",
     "decisions": "catalogue config nhc policy",
-    "nodes, Slurm and the history": "fanout execute targets act history",
-    "examining": "visit examine pasted transcripts saved self_check hook",
-    "work and answers": "manual evacuate overrule diag repair forensics placement oncall",
-    "telling": "news report notify",
+    "nodes, Slurm and the history": "fanout targets act history",
+    "examining": "examine inspection hook",
+    "work and answers": "by_hand diag repair forensics placement oncall",
+    "telling": "report notify",
     "loops and set-up": "sweep runner setup",
     "command line": "commands __main__",
 }
 """From the bottom up. Each package or module imports only those before it."""
 ORDER = " ".join(LAYERS.values()).split()
 
-PURE = ("smedic.checks", "smedic.formats", "smedic.judge", "smedic.policy")
+PURE = ("smedic.checks", "smedic.formats", "smedic.core", "smedic.policy")
 IO_MODULES = {"fcntl", "glob", "os", "shutil", "socket", "sqlite3", "subprocess", "sys", "tempfile", "urllib"}
 IO_CALLS = {"input", "open", "print", "read_bytes", "read_text", "write_bytes", "write_text"}
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from made_up import DOUBLE_BIT, ECC_OFF, HEALTHY, NO_ANSWER, SKEW
-from smedic import overrule
-from smedic.records import Observation
+from smedic.by_hand import overrule
+from smedic.core.records import Observation
 from smedic.sweep import Mode
 
 

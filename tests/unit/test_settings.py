@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from smedic import config as loading
+from smedic.basics.errors import SmedicError
 from smedic.catalogue import built_in
 from smedic.catalogue.selection import Selection
-from smedic.errors import SmedicError
 from smedic.settings.document import Document
 from smedic.settings.schema import Settings
 from smedic.settings.values import Section, seconds, section_in

@@ -6,7 +6,7 @@ import yaml
 
 from here import findings_here, program
 from judging import DOCS
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 
 
 def said(findings):

@@ -1,7 +1,7 @@
 import pytest
 
-from smedic.errors import SmedicError
-from smedic.nodesets import expand, fold
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import expand, fold
 from smedic.settings.schema import Settings
 from smedic.targets import Targets
 from smedic.targets.select import select_for_exec

@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
-from smedic import times
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
+from smedic.commands import times
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from functools import cache
 
 from smedic.catalogue.commands import command_check
 from smedic.catalogue.modules import Folder, StandIn, load_folder
-from smedic.checking import Check, declared_in
+from smedic.core.checking import Check, declared_in
 from smedic.settings.schema import DEFAULT_CHECKS, Override, Settings
 
 

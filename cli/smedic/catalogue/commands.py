@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from smedic.checking import Check, Input
-from smedic.findings import TOOL_MISSING, Finding, Remedy, fail, passed, skip, unknown, warn
-from smedic.probes import Output, Replies, Unavailable
+from smedic.basics.words import one_line
+from smedic.core.checking import Check, Input
+from smedic.core.findings import TOOL_MISSING, Finding, Remedy, fail, passed, skip, unknown, warn
+from smedic.core.probes import Output, Replies, Unavailable
 from smedic.settings.values import AnyCase, CheckSettings, OneOrMore, Regex, Shell, Words
-from smedic.words import one_line
 
 CANNOT_RUN = (126, 127)
 TIMED_OUT = 124

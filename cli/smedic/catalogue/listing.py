@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import HOST_NAME
 from smedic.catalogue import built_in
 from smedic.catalogue.commands import CommandSettings
 from smedic.catalogue.modules import StandIn
 from smedic.catalogue.selection import Selection
-from smedic.checking import Check
-from smedic.errors import SmedicError
-from smedic.nodesets import HOST_NAME
+from smedic.core.checking import Check
 from smedic.settings.schema import Settings
 from smedic.settings.values import CheckSettings
 from smedic.slurm.client import NoSlurm, Slurm

@@ -16,10 +16,10 @@ from types import ModuleType
 
 from pydantic import ConfigDict
 
-from smedic.checking import NOT_CHECKS, Check, Input, declared_in
-from smedic.findings import Finding, unknown
-from smedic.probes import PROBES, ClockReading, Replies
-from smedic.samples import Sample
+from smedic.core.checking import NOT_CHECKS, Check, Input, declared_in
+from smedic.core.findings import Finding, unknown
+from smedic.core.probes import PROBES, ClockReading, Replies
+from smedic.core.samples import Sample
 from smedic.settings.values import CheckSettings
 from smedic.slurm.nodes import Node
 from smedic.slurm.workload import Allocations, Idle

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Sequence
 
+from smedic.basics.errors import SmedicError
+from smedic.basics.typos import nearest
 from smedic.catalogue import built_in, catalogue
 from smedic.catalogue.commands import CommandSettings
-from smedic.checking import Check
-from smedic.errors import SmedicError
+from smedic.core.checking import Check
 from smedic.settings.schema import Override, Settings
 from smedic.settings.values import CheckSettings
 from smedic.slurm.nodes import Node
-from smedic.typos import nearest
 
 Configured = tuple[tuple[Check, CheckSettings], ...]
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from smedic.basics.errors import SmedicError
 from smedic.commands import completion, options
-from smedic.errors import SmedicError
 
 
 def checks(

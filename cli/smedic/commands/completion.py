@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import typer
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 
 
 def checks(context: typer.Context, incomplete: str) -> list[str]:

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from smedic.basics.errors import INTERRUPTED
 from smedic.commands import options
 from smedic.commands.targeting import targeted, with_named
-from smedic.errors import INTERRUPTED
 from smedic.targets import Targets
 
 
@@ -29,11 +29,11 @@ def diag(
     It holds as many at a time as the limits allow, and releases those that pass. Ctrl-C stops the tests and gives the
     nodes back.
     """
+    from smedic.basics.people import person
+    from smedic.core.findings import Status
     from smedic.diag.claims import Terms
     from smedic.diag.run import Run
     from smedic.fanout.transport import Host
-    from smedic.findings import Status
-    from smedic.people import person
     from smedic.report import diag as reporting
     from smedic.report import document
     from smedic.targets.select import select_to_work_on

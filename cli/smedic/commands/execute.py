@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from smedic.basics.errors import INTERRUPTED, SmedicError
 from smedic.commands import options
 from smedic.commands.targeting import targeted
-from smedic.errors import INTERRUPTED, SmedicError
 from smedic.targets import Targets
 
 
@@ -28,7 +28,7 @@ def execute(
 
     The exit code is 0 if it succeeded everywhere, 2 if it failed somewhere, and else 3 if a node gave no result.
     """
-    from smedic import execute as executing
+    from smedic.fanout import execute as executing
     from smedic.report import outputs
     from smedic.report.progress import progress_bar
     from smedic.targets.select import select_for_exec

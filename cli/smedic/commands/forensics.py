@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from smedic.basics.errors import SmedicError
 from smedic.commands import options
-from smedic.errors import SmedicError
 
 if TYPE_CHECKING:
     from smedic.forensics.archive import Archive
@@ -33,9 +33,9 @@ def lemons(
     json: options.Json = False,
 ) -> None:
     """Rank the nodes that keep failing, each with its reasons."""
+    from smedic.commands.times import past
     from smedic.forensics.lemons import lemons
     from smedic.report import lemons as report
-    from smedic.times import past
 
     if (start := past(since, "--since")) > time.time():
         raise SmedicError("--since: that is in the future")

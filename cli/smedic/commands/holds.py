@@ -3,12 +3,12 @@ from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
+from smedic.basics.errors import SmedicError
 from smedic.commands import options
 from smedic.commands.forecast import impact_line
-from smedic.errors import SmedicError
 
 if TYPE_CHECKING:
-    from smedic.results import Report
+    from smedic.core.results import Report
 
 
 def drain(
@@ -27,8 +27,8 @@ def drain(
     The hold is yours: no sweep changes it, and you can lift it with resume. On nodes that are held already, --requeue
     and --wait need no --reason, and then leave the hold as it is.
     """
-    from smedic import evacuate, manual
-    from smedic.findings import Status, worst
+    from smedic.by_hand import evacuate, holds
+    from smedic.core.findings import Status, worst
     from smedic.policy.holds import hold_on
     from smedic.report import document, jobs, terminal
     from smedic.report.screen import emit, plain
@@ -40,7 +40,7 @@ def drain(
     if reason is None and not (requeue or wait or dry_run):
         raise SmedicError("say why, with --reason TEXT")
     limit = options.deadline(timeout) if timeout else None
-    reason = None if reason is None else manual.hold_reason(reason)
+    reason = None if reason is None else holds.hold_reason(reason)
     settings = options.settings_from(config)
     slurm = Slurm(settings.slurm)
     chosen = slurm_nodes(nodes, cluster := slurm.cluster(), settings)
@@ -52,16 +52,16 @@ def drain(
     def agreed() -> list[str]:
         return [node.name for node in report.nodes if node.action and not node.action.withheld]
 
-    report = manual.foresee_drain(chosen, reason, force=force)
+    report = holds.foresee_drain(chosen, reason, force=force)
     hits = evacuate.jobs_hit(cluster, agreed())
     if agreed() and (requeue or wait or dry_run):
         say(*jobs.forecast(hits, requeue=requeue))
     if reason and not dry_run:
-        report = manual.drain(chosen, reason, settings, force=force)
+        report = holds.drain(chosen, reason, settings, force=force)
     impact = impact_line([name for name in agreed() if not hold_on(cluster.nodes[name])], settings)
     if not json:
         terminal.show(report, impact=impact)
-    statuses, drained = [manual.status_of(report)], [] if dry_run else agreed()
+    statuses, drained = [holds.status_of(report)], [] if dry_run else agreed()
     if requeue and drained and (hits := evacuate.requeue(drained, settings)):
         say(*jobs.outcome(hits))
         statuses += [Status.FAIL for hit in hits if not hit.requeued and not wait]
@@ -85,7 +85,7 @@ def resume(
     verbose: options.Verbose = False,
 ) -> None:
     """Check nodes, and return the healthy ones to service."""
-    from smedic import manual
+    from smedic.by_hand import holds
     from smedic.report.progress import progress_bar
     from smedic.slurm.client import Slurm
     from smedic.targets.select import slurm_nodes
@@ -93,7 +93,7 @@ def resume(
     settings = options.settings_from(config, transport, fanout, timeout)
     chosen = slurm_nodes(nodes, cluster := Slurm(settings.slurm).cluster(), settings)
     with progress_bar(len(chosen)) as progress:
-        report = manual.resume(chosen, cluster, settings, force=force, progress=progress)
+        report = holds.resume(chosen, cluster, settings, force=force, progress=progress)
     _finish(report, json=json, verbose=verbose)
 
 
@@ -115,8 +115,8 @@ def adopt(
     verbose: options.Verbose = False,
 ) -> None:
     """Make someone else's holds smedic's own. The reason keeps the old text."""
-    from smedic import manual
-    from smedic.findings import Remedy
+    from smedic.by_hand import holds
+    from smedic.core.findings import Remedy
     from smedic.report.progress import progress_bar
     from smedic.slurm.client import Slurm
     from smedic.targets.select import slurm_nodes
@@ -124,12 +124,12 @@ def adopt(
     settings = options.settings_from(config, transport, fanout, timeout)
     chosen = slurm_nodes(nodes, cluster := Slurm(settings.slurm).cluster(), settings)
     with progress_bar(len(chosen)) as progress:
-        report = manual.adopt(chosen, cluster, settings, Remedy(remedy), progress)
+        report = holds.adopt(chosen, cluster, settings, Remedy(remedy), progress)
     _finish(report, json=json, verbose=verbose)
 
 
 def _finish(report: "Report", *, json: bool, verbose: bool = False) -> NoReturn:
-    from smedic.manual import status_of
+    from smedic.by_hand.holds import status_of
     from smedic.report import document, terminal
 
     status = status_of(report)

@@ -22,7 +22,7 @@ def inspect(
       ibstat
       chronyc tracking, ntpq -p, timedatectl
     """
-    from smedic import saved
+    from smedic.inspection import saved
     from smedic.report import document, terminal
 
     report = saved.inspect(files, options.settings_from(config))

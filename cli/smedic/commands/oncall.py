@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from smedic.basics.errors import SmedicError
 from smedic.commands import completion, options
-from smedic.errors import SmedicError
 
 if TYPE_CHECKING:
     from smedic.history.journal import Journal
@@ -37,7 +37,7 @@ def status(
         print(text)
         raise typer.Exit(code)
     if html:
-        from smedic.files import replace_file
+        from smedic.basics.files import replace_file
         from smedic.report.page import as_html
 
         page = as_html(seen, journal).encode()
@@ -83,15 +83,15 @@ def history(
     json: options.Json = False,
 ) -> None:
     """Show what happened, who did it and why."""
+    from smedic.basics.nodesets import fold
+    from smedic.by_hand.overrule import subject_of
+    from smedic.commands.times import past
     from smedic.history import database
     from smedic.history.store import state_folder
-    from smedic.nodesets import fold
-    from smedic.overrule import subject_of
     from smedic.report import events
     from smedic.targets import split
     from smedic.targets.groups import Groups
     from smedic.targets.lists import read_lists
-    from smedic.times import past
 
     lists, checks = [*(hosts or ()), *(nodes or ())], [word.lower() for word in split(check or ())]
     settings = options.settings_from(config)
@@ -133,10 +133,10 @@ def bundle(
 
     That is its serials, findings, raw output and logs.
     """
+    from smedic.basics.words import one_line
     from smedic.oncall.dossier import dossier
     from smedic.report.bundle import write_bundle
     from smedic.report.document import dump
-    from smedic.words import one_line
 
     settings = options.settings_from(config, transport, None, timeout)
     journal, slurm = _look(settings)

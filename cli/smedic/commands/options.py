@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from smedic.errors import COULD_NOT_LOOK, SmedicError
+from smedic.basics.errors import COULD_NOT_LOOK, SmedicError
 
 if TYPE_CHECKING:
     from smedic.settings.schema import Settings

@@ -2,9 +2,9 @@ from typing import Annotated
 
 import typer
 
+from smedic.basics.errors import SmedicError
 from smedic.commands import completion, options
 from smedic.commands.targeting import targeted, with_named
-from smedic.errors import SmedicError
 from smedic.targets import Targets
 
 For = Annotated[str | None, typer.Option("--for", metavar="DURATION", help="For how long: 4h.")]
@@ -28,7 +28,7 @@ def pause(
 
     With no targets it pauses the whole cluster. Sweeps go on checking and reporting.
     """
-    from smedic import manual, overrule
+    from smedic.by_hand import holds, overrule
     from smedic.report.overrule import show
     from smedic.targets.select import select_names
 
@@ -37,7 +37,7 @@ def pause(
     if end:
         change = overrule.end_pauses(names, settings)
     elif ends and reason is not None:
-        change = overrule.pause(names, ends, manual.plain_reason(reason), settings)
+        change = overrule.pause(names, ends, holds.plain_reason(reason), settings)
     else:
         raise SmedicError("say for how long and why: smedic pause --for 4h --reason TEXT")
     show(change, "Nothing was paused there.", json=json)
@@ -68,7 +68,7 @@ def silence(
 
     With no targets it does so on all nodes. The check still runs, and reports show what it finds.
     """
-    from smedic import manual, overrule
+    from smedic.by_hand import holds, overrule
     from smedic.report.overrule import show
     from smedic.targets.select import select_names
 
@@ -76,7 +76,7 @@ def silence(
         check, hosts = named, [*filter(None, [check]), *(hosts or ())]
     options.one_of(baseline=baseline, end=end)
     settings, ends = options.settings_from(config), _ends(duration, until, end=end)
-    text = "" if reason is None else manual.plain_reason(reason)
+    text = "" if reason is None else holds.plain_reason(reason)
     names = select_names(with_named(targets, hosts), settings)
     if end:
         change = overrule.end_silences(check, names, settings)
@@ -91,7 +91,7 @@ def silence(
 
 
 def _ends(duration: str | None, until: str | None, *, end: bool) -> float | None:
-    from smedic.times import after, future
+    from smedic.commands.times import after, future
 
     options.one_of(**{"for": duration is not None}, until=until is not None, end=end)
     if duration is not None:

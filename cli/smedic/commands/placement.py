@@ -72,7 +72,7 @@ def place(
     """
     from dataclasses import replace
 
-    from smedic.people import person
+    from smedic.basics.people import person
     from smedic.placement import gpu_memory as memory
     from smedic.placement import place as placing
     from smedic.placement.sbatch import demand_from

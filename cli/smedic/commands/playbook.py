@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from smedic.basics.errors import SmedicError
 from smedic.commands import completion, options
 from smedic.commands.repairs import answer, drive, finish
 from smedic.commands.targeting import targeted, with_named
 from smedic.commands.usage import Command
-from smedic.errors import SmedicError
 from smedic.targets import Targets
 
 if TYPE_CHECKING:
@@ -52,8 +52,8 @@ def check(
     json: options.Json = False,
 ) -> None:
     """Check all playbooks, and run none."""
+    from smedic.basics.words import count
     from smedic.report import document
-    from smedic.words import count
 
     drafts = tuple(Path(word) for word in files or () if "." in word or "/" in word)
     library = _library(config, drafts)
@@ -97,8 +97,8 @@ def run(
     Ctrl-C interrupts it, and the same command continues it. Exit codes: 0 done, 1 waiting, 2 needs a person, 3 stopped
     or skipped, 130 interrupted.
     """
+    from smedic.basics.people import person
     from smedic.history.journal import Journal
-    from smedic.people import person
     from smedic.placement.rolling import gentlest_first
     from smedic.placement.scene import Scene
     from smedic.repair import planning
@@ -141,8 +141,8 @@ def stop(nodes: options.NodeList, config: options.Config = None, json: options.J
 
     A node stays held for a person, unless it was in service and nothing has been done to it.
     """
+    from smedic.basics.people import person
     from smedic.history.repairs import Stage
-    from smedic.people import person
     from smedic.runner import requests
     from smedic.slurm.client import Slurm
     from smedic.targets.select import slurm_nodes

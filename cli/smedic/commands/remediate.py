@@ -53,7 +53,7 @@ def remediate(
 
 def approve(nodes: options.NodeList, config: options.Config = None, json: options.Json = False) -> None:
     """Approve the playbooks that wait on these nodes. The next remediate --apply runs them."""
-    from smedic.people import person
+    from smedic.basics.people import person
     from smedic.repair.language.library import Library
     from smedic.runner import requests
     from smedic.slurm.client import Slurm

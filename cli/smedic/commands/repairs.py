@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
-from smedic.errors import INTERRUPTED
+from smedic.basics.errors import INTERRUPTED
 
 if TYPE_CHECKING:
     from smedic.history.repairs import Run
@@ -19,9 +19,9 @@ def drive(
     entries: Sequence["Entry"], settings: "Settings", *, unattended: bool, stay: bool, quiet: bool = False
 ) -> tuple[list["Entry"], bool]:
     """The entries as they stand afterwards, and whether it was interrupted."""
+    from smedic.basics.nodesets import fold
     from smedic.history.repairs import Stage
     from smedic.history.store import Store
-    from smedic.nodesets import fold
     from smedic.repair.planning import Entry
     from smedic.report.playbooks import progress
     from smedic.runner import requests
@@ -64,7 +64,7 @@ def finish(
 
 
 def answer(entries: Sequence["Entry"], step: str | None, *, json: bool, ok: bool) -> NoReturn:
-    from smedic.findings import Status
+    from smedic.core.findings import Status
     from smedic.report import playbooks
 
     status = Status.PASS if ok else Status.UNKNOWN

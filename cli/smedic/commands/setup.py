@@ -3,9 +3,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from smedic.basics.errors import SmedicError
 from smedic.commands import options
 from smedic.commands.targeting import targeted
-from smedic.errors import SmedicError
 from smedic.targets import Targets
 
 
@@ -19,7 +19,7 @@ def init(
 
     It also prints the lines for cron, systemd, sudo and Slurm, and installs none of them.
     """
-    from smedic.people import login
+    from smedic.basics.people import login
     from smedic.report.document import dump
     from smedic.settings.schema import SlurmSettings
     from smedic.setup import init as setup
@@ -53,7 +53,7 @@ def doctor(
 ) -> None:
     """Test what unattended runs depend on, and say how to mend it."""
     from smedic.config import find
-    from smedic.findings import worst
+    from smedic.core.findings import worst
     from smedic.report import doctor as report
     from smedic.setup.doctor import diagnose
 

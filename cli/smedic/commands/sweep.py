@@ -11,7 +11,7 @@ from smedic.commands.targeting import targeted
 from smedic.targets import Targets, split
 
 if TYPE_CHECKING:
-    from smedic.results import Report
+    from smedic.core.results import Report
 
 
 @targeted
@@ -67,10 +67,10 @@ def sweep(
 
 
 def _for_nagios(report: "Report") -> None:
-    from smedic.findings import Status, worst
-    from smedic.records import THIS_HOST
+    from smedic.core.findings import Status, worst
+    from smedic.core.records import THIS_HOST
+    from smedic.core.results import Kind
     from smedic.report import nagios
-    from smedic.results import Kind
 
     statuses = [
         (n.name, worst([Status.PASS, *(f.status for f in n.findings if f not in n.silenced)])) for n in report.nodes

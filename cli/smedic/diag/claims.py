@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from smedic.core.findings import DIAG, Finding, Remedy, Status, fail, gravest, skip, unknown
+from smedic.core.records import NodeRecord
+from smedic.core.results import Action, Kind, Withheld
 from smedic.diag.verdict import level_of
-from smedic.findings import DIAG, Finding, Remedy, Status, fail, gravest, skip, unknown
 from smedic.policy.controls import Controls
 from smedic.policy.holds import DIAGNOSING, Hold, Lease, hold_on, reason_for
-from smedic.records import NodeRecord
-from smedic.results import Action, Kind, Withheld
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
 

@@ -8,6 +8,9 @@ from dataclasses import replace
 
 from smedic.act import carry_out
 from smedic.catalogue.selection import Selection
+from smedic.core.findings import DIAG, Finding, Remedy, Status, gravest, unknown
+from smedic.core.records import Event, EventKind, Observation
+from smedic.core.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.diag.claims import BUSY, Claim, Terms, obstacle
 from smedic.diag.remote import Remote
 from smedic.diag.trials import Trial
@@ -15,12 +18,9 @@ from smedic.examine import examine
 from smedic.fanout.choose import transport_for
 from smedic.fanout.errands import Reply, Verb, send
 from smedic.fanout.transport import Host
-from smedic.findings import DIAG, Finding, Remedy, Status, gravest, unknown
 from smedic.history.journal import Journal
 from smedic.policy.holds import SMEDIC, Lease, hold_on, holder
 from smedic.policy.limits import Budget
-from smedic.records import Event, EventKind, Observation
-from smedic.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
+from smedic.core.findings import DIAG, Finding, unknown
+from smedic.core.records import Evidence
+from smedic.core.results import NodeResult
 from smedic.diag.claims import Claim
 from smedic.diag.remote import Remote
 from smedic.diag.verdict import about, judge
 from smedic.fanout.errands import STOPPING, Reply, State, Verb
 from smedic.fanout.transport import Host
-from smedic.findings import DIAG, Finding, unknown
-from smedic.records import Evidence
-from smedic.results import NodeResult
 
 
 @dataclass

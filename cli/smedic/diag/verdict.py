@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from smedic.basics.words import count, listed, span
 from smedic.checks.dcgm import dcgm
+from smedic.core.findings import DIAG, TOOL_MISSING, Finding, Remedy, Status, fail, passed, unknown, warn
+from smedic.core.probes import PROBES, Output, Unavailable
 from smedic.fanout.errands import Reply, State
-from smedic.findings import DIAG, TOOL_MISSING, Finding, Remedy, Status, fail, passed, unknown, warn
 from smedic.formats.dcgm import Diagnostic
-from smedic.probes import PROBES, Output, Unavailable
-from smedic.words import count, listed, span
 
 REQUESTED = {
     2: ("memory", "pcie"),

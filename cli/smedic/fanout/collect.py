@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
+from smedic.core.probes import Probe
 from smedic.fanout.script import GRACE, Answer, script_for
 from smedic.fanout.transport import Ended, Event, Host, Line, Problem, Started, Task, Transport
-from smedic.probes import Probe
 
 Deadlines = Mapping[Probe, float]
 

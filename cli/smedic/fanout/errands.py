@@ -8,12 +8,12 @@ from enum import StrEnum
 from importlib.resources import files
 from typing import Literal
 
+from smedic.basics.words import one_line
+from smedic.core.probes import Output, Probe, Unavailable, plain_probe
 from smedic.fanout.collect import collect
 from smedic.fanout.script import Answer
 from smedic.fanout.transport import Host, Problem, Transport
 from smedic.formats.boot import BOOT_ID
-from smedic.probes import Output, Probe, Unavailable, plain_probe
-from smedic.words import one_line
 
 STOPPING = 50
 """Seconds in which a node has ended a command one way or the other."""

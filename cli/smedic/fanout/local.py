@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Generator, Sequence
 from contextlib import closing
 
+from smedic.basics.words import span
 from smedic.fanout.transport import Emit, Ended, Event, LineSplitter, Problem, Started, Task, now
-from smedic.words import span
 
 
 class LocalTransport:

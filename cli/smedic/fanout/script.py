@@ -8,11 +8,11 @@ import zlib
 from collections.abc import Mapping
 from functools import cache
 
+from smedic.basics.words import span
+from smedic.core.findings import TOOL_MISSING
+from smedic.core.probes import ClockReading, Output, Probe, Unavailable
 from smedic.fanout.shell import TOKEN, assemble
 from smedic.fanout.transport import Line
-from smedic.findings import TOOL_MISSING
-from smedic.probes import ClockReading, Output, Probe, Unavailable
-from smedic.words import span
 
 OUTPUT_LIMIT = 2 * 2**20
 GRACE = 10

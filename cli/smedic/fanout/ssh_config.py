@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 from smedic.fanout.transport import Host
 
 SYSTEM = Path("/etc/ssh/ssh_config")

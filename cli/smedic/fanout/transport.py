@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
 
-from smedic.words import span
+from smedic.basics.words import span
 
 _BOOT = time.time() - time.monotonic()
 

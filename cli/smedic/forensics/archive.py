@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import TypeVar
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
+from smedic.basics.words import moment
+from smedic.core.records import Event
 from smedic.forensics.runs import reconciled
 from smedic.history import database
 from smedic.history.journal import Journal
-from smedic.records import Event
 from smedic.slurm.accounting import Absence, Run
 from smedic.slurm.client import Slurm
-from smedic.words import moment
 
 T = TypeVar("T")
 

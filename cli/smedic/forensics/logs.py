@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from smedic.catalogue.selection import Selection
+from smedic.core.findings import Status
+from smedic.core.records import Event, EventKind
 from smedic.examine import examine
 from smedic.fanout.transport import Host
-from smedic.findings import Status
 from smedic.forensics.clues import BOOTING, HANG, SILENT, SLACK
 from smedic.history.journal import Journal
 from smedic.history.tracking import event_about, log_events
-from smedic.records import Event, EventKind
 from smedic.slurm.accounting import Run
 from smedic.targets.select import this_machine
 

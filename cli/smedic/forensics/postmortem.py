@@ -6,7 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import fold
+from smedic.basics.words import one_line
 from smedic.forensics.archive import Archive
 from smedic.forensics.clues import AFTERMATH, SLACK, Scene, clues_about
 from smedic.forensics.logs import read_logs
@@ -14,9 +16,7 @@ from smedic.forensics.runs import whole_runs
 from smedic.forensics.sharing import depends_on_others
 from smedic.forensics.verdict import Verdict, judge, most_telling
 from smedic.history.journal import Journal
-from smedic.nodesets import fold
 from smedic.slurm.accounting import Run
-from smedic.words import one_line
 
 JOB_ID = re.compile(r"[1-9][0-9]{0,9}([_+][0-9]{1,10})?")
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median_low
 
+from smedic.basics.nodesets import natural
+from smedic.core.records import Card, Event, EventKind, NodeRecord
 from smedic.forensics.episodes import Episode
 from smedic.forensics.failures import Tally
-from smedic.nodesets import natural
-from smedic.records import Card, Event, EventKind, NodeRecord
 
 DAY = 86400
 _ECHOES = ("45", "154")

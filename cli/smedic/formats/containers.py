@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from smedic.basics.words import one_line
+from smedic.core.probes import Output, probe
 from smedic.formats.nvidia_smi.fields import bus_id
-from smedic.probes import Output, probe
-from smedic.words import one_line
 
 COMMAND = """
 if enroot=$(command -v enroot); then

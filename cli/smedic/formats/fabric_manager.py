@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from smedic.probes import Output, probe
+from smedic.core.probes import Output, probe
 
 COMMAND = """
 systemctl show --property=LoadState,ActiveState,SubState,Job nvidia-fabricmanager.service

@@ -4,8 +4,8 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from smedic.probes import Output, Unreadable
-from smedic.words import one_line
+from smedic.basics.words import one_line
+from smedic.core.probes import Output, Unreadable
 
 
 @dataclass(frozen=True)

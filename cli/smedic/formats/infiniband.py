@@ -4,8 +4,8 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from smedic.core.probes import MAX_DIGITS, Output, Unreadable, probe
 from smedic.formats.boot import BOOT, Boot, read_boot
-from smedic.probes import MAX_DIGITS, Output, Unreadable, probe
 
 FLAPS = "link_downed"
 ERRORS = ("symbol_error", "port_rcv_errors", "local_link_integrity_errors", "link_error_recovery")

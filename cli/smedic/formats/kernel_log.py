@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
+from smedic.basics.words import one_line
+from smedic.core.probes import Output, Unreadable, probe
 from smedic.formats.boot import BOOT, Boot, read_boot
-from smedic.probes import Output, Unreadable, probe
-from smedic.words import one_line
 
 # Bits 0, 23 and 30 of the first register, and nothing in the other six.
 _HARMLESS_74 = r"on link [0-9]+ ?\(0x(1|(8|400|408)0000[01])(, 0x0)*\) *$"

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from smedic.probes import Output, probe
+from smedic.core.probes import Output, probe
 
 # B200 boards show no NVSwitch on the bus. Their ConnectX functions carry a mark instead, which only root can read.
 COMMAND = """

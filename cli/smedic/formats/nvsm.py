@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from smedic.probes import CUT_OFF, Output, Unreadable, not_understood, probe
+from smedic.core.probes import CUT_OFF, Output, Unreadable, not_understood, probe
 
 _VERDICT = r"Overall system status is (\w+)"
 _CHECK = r"^(.*)\.{3} *(Healthy|Unhealthy|Unknown)[ \t\r]*$"

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from smedic.probes import Output, not_understood, probe
+from smedic.core.probes import Output, not_understood, probe
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from pydantic import ConfigDict, TypeAdapter
 
-from smedic.errors import SmedicError
-from smedic.files import make_folder, replace_file
+from smedic.basics.errors import SmedicError
+from smedic.basics.files import make_folder, replace_file
+from smedic.core.records import Batch, Evidence
 from smedic.history import database
 from smedic.history.database import HistoryError
 from smedic.history.repairs import Ledger
 from smedic.policy.controls import Controls
-from smedic.records import Batch, Evidence
 
 CONTROLS, REPAIRS = "controls.json", "repairs.json"
 

@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from smedic.errors import SmedicError
-from smedic.records import (
+from smedic.basics.errors import SmedicError
+from smedic.basics.words import one_line
+from smedic.core.records import (
     EVERY_NODE,
     Batch,
     Event,
@@ -26,7 +27,6 @@ from smedic.records import (
     NodeRecord,
     Outage,
 )
-from smedic.words import one_line
 
 T = TypeVar("T")
 

@@ -10,16 +10,9 @@ from dataclasses import replace
 from typing import Any
 
 from smedic.act import Objection, carry_out, expected, shows
-from smedic.errors import SmedicError
-from smedic.findings import Finding, warn
-from smedic.history import database, tracking
-from smedic.history.clerk import Request
-from smedic.history.lock import locked
-from smedic.history.scratch import Scratch
-from smedic.history.store import Store
-from smedic.policy.controls import Controls
-from smedic.policy.holds import SMEDIC, Hold, hold_on
-from smedic.records import (
+from smedic.basics.errors import SmedicError
+from smedic.core.findings import Finding, warn
+from smedic.core.records import (
     Batch,
     Event,
     EventKind,
@@ -32,7 +25,14 @@ from smedic.records import (
     Release,
     Told,
 )
-from smedic.results import Action, Kind
+from smedic.core.results import Action, Kind
+from smedic.history import database, tracking
+from smedic.history.clerk import Request
+from smedic.history.lock import locked
+from smedic.history.scratch import Scratch
+from smedic.history.store import Store
+from smedic.policy.controls import Controls
+from smedic.policy.holds import SMEDIC, Hold, hold_on
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm
 from smedic.slurm.cluster import Cluster

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
-from smedic.errors import SmedicError
-from smedic.files import make_folder
+from smedic.basics.errors import SmedicError
+from smedic.basics.files import make_folder
 from smedic.history.scratch import name_for
 
 PATIENCE = 60

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from smedic.findings import Remedy, Status
+from smedic.core.findings import Remedy, Status
 
 WEEK = 7 * 86400
 

@@ -8,13 +8,13 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from smedic.basics.words import one_line
+from smedic.core.records import Evidence
 from smedic.history import clerk, database
 from smedic.history.clerk import CONTROLS, REPAIRS, Reply, Request
 from smedic.history.database import HistoryError
 from smedic.history.repairs import Ledger
 from smedic.policy.controls import Controls
-from smedic.records import Evidence
-from smedic.words import one_line
 
 T = TypeVar("T")
 

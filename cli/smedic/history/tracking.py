@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from smedic.findings import DIAG, Finding, Logged, Status, gravest
+from smedic.core.findings import DIAG, Finding, Logged, Status, gravest
+from smedic.core.records import Card, Event, EventKind, Held, NodeRecord, Observation, Standing
 from smedic.policy import hangs, returns
 from smedic.policy.holds import Hold, hold_on
-from smedic.records import Card, Event, EventKind, Held, NodeRecord, Observation, Standing
 from smedic.slurm.nodes import Node
 
 _DID_NOT_LOOK = ("busy", "off")

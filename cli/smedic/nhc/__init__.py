@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from smedic.basics.nodesets import MAX_MENTIONS, MAX_NODES, Tally, count_hosts, terms
+from smedic.basics.reading import errors_at
 from smedic.config import validated
 from smedic.nhc.conf import Line, read_lines
 from smedic.nhc.settings_file import render
 from smedic.nhc.translate import Translation, translate
-from smedic.nodesets import MAX_MENTIONS, MAX_NODES, Tally, count_hosts, terms
-from smedic.reading import errors_at
 from smedic.settings.document import Document
 
 

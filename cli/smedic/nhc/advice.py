@@ -2,8 +2,8 @@
 
 import re
 
+from smedic.basics.typos import closest
 from smedic.nhc.rules import RULES
-from smedic.typos import closest
 
 _ASSIGNMENT = re.compile(r"(?:(?:export|declare|local|readonly)\s+(?:-\w+\s+)*)?([A-Za-z_]\w*)(?:\[\w*\])?\+?=")
 _LOAD_TEST = re.compile(r"check_((gpu|cuda)_bw|[nr]ccl_\w+|ib_bw_\w+|cpu_stream)")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from smedic.errors import SmedicError
-from smedic.reading import read_text
+from smedic.basics.errors import SmedicError
+from smedic.basics.reading import read_text
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import yaml
 
+from smedic.basics.words import listed, one_line
 from smedic.catalogue import built_in
 from smedic.nhc.names import Names
 from smedic.nhc.parts import Command, Setting
 from smedic.nhc.targets import EVERY_NODE, Target
 from smedic.nhc.translate import Translation
-from smedic.words import listed, one_line
 
 HEADER = """\
 # Written by `smedic import-nhc`. smedic's own checks run beside these.

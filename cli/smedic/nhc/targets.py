@@ -4,10 +4,10 @@ import re
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import HOST_NAME, expand
 from smedic.nhc.parts import Difference, Untranslatable
 from smedic.nhc.patterns import Match
-from smedic.nodesets import HOST_NAME, expand
 from smedic.settings.schema import Override
 
 _NODE = re.compile(r"\w[\w-]*\d[A-Za-z0-9.-]*", re.ASCII)

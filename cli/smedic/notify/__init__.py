@@ -4,15 +4,15 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
+from smedic.basics.words import count, moment
+from smedic.core.records import Message
+from smedic.core.results import Report
 from smedic.history.journal import Journal
 from smedic.notify.alerts import alerts, stopgap
 from smedic.notify.destinations import Destination, destinations
 from smedic.notify.digest import digest
-from smedic.records import Message
-from smedic.results import Report
 from smedic.slurm.client import Slurm
-from smedic.words import count, moment
 
 GIVE_UP_AFTER = 7 * 86400
 LATE = 60

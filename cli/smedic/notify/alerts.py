@@ -4,17 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from smedic.findings import Finding, Remedy, Status, gravest
+from smedic.basics.nodesets import nodes_in_words
+from smedic.core.findings import Finding, Remedy, Status, gravest
+from smedic.core.records import Message
+from smedic.core.results import NodeResult, Report, Withheld
 from smedic.history.journal import Journal
-from smedic.nodesets import nodes_in_words
 from smedic.notify.wording import message, shared_switch, shortened
 from smedic.oncall.hung import hung_jobs
 from smedic.oncall.views import View, view_of
 from smedic.policy.controls import Controls
-from smedic.records import Message
 from smedic.report import summary
 from smedic.report.rows import rows
-from smedic.results import NodeResult, Report, Withheld
 from smedic.slurm.client import Slurm
 
 

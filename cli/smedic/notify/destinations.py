@@ -5,9 +5,9 @@ import logging
 from dataclasses import dataclass
 from typing import Any
 
-from smedic.errors import SmedicError
-from smedic.reading import numbered_lines
-from smedic.records import Message
+from smedic.basics.errors import SmedicError
+from smedic.basics.reading import numbered_lines
+from smedic.core.records import Message
 from smedic.settings.schema import NotifySettings
 
 logging.getLogger("apprise").disabled = True

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
-from smedic.findings import Finding, Status
+from smedic.basics.nodesets import nodes_in_words
+from smedic.basics.words import count
+from smedic.core.findings import Finding, Status
+from smedic.core.records import EventKind, Message
 from smedic.history import database
 from smedic.history.journal import Journal
-from smedic.nodesets import nodes_in_words
 from smedic.notify.wording import message, shared_switch, shortened
 from smedic.policy.holds import SMEDIC
-from smedic.records import EventKind, Message
 from smedic.slurm.client import Slurm
-from smedic.words import count
 
 LASTING = 3
 """Sweeps in a row."""

@@ -4,8 +4,8 @@ import re
 import socket
 from collections.abc import Collection, Mapping, Sequence
 
-from smedic.records import Message
-from smedic.words import one_line
+from smedic.basics.words import one_line
+from smedic.core.records import Message
 
 MOST_LINES = 20
 _MARKUP = re.compile(r"(?<!\w)@(?=\S)|@(?=here|everyone)|<(?=[!@#]|at>|users/|\w+:)|\](?=\()|=(?=\?)", re.IGNORECASE)

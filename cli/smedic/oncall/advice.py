@@ -4,16 +4,16 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from smedic.findings import DIAG, Remedy, Status, gravest
+from smedic.basics.people import as_root, person
+from smedic.core.findings import DIAG, Remedy, Status, gravest
+from smedic.core.results import Withheld
 from smedic.history.repairs import Stage
 from smedic.history.store import Store
 from smedic.oncall.hung import HungJob
 from smedic.oncall.views import View
-from smedic.people import as_root, person
 from smedic.policy.holds import Hold
 from smedic.policy.requests import return_to_service
 from smedic.repair.planning import Entry
-from smedic.results import Withheld
 
 _MACHINES = ("NHC:", "Not responding", "Node unexpectedly rebooted", "Prolog error", "Epilog error", "Kill task failed")
 """How the reasons start that no person has written."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
-from smedic.records import Outage
+from smedic.core.records import Outage
 
 DAYS = 30
 

@@ -3,9 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from smedic.basics.errors import SmedicError
+from smedic.basics.typos import nearest
 from smedic.catalogue import built_in
-from smedic.errors import SmedicError
-from smedic.findings import Status
+from smedic.core.findings import Status
+from smedic.core.records import Event, EventKind, Evidence
 from smedic.history import database
 from smedic.history.database import HistoryError
 from smedic.history.journal import Journal
@@ -13,10 +15,8 @@ from smedic.oncall.advice import Step, explanation, next_steps
 from smedic.oncall.hung import HungJob, hung_jobs
 from smedic.oncall.views import View, view_of
 from smedic.policy.controls import Silence
-from smedic.records import Event, EventKind, Evidence
 from smedic.repair.planning import outlook
 from smedic.slurm.client import Slurm
-from smedic.typos import nearest
 
 EXCERPT_LINES = 8
 

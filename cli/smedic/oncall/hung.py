@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from smedic.nodesets import nodes_in_words
+from smedic.basics.nodesets import nodes_in_words
+from smedic.basics.people import as_root
+from smedic.basics.words import count
 from smedic.oncall.views import View
-from smedic.people import as_root
 from smedic.slurm.client import Slurm
 from smedic.slurm.jobs import Job, Share
-from smedic.words import count
 
 
 @dataclass(frozen=True)

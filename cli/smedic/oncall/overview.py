@@ -5,17 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from smedic.findings import Remedy, Status
+from smedic.basics.nodesets import fold, natural
+from smedic.basics.words import age
+from smedic.core.findings import Remedy, Status
 from smedic.history.journal import Journal
 from smedic.history.repairs import Stage
-from smedic.nodesets import fold, natural
 from smedic.oncall.advice import recorded_sweep, why_in_service
 from smedic.oncall.hung import HungJob, hung_jobs
 from smedic.oncall.views import View, all_views
 from smedic.policy.controls import Controls
 from smedic.repair import planning
 from smedic.slurm.client import Slurm
-from smedic.words import age
 
 NO_SWITCH = "no switch"
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from smedic.findings import Finding, Status, gravest, worst
+from smedic.basics.nodesets import natural
+from smedic.core.findings import Finding, Status, gravest, worst
+from smedic.core.records import THIS_HOST, NodeRecord
+from smedic.core.results import Withheld
 from smedic.history.journal import Journal
-from smedic.nodesets import natural
 from smedic.policy.controls import Pause
 from smedic.policy.holds import Hold, hold_on
 from smedic.policy.returns import Obstacle, obstacle
-from smedic.records import THIS_HOST, NodeRecord
-from smedic.results import Withheld
 from smedic.slurm.jobs import Job
 from smedic.slurm.nodes import Node
 

@@ -8,6 +8,7 @@ from enum import StrEnum
 from functools import cache
 from itertools import accumulate
 
+from smedic.basics.words import age
 from smedic.placement.demand import Demand
 from smedic.placement.scene import Scene
 from smedic.placement.search import Search
@@ -15,7 +16,6 @@ from smedic.slurm.gres import GPU, SHARED, Gres
 from smedic.slurm.partitions import Partition
 from smedic.slurm.queue import QueuedJob
 from smedic.slurm.stock import Resources, Stock
-from smedic.words import age
 
 
 class Standing(StrEnum):

@@ -4,14 +4,14 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from smedic.errors import SmedicError
-from smedic.findings import Status, gravest
+from smedic.basics.errors import SmedicError
+from smedic.basics.words import age, count
+from smedic.core.findings import Status, gravest
+from smedic.core.records import NodeRecord
 from smedic.forensics.episodes import episodes
 from smedic.forensics.ranking import DAY, rank
 from smedic.history import database
 from smedic.history.store import Store
-from smedic.records import NodeRecord
-from smedic.words import age, count
 
 RECORD, RECENT, STALE = 30 * DAY, 7 * DAY, DAY
 

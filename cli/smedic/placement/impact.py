@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 
-from smedic.errors import SmedicError
-from smedic.nodesets import natural
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import natural
 from smedic.placement.demand import Demand
 from smedic.placement.queued import demand_of, request_of
 from smedic.placement.scene import Scene

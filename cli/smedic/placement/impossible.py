@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from smedic.nodesets import fold
+from smedic.basics.nodesets import fold
+from smedic.basics.words import count, size
 from smedic.placement import gpu_memory
 from smedic.placement.demand import in_words
 from smedic.placement.features import alternatives
@@ -12,7 +13,6 @@ from smedic.placement.search import Obstacle, Search
 from smedic.slurm.fields import as_duration
 from smedic.slurm.gres import Gres
 from smedic.slurm.partitions import Partition
-from smedic.words import count, size
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from smedic.errors import SmedicError
-from smedic.nodesets import fold, natural
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import fold, natural
 from smedic.placement.demand import Demand
 from smedic.placement.features import names_in
 from smedic.placement.scene import Scene

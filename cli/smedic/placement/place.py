@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from smedic.errors import SmedicError
-from smedic.nodesets import natural
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import natural
 from smedic.placement import gpu_memory, sbatch
 from smedic.placement.demand import Demand
 from smedic.placement.impossible import Excess, excess

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 from smedic.placement.demand import Demand
 from smedic.placement.features import alternatives
 from smedic.placement.scene import Scene

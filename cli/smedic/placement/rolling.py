@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from smedic.nodesets import natural
+from smedic.basics.nodesets import natural
 from smedic.placement.scene import Scene
 from smedic.slurm.nodes import Node
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Flag, auto
 from functools import cached_property
 
-from smedic.nodesets import natural
+from smedic.basics.nodesets import natural
 from smedic.placement import choose, gpu_memory
 from smedic.placement.choose import Offer, Want
 from smedic.placement.demand import Demand

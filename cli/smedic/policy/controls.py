@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from smedic.findings import Finding, Status
-from smedic.nodesets import expand
-from smedic.words import moment
+from smedic.basics.nodesets import expand
+from smedic.basics.words import moment
+from smedic.core.findings import Finding, Status
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from smedic.findings import Finding, Status, gravest, worst
-from smedic.nodesets import natural
+from smedic.basics.nodesets import natural
+from smedic.core.findings import Finding, Status, gravest, worst
+from smedic.core.results import Action, Incident, Kind, Withheld
 from smedic.policy.controls import Controls
 from smedic.policy.holds import Hold, hold_on, reason_for
 from smedic.policy.limits import Applies, Budget, find_incidents
-from smedic.results import Action, Incident, Kind, Withheld
 from smedic.settings.schema import Limits
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from smedic.findings import Finding, Remedy, fail
-from smedic.probes import Probe
-from smedic.records import Observation
+from smedic.core.findings import Finding, Remedy, fail
+from smedic.core.probes import Probe
+from smedic.core.records import Observation
 
 SWEEPS = 3
 

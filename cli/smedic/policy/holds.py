@@ -12,10 +12,10 @@ import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from smedic.findings import Finding, Remedy, Status
+from smedic.basics.words import one_line
+from smedic.core.findings import Finding, Remedy, Status
 from smedic.slurm.fields import timestamp
 from smedic.slurm.nodes import Node
-from smedic.words import one_line
 
 PREFIX = "smedic:"
 SMEDIC = "smedic"

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from smedic.findings import Finding, Remedy, Status
+from smedic.basics.words import count
+from smedic.core.findings import Finding, Remedy, Status
+from smedic.core.results import Incident
 from smedic.policy.holds import hold_on
-from smedic.results import Incident
 from smedic.settings.schema import Limits
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
-from smedic.words import count
 
 Applies = Callable[[str, Node], bool]
 """Whether a check, by name, is meant for a node at all."""

@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Sequence
 
-from smedic.findings import DIAG, Finding, Status
+from smedic.core.findings import DIAG, Finding, Status
+from smedic.core.results import Action, Kind, Withheld
 from smedic.policy.holds import Hold, hold_on
-from smedic.results import Action, Kind, Withheld
 from smedic.slurm.nodes import Node
 
 

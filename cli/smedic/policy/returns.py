@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from smedic.findings import DIAG, Remedy, Status
+from smedic.basics.words import age, count
+from smedic.core.findings import DIAG, Remedy, Status
+from smedic.core.records import NodeRecord, Streak
 from smedic.policy.holds import Hold
-from smedic.records import NodeRecord, Streak
 from smedic.settings.schema import Settings
 from smedic.slurm.nodes import Node
-from smedic.words import age, count
 
 SWEEPS = 2
 PATIENCE = 3600

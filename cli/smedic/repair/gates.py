@@ -1,6 +1,6 @@
 """The safety rules that stand before every step, whatever the playbook says. There is no I/O here."""
 
-from smedic.findings import Remedy
+from smedic.core.findings import Remedy
 from smedic.history.repairs import Repair, Run, Stage, Try
 from smedic.repair import holding
 from smedic.repair.language import steps

@@ -4,14 +4,14 @@ import re
 from dataclasses import replace
 
 from smedic.act import Objection, carry_out, expected
-from smedic.findings import Finding, Remedy, fail, gravest
+from smedic.core.findings import Finding, Remedy, fail, gravest
+from smedic.core.records import EventKind
+from smedic.core.results import Action, Kind
 from smedic.history.repairs import Repair, Run
 from smedic.policy.holds import PLANNED, Hold, Lease, handing_over, hold_on, keeping, reason_for
 from smedic.policy.limits import Budget
-from smedic.records import EventKind
 from smedic.repair.language.playbook import Playbook
 from smedic.repair.turn import Done, Turn, Waiting
-from smedic.results import Action, Kind
 from smedic.slurm.nodes import Node
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from smedic.errors import SmedicError
-from smedic.findings import Remedy, Status
+from smedic.basics.errors import SmedicError
+from smedic.core.findings import Remedy, Status
 from smedic.history.journal import Journal
 from smedic.history.repairs import Ledger, Repair, Run, Stage
 from smedic.policy.holds import SMEDIC, Hold, hold_on

@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from smedic.basics.words import one_line
+from smedic.core.findings import Finding, Remedy, gravest
+from smedic.core.records import Event, EventKind, Message, NodeRecord, Observation
 from smedic.fanout.errands import Errand, Reply
-from smedic.findings import Finding, Remedy, gravest
 from smedic.history.journal import Journal
 from smedic.history.repairs import Ledger, Repair, Run, Stage
 from smedic.policy.holds import SMEDIC, Hold, hold_on
-from smedic.records import Event, EventKind, Message, NodeRecord, Observation
 from smedic.repair.language.playbook import Playbook
 from smedic.repair.language.steps import Step, title
 from smedic.repair.language.variables import BUILT_IN
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm
 from smedic.slurm.nodes import Node
-from smedic.words import one_line
 
 
 @dataclass(frozen=True)

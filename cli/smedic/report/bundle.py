@@ -8,20 +8,20 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
+from smedic.basics.files import replace_file
+from smedic.basics.words import printable_lines
+from smedic.core.probes import Output, Probe
 from smedic.fanout.choose import transport_for
 from smedic.fanout.collect import collect
 from smedic.fanout.script import Answer
 from smedic.fanout.transport import Host, Problem
-from smedic.files import replace_file
 from smedic.history.journal import Journal
 from smedic.oncall.dossier import Dossier
-from smedic.probes import Output, Probe
 from smedic.report import node as node_report
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm
 from smedic.targets.select import this_machine
-from smedic.words import printable_lines
 
 _KERNEL_LINES = "NVRM|Xid|nvidia|nvswitch|nvlink|mlx5|AER|EDAC|mce:"
 _DMI = "sys_vendor product_name product_serial board_serial chassis_serial bios_version"

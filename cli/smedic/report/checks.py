@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from smedic.catalogue.listing import Entry
-from smedic.findings import Status
+from smedic.core.findings import Status
 from smedic.report.columns import Cell, columns
 from smedic.report.document import dump
 from smedic.report.screen import STYLES, emit, plain, verbatim, with_next

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from smedic.findings import Status
+from smedic.core.findings import Status
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from smedic.findings import Finding, Status
-from smedic.results import NodeResult, Report
+from smedic.core.findings import Finding, Status
+from smedic.core.results import NodeResult, Report
 
 SCHEMA = 1
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from smedic.files import replace_file
+from smedic.basics.files import replace_file
+from smedic.core.records import THIS_HOST
 from smedic.history.journal import Journal
 from smedic.oncall.views import all_views
-from smedic.records import THIS_HOST
 
 
 def write_metrics(path: Path, journal: Journal) -> None:

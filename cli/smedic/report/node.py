@@ -7,8 +7,9 @@ from typing import Any
 
 from rich.text import Text
 
-from smedic.findings import Status
-from smedic.nodesets import fold
+from smedic.basics.nodesets import fold
+from smedic.basics.words import age, count, moment, printable_lines
+from smedic.core.findings import Status
 from smedic.oncall.dossier import Dossier, excerpt
 from smedic.oncall.hung import HungJob
 from smedic.oncall.views import View
@@ -16,7 +17,6 @@ from smedic.report import events
 from smedic.report.columns import Cell, section
 from smedic.report.document import dump, finding_keys, stamp
 from smedic.report.screen import STYLES, Line, emit, plain, unwrapped, verbatim
-from smedic.words import age, count, moment, printable_lines
 
 LATEST_EVENTS = 8
 

@@ -8,13 +8,13 @@ from itertools import islice
 
 from rich.console import Console
 
-from smedic.execute import OUTPUT_LIMIT, Execution, Outcome
+from smedic.basics.nodesets import fold
+from smedic.basics.words import count, printable
+from smedic.core.findings import Status, worst
+from smedic.fanout.execute import OUTPUT_LIMIT, Execution, Outcome
 from smedic.fanout.transport import Line
-from smedic.findings import Status, worst
-from smedic.nodesets import fold
 from smedic.report.document import dump
 from smedic.report.screen import STYLES
-from smedic.words import count, printable
 
 RULE = "-" * 16
 Styled = tuple[str, str]

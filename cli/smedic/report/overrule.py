@@ -3,13 +3,13 @@
 import sys
 from typing import TYPE_CHECKING, Any
 
+from smedic.basics.words import one_line
 from smedic.policy.controls import Pause, Silence
 from smedic.report.document import dump, stamp
 from smedic.report.screen import emit, plain
-from smedic.words import one_line
 
 if TYPE_CHECKING:
-    from smedic.overrule import Change
+    from smedic.by_hand.overrule import Change
 
 
 def show(change: "Change", nothing: str, *, json: bool) -> None:

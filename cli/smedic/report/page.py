@@ -6,15 +6,15 @@ from importlib.resources import files
 
 import jinja2
 
+from smedic.basics.words import age, moment, printable
+from smedic.core.records import Outage
 from smedic.history import database
 from smedic.history.database import HistoryError
 from smedic.history.journal import Journal
 from smedic.oncall.advice import explanation
 from smedic.oncall.availability import availability
 from smedic.oncall.overview import Overview
-from smedic.records import Outage
 from smedic.report.status import MARKS
-from smedic.words import age, moment, printable
 
 
 def as_html(overview: Overview, journal: Journal) -> str:

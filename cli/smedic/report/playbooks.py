@@ -8,9 +8,10 @@ from contextlib import suppress
 
 from rich.text import Text
 
-from smedic.findings import Status, worst
+from smedic.basics.nodesets import fold
+from smedic.basics.words import count, one_line, printable
+from smedic.core.findings import Status, worst
 from smedic.history.repairs import Run, Stage
-from smedic.nodesets import fold
 from smedic.repair.language import steps
 from smedic.repair.language.library import Library, is_shipped
 from smedic.repair.language.playbook import Playbook
@@ -20,7 +21,6 @@ from smedic.report.columns import columns
 from smedic.report.document import dump
 from smedic.report.screen import STYLES, Line, emit, plain, verbatim, with_next
 from smedic.settings.spelling import spell
-from smedic.words import count, one_line, printable
 
 _DEADLINE = steps.Step.model_fields["deadline"]
 _TALLY = {

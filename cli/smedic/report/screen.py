@@ -8,8 +8,8 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from smedic.findings import Status
-from smedic.words import one_line, printable
+from smedic.basics.words import one_line, printable
+from smedic.core.findings import Status
 
 STYLES = {
     Status.FAIL: "bold red",

@@ -7,8 +7,9 @@ from itertools import zip_longest
 
 from rich.text import Text
 
-from smedic.findings import Status, worst
-from smedic.nodesets import expand, fold
+from smedic.basics.nodesets import expand, fold
+from smedic.basics.words import age
+from smedic.core.findings import Status, worst
 from smedic.oncall.overview import Overview
 from smedic.oncall.views import Condition, View
 from smedic.report import nagios
@@ -17,7 +18,6 @@ from smedic.report.document import dump, stamp
 from smedic.report.node import hung_job_keys, view_keys
 from smedic.report.overrule import control_keys
 from smedic.report.screen import Line, emit, plain, terminal_width, with_next
-from smedic.words import age
 
 MARKS = {
     Condition.PASS: (".", "green", "pass"),

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from smedic.findings import TOOL_MISSING, Status
-from smedic.nodesets import fold
+from smedic.basics.nodesets import fold
+from smedic.basics.words import count
+from smedic.core.findings import TOOL_MISSING, Status
+from smedic.core.results import Kind, Report, Withheld
 from smedic.policy.holds import SMEDIC
-from smedic.results import Kind, Report, Withheld
-from smedic.words import count
 
 
 def alarms(report: Report) -> Iterator[str]:

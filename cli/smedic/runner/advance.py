@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from smedic.findings import Remedy
+from smedic.core.findings import Remedy
 from smedic.history.repairs import Stage
 from smedic.repair import gates, holding
 from smedic.repair.language import steps

@@ -6,11 +6,11 @@ from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
+from smedic.core.records import Message
 from smedic.history.clerk import Request
 from smedic.history.journal import Journal
 from smedic.history.repairs import Ledger, Repair
-from smedic.records import Message
 from smedic.repair.turn import Answer, Turn
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm

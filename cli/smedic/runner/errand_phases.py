@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
+from smedic.basics.people import login
+from smedic.basics.words import one_line, span
+from smedic.core.findings import Remedy, Status, gravest
+from smedic.core.records import Evidence, Observation
 from smedic.diag.remote import Remote
 from smedic.diag.verdict import judge, level_of
 from smedic.fanout.errands import STOPPING, Care, Errand, Reply, State
-from smedic.findings import Remedy, Status, gravest
 from smedic.history.repairs import new_id
-from smedic.people import login
-from smedic.records import Evidence, Observation
 from smedic.repair.language import steps
 from smedic.repair.language.shell import shell_command
 from smedic.repair.language.variables import used_in
 from smedic.repair.turn import Done, Failed, Outcome, Send, Turn, Waiting
 from smedic.runner import scripts
-from smedic.words import one_line, span
 
 NOT_NOW = 75
 """EX_TEMPFAIL."""

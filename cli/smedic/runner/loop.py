@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from smedic.core.records import Observation
 from smedic.fanout.errands import Care
 from smedic.history.journal import Journal
 from smedic.history.repairs import Repair, Stage
-from smedic.records import Observation
 from smedic.repair import holding
 from smedic.repair.drivers import Driver, is_alive
 from smedic.repair.turn import Answer, Order, Send, Waiting

@@ -1,7 +1,7 @@
 """What playbooks have to say to those on call."""
 
+from smedic.core.records import Message
 from smedic.notify.wording import message
-from smedic.records import Message
 from smedic.repair.turn import Turn
 
 

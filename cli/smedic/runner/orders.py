@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from smedic.basics.errors import SmedicError
+from smedic.basics.files import make_folder
 from smedic.catalogue.selection import Selection
-from smedic.errors import SmedicError
 from smedic.examine import examine
 from smedic.fanout.choose import transport_for
 from smedic.fanout.errands import send
 from smedic.fanout.local import LocalTransport
 from smedic.fanout.transport import Host
-from smedic.files import make_folder
 from smedic.history.journal import Journal
 from smedic.oncall.dossier import dossier
 from smedic.policy.holds import hold_on

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from smedic import evacuate
-from smedic.findings import Finding
+from smedic.basics.words import span
+from smedic.by_hand import evacuate
+from smedic.core.findings import Finding
+from smedic.core.records import Observation
 from smedic.history.repairs import Stage
 from smedic.notify.wording import inert
-from smedic.records import Observation
 from smedic.repair import holding
 from smedic.repair.language import steps
 from smedic.repair.language.variables import BUILT_IN, filled
 from smedic.repair.turn import Done, Examine, Failed, Outcome, Pack, Turn, Waiting
 from smedic.runner import errand_phases as errands
 from smedic.runner import messages, verdicts
-from smedic.words import span
 
 Phase = Callable[[Turn, Any], Outcome]
 

@@ -5,14 +5,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
+from smedic.core.records import EventKind
+from smedic.core.results import Action, Kind
 from smedic.history.repairs import Repair, Run, Stage
 from smedic.policy.holds import SMEDIC, Hold, hold_on
-from smedic.records import EventKind
 from smedic.repair import holding
 from smedic.repair.language import steps
 from smedic.repair.language.library import Library
 from smedic.repair.planning import LOST, Entry, Wishes, new_run, plan_remedies
-from smedic.results import Action, Kind
 from smedic.runner import messages
 from smedic.runner.advance import end
 from smedic.runner.desk import Desk

@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 from smedic.catalogue.selection import Selection
 from smedic.checks.mig import Instances, MigSettings
 from smedic.checks.processes import ProcessesSettings
-from smedic.records import NodeRecord
+from smedic.core.records import NodeRecord
 from smedic.settings.schema import Settings
 from smedic.settings.values import CheckSettings
 from smedic.slurm.nodes import Node

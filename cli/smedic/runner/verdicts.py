@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from smedic.checks.drift import TRAITS
-from smedic.findings import DIAG, Finding, Remedy, Status, gravest
-from smedic.records import NodeRecord
+from smedic.core.findings import DIAG, Finding, Remedy, Status, gravest
+from smedic.core.records import NodeRecord
 from smedic.repair.turn import Failed
 
 

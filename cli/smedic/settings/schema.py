@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
-from smedic.errors import SmedicError
-from smedic.nodesets import expand
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import expand
 from smedic.settings.values import AnyCase, Deadline, Duration, File, Names, Pattern, Section, matches
 
 TransportName = Literal["fabric", "ssh", "pdsh", "local"]

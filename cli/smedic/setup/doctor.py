@@ -6,14 +6,15 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from smedic.errors import SmedicError
-from smedic.findings import Status
+from smedic.basics.errors import SmedicError
+from smedic.basics.words import age, count
+from smedic.core.findings import Status
+from smedic.core.records import Message
 from smedic.history import database
 from smedic.history.clerk import Request
 from smedic.history.journal import Journal
 from smedic.history.store import Store
 from smedic.notify.destinations import destinations
-from smedic.records import Message
 from smedic.report.diagnosis import Diagnosis, broken, fine, risky
 from smedic.settings.schema import Settings
 from smedic.setup.nodes import diagnose_nodes
@@ -22,7 +23,6 @@ from smedic.setup.slurm_conf import diagnose_slurm
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.targets import Targets
 from smedic.targets.select import select_for_sweep
-from smedic.words import age, count
 
 CRON_PATH = "/usr/bin:/bin"
 

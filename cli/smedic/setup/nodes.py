@@ -3,18 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from smedic.basics.nodesets import fold
+from smedic.basics.words import count
 from smedic.catalogue.selection import Selection
+from smedic.core.findings import TOOL_MISSING
+from smedic.core.probes import Output, Probe, Unavailable
 from smedic.fanout.choose import transport_for
 from smedic.fanout.collect import collect
 from smedic.fanout.script import Answer
 from smedic.fanout.transport import Host, Problem
-from smedic.findings import TOOL_MISSING
-from smedic.nodesets import fold
-from smedic.probes import Output, Probe, Unavailable
 from smedic.report.diagnosis import Diagnosis, broken, fine, risky
 from smedic.settings.schema import Settings
 from smedic.slurm.cluster import Cluster
-from smedic.words import count
 
 WHO = Probe("id", "id -u")
 MENDS = {

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Iterator
 
+from smedic.basics.nodesets import fold
 from smedic.hook import DEADLINE
-from smedic.nodesets import fold
 from smedic.policy.holds import hold_on
 from smedic.report.diagnosis import Diagnosis, broken, fine, risky
 from smedic.settings.schema import Settings

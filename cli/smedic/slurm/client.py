@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal, TypeVar
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 from smedic.settings.schema import SlurmSettings
 from smedic.slurm import accounting, jobs, queue
 from smedic.slurm.accounting import Absence, Run

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from smedic.errors import SmedicError
-from smedic.nodesets import Tally, expand
-from smedic.reading import errors_at, numbered_lines
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import Tally, expand
+from smedic.basics.reading import errors_at, numbered_lines
 
 MAX_INCLUDES = 16
 

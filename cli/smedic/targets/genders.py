@@ -6,9 +6,9 @@ import re
 from collections import defaultdict, deque
 from pathlib import Path
 
-from smedic.errors import SmedicError
-from smedic.nodesets import MAX_MENTIONS, Tally, expand
-from smedic.reading import errors_at, numbered_lines
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import MAX_MENTIONS, Tally, expand
+from smedic.basics.reading import errors_at, numbered_lines
 
 OPERATORS = {"&&": operator.and_, "||": operator.or_, "--": operator.sub}
 _SYMBOL = re.compile(r"(&&|\|\||--|[~()])")

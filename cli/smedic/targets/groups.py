@@ -12,13 +12,13 @@ from typing import Any
 from ClusterShell.NodeSet import NodeSet, NodeSetException, grouplist, std_group_resolver
 from ClusterShell.NodeUtils import GroupResolverError, GroupResolverSourceError, GroupSourceError
 
-from smedic.errors import SmedicError
-from smedic.nodesets import MAX_MENTIONS, Tally, expand
-from smedic.reading import errors_at
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import MAX_MENTIONS, Tally, expand
+from smedic.basics.reading import errors_at
+from smedic.basics.typos import nearest
+from smedic.basics.words import one_line
 from smedic.targets.files import hosts_in
 from smedic.targets.genders import Genders, is_query
-from smedic.typos import nearest
-from smedic.words import one_line
 
 # ClusterShell puts the name into a shell command.
 _PLAIN_NAME = re.compile(r"(?:(\w[\w.-]*):)?(\w[\w.=+-]*)")

@@ -1,10 +1,10 @@
 """Targets by Slurm's partition, state and job."""
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
+from smedic.basics.typos import nearest
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
 from smedic.targets import Targets, split
-from smedic.typos import nearest
 
 BASE_STATES = ("IDLE", "MIXED", "ALLOCATED", "DOWN", "FUTURE", "UNKNOWN", "ERROR")
 FLAGS = (

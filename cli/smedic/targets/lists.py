@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from smedic.errors import SmedicError
-from smedic.nodesets import MAX_NODES, Tally, expand, terms
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import MAX_NODES, Tally, expand, terms
 from smedic.targets.files import hosts_in
 from smedic.targets.groups import Groups
 

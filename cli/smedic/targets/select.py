@@ -4,10 +4,10 @@ import os
 import socket
 from collections.abc import Sequence
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import MAX_NODES, fold, natural
 from smedic.fanout.ssh_config import SshConfig
 from smedic.fanout.transport import Host
-from smedic.nodesets import MAX_NODES, fold, natural
 from smedic.settings.schema import Settings
 from smedic.slurm.client import NoSlurm, Slurm, SlurmError
 from smedic.slurm.cluster import Cluster

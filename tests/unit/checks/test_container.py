@@ -8,7 +8,7 @@ from printed.system import listing, toolkit
 from shell import install, run
 from smedic.api import NvidiaSmi, Output, Replies, Toolkit, Unavailable
 from smedic.catalogue import built_in
-from smedic.probes import PROBES
+from smedic.core.probes import PROBES
 
 BOTH = f"echo '{toolkit(2)}'"
 BROKEN = "echo 'nvidia-container-cli: initialization error: nvml error: timed out' >&2; exit 1"

@@ -7,7 +7,7 @@ from judging import brief, facts_from, judged
 from printed.smi import HOPPER, report
 from shell import install, run
 from smedic.api import GpuProcesses, Idle, NvidiaSmi
-from smedic.probes import PROBES
+from smedic.core.probes import PROBES
 from smedic.slurm.jobs import Job
 
 PID, LONG_IDLE = 4711, Idle(since=9000, asked=2)

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from made_up import DOUBLE_BIT, FABRIC_DOWN, HEALTHY, HELD_FOR_ECC, HELD_FOR_FABRIC, NO_ANSWER, NOW, blind, node
 from scenes import FLAGS, NOTES, STATES, Machine
 from smedic.act import expected
+from smedic.core.findings import Remedy, fail, passed, unknown, warn
+from smedic.core.results import Kind
 from smedic.diag.claims import Claim
-from smedic.findings import Remedy, fail, passed, unknown, warn
 from smedic.policy.holds import Lease, hold_on
-from smedic.results import Kind
 
 LEASE = Lease("diag 3", "alice", NOW + 600, "5f3a9c01")
 PASSED = passed("level 3: 7 tests passed").of("diag")

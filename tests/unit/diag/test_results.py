@@ -1,12 +1,12 @@
 import pytest
 
 from printed import dcgmi
+from smedic.core.probes import Output
 from smedic.diag.remote import Remote
 from smedic.diag.trials import Trial
 from smedic.diag.verdict import judge, level_of
 from smedic.fanout.errands import STOPPING, Reply, State
 from smedic.fanout.transport import Host
-from smedic.probes import Output
 from smedic.settings.schema import Settings
 
 LEVEL_2 = ("software", "memory", "pcie")

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from damage import garbled, noise, pieces
+from smedic.core.probes import Output, Probe, Unavailable
 from smedic.fanout import script
 from smedic.fanout.transport import Line
-from smedic.probes import Output, Probe, Unavailable
 
 WHOLE = {
     Probe("first", "seq 3; echo lost >&2; exit 15"): Output("1\n2\n3\n", "lost\n", 15),

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from smedic.core.probes import Output, Probe, Unavailable
 from smedic.fanout import script
 from smedic.fanout.local import LocalTransport
 from smedic.fanout.shell import TOKEN
 from smedic.fanout.transport import Host, Line, Task
-from smedic.probes import Output, Probe, Unavailable
 
 
 def key_of_first(command):

@@ -8,14 +8,14 @@ import pytest
 
 from made_up import DAY, DOUBLE_BIT, FABRIC_DOWN, HELD_FOR_ECC, HOUR, blind
 from night import Night
-from smedic.findings import Finding, Logged, Remedy, Status
+from smedic.core.findings import Finding, Logged, Remedy, Status
+from smedic.core.records import Card
+from smedic.core.samples import Kept
 from smedic.forensics.archive import Archive
 from smedic.forensics.lemons import lemons
 from smedic.history import database
-from smedic.records import Card
 from smedic.report import events
 from smedic.report.lemons import as_json, show
-from smedic.samples import Kept
 from smedic.slurm.accounting import Absence
 from smedic.slurm.client import SlurmError
 from smedic.slurm.config import Config

@@ -7,11 +7,11 @@ import pytest
 from made_up import HOUR, MINUTE
 from night import Night
 from past import run
+from smedic.core.findings import Logged, Remedy, fail, unknown
+from smedic.core.samples import Kept
 from smedic.examine import Examination
-from smedic.findings import Logged, Remedy, fail, unknown
 from smedic.forensics.archive import Archive
 from smedic.forensics.postmortem import postmortem
-from smedic.samples import Kept
 from smedic.slurm.config import Config
 
 

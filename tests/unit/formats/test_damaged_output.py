@@ -39,11 +39,11 @@ from smedic.api import (
     Topology,
     Unreadable,
 )
+from smedic.core.findings import worst
+from smedic.core.probes import PROBES, plain_probe
 from smedic.fanout import script
 from smedic.fanout.shell import TOKEN
 from smedic.fanout.transport import Line
-from smedic.findings import worst
-from smedic.probes import PROBES, plain_probe
 
 
 class Sample(NamedTuple):

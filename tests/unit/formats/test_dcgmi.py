@@ -3,7 +3,7 @@ import pytest
 from judging import read
 from printed.dcgmi import RULE, V3, Error, document, dump, entry_v4, json_v4, refusal, table, table_v4
 from smedic.api import Diagnostic
-from smedic.probes import Unavailable
+from smedic.core.probes import Unavailable
 
 TABLE = table_v4("software")
 

@@ -4,8 +4,8 @@ import os
 
 from shell import install, run
 from smedic.api import Resources, Software
+from smedic.core.probes import PROBES
 from smedic.formats.boot import BOOT, read_boot
-from smedic.probes import PROBES
 
 
 def test_the_boot_is_the_same_without_sysctl(tmp_path):

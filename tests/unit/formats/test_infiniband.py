@@ -6,7 +6,7 @@ from judging import read
 from printed.links import DOWN, NDR, Adapter, counting, ibstat, sysfs, sysfs_files
 from shell import run
 from smedic.api import Ports, Unavailable
-from smedic.probes import PROBES
+from smedic.core.probes import PROBES
 
 
 def scan(folder, files):

@@ -9,7 +9,7 @@ from printed.kernel import CLEAN, about_gpu, dmesg, link_error, lost_at_probe, r
 from printed.smi import address
 from shell import install, run
 from smedic.api import KernelLog, Sign
-from smedic.probes import PROBES
+from smedic.core.probes import PROBES
 
 PROBE = PROBES[KernelLog]
 PREFIXES = [

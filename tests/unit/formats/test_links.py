@@ -6,7 +6,7 @@ from judging import read
 from printed.links import ALL_DOWN, nvlink, topo, up
 from shell import trimmed
 from smedic.api import NvLinks, Topology, Unavailable
-from smedic.probes import PROBES
+from smedic.core.probes import PROBES
 
 COUNTERS = ["Tx packets: 81", "Rx bytes: 90", "Rx Errors: 0", "FEC Errors - 0: 9000000000", "Symbol BER: 15e-255"]
 MATRIX = topo(["0-3,8-11", "4,6,8"], lambda a, b: "SYS")

@@ -6,7 +6,7 @@ import pytest
 
 from judging import read
 from smedic.api import Machine
-from smedic.probes import PROBES
+from smedic.core.probes import PROBES
 
 GPU = {"vendor": b"0x10de\n", "class": b"0x030200\n"}
 NVSWITCH = {"vendor": b"0x10de\n", "class": b"0x068000\n"}

@@ -5,7 +5,7 @@ import pytest
 from judging import read
 from printed.smi import GENERATIONS, HOPPER, PASCAL, TURING, address, mig, report, without_counters
 from smedic.api import DriverError, NvidiaSmi
-from smedic.probes import PROBES, Unavailable
+from smedic.core.probes import PROBES, Unavailable
 
 HEALTHY = report(HOPPER, HOPPER)
 HANDLE = "Unable to determine the device handle for"

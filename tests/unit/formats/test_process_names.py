@@ -9,9 +9,9 @@ from judging import read
 from printed import kernel, smi
 from shell import trimmed
 from smedic.api import NvidiaSmi, Status
-from smedic.findings import worst
-from smedic.probes import PROBES
-from smedic.saved import inspect
+from smedic.core.findings import worst
+from smedic.core.probes import PROBES
+from smedic.inspection.saved import inspect
 from smedic.settings.schema import Settings
 
 XML_PROCESS = {"clocks/sm_clock": "1980 MHz", "processes/process_info": [{"pid": 7, "process_name": "NAME"}]}

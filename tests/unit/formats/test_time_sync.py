@@ -5,7 +5,7 @@ import pytest
 from judging import read
 from printed.clocks import POOL, chrony_csv, chrony_text, local_clock, ntpq, peer, timesyncd
 from smedic.api import Source, TimeSync
-from smedic.probes import Unavailable
+from smedic.core.probes import Unavailable
 
 CHRONYD_DOWN = "506 Cannot talk to daemon\n"
 

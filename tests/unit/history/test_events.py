@@ -6,10 +6,10 @@ import pytest
 
 from made_up import DOUBLE_BIT, ECC_OFF, NO_ANSWER, SKEW, blind
 from night import Night, seen
-from smedic.findings import Finding, Remedy, Status
+from smedic.core.findings import Finding, Remedy, Status
+from smedic.core.probes import Output
+from smedic.core.records import Card, Evidence, Observation
 from smedic.history import database
-from smedic.probes import Output
-from smedic.records import Card, Evidence, Observation
 from smedic.sweep import Mode
 
 CARDS = tuple(Card(n, f"0000:1{n}:00.0", "NVIDIA H100 80GB HBM3", f"165000000000{n}", f"GPU-{n:036}") for n in range(8))

@@ -7,7 +7,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from made_up import HELD_FOR_ECC
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 from smedic.history.repairs import Ledger
 from smedic.history.store import Store
 from smedic.repair.turn import playbook_of

@@ -1,11 +1,11 @@
 import time
 
 from made_up import DOUBLE_BIT
-from smedic.findings import Logged
+from smedic.core.findings import Logged
+from smedic.core.records import Observation
+from smedic.core.samples import Kept
 from smedic.history.journal import Journal
 from smedic.history.store import Store
-from smedic.records import Observation
-from smedic.samples import Kept
 from smedic.settings.schema import Settings
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from made_up import DOUBLE_BIT, ECC_OFF, HELD_FOR_ECC, NO_ANSWER, REMAP_FAILED, SKEW
-from smedic import overrule
+from smedic.by_hand import overrule
 from smedic.history.database import HistoryError
 from smedic.slurm.jobs import Job
 from smedic.sweep import Mode

@@ -2,7 +2,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from made_up import ECC_OFF, NO_ANSWER, SKEW
-from smedic import overrule
+from smedic.by_hand import overrule
 
 
 def next_morning(night, webhook):

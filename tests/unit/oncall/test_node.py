@@ -4,11 +4,11 @@ import pytest
 
 from made_up import DOUBLE_BIT, FABRIC_DOWN, NO_ANSWER, REMAP_FAILED
 from printed.smi import HOPPER, VOLATILE, report
-from smedic import overrule
+from smedic.basics.people import person
+from smedic.by_hand import overrule
+from smedic.core.probes import Output
+from smedic.core.records import Card, Evidence
 from smedic.oncall.dossier import dossier, excerpt
-from smedic.people import person
-from smedic.probes import Output
-from smedic.records import Card, Evidence
 from smedic.report.node import show
 from smedic.sweep import Mode
 

@@ -8,15 +8,15 @@ from rich.text import Text
 
 from made_up import DOUBLE_BIT, ECC_OFF, HELD_FOR_ECC, NO_ANSWER, REMAP_FAILED, SKEW
 from night import Night
-from smedic import overrule
+from smedic.basics.words import moment
+from smedic.by_hand import overrule
+from smedic.core.records import Outage
 from smedic.oncall.availability import availability
 from smedic.oncall.overview import overview
-from smedic.records import Outage
 from smedic.report import status
 from smedic.report.page import as_html
 from smedic.slurm.jobs import Job, Share
 from smedic.sweep import Mode
-from smedic.words import moment
 
 HOSTILE = '[bold]<script>alert("x")</script>\x1b[2J'
 

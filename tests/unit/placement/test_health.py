@@ -1,9 +1,9 @@
 from dataclasses import replace
 
 from made_up import DOUBLE_BIT, ECC_OFF, FABRIC_DOWN, NO_ANSWER
+from smedic.core.records import Card
 from smedic.history import database
 from smedic.placement.health import read_health
-from smedic.records import Card
 
 DAY = 86400
 

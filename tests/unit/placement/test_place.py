@@ -5,8 +5,8 @@ import pytest
 
 from made_up import HOUR, MINUTE, NOW
 from schedules import Schedule, asking
-from smedic.errors import SmedicError
-from smedic.nodesets import fold
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import fold
 from smedic.placement.place import place
 from smedic.report import place as report
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from schedules import Schedule, asking
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 from smedic.placement.queued import demand_of
 
 ANY_COUNT = "NumNodes=2 ReqTRES=cpu=1,node=1"

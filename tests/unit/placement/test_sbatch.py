@@ -4,7 +4,7 @@ import pytest
 
 from made_up import HOUR, MINUTE
 from schedules import asking
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 from smedic.placement.sbatch import Typed, demand_from, line, options_of
 from smedic.placement.script import read_script
 

@@ -4,7 +4,7 @@ import pytest
 
 from made_up import HOUR, MINUTE, NOW
 from schedules import Schedule, stamp
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 from smedic.placement.why import why
 from smedic.report.why import show
 from smedic.slurm.client import SlurmError

@@ -6,10 +6,10 @@ import pytest
 
 from made_up import DOUBLE_BIT, ECC_OFF, FABRIC_DOWN, HELD_FOR_ECC, NO_ANSWER, SKEW
 from night import seen
-from smedic import manual, overrule
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
+from smedic.by_hand import holds, overrule
+from smedic.core.findings import Remedy, Status
 from smedic.examine import Examination
-from smedic.findings import Remedy, Status
 from smedic.sweep import Mode
 
 NHC = "NHC: check_fs_mount: /scratch not mounted"
@@ -92,8 +92,8 @@ def adopt(night, monkeypatch):
     def adopt(*names, remedy=Remedy.FIX):
         nodes = [night.slurm.nodes[name] for name in names]
         findings = {name: night.faults.get(name) or seen() for name in names}
-        monkeypatch.setattr(manual, "examine", lambda *_: Examination(findings, ()))
-        return manual.adopt(nodes, night.slurm.cluster(), night.settings, remedy, lambda: None).nodes[0].action
+        monkeypatch.setattr(holds, "examine", lambda *_: Examination(findings, ()))
+        return holds.adopt(nodes, night.slurm.cluster(), night.settings, remedy, lambda: None).nodes[0].action
 
     return adopt
 

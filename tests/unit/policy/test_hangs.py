@@ -5,8 +5,8 @@ import pytest
 from made_up import NO_ANSWER, blind
 from night import seen
 from smedic.api import Diagnostic, NvidiaSmi
+from smedic.core.probes import PROBES
 from smedic.policy.hangs import as_failure
-from smedic.probes import PROBES
 from smedic.sweep import Mode
 
 SWEEPS = {

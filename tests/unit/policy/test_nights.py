@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule
 
 from made_up import DOUBLE_BIT, ECC_OFF, FABRIC_DOWN, NO_ANSWER, SKEW, blind
 from night import Killed, Night, seen
-from smedic import overrule
+from smedic.by_hand import overrule
 
 NAMES = st.sampled_from(["gpu01", "gpu02"])
 FINDINGS = st.sampled_from(

@@ -8,7 +8,7 @@ from hypothesis import given
 
 from made_up import DOUBLE_BIT, HEALTHY, HELD_FOR_ECC, HELD_FOR_FABRIC, NO_ANSWER, node
 from scenes import FLAG_SETS, NOTES, STATES, Machine, findings
-from smedic.findings import Status
+from smedic.core.findings import Status
 from smedic.policy.requests import against_drain, against_resume
 
 

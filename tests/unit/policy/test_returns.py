@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from made_up import DOUBLE_BIT, ECC_OFF, FABRIC_DOWN, HELD_FOR_FABRIC, NO_ANSWER, SKEW, blind
-from smedic import overrule
-from smedic.findings import Status
+from smedic.by_hand import overrule
+from smedic.core.findings import Status
 from smedic.sweep import Mode
 
 

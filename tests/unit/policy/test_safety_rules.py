@@ -20,7 +20,7 @@ from scenes import (
     odd_scenes,
     our_note,
 )
-from smedic.findings import Status
+from smedic.core.findings import Status
 from smedic.settings.schema import Limits
 
 thorough = settings(max_examples=300)

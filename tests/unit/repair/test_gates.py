@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from made_up import DAY, DOUBLE_BIT, HELD_FOR_ECC, REMAP_FAILED
-from smedic import overrule
+from smedic.by_hand import overrule
 from smedic.runner import requests
 from smedic.slurm.jobs import Job
 

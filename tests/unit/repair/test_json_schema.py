@@ -6,7 +6,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 from smedic.repair.language.json_schema import json_schema
 from smedic.repair.language.playbook import Outline, Playbook
 from smedic.repair.language.steps import STEPS

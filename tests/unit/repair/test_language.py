@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 from smedic.repair.language.library import SHIPPED
 from smedic.repair.language.playbook import Playbook
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from made_up import DOUBLE_BIT, FABRIC_DOWN, REMAP_FAILED, SKEW
+from smedic.basics.errors import SmedicError
 from smedic.config import load
-from smedic.errors import SmedicError
-from smedic.findings import DIAG, Remedy
+from smedic.core.findings import DIAG, Remedy
 from smedic.repair.language.library import Library
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from made_up import DAY, DOUBLE_BIT, FABRIC_DOWN, HELD_FOR_ECC, NO_ANSWER, SKEW
 from night import Killed
-from smedic import manual, overrule
+from smedic.by_hand import holds, overrule
 from smedic.fanout.errands import Reply, State
 from smedic.repair.turn import Send
 from smedic.slurm.jobs import Job
@@ -137,7 +137,7 @@ def test_a_canary_that_a_person_resumes_has_not_succeeded(night, shop):
         if night.slurm.holds:
             night.now += 3600  # The lease is over.
             cluster = night.slurm.cluster()
-            manual.resume([cluster.nodes["gpu01"]], cluster, night.settings, force=True, progress=lambda: None)
+            holds.resume([cluster.nodes["gpu01"]], cluster, night.settings, force=True, progress=lambda: None)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("time.sleep", resume_by_hand)

@@ -3,8 +3,8 @@
 import pytest
 
 from made_up import DOUBLE_BIT, HELD_FOR_ECC, SKEW
-from smedic import overrule
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
+from smedic.by_hand import overrule
 from smedic.slurm.jobs import Job
 
 LEASED = "smedic: ecc/uncorrectable (reset) [{} by bob until {}-01-01T00:00:00Z, 5f3a9c01]: it broke"

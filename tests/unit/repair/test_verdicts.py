@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from made_up import DOUBLE_BIT, ECC_OFF, FABRIC_DOWN, HEALTHY, NOW, REMAP_FAILED, blind
-from smedic.findings import DIAG, Remedy, Status
-from smedic.records import Card, Held, NodeRecord, Standing
+from smedic.core.findings import DIAG, Remedy, Status
+from smedic.core.records import Card, Held, NodeRecord, Standing
 from smedic.runner.verdicts import against_checks, against_return, changes, oddities
 
 SKIPPED = replace(HEALTHY, status=Status.SKIP, message="no ECC")

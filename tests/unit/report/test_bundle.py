@@ -3,10 +3,10 @@ import tarfile
 import pytest
 
 from made_up import DOUBLE_BIT, FABRIC_DOWN
+from smedic.core.probes import Output
+from smedic.core.records import Evidence
 from smedic.fanout.transport import Problem
 from smedic.oncall.dossier import dossier
-from smedic.probes import Output
-from smedic.records import Evidence
 from smedic.report import node
 from smedic.report.bundle import write_bundle
 

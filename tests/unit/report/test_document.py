@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from made_up import DOUBLE_BIT, HEALTHY, HELD_FOR_ECC
-from smedic.findings import Status
+from smedic.core.findings import Status
+from smedic.core.results import Action, Incident, Kind, NodeResult, Report
 from smedic.report.document import as_json
-from smedic.results import Action, Incident, Kind, NodeResult, Report
 
 
 def test_schema_1_has_these_keys_and_values():

@@ -8,8 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from judging import DOCS
 from made_up import DOUBLE_BIT, ECC_OFF, NO_ANSWER, SKEW
-from smedic import overrule
-from smedic.findings import Status
+from smedic.by_hand import overrule
+from smedic.core.findings import Status
 from smedic.report import nagios
 from smedic.sweep import Mode
 

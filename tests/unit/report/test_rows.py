@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from made_up import DOUBLE_BIT, FABRIC_DOWN, HEALTHY, NO_ANSWER
-from smedic.findings import Finding, Status
+from smedic.core.findings import Finding, Status
+from smedic.core.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.report.rows import outcome, rows
-from smedic.results import Action, Kind, NodeResult, Report, Withheld
 
 
 def lines(*findings, verbose=False):

@@ -1,9 +1,9 @@
 import pytest
 
 from made_up import DOUBLE_BIT, HEALTHY, NO_ANSWER
-from smedic.findings import Finding, Status
+from smedic.core.findings import Finding, Status
+from smedic.core.results import Action, Incident, Kind, NodeResult, Report, Withheld
 from smedic.report import summary
-from smedic.results import Action, Incident, Kind, NodeResult, Report, Withheld
 
 NOTHING = Action(Kind.NONE, "")
 WOULD_DRAIN = NodeResult("gpu01", (DOUBLE_BIT,), Action(Kind.DRAIN, ""))

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from made_up import DOUBLE_BIT, FABRIC_DOWN, HEALTHY, NO_ANSWER
-from smedic.findings import Finding, Remedy, Status
+from smedic.core.findings import Finding, Remedy, Status
+from smedic.core.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.report import terminal
-from smedic.results import Action, Kind, NodeResult, Report, Withheld
 
 SKEW = Finding(Status.FAIL, "skew", "412 s ahead of this host", remedy=Remedy.FIX, check="clock")
 DRAINED, NOTHING = Action(Kind.DRAIN, "", applied=True), Action(Kind.NONE, "nothing fails")

@@ -8,7 +8,7 @@ import invoke
 import paramiko
 from paramiko.config import SSHConfigDict
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 from smedic.fanout.fabric.problems import HINT
 from smedic.fanout.ssh_config import SshConfig
 

@@ -2,7 +2,7 @@
 
 import shutil
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 
 # No terminal, which would mix the streams, and the errors that `complaints` reads whatever LogLevel the site has.
 OPTIONS = ("-oBatchMode=yes", "-oRequestTTY=no", "-oLogLevel=INFO")

@@ -13,11 +13,11 @@ from ClusterShell.Topology import TopologyGraph
 from ClusterShell.Worker.Ssh import SshClient, WorkerSsh
 from ClusterShell.Worker.Tree import TreeWorker
 
+from smedic.basics.words import span
 from smedic.fanout.openssh.complaints import understand
 from smedic.fanout.openssh.waves import LARGEST_WAVE, Roster, Wave
 from smedic.fanout.transport import Problem, for_any_shell, now
 from smedic.settings.schema import Gateways
-from smedic.words import span
 
 HERE = "smedic-head"
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 from smedic.fanout.openssh import OPTIONS, require
 from smedic.fanout.openssh.waves import SSH_FAILED, TICK, Roster, Wave
 from smedic.fanout.shell import TOKEN

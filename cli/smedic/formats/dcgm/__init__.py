@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from smedic.core.probes import Output, Unreadable, not_understood, probe
 from smedic.formats.dcgm import documents, table
 from smedic.formats.dcgm.results import DiagnosticTest
-from smedic.probes import Output, Unreadable, not_understood, probe
 
 _REFUSAL = (
     r"Error: Unable to complete diagnostic|Error: Diagnostic c|Cannot run diagnostic: |Error: Cannot load plugins"

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from smedic.basics.words import one_line
+from smedic.core.probes import CUT_OFF, MAX_DIGITS, Unreadable
 from smedic.formats.dcgm.results import DiagnosticTest, TestBuilder, gpu_named_in
-from smedic.probes import CUT_OFF, MAX_DIGITS, Unreadable
-from smedic.words import one_line
 
 ROOTS = ("DCGM Diagnostic", "DCGM GPU Diagnostic")
 LOOKS_LIKE = r'"DCGM (?:GPU )?Diagnostic"\s*:'

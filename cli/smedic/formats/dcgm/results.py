@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from smedic.core.probes import Unreadable
 from smedic.formats.dcgm.causes import Cause, classify
-from smedic.probes import Unreadable
 
 
 @dataclass(frozen=True)

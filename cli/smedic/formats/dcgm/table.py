@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from smedic.core.probes import CUT_OFF, Unreadable
 from smedic.formats.dcgm.results import DiagnosticTest, TestBuilder
-from smedic.probes import CUT_OFF, Unreadable
 
 _HEADER = re.compile(r"\| Diagnostic +\| Result +\|")
 LOOKS_LIKE = rf"{_HEADER.pattern}|[|+]-----  Deployment  -"

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from itertools import count
 from xml.etree import ElementTree
 
+from smedic.core.probes import CUT_OFF, SEVERAL_REPORTS, Output, Unreadable, not_understood, probe
 from smedic.formats.nvidia_smi import errors
 from smedic.formats.nvidia_smi import text as plain
 from smedic.formats.nvidia_smi.errors import DriverError, LostGpu
 from smedic.formats.nvidia_smi.fields import LOST, MAX_GPUS, bus_id
 from smedic.formats.nvidia_smi.gpus import Gpu, read_gpu
 from smedic.formats.nvidia_smi.names import DOUBT, without_names
-from smedic.probes import CUT_OFF, SEVERAL_REPORTS, Output, Unreadable, not_understood, probe
 
 OPEN, CLOSE = "<nvidia_smi_log>", "</nvidia_smi_log>"
 

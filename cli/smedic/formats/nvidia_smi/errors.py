@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 
+from smedic.core.probes import Unreadable
 from smedic.formats.nvidia_smi.fields import ADDRESS, bus_id
-from smedic.probes import Unreadable
 
 
 class DriverError(Enum):

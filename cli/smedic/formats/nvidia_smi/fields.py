@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from smedic.probes import MAX_DIGITS
+from smedic.core.probes import MAX_DIGITS
 
 LOST, NEEDS_RESET, QUERY_FAILED = "GPU is lost", "GPU requires reset", "Unknown Error"
 MAX_GPUS = 256

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from smedic.probes import MAX_DIGITS, Output, not_understood, probe
+from smedic.core.probes import MAX_DIGITS, Output, not_understood, probe
 
 # Blackwell lists many more, such as corrected FEC errors and raw lane errors, which healthy links have by the billion.
 ERROR_COUNTERS = {

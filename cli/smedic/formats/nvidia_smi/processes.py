@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from smedic.probes import Output, not_understood, probe
+from smedic.core.probes import Output, not_understood, probe
 
 # The brackets keep pgrep from finding the step daemon that cgroup v2 always has, `slurmstepd infinity`.
 COMMAND = r"""

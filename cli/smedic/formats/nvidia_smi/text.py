@@ -3,8 +3,8 @@
 import re
 from xml.etree.ElementTree import Element, SubElement
 
+from smedic.core.probes import SEVERAL_REPORTS, Unreadable
 from smedic.formats.nvidia_smi.fields import ADDRESS
-from smedic.probes import SEVERAL_REPORTS, Unreadable
 
 LOOKS_LIKE = r"=NVSMI LOG="
 GPU = f"GPU {ADDRESS}"

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from smedic.core.probes import CUT_OFF, Output, Unreadable, not_understood, probe
 from smedic.formats.nvidia_smi.fields import MAX_GPUS
-from smedic.probes import CUT_OFF, Output, Unreadable, not_understood, probe
 
 _HEADING = r"^[^G\n]*GPU\d+\s.*CPU Affinity"
 _ROW = re.compile(r"^[ \t]*GPU(\d{1,3})[ \t]+((?:X|NV\d+|PIX|PXB|PHB|NODE|SYS)\b.*)", re.MULTILINE)

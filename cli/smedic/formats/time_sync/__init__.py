@@ -1,8 +1,8 @@
 """The state of whichever time daemon a node runs."""
 
+from smedic.core.probes import Output, not_understood, probe
 from smedic.formats.time_sync import chrony, ntpq, timedatectl
 from smedic.formats.time_sync.state import Source, TimeSync
-from smedic.probes import Output, not_understood, probe
 
 __all__ = ["TimeSync", "parse"]
 

@@ -2,8 +2,8 @@
 
 import re
 
+from smedic.core.probes import CUT_OFF, SEVERAL_REPORTS, Unreadable
 from smedic.formats.time_sync.state import Source, TimeSync
-from smedic.probes import CUT_OFF, SEVERAL_REPORTS, Unreadable
 
 _CSV = r"^[ \t]*(?:[0-9A-F]{8}|\d+\.\d+\.\d+\.\d+),[^,\n]*,\d+,[\d.]+,.*"
 LOOKS_LIKE = rf"{_CSV}|^[ \t]*Reference ID +:"

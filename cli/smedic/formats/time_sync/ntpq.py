@@ -2,8 +2,8 @@
 
 import re
 
+from smedic.core.probes import CUT_OFF, SEVERAL_REPORTS, Unreadable
 from smedic.formats.time_sync.state import Source, TimeSync
-from smedic.probes import CUT_OFF, SEVERAL_REPORTS, Unreadable
 
 _HEADER = r"remote +refid +st +t +when +poll +reach +delay +offset +jitter"
 _NO_PEERS = "No association ID"

@@ -2,8 +2,8 @@
 
 import re
 
+from smedic.core.probes import CUT_OFF, SEVERAL_REPORTS, Unreadable
 from smedic.formats.time_sync.state import Source, TimeSync
-from smedic.probes import CUT_OFF, SEVERAL_REPORTS, Unreadable
 
 _TIMESYNCD = r"^[ \t]*Poll interval: "
 _FLAG = r"(?:NTPSynchronized=|(?:System clock|NTP) synchronized: )(yes|no)"

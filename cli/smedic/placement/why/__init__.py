@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 from smedic.placement.queued import demand_of
 from smedic.placement.scene import Scene, waits_for_nodes
 from smedic.placement.search import Obstacle, Search

@@ -4,10 +4,10 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
+from smedic.basics.words import one_line
 from smedic.placement.scene import Scene
 from smedic.slurm.queue import QueuedJob
-from smedic.words import one_line
 
 LISTED = 10
 

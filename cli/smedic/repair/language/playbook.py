@@ -9,8 +9,9 @@ from typing import Any
 import yaml
 from pydantic import Field
 
-from smedic.errors import SmedicError
-from smedic.findings import Finding
+from smedic.basics.errors import SmedicError
+from smedic.basics.typos import nearest
+from smedic.core.findings import Finding
 from smedic.repair.language import steps, variables
 from smedic.repair.language.misuse import misuse
 from smedic.repair.language.order import check_order
@@ -18,7 +19,6 @@ from smedic.repair.language.steps import STEPS, TEXT_KEYS, Step
 from smedic.repair.language.variables import BUILT_IN, Parameter
 from smedic.settings.document import Document, Location
 from smedic.settings.values import Names, Section, keys_of
-from smedic.typos import nearest
 
 MAX_STEPS = 1000
 

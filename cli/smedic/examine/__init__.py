@@ -8,21 +8,21 @@ from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 
 from smedic.catalogue.selection import Selection
-from smedic.checking import Check
+from smedic.core.checking import Check
+from smedic.core.findings import Finding, unknown
+from smedic.core.judge import compare
+from smedic.core.records import NodeRecord, Observation
+from smedic.core.samples import Sample
+from smedic.examine.visit import Visit
 from smedic.fanout.choose import transport_for
 from smedic.fanout.collect import collect
 from smedic.fanout.local import LocalTransport
 from smedic.fanout.script import Answer
 from smedic.fanout.transport import Host, Problem, Transport
-from smedic.findings import Finding, unknown
-from smedic.judge import compare
-from smedic.records import NodeRecord, Observation
-from smedic.samples import Sample
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.workload import Allocations
-from smedic.visit import Visit
 
 
 @dataclass(frozen=True)

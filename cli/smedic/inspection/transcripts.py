@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from smedic.errors import SmedicError
-from smedic.nodesets import MAX_NODES, expand
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import MAX_NODES, expand
 
 MAX_LINES, MAX_CHARACTERS = 100_000_000, 2**32
 """Of all hosts together. A few lines under a long list of hosts could otherwise take all memory, or hours."""

@@ -7,9 +7,10 @@ from functools import partial
 
 from smedic.act import carry_out
 from smedic.catalogue.selection import Selection
+from smedic.core.findings import gravest
+from smedic.core.results import Action
 from smedic.examine import examine
 from smedic.fanout.transport import Host
-from smedic.findings import gravest
 from smedic.history.clerk import CONTROLS
 from smedic.history.database import HistoryError
 from smedic.history.store import COPIED_CONTROLS, Store
@@ -17,7 +18,6 @@ from smedic.policy.controls import Controls, Pause, Silence
 from smedic.policy.decide import Background, decide, objection
 from smedic.policy.holds import hold_on
 from smedic.policy.limits import overdraft
-from smedic.results import Action
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster

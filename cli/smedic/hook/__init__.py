@@ -11,8 +11,8 @@ import syslog
 from pathlib import Path
 from typing import NoReturn
 
-from smedic.errors import SmedicError
-from smedic.words import one_line
+from smedic.basics.errors import SmedicError
+from smedic.basics.words import one_line
 
 DEADLINE = 55
 """Slurm kills a health check after 60 s."""
@@ -36,7 +36,7 @@ def run(kind: str, config: Path | None = None) -> int:
     signal.alarm(DEADLINE)
     try:
         from smedic.config import load
-        from smedic.self_check import check_this_node
+        from smedic.hook.self_check import check_this_node
 
         return int(check_this_node(load(config), log) and kind == "prolog")
     except (Exception, _OutOfTime) as error:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from smedic.findings import Finding, passed
+from smedic.core.findings import Finding, passed
+from smedic.core.records import THIS_HOST
+from smedic.core.results import NodeResult, Report, Withheld
 from smedic.history.journal import Journal
 from smedic.policy.holds import hold_on
-from smedic.records import THIS_HOST
-from smedic.results import NodeResult, Report, Withheld
 
 
 def unprinted(report: Report, journal: Journal) -> Report:

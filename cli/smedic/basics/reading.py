@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 
 MAX_BYTES = 16 * 2**20
 

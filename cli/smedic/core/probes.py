@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar, get_type_hints
 
-from smedic.words import one_line
+from smedic.basics.words import one_line
 
 Fact = TypeVar("Fact")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from smedic.findings import Finding, Status, worst
+from smedic.core.findings import Finding, Status, worst
 
 
 class Kind(StrEnum):

@@ -10,23 +10,23 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter
 
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import fold
+from smedic.basics.people import person
+from smedic.basics.typos import nearest
 from smedic.catalogue import catalogue
-from smedic.checking import NOT_CHECKS
-from smedic.errors import SmedicError
-from smedic.execute import execute
+from smedic.core.checking import NOT_CHECKS
+from smedic.core.findings import Status
+from smedic.core.records import EVERY_NODE, THIS_HOST, Event, EventKind
+from smedic.fanout.execute import execute
 from smedic.fanout.transport import Host
-from smedic.findings import Status
 from smedic.history.clerk import Request
 from smedic.history.journal import Journal
 from smedic.history.store import COPIED_CONTROLS, SYSTEM_FOLDER
-from smedic.nodesets import fold
-from smedic.people import person
 from smedic.policy.controls import Controls, Pause, Silence
-from smedic.records import EVERY_NODE, THIS_HOST, Event, EventKind
 from smedic.settings.schema import Settings
 from smedic.slurm.client import NoSlurm, Slurm, SlurmError
 from smedic.slurm.hooks import hooks_in
-from smedic.typos import nearest
 
 Control = TypeVar("Control", bound=Pause)
 Names = Collection[str] | None

@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from smedic.errors import SmedicError
+from smedic.basics.errors import SmedicError
 
 
 def replace_file(path: Path, data: bytes, mode: int = 0o644) -> None:

@@ -4,18 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from smedic import pasted
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import natural
 from smedic.catalogue import catalogue
 from smedic.catalogue.selection import Selection
-from smedic.errors import SmedicError
-from smedic.findings import Finding, Status, unknown, worst
+from smedic.core.findings import Finding, Status, unknown, worst
+from smedic.core.judge import Verdict, judge
+from smedic.core.probes import PROBES, Output, Probe
+from smedic.core.results import NodeResult, Report
 from smedic.formats.nvidia_smi.names import without_names
-from smedic.judge import Verdict, judge
-from smedic.nodesets import natural
-from smedic.probes import PROBES, Output, Probe
-from smedic.results import NodeResult, Report
+from smedic.inspection import pasted
+from smedic.inspection.transcripts import Transcript, by_host
 from smedic.settings.schema import Settings
-from smedic.transcripts import Transcript, by_host
 
 UNRECOGNISED = "this is none of the outputs that `smedic inspect --help` lists"
 NOT_UTF_8 = "this is not UTF-8 text; PowerShell's > writes UTF-16, so save it with `Out-File -Encoding utf8`"

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
-from smedic.errors import SmedicError
-from smedic.words import count, one_line
+from smedic.basics.errors import SmedicError
+from smedic.basics.words import count, one_line
 
 MAX_NODES = 100_000
 MAX_MENTIONS = 1_000_000

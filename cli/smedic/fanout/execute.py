@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from smedic.basics.words import one_line, span
+from smedic.core.findings import Status
 from smedic.fanout.choose import transport_for
 from smedic.fanout.script import GRACE
 from smedic.fanout.shell import TOKEN, assemble
 from smedic.fanout.transport import Ended, Event, Host, Line, LineSplitter, Problem, Started, Task
-from smedic.findings import Status
 from smedic.settings.schema import Settings
-from smedic.words import one_line, span
 
 OUTPUT_LIMIT = 4 * 2**20
 """How much of each stream of each host is kept. Streaming keeps nothing, and so has no limit."""

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from smedic.reading import read_bytes
+from smedic.basics.reading import read_bytes
 
 MAX_BYTES = 256 * 2**20
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from smedic.checking import Check
-from smedic.findings import Finding, Logged, Status, worst
-from smedic.probes import Output
-from smedic.results import Action
-from smedic.samples import Kept, Sample
+from smedic.core.checking import Check
+from smedic.core.findings import Finding, Logged, Status, worst
+from smedic.core.probes import Output
+from smedic.core.results import Action
+from smedic.core.samples import Kept, Sample
 
 THIS_HOST = "this host"
 """The name under which findings about the sweeping host are kept."""

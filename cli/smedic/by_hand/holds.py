@@ -5,18 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from smedic.basics.errors import SmedicError
+from smedic.basics.nodesets import fold
+from smedic.basics.people import person
 from smedic.catalogue.selection import Selection
-from smedic.errors import SmedicError
+from smedic.core.findings import DIAG, Finding, Remedy, Status, fail, gravest, worst
+from smedic.core.records import EventKind, NodeRecord
+from smedic.core.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.examine import Examination, examine
 from smedic.fanout.transport import Host
-from smedic.findings import DIAG, Finding, Remedy, Status, fail, gravest, worst
 from smedic.history.journal import Journal, Plan
-from smedic.nodesets import fold
-from smedic.people import person
 from smedic.policy.holds import ADOPTED, MAX_REASON, PREFIX, hold_on, holder, keeping, reason_for, signed
 from smedic.policy.requests import against_adoption, against_drain, against_resume
-from smedic.records import EventKind, NodeRecord
-from smedic.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm
 from smedic.slurm.cluster import Cluster

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from smedic.checking import Check
-from smedic.findings import TOOL_MISSING, Finding, Logged, Status, passed, skip, unknown
-from smedic.probes import PROBES, Unavailable
-from smedic.samples import Sample
+from smedic.core.checking import Check
+from smedic.core.findings import TOOL_MISSING, Finding, Logged, Status, passed, skip, unknown
+from smedic.core.probes import PROBES, Unavailable
+from smedic.core.samples import Sample
 from smedic.settings.values import CheckSettings
 
 Facts = Mapping[type, object]

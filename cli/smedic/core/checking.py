@@ -7,9 +7,9 @@ from functools import cached_property
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
-from smedic.findings import Finding
-from smedic.probes import PROBES, Probe
-from smedic.samples import Sample
+from smedic.core.findings import Finding
+from smedic.core.probes import PROBES, Probe
+from smedic.core.samples import Sample
 from smedic.settings.values import CheckSettings
 
 Judgement = Callable[..., Iterable[Any]]

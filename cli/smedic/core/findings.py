@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from smedic.words import one_line
+from smedic.basics.words import one_line
 
 TOOL_MISSING = "tool-missing"
 DIAG = "diag"

@@ -4,12 +4,12 @@ import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
-from smedic.findings import Status
+from smedic.basics.nodesets import fold, natural
+from smedic.basics.people import person
+from smedic.core.findings import Status
+from smedic.core.records import Event, EventKind, Intent
 from smedic.history.journal import Journal
-from smedic.nodesets import fold, natural
-from smedic.people import person
 from smedic.policy.holds import hold_on
-from smedic.records import Event, EventKind, Intent
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster

@@ -6,17 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from smedic.catalogue.selection import Configured, Selection
-from smedic.checking import Check
+from smedic.core.checking import Check
+from smedic.core.findings import TOOL_MISSING, Finding, Status, skip
+from smedic.core.judge import Verdict, crashed, judge
+from smedic.core.probes import PROBES, ClockReading, Output, Probe, Replies, Unavailable, plain_probe
+from smedic.core.records import Card, Evidence, NodeRecord, Observation
 from smedic.fanout.script import Answer
 from smedic.fanout.transport import Host
-from smedic.findings import TOOL_MISSING, Finding, Status, skip
 from smedic.formats.machine import Machine
 from smedic.formats.nvidia_smi import NvidiaSmi
-from smedic.judge import Verdict, crashed, judge
 from smedic.policy.hangs import as_failure
 from smedic.policy.holds import hold_on
-from smedic.probes import PROBES, ClockReading, Output, Probe, Replies, Unavailable, plain_probe
-from smedic.records import Card, Evidence, NodeRecord, Observation
 from smedic.settings.values import CheckSettings
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node

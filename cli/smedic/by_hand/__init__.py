@@ -1,0 +1,1 @@
+"""What a person asks for: `drain`, `adopt`, `resume`, `pause` and `silence`."""

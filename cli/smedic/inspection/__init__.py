@@ -1,0 +1,1 @@
+"""`smedic inspect`: saved and pasted output."""
