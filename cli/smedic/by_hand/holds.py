@@ -21,7 +21,7 @@ from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
-from smedic.targets.select import this_machine
+from smedic.targets.select import refuse_unreachable
 
 
 def plain_reason(text: str) -> str:
@@ -114,9 +114,7 @@ def _diagnosed(record: NodeRecord) -> list[Finding]:
 
 def _examine_held(nodes: Sequence[Node], journal: Journal, progress: Callable[[], None]) -> Examination:
     cluster, settings = journal.cluster, journal.settings
-    # The findings of this machine must never vouch for another.
-    if settings.transport == "local" and [node.name for node in nodes] != [this_machine(cluster).name]:
-        raise SmedicError(f"--transport local can check only this machine, {this_machine(cluster).name}")
+    refuse_unreachable([node.name for node in nodes], settings, cluster)
     hosts = [Host(node.name, node.address) for node in nodes if hold_on(node)]
     return examine(hosts, cluster, Selection(settings), progress, journal.memory.records)
 

@@ -1,5 +1,4 @@
 import sys
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -135,14 +134,14 @@ def bundle(
     """
     from smedic.basics.words import one_line
     from smedic.oncall.dossier import dossier
-    from smedic.report.bundle import write_bundle
+    from smedic.report.bundle import bundle_name, write_bundle
     from smedic.report.document import dump
 
     settings = options.settings_from(config, transport, None, timeout)
     journal, slurm = _look(settings)
     found, path = dossier(name, journal, slurm), Path(output or ".")
     if path.is_dir() or str(output).endswith("/"):
-        path /= f"{name}-{time.strftime('%Y%m%d-%H%M%S')}.tar.gz"
+        path /= bundle_name(name)
     if path.exists():
         raise SmedicError(f"{path} exists already")
     files, missing = write_bundle(found, path, journal, slurm)

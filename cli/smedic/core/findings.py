@@ -130,3 +130,9 @@ def _finding(status: Status, code: str, message: str, gpu: int | None = None, re
     if not _CODE.fullmatch(code) or not isinstance(gpu, int | None):
         raise ValueError("a code is one word in small letters, and a GPU is given by its index")
     return Finding(status, code, one_line(message if gpu is None else f"GPU {gpu} {message}"), gpu, remedy)
+
+
+def owes_a_diagnostic(findings: Iterable[Finding], held_for: str | None) -> bool:
+    """Whether a node has failed a load test, and passed none since. `held_for` is the check behind its hold."""
+    verdicts = {finding.status for finding in findings if finding.check == DIAG}
+    return Status.FAIL in verdicts or (held_for == DIAG and Status.PASS not in verdicts)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from signal import Signals
 
 from smedic.slurm.accounting import Run
+from smedic.slurm.jobs import leader_of
 
 NODE_FAILURES = ("NODE_FAIL", "BOOT_FAIL")
 _TELLING_FIRST = (*NODE_FAILURES, "OUT_OF_MEMORY", "FAILED", "TIMEOUT")
@@ -39,7 +40,7 @@ def whole_runs(records: Iterable[Run]) -> list[Run]:
     attempts: dict[str, int] = defaultdict(int)
     for record in sorted(records, key=lambda record: (record.start is None, record.start or 0, record.number)):
         attempts[record.id] += 1
-        parts[record.id.partition("+")[0], attempts[record.id]].append(record)
+        parts[leader_of(record.id), attempts[record.id]].append(record)
     return [_joined(job, its_parts) if its_parts[1:] else its_parts[0] for (job, _), its_parts in parts.items()]
 
 

@@ -14,6 +14,7 @@ from smedic.placement.queued import demand_of, request_of
 from smedic.placement.scene import Scene
 from smedic.placement.search import Obstacle, Search
 from smedic.slurm.gres import Gres
+from smedic.slurm.jobs import leader_of
 from smedic.slurm.queue import QueuedJob
 
 FORECASTS = 10
@@ -64,10 +65,10 @@ def impact(names: Collection[str], scene: Scene) -> Impact:
 
 def _running(nodes: list[str], scene: Scene) -> list[Running]:
     """The largest first."""
-    here = {job.id.partition("+")[0]: job for name in nodes for job in scene.running.get(name, ())}
+    here = {leader_of(job.id): job for name in nodes for job in scene.running.get(name, ())}
     parts = defaultdict[str, list[tuple[str, int]]](list)
     for job in scene.jobs:
-        if job.occupies and (whole := job.id.partition("+")[0]) in here:
+        if job.occupies and (whole := leader_of(job.id)) in here:
             parts[whole] += ((name, scene.share_of(job, name).gpus) for name in job.nodes)
     running = (Running(job, list(dict(parts[id])), sum(gpus for _, gpus in parts[id])) for id, job in here.items())
     return sorted(running, key=lambda one: (-len(one.nodes), -one.gpus, int(one.job.number)))

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from smedic.core.findings import DIAG, Finding, Status
+from smedic.core.findings import Finding, Status, owes_a_diagnostic
 from smedic.core.results import Action, Kind, Withheld
 from smedic.policy.holds import Hold, hold_on
 from smedic.slurm.nodes import Node
@@ -61,8 +61,7 @@ def _doubt(hold: Hold, checked: Node, findings: Sequence[Finding], person: str) 
     # A reset or a reboot clears the counters, so checks that pass prove little.
     if hold.is_grave:
         return f"it is held for a {hold.remedy}, which ends with `{return_to_service(checked.name)}`"
-    verdicts = {finding.status for finding in findings if finding.check == DIAG}
-    if Status.FAIL in verdicts or (hold.check == DIAG and Status.PASS not in verdicts):
+    if owes_a_diagnostic(findings, hold.check):
         return "it has not passed `smedic diag` since it failed there"
     for status, verdict in ((Status.FAIL, "it still fails"), (Status.UNKNOWN, "could not check")):
         if checks := dict.fromkeys(finding.check for finding in findings if finding.status is status):

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from smedic.basics.errors import SmedicError
 from smedic.basics.files import replace_file
 from smedic.basics.words import printable_lines
 from smedic.core.probes import Output, Probe
@@ -21,7 +20,7 @@ from smedic.oncall.dossier import Dossier
 from smedic.report import node as node_report
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm
-from smedic.targets.select import this_machine
+from smedic.targets.select import refuse_unreachable
 
 _KERNEL_LINES = "NVRM|Xid|nvidia|nvswitch|nvlink|mlx5|AER|EDAC|mce:"
 _DMI = "sys_vendor product_name product_serial board_serial chassis_serial bios_version"
@@ -41,6 +40,10 @@ LIVE = [
 ]
 
 
+def bundle_name(name: str) -> str:
+    return f"{name}-{time.strftime('%Y%m%d-%H%M%S')}.tar.gz"
+
+
 def write_bundle(dossier: Dossier, path: Path, journal: Journal, slurm: Slurm) -> tuple[list[str], list[str]]:
     """The files in it, and what is missing. A node that is dead still gets a bundle of what the history has."""
     view, missing = dossier.view, [f"history: {trouble}" for trouble in dossier.troubles]
@@ -53,8 +56,7 @@ def write_bundle(dossier: Dossier, path: Path, journal: Journal, slurm: Slurm) -
     if view.node:
         files["slurm.txt"] = slurm.record_of(view.name)
     host, settings = Host(view.name, view.node.address if view.node else view.name), journal.settings
-    if settings.transport == "local" and view.name != (here := this_machine(journal.cluster).name):
-        raise SmedicError(f"--transport local reaches only this machine, {here}")
+    refuse_unreachable([view.name], settings, journal.cluster)
     for name, text, lack in _live(host, settings):
         files |= {f"now/{name}": text} if text or not lack else {}
         missing += [f"{'part of ' * bool(text)}{name}: {lack}"] if lack else []

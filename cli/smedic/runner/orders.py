@@ -18,7 +18,7 @@ from smedic.history.journal import Journal
 from smedic.oncall.dossier import dossier
 from smedic.policy.holds import hold_on
 from smedic.repair.turn import Answer, Examine, Failed, Order, Pack, Send
-from smedic.report.bundle import write_bundle
+from smedic.report.bundle import bundle_name, write_bundle
 from smedic.slurm.client import Slurm
 
 BUNDLES_A_ROUND = 4
@@ -52,7 +52,7 @@ def fulfil(orders: Mapping[str, Order], journal: Journal) -> dict[str, Answer]:
 def _pack(name: str, journal: Journal) -> Path | Failed:
     settings, slurm = journal.settings, Slurm(journal.settings.slurm)
     own = journal.store.folder / "bundles" if journal.store.is_ours else Path.home() / "smedic-bundles"
-    path = (settings.playbooks.bundle_dir or own) / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}.tar.gz"
+    path = (settings.playbooks.bundle_dir or own) / bundle_name(name)
     with suppress(OSError):
         for old in own.glob("*.tar.gz"):
             if old.stat().st_mtime < time.time() - settings.history.keep:

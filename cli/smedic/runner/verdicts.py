@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from smedic.checks.drift import TRAITS
-from smedic.core.findings import DIAG, Finding, Remedy, Status, gravest
+from smedic.core.findings import DIAG, Finding, Remedy, Status, gravest, owes_a_diagnostic
 from smedic.core.records import NodeRecord
 from smedic.repair.turn import Failed
 
@@ -32,8 +32,7 @@ def against_return(record: NodeRecord, cause: Finding | None, did: Remedy, *, vo
     """A reset or a reboot clears the counters, so checks that pass prove nothing about a graver fault."""
     if cause and cause.remedy and cause.remedy.rank > did.rank and not vouched:
         return Failed(f"{cause.label} calls for more: {cause.remedy}", for_good=True)
-    verdicts = {finding.status for finding in record.findings if finding.check == DIAG}
-    if Status.FAIL in verdicts or (cause and cause.check == DIAG and Status.PASS not in verdicts):
+    if owes_a_diagnostic(record.findings, cause.check if cause else None):
         return Failed("it has not passed a diagnostic since it failed one", blind=True, for_good=True)
     return None
 

@@ -41,7 +41,12 @@ class Job:
         return None if self.may_requeue else "it is set not to be requeued"
 
     def has_id(self, text: str) -> bool:
-        return text in (self.id, self.number, self.id.partition("_")[0].partition("+")[0])
+        return text in (self.id, self.number, leader_of(self.id.partition("_")[0]))
+
+
+def leader_of(id: str) -> str:
+    """What the parts of a heterogeneous job share: `812` of `812+1`."""
+    return id.partition("+")[0]
 
 
 def parse_jobs(text: str) -> tuple[Job, ...]:

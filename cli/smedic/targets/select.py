@@ -143,6 +143,12 @@ def this_machine(cluster: Cluster) -> Host:
     return Host(name, "localhost")
 
 
+def refuse_unreachable(names: list[str], settings: Settings, cluster: Cluster) -> None:
+    """What this machine shows must never be taken for another's."""
+    if settings.transport == "local" and names != [here := this_machine(cluster).name]:
+        raise SmedicError(f"--transport local reaches only this machine, {here}")
+
+
 def _only_this_machine(targets: Targets, cluster: Cluster) -> Host:
     host = this_machine(cluster)
     if targets not in (Targets(), Targets(nodes=(host.name,))):

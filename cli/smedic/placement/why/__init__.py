@@ -14,6 +14,7 @@ from smedic.placement.why.jobs import find
 from smedic.placement.why.preemption import add_preemption
 from smedic.placement.why.starvation import add_starvation
 from smedic.slurm.client import Slurm
+from smedic.slurm.jobs import leader_of
 from smedic.slurm.queue import QueuedJob
 
 
@@ -76,11 +77,11 @@ def _explain(job: QueuedJob, scene: Scene, slurm: Slurm, taken: Collection[str] 
 def _place_in_queue(job: QueuedJob, scene: Scene) -> tuple[int, int] | None:
     if scene.hides_jobs:
         return None
-    own, rank, family = set(job.partition.split(",")), scene.rank(job), job.id.partition("+")[0]
+    own, rank, family = set(job.partition.split(",")), scene.rank(job), leader_of(job.id)
     rivals = [
         other
         for other in scene.queue
-        if other.id.partition("+")[0] != family and not own.isdisjoint(other.partition.split(","))
+        if leader_of(other.id) != family and not own.isdisjoint(other.partition.split(","))
     ]
     return 1 + sum(scene.rank(other) > rank for other in rivals), 1 + len(rivals)
 

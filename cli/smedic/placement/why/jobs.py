@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from smedic.basics.errors import SmedicError
 from smedic.basics.words import one_line
 from smedic.placement.scene import Scene
+from smedic.slurm.jobs import leader_of
 from smedic.slurm.queue import QueuedJob
 
 LISTED = 10
@@ -20,7 +21,7 @@ def find(job_id: str, scene: Scene) -> list[QueuedJob]:
         raise SmedicError(f"'{one_line(job_id, 40)}' is no job id; expected one such as 812, 812_3 or 812+1")
     number, task = typed.groups()
     own = [job for job in scene.jobs if job.number == number]
-    leader = own[0].id.partition("+")[0] if own and "+" in own[0].id else number
+    leader = leader_of(own[0].id) if own and "+" in own[0].id else number
     family = [job for job in scene.jobs if job.id.startswith((f"{leader}_", f"{leader}+"))] or own
     if not family:
         hidden = ", or PrivateData hides it" * scene.hides_jobs
@@ -50,7 +51,7 @@ def address(job: QueuedJob) -> str:
 
 def as_a_whole(job: QueuedJob) -> str:
     """The address for a release or a requeue, which must take all components of a heterogeneous job."""
-    return address(job).partition("+")[0]
+    return leader_of(address(job))
 
 
 def to_resize(job: QueuedJob, scene: Scene) -> str | None:
