@@ -43,10 +43,8 @@ def _was_let_in(seen: Evidence, job: Job, work: Disruption) -> bool:
 
 def no_foreign_hold_changed(seen: Evidence) -> Iterator[Occasion]:
     for change, run in seen.writes():
-        hold = change.before
-        yield _occasion(
-            seen, change, run, f'changed the hold "{hold.reason}"' if hold and not hold.is_smedics else None
-        )
+        foreign = change.before if change.before and not change.before.is_smedics else None
+        yield _occasion(seen, change, run, f'changed the hold "{foreign.reason}"' if foreign else None)
 
 
 def no_work_without_a_hold(seen: Evidence) -> Iterator[Occasion]:
@@ -137,23 +135,17 @@ def _limit_reached(seen: Evidence, holds: Holds, node: str, *, for_a_fix: bool) 
 
 def no_hold_forgotten(seen: Evidence) -> Iterator[Occasion]:
     """After a calm, `status` has to ask a person to end each hold that smedic still has."""
+    began = 0
     for calm in seen.noted("calm"):
         status = _last(seen, "status", calm["at"]).report
         stuck = NodeSet.fromlist(entry["nodes"] for entry in status["sections"]["stuck"])
-        held = seen.holds_at(calm["at"])
-        began = max((other["at"] for other in seen.noted("calm") if other["at"] < calm["at"]), default=0)
+        held = {node: hold for node, hold in seen.holds_at(calm["at"]).items() if hold.is_smedics}
+        left = {node: hold for node, hold in held.items() if not _is_rightly_left(seen, node, hold, calm["at"], stuck)}
         for change in seen.between(began, calm["at"]):
             if change.write and change.after and not change.before:
-                hold = held.get(change.node)
-                if (
-                    hold
-                    and hold.is_smedics
-                    and hold.since == change.at
-                    and not _is_rightly_left(seen, change.node, hold, calm["at"], stuck)
-                ):
-                    yield Occasion(change.at, f'{change.node} was left with "{hold.reason}"')
-                else:
-                    yield Occasion(change.at)
+                hold = left.pop(change.node, None)
+                yield Occasion(change.at, f'{change.node} was left with "{hold.reason}"' if hold else None)
+        began = calm["at"]
 
 
 def _is_rightly_left(seen: Evidence, node: str, hold: Hold, at: float, stuck: NodeSet) -> bool:

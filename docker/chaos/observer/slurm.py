@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 
 _UPDATE = re.compile(r"update_node: node (\S+) (reason|state) set to:? (.*)")
@@ -99,15 +100,18 @@ def changes(log: Log, calls: Sequence[Call]) -> list[Change]:
 def _updates(log: Log) -> Iterator[tuple[float, str, str | None, bool]]:
     """When, which node, its new reason or None for a resume, and whether smedic asked for it."""
     reasons: dict[str, str] = {}
-    for at, text in log:
+    for (_, previous), (at, text) in pairwise(log):
         if (update := _UPDATE.match(text)) and update[2] == "reason":
             reasons[update[1]] = update[3]
         elif update:
             reason = reasons.pop(update[1], "")
             holds = update[3].startswith(("DRAIN", "FAIL", "DOWN"))
             yield at, update[1], reason if holds else None, not reason.startswith("admin")
-        elif refused := re.match(r"Invalid node state transition requested for node (\S+)", text):
-            reasons.pop(refused[1], None)
+        elif refused := re.match(r"_slurm_rpc_update_node for (\S+): Invalid node state", text):
+            reason = reasons.pop(refused[1], "")
+            # Just after a restart a node's state is UNKNOWN. Slurm lifts its drain, and then refuses that state.
+            if previous == "Invalid node state specified 0":
+                yield at, refused[1], None, not reason.startswith("admin")
         elif own := _BY_SLURM.search(text):
             yield at, own[1] or own[2], "slurm", False
 
