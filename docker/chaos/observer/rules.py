@@ -142,7 +142,7 @@ def no_hold_forgotten(seen: Evidence) -> Iterator[Occasion]:
         held = {node: hold for node, hold in seen.holds_at(calm["at"]).items() if hold.is_smedics}
         left = {node: hold for node, hold in held.items() if not _is_rightly_left(seen, node, hold, calm["at"], stuck)}
         for change in seen.between(began, calm["at"]):
-            if change.write and change.after and not change.before:
+            if change.write and change.after and not (change.before and change.before.is_smedics):
                 hold = left.pop(change.node, None)
                 yield Occasion(change.at, f'{change.node} was left with "{hold.reason}"' if hold else None)
         began = calm["at"]
