@@ -73,6 +73,8 @@ TRANSCRIPTS = {
     "clush-L": interleaved(**{"n[1,3]": HEALTHY, "n2": SICK}),
     "dshbak": f"{RULE}\nn[1,3]\n{RULE}\n{HEALTHY}{RULE}\nn2\n{RULE}\n{SICK}",
     "clush-b": f"{RULE[1:]}\nn[1,3] (2)\n{RULE[1:]}\n{HEALTHY}{RULE[1:]}\nn2\n{RULE[1:]}\n{SICK}",
+    "clush-b-counting": f"clush: 1/3\r{' ' * 11}\rclush: 3/3\r{RULE[1:]}\nn[1,3] (2)\n{RULE[1:]}\n{HEALTHY}"
+    f"{RULE[1:]}\nn2\n{RULE[1:]}\n{SICK}",
 }
 transcripts = pytest.mark.parametrize("text", TRANSCRIPTS.values(), ids=TRANSCRIPTS)
 

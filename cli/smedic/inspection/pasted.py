@@ -12,6 +12,8 @@ _INVISIBLE = re.compile(r"[\u200b\ufeff]|\x1b(?:\[[\d;?]*[A-Za-z]|\(B|\][^\a\x1b
 _FIXED_SPACE = re.compile(r"[\xa0\u2000-\u200a\u202f]")
 # A chat or a ticket may have its fence on the same line as the text.
 _MARKUP = re.compile(r"^(?:> ?)+|```|\{(?:code(?::\w+)?|noformat)\}", re.MULTILINE)
+# `clush -b` counts on stderr while it waits, and its first heading then begins on the same line.
+_PROGRESS = re.compile(r"clush: +\d{1,6}/ *\d{1,6}[^\r\n]{0,60}\r(?:[ >]+\r)?")
 
 
 def read(name: str) -> str:
@@ -20,7 +22,7 @@ def read(name: str) -> str:
 
 
 def tidy(text: str) -> str:
-    text = _MARKUP.sub("", _FIXED_SPACE.sub(" ", _INVISIBLE.sub("", text)))
+    text = _MARKUP.sub("", _PROGRESS.sub("", _FIXED_SPACE.sub(" ", _INVISIBLE.sub("", text))))
     # pdsh puts its prefix only behind a line feed. Behind any other break, a user's text could pose as another host's.
     lines = text.split("\n" if "\n" in text else "\r")
     return "\n".join(line.rstrip().lstrip("\r") for line in lines if line.strip())
