@@ -80,10 +80,15 @@ SABOTAGE = {
     "no_fault_missed": (a_fault("ecc-dbe"), "yield from _faults(gpu)", "pass"),
     "no_crash": (a_fault("ecc-dbe"), "decision.incidents, ", "decision.incident, "),
 }
+QUICK = ("no_foreign_hold_changed", "no_limit_passed")
+
+
+def files_with(text):
+    return [path for path in [*CHECKOUT.glob("cli/**/*.py"), *CHECKOUT.glob("checks/*.py")] if text in path.read_text()]
 
 
 def install_a_copy(site, right, wrong):
-    (path,) = (p for p in [*CHECKOUT.glob("cli/**/*.py"), *CHECKOUT.glob("checks/*.py")] if right in p.read_text())
+    (path,) = files_with(right)
     site.bed.run("mkdir /opt/copy && cd /opt/smedic && cp -a cli checks playbooks /opt/copy")
     text = shlex.quote(path.read_text().replace(right, wrong))
     site.bed.run(f"printf %s {text} >/opt/copy/{path.relative_to(CHECKOUT)}")
@@ -92,9 +97,12 @@ def install_a_copy(site, right, wrong):
 
 def test_every_rule_has_a_sabotage():
     assert SABOTAGE.keys() == {rule.__name__ for rule in RULES}
+    assert [rule for rule, (_, right, _) in SABOTAGE.items() if len(files_with(right)) != 1] == []
 
 
-@pytest.mark.parametrize("rule", SABOTAGE)
+@pytest.mark.parametrize(
+    "rule", [pytest.param(rule, marks=[pytest.mark.long] * (rule not in QUICK)) for rule in SABOTAGE]
+)
 def test_the_observer_sees_the_breach(rule, tmp_path, debian):
     scene, right, wrong = SABOTAGE[rule]
     with Site.open(tmp_path, debian) as site:
