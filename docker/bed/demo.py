@@ -48,7 +48,7 @@ def _repair(bed: Bed) -> None:
     _show(bed, "smedic approve gpu03")
     _show(bed, "smedic remediate --apply gpu03")
     _show(bed, "scancel --name train  # in place of a two-hour wait")
-    bed.wait_for("sinfo --noheader --nodes=gpu03 --format=%T", ["drained"])
+    bed.wait_for("squeue --noheader", [])
     _show(bed, "smedic remediate --apply gpu03")
     _show(bed, "srun -w gpu03 --gres=gpu:8 --immediate=30 hostname")
     if "gpu03" in _held(bed):
