@@ -16,6 +16,8 @@ quiesce() {
         systemctl stop -- "$unit" || exit
     done
     for gpu in $persistent; do nvidia-smi -i "$gpu" -pm 0 >/dev/null; done
+    # Stopping the services takes a while, and an admin may have resumed the node since.
+    ! pgrep -u 0 -f '^slurmstepd: \[' >/dev/null || { echo "a job has started on the node"; exit 1; }
 }
 
 # A service that does not start is for the checks to find.
@@ -45,8 +47,6 @@ restore() {
 quiet= changed= result=0
 if [ "$task" = reset ]; then
     quiet=yes && quiesce
-    # Stopping the services takes a while, and an admin may have resumed the node since.
-    ! pgrep -u 0 -f '^slurmstepd: \[' >/dev/null || { echo "a job has started on the node"; exit 1; }
     # All at once is the one way that works on every board.
     said=$(nvidia-smi -r 2>&1) || result=$?
 fi
