@@ -31,6 +31,7 @@ SETTINGS = """
 default_checks: [gpu]
 checks: {said: {command: '[ $(hostname) != gpu01 ] || { cat /shared/hostile; exit 2; }'}}
 notify: {urls: %s}
+hooks: {checks: [said]}
 metrics_file: /shared/metrics
 playbooks: {dir: /etc/smedic/playbooks, pause: 0}
 """
@@ -109,6 +110,20 @@ def test_a_report_shows_it_as_text_within_80_columns(admin, arguments):
 def test_output_and_errors_show_it_as_text(admin, arguments):
     shown = raw(admin, f"smedic {arguments} 2>&1").decode()
     assert (SHOWN in shown, is_text(shown)) == (True, True)
+
+
+def test_a_hook_logs_it_as_text_on_one_line(admin):
+    admin.write("/etc/smedic/config.yaml", SETTINGS % webhook.URL, "gpu01")
+    logged = raw(admin, "ssh gpu01 smedic hook epilog 2>&1").decode()
+    assert (SHOWN in logged, is_text(logged)) == (True, True)
+    assert all(line.startswith("smedic epilog: ") for line in logged.splitlines())
+
+
+def test_doctor_shows_it_as_text_when_a_login_prints_it(admin):
+    admin.write("/root/.bashrc", "head -n 1 /shared/hostile >&2; exit 1", "gpu04")
+    shown, stderr = on_a_terminal(admin, "doctor -w gpu04")
+    admin.write("/root/.bashrc", "", "gpu04")
+    assert (SHOWN in shown, is_text(shown + stderr)) == (True, True), shown
 
 
 def test_a_command_that_is_not_utf_8_runs_as_typed(admin):
