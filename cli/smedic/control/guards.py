@@ -123,10 +123,12 @@ def _settle(transaction: Transaction, name: str, work: Work, reply: Reply, asked
     is_idle = reply.state is CommandState.BOOT and (work.arrived or not 0 <= asked - work.began < IN_TRANSIT)
     # After a reboot sshd answers before slurmd does, and Slurm would send a job all the same.
     awaits_slurmd = work.boot not in ("", reply.detail) and not hold_on(node) and (node.booted or 0) < work.began - 1
+    # A node that is half updated stays reserved until a sweep has drained it again.
+    awaits_drain = not hold_on(node) and bool((case := transaction.record(name).case) and case.unfinished)
     has_run_out = transaction.timekeeper.now > work.until
     if reply.state is CommandState.RUNNING:
         place(transaction, name, replace(work, until=transaction.clock.now() + MARGIN))
-    elif has_run_out or (is_idle and not awaits_slurmd):
+    elif has_run_out or (is_idle and not awaits_slurmd and not awaits_drain):
         lift(transaction, name)
     else:
         place(transaction, name, work)

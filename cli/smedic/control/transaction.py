@@ -261,6 +261,10 @@ class Transaction:
         if case := self.record(name).case:
             self._put_case(name, cases.after_remedy(case, remedy))
 
+    def finished(self, name: str) -> None:
+        if case := self.record(name).case:
+            self._put_case(name, cases.after_finishing(case, self.clock.now()))
+
     def vouch(self, name: str, who: str) -> None:
         """End the node's open faults, because a person says that it is repaired."""
         before, now = self.record(name), self.clock.now()
@@ -363,6 +367,8 @@ class Transaction:
         self.confirm(intent)
         if action.kind is Kind.DRAIN:
             return
+        if event.who != SMEDIC and event.kind is not EventKind.DIAG:
+            self.finished(event.node)
         self._follow_own_write(event.node, event.at)
         if event.kind in _WORK:
             return

@@ -16,7 +16,7 @@ from smedic.model.cards import Card, serial_of
 from smedic.model.cases import Case, Fault, Outage, Owner, Streak
 from smedic.model.findings import DIAG, Finding, Remedy, Status
 from smedic.model.records import THIS_HOST, Changes, Event, EventKind, Intent, Message, NodeRecord, Timestamps
-from smedic.policy.holds import SMEDIC, with_level
+from smedic.policy.holds import PLANNED, SMEDIC, with_level
 
 _PUBLIC_START = re.compile(
     r"smedic: \S+ \(\w+\).*?; needs a person"  # A reason.
@@ -120,6 +120,7 @@ def _with_case(record: NodeRecord, pieces: _Pieces) -> NodeRecord:
         stamp=held.stamp,
         outages=(Outage(held.since),),
         streak=pieces.streak,
+        unfinished=held.description.partition(f"held by {SMEDIC} for {PLANNED}")[2] or None,
     )
     return replace(record, case=case)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from smedic.model.cards import Card
-from smedic.model.findings import DIAG, Finding, Remedy, most_severe
+from smedic.model.findings import DIAG, PLAYBOOK, Finding, Remedy, most_severe
 
 
 class Owner(StrEnum):
@@ -46,6 +46,16 @@ class Fault:
     @property
     def needs_remedy(self) -> bool:
         return not self.tested and self.applied.rank < self.remedy.rank
+
+    @property
+    def is_unfinished_work(self) -> bool:
+        """No check can tell whether such a node is fit, so only a person ends this fault."""
+        return self.finding.check == PLAYBOOK and self.remedy is Remedy.FIX
+
+    @property
+    def is_lasting(self) -> bool:
+        """It stands whatever the checks say."""
+        return self.needs_remedy or self.needs_test or self.is_unfinished_work
 
 
 @dataclass(frozen=True)
@@ -118,6 +128,8 @@ class Case:
     stamp: float | None = None
     needs_a_person: str | None = None
     """Why a playbook has given up. It is kept here in case Slurm replaces the reason."""
+    unfinished: str | None = None
+    """The playbook of planned work that has run a command on the node, and has not reached its end."""
     outages: tuple[Outage, ...] = ()
     """There are several if a hold was lifted before the case had ended."""
     idle: float | None = None
@@ -140,9 +152,8 @@ class Case:
 
     @property
     def lasting_faults(self) -> list[Fault]:
-        """Those that stand whatever the checks say, since they await a remedy or a test. The gravest comes first."""
-        lasting = (fault for fault in self.open_faults if fault.needs_remedy or fault.needs_test)
-        return sorted(lasting, key=lambda fault: -fault.remedy.rank)
+        """The gravest comes first."""
+        return sorted((fault for fault in self.open_faults if fault.is_lasting), key=lambda fault: -fault.remedy.rank)
 
     @property
     def cause(self) -> Finding | None:

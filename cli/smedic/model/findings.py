@@ -15,7 +15,8 @@ SSH = "ssh"
 """In place of a check, for a node that could not be reached."""
 RESERVED = "reserved"
 """The code of a check that was skipped, because a repair or a diagnostic has the node."""
-STAND_INS = ("adopted", "playbook")
+PLAYBOOK = "playbook"
+STAND_INS = ("adopted", PLAYBOOK)
 """In place of a check, in the reason of a hold behind which no check fails."""
 _CODE = re.compile(r"[a-z0-9][a-z0-9_.-]{0,39}")
 

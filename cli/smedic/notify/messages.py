@@ -63,7 +63,7 @@ def alerts(report: Report, transaction: Transaction, now: float) -> Iterator[Mes
     for node, view in seen:
         topics, told = _topics(node, view, transaction.controls), view.record.told
         # With no memory, only a drain is known to be new.
-        cause = view.failure if node.action and node.action.applied else None
+        cause = view.failure or (view.hold and view.hold.stated) if node.action and node.action.applied else None
         if transaction.is_reliable:
             new = most_severe(f for topic, f in topics.items() if topic not in told.paged and f.label not in known)
             unattended = _unattended(view)

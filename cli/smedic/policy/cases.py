@@ -2,6 +2,7 @@
 
 A fault that needs a `fix` ends when its check passes. A graver one ends when its remedy was applied and its check
 passes, or on a person's word. None ends because a hold has gone, a counter was cleared or the node does not answer.
+Planned work that loses its hold half way is a fault too, which only a person ends.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -9,7 +10,7 @@ from dataclasses import replace
 
 from smedic.model.cards import serial_of
 from smedic.model.cases import Attempt, Case, Fault, Outage, Owner, Work
-from smedic.model.findings import DIAG, STAND_INS, Finding, Remedy, Status, is_blind
+from smedic.model.findings import DIAG, PLAYBOOK, STAND_INS, Finding, Remedy, Status, is_blind
 from smedic.model.records import NodeRecord, Observation
 from smedic.policy.holds import Hold, hold_on
 from smedic.slurm.cluster import Cluster
@@ -48,7 +49,12 @@ def _in_service(case: Case, now: float) -> Case:
     if (since := case.held_since) is None:
         return case
     outages = (*case.outages[:-1], Outage(since, max(since, now)))
-    return replace(case, outages=outages, streak=None, needs_a_person=None)
+    case = replace(case, outages=outages, streak=None)
+    if not case.unfinished:
+        return replace(case, needs_a_person=None)
+    finding = Finding(Status.FAIL, case.unfinished, "planned work is unfinished", remedy=Remedy.FIX, check=PLAYBOOK)
+    why = case.needs_a_person or f"{case.unfinished} lost its hold before its last step"
+    return _with_failure(replace(case, needs_a_person=why), finding, now, None)
 
 
 def _held(record: NodeRecord, node: Node, hold: Hold, now: float, *, is_new: bool) -> Case:
@@ -63,6 +69,8 @@ def _held(record: NodeRecord, node: Node, hold: Hold, now: float, *, is_new: boo
     # Where Slurm has written over a hold, the case stays whose it was.
     if not (was_held and hold.overwrites):
         case = replace(case, owner=hold.owner, needs_a_person=hold.handed_over)
+    if is_new and not record.case:  # The history is lost, and with it how far the work had come.
+        case = replace(case, unfinished=hold.playbook)
     if (lease := hold.lease) and all((one.work, one.lease) != (lease.work, lease.id) for one in case.attempts):
         case = replace(case, attempts=(*case.attempts, Attempt(lease.work, lease.who, now, lease.id)))
     if stated := hold.stated if hold.is_grave else hold.cause:
@@ -107,8 +115,7 @@ def after_checks(
         if fault.failed >= started:
             return fault
         fault = _with_signs_of_repair(fault, record, node, seen, started)
-        has_ended = not (fault.needs_test or fault.needs_remedy) and _is_clear(fault, record, seen)
-        return replace(fault, ended=started) if has_ended else fault
+        return replace(fault, ended=started) if not fault.is_lasting and _is_clear(fault, record, seen) else fault
 
     return _each_open_fault(case, judged)
 
@@ -177,7 +184,13 @@ def after_remedy(case: Case, remedy: Remedy) -> Case:
 
 
 def on_a_persons_word(case: Case, now: float) -> Case:
-    return _each_open_fault(case, lambda fault: replace(fault, ended=now))
+    return _each_open_fault(replace(case, unfinished=None), lambda fault: replace(fault, ended=now))
+
+
+def after_finishing(case: Case, now: float) -> Case:
+    """The case after its planned work has reached its end, or a person has resumed the node through smedic."""
+    case = replace(case, unfinished=None)
+    return _each_open_fault(case, lambda fault: replace(fault, ended=now) if fault.is_unfinished_work else fault)
 
 
 def after_accepting(case: Case, checks: Collection[str], now: float) -> Case:

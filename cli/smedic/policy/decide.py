@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from smedic.model.findings import Finding, Status, most_severe, worst
 from smedic.model.results import Action, Incident, Kind, Withheld
 from smedic.policy.drains import sleeps_with_a_fault, why_not_drain
-from smedic.policy.holds import Hold, hold_on, reason_for
+from smedic.policy.holds import Hold, handing_over, hold_on, reason_for
 from smedic.policy.limits import Applies, Budget, find_incidents
 from smedic.policy.requests import Actor, Background, Request
 from smedic.policy.returns import why_not_resume
@@ -42,7 +42,7 @@ def decide(
     """
     background = background or Background()
     controls = background.controls
-    findings = {name: (*seen, *_faults_while_off(name, cluster, background)) for name, seen in findings.items()}
+    findings = {name: (*seen, *_faults_out_of_sight(name, cluster, background)) for name, seen in findings.items()}
     incidents = find_incidents(findings, cluster, limits, applies, background.acknowledged) if limits else []
     budget = Budget(cluster, limits, now, background.acknowledged) if limits else None
     common = {incident.label for incident in incidents}
@@ -80,15 +80,13 @@ def decide(
     return Decision(actions, plans, tuple(incidents))
 
 
-def _faults_while_off(name: str, cluster: Cluster, background: Background) -> list[Finding]:
-    """The open faults of a node that is powered down.
-
-    No check can look at it, and power saving may have lifted its hold.
-    """
+def _faults_out_of_sight(name: str, cluster: Cluster, background: Background) -> list[Finding]:
+    """The open faults of a node that has lost its hold while no check can look at it: it is off, or half updated."""
     node, case = cluster.nodes.get(name), background.record(name).case
-    if node and case and not hold_on(node) and sleeps_with_a_fault(node, cluster, case):
-        return [fault.finding for fault in case.open_faults]
-    return []
+    if not node or not case or hold_on(node):
+        return []
+    is_unseen = sleeps_with_a_fault(node, cluster, case) or (case.unfinished and case.work)
+    return [fault.finding for fault in case.open_faults] if is_unseen else []
 
 
 def _drain(
@@ -108,9 +106,10 @@ def _drain(
         return Action(
             Kind.DRAIN, f"{cause.label} fails, so the remedy is now {cause.remedy}", reason_for(cause, hold.kept)
         )
-    if node.is_off:
-        return Action(Kind.DRAIN, f"it was powered down with {cause.label} still open", reason_for(cause))
-    return Action(Kind.DRAIN, f"{cause.label} fails", reason_for(cause))
+    case = background.record(node.name).case
+    reason = reason_for(cause, handing_over(case.needs_a_person) if case and case.needs_a_person else "")
+    why = f"it was powered down with {cause.label} still open" if node.is_off else f"{cause.label} fails"
+    return Action(Kind.DRAIN, why, reason)
 
 
 def _return(

@@ -30,8 +30,9 @@ def why_not_drain(
         return _for_a_person(node, hold, request)
     if hold and (refusal := _why_not_replace(node, hold, request, cluster, background)):
         return refusal
+    is_half_updated = request.actor is Actor.SWEEP and not hold and case and case.unfinished
     return (
-        why_busy(node, cluster, background)
+        (None if is_half_updated else why_busy(node, cluster, background))
         or _why_not_powered(node, request, cluster, case)
         or why_hands_off(node, request, cluster, background.controls)
         or (None if hold else _why_no_room(node, request, budget))

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from smedic.model.cases import Owner
-from smedic.model.findings import DIAG, STAND_INS, Finding, Remedy, Status
+from smedic.model.findings import DIAG, PLAYBOOK, STAND_INS, Finding, Remedy, Status
 from smedic.slurm.fields import timestamp
 from smedic.slurm.nodes import Node, is_slurms_reason, overwrites_holds
 from smedic.util.words import one_line
@@ -29,7 +29,7 @@ DIAGNOSING = "dcgm/diagnostic"
 If that run dies, the node earns its return like any other, and so through `dcgm`: DCGM refuses to run even level 1
 while an earlier diagnostic is still at work.
 """
-PLANNED = "playbook/"
+PLANNED = f"{PLAYBOOK}/"
 """With its name, in place of a finding, for a node that is held only for a playbook."""
 _FOR_A_PERSON = "; needs a person: "
 
@@ -105,8 +105,13 @@ class Hold:
         return self.remedy not in (None, Remedy.FIX)
 
     @property
+    def playbook(self) -> str | None:
+        """The playbook for which alone the node is held."""
+        return self.label.removeprefix(PLANNED) if self.label and self.label.startswith(PLANNED) else None
+
+    @property
     def is_planned(self) -> bool:
-        return (self.label or "").startswith(PLANNED)
+        return self.playbook is not None
 
     @property
     def handed_over(self) -> str | None:

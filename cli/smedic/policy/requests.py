@@ -48,6 +48,8 @@ class Request:
 
     findings: tuple[Finding, ...] = ()
     """Of the checks that were made for a resume."""
+    finishes: bool = False
+    """The resume is that of a playbook which may end the node's unfinished work."""
     undoes: bool = False
     """The resume takes back the actor's own drain, and leaves the node as it was found."""
 

@@ -110,6 +110,8 @@ def _why_not_repaired(record: NodeRecord, hold: Hold, request: Request) -> Refus
             if (lacks_part and fault.finding.label == hold.label) or _lacks_remedy(fault):
                 why = f"{fault.finding.label} calls for {_REMEDIES[fault.remedy]}"
                 return Refusal(Ground.FAULT, f"{why}, {advice}" if request.actor is Actor.PERSON else why)
+    if case.unfinished and not (request.actor is Actor.PERSON or request.finishes):
+        return Refusal(Ground.FAULT, f"{case.unfinished} is unfinished there")
     if any(fault.needs_test for fault in case.open_faults):
         return Refusal(Ground.BLIND, "it has not passed a diagnostic since it failed one")
     return None

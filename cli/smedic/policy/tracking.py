@@ -43,7 +43,7 @@ def after_checks(
         baselines=_baselines(record, seen),
     )
     released = record.release.at if record.release else 0
-    fails_on = any(one.finding.status is Status.FAIL and one.since < released for one in after.current)
+    fails_on = any(one.finding.status is Status.FAIL and one.since <= released for one in after.current)
     return after if fails_on else replace(after, release=None), findings
 
 

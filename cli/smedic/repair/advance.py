@@ -129,6 +129,8 @@ def _work(ctx: StepContext, step: steps.Step) -> Outcome:
         return trouble
     repair.phase = repair.phase or next(iter(PHASES[type(step)]))
     repair.stage = Stage.RUNNING if repair.stage is Stage.QUEUED else repair.stage
+    if isinstance(step, steps.RunCommand) and repair.phase == "act":
+        holding.mark_unfinished(ctx)
     outcome = PHASES[type(step)][repair.phase](ctx, step)
     if step.is_disruptive and isinstance(outcome, Send) and outcome.command.verb == "start":
         title = f'the step "{steps.title(step)}" of {repair.playbook}'
@@ -229,12 +231,14 @@ def _finish(ctx: StepContext) -> Waiting | RepairEnd:
         return RepairEnd(Stage.FAILED, repair.giving_up, repair.private_giving_up)
     if not repair.holds:
         return RepairEnd(Stage.DONE, "back in service" if repair.released else "all steps have run")
+    last = [type(step) for step in ctx.playbook.steps[: repair.step] if step.wanted][-2:]
+    if repair.giving_up is None or last[-1:] == [steps.HandOver]:  # No step has failed.
+        holding.mark_finished(ctx)
     why = repair.giving_up = repair.giving_up or f"{repair.playbook} has ended without resuming it"
     if trouble := holding.leave(ctx, why, repair.needs):
         return trouble
     if repair.private_giving_up:
         ctx.record_event("it needs a person", repair.private_giving_up.removeprefix(f"{repair.playbook}: "))
-    last = [type(step) for step in ctx.playbook.steps[: repair.step] if step.wanted][-2:]
     if last != [steps.Notify, steps.HandOver]:  # Those have had their say.
         ctx.notify(f"it needs a person: {why}", urgent=True)
     return RepairEnd(Stage.PERSON, why, repair.private_giving_up)

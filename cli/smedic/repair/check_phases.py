@@ -70,7 +70,9 @@ def resume(ctx: StepContext, step: steps.Resume) -> Outcome:
         return Waiting(ctx.title, long=False)
     if not isinstance(outcome := check(ctx, step), Done) or not isinstance(seen := ctx.answer, Observation):
         return outcome
-    request = replace(holding.own_request(ctx), vouches=ctx.is_vouched_for, findings=seen.findings)
+    request = replace(
+        holding.own_request(ctx), vouches=ctx.is_vouched_for, finishes=ctx.may_finish_work, findings=seen.findings
+    )
     if refusal := why_not_resume(ctx.node, request, ctx.transaction.cluster, ctx.transaction.background):
         if refusal.ground is Ground.FAULT:
             return Failed(refusal.why, for_good=True, next_fault=next_playbook.fault_for(ctx, step))

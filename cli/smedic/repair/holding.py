@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from smedic.history.repairs import Repair, Run
-from smedic.model.findings import Finding, Remedy, fail, most_severe
+from smedic.model.findings import PLAYBOOK, Finding, Remedy, Status, most_severe
 from smedic.model.records import EventKind
 from smedic.model.results import Action, Kind
 from smedic.policy import cases
 from smedic.policy.drains import why_not_drain
-from smedic.policy.holds import PLANNED, SMEDIC, Hold, Lease, handing_over, hold_on, keeping, reason_for
+from smedic.policy.holds import SMEDIC, Hold, Lease, handing_over, hold_on, keeping, reason_for
 from smedic.policy.limits import Budget
 from smedic.policy.requests import Actor, Background, Request
 from smedic.repair.language.playbook import Playbook
-from smedic.repair.step_context import TICKET, Done, StepContext, Waiting
+from smedic.repair.step_context import TICKET, Done, StepContext, Waiting, playbook_of
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
 from smedic.util.words import one_line
@@ -89,6 +89,19 @@ def let_lapse(ctx: StepContext) -> None:
         _write_lease(ctx, until)
 
 
+def mark_unfinished(ctx: StepContext) -> None:
+    """Record that planned work runs a command. No check would show that it has stopped half way."""
+    case, run = ctx.record.case, ctx.run
+    is_a_repair = ctx.cause and playbook_of(run, run.playbook).outline.answers
+    if ctx.repair.holds and case and not (case.unfinished or is_a_repair or ctx.is_automatic):
+        ctx.transaction.update_case(case.node, unfinished=run.playbook)
+
+
+def mark_finished(ctx: StepContext) -> None:
+    if ctx.record.case and ctx.record.case.unfinished == ctx.repair.playbook:
+        ctx.transaction.finished(ctx.repair.node)
+
+
 def own_request(ctx: StepContext) -> Request:
     return Request(ctx.transaction.actor, ctx.run.who, lease=ctx.repair.id)
 
@@ -144,8 +157,7 @@ def handed_to_a_person(hold: Hold, why: str) -> tuple[Action, Request]:
 
 
 def _planned(ctx: StepContext) -> Finding:
-    check, _, code = f"{PLANNED}{ctx.repair.playbook}".partition("/")
-    return fail(code, "planned work", Remedy.FIX).of(check)
+    return Finding(Status.FAIL, ctx.repair.playbook, "planned work", remedy=Remedy.FIX, check=PLAYBOOK)
 
 
 def _stated(ctx: StepContext) -> Finding:

@@ -133,6 +133,13 @@ class StepContext:
         return self.playbook.outline.vouches and not self.is_automatic
 
     @property
+    def may_finish_work(self) -> bool:
+        """Whether a person has begun this run to finish the node's planned work, to repair it, or to override."""
+        run, case, outline = self.run, self.record.case, playbook_of(self.run, self.run.playbook).outline
+        is_the_same = case is not None and case.unfinished == run.playbook
+        return not self.is_automatic and bool(is_the_same or outline.answers or outline.vouches or run.force)
+
+    @property
     def settings(self) -> Settings:
         return self.transaction.settings
 

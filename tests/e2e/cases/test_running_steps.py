@@ -55,11 +55,11 @@ def cut_off(shared_cluster):
         gates[node].open()
         return cluster.eventually(attempt), slurm.reservations()
 
-    seen.freed = [
-        frees(STOPPED, f"resume {STOPPED}"),
-        frees(RESUMED, "remediate --apply"),
-        frees(KILLED, "sweep --apply"),
-    ]
+    seen.freed = [frees(STOPPED, f"resume {STOPPED}"), frees(RESUMED, "remediate --apply")]
+    gates[KILLED].open()
+    cluster.eventually(lambda: cluster.sweep() and not slurm.reservations())
+    seen.half_updated = slurm.reservations(), slurm.job_state(jobs[KILLED]), slurm.holds()
+    seen.freed.append(frees(KILLED, f"resume {KILLED}"))
     seen.counts = {node: cluster.counts(node) for node in BUSY}
     return seen
 
@@ -92,7 +92,12 @@ def test_no_job_starts_while_the_command_runs(cut_off):
     assert cut_off.left == [f"smedic-{node}" for node in BUSY]
 
 
-def test_resume_remediate_and_a_sweep_each_free_only_a_node_whose_command_has_ended(cut_off):
+def test_a_sweep_drains_a_node_that_was_resumed_in_mid_update_before_it_lifts_the_reservation(cut_off):
+    reason = "smedic: playbook/maintenance (fix): planned work is unfinished; needs a person: maintenance lost its hold"
+    assert cut_off.half_updated == ([], "PENDING", {KILLED: f"{reason} before its last step"})
+
+
+def test_resume_and_remediate_each_free_only_a_node_whose_command_has_ended(cut_off):
     assert cut_off.freed == [(True, [f"smedic-{node}" for node in BUSY[n:]]) for n in (1, 2, 3)]
 
 
@@ -112,3 +117,16 @@ def test_a_failed_update_gives_back_the_nodes_that_it_has_not_touched(cluster):
     cluster.smedic("remediate --apply")
     assert cluster.sh("ls /shared/updated-*").split() == ["/shared/updated-gpu01"]
     assert (list(cluster.slurm.holds()), cluster.slurm.reservations()) == (["gpu01"], [])
+
+
+def test_a_failed_update_whose_hold_is_lifted_is_drained_again_and_told(cluster):
+    cluster.add_playbook("update", "drain", "wait", {"run": "test -e /shared/mirror-is-up"}, "resume")
+    assert cluster.run_playbook("update gpu01").states == {"gpu01": "needs-a-person"}
+    cluster.new_messages()
+    cluster.slurm.update("gpu01", "state=resume")
+    assert cluster.sweep().problems["gpu01"] == ["playbook/update fail fix"]
+    assert "needs a person: update: run" in cluster.slurm.holds()["gpu01"]
+    assert "smedic resume gpu01 --force" in cluster.new_messages().about("gpu01")
+    cluster.sh("touch /shared/mirror-is-up")
+    assert cluster.run_playbook("update gpu01").states == {"gpu01": "done"}
+    assert (cluster.sweep().code, cluster.cases()["gpu01"]) == (0, None)

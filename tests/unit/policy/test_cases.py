@@ -216,7 +216,7 @@ def test_status_shows_a_failure_and_the_silence_that_followed(fake):
         ("Low CPUs, Low RealMemory (reported:900 < 100.00% of configured:1000)", "slurm", "slurm"),
         ("Kill task failed, ask bob", "root", "person"),
         ("Not responding", "alice", "person"),
-        ("smedic: playbook/maintenance (fix): planned work", "root", "planned"),
+        ("smedic: dcgm/diagnostic (fix): level 3", "root", "planned"),
     ],
 )
 def test_every_hold_has_a_case_and_an_owner(fake, reason, by, owner):

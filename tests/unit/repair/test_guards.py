@@ -85,6 +85,7 @@ class TestWhileTheCommandRuns:
         runner.remediate()
         assert (fake.slurm.holds, tend(fake)) == ({}, ["gpu01"])
         runner.busy = set()
+        fake.resume(force=True)
         assert (tend(fake), fake.case()) == ([], None)
 
     def test_it_comes_back_if_the_controller_loses_it(self, fake):
@@ -103,7 +104,7 @@ class TestWhileTheCommandRuns:
         assert tend(fake) == []
 
     def test_after_a_reboot_it_waits_for_slurmd(self, fake):
-        fake.slurm.hold("gpu01", None)
+        fake.resume(force=True)
         fake.send = lambda commands, sudo: {host.name: Reply(CommandState.BOOT, "b2") for host in commands}
         assert tend(fake) == ["gpu01"]
         fake.slurm.boot("gpu01")

@@ -98,6 +98,9 @@ def resume(
         return Action(Kind.NONE, why)
 
     report = _request(nodes, examination, started, context, plan, vouched=vouched)
+    if any(name in before.cluster.guarded for name in vouched):  # Unfinished work may have kept the reservation.
+        guards.tend(Transaction.read(context, slurm.cluster()), vouched)
+        cluster = slurm.cluster()
     return replace(report, nodes=tuple(replace(node, remark=_warning(node, cluster)) for node in report.nodes))
 
 
@@ -123,7 +126,8 @@ def adopt(
         check, _, code = ADOPTED.partition("/")
         nothing_worse = fail(code, f"by {context.user}", remedy).of(check)
         cause = most_severe(filter(None, [record.held_for, nothing_worse])) or nothing_worse
-        outlook = "a sweep resumes it once it is clean" if cause.remedy is Remedy.FIX else "only a person resumes it"
+        is_mild = cause.remedy is Remedy.FIX and not (record.case and record.case.unfinished)
+        outlook = "a sweep resumes it once it is clean" if is_mild else "only a person resumes it"
         reason = reason_for(cause, keeping(node.reason.text if node.reason else ""))
         what = "adopted" if cause.label == ADOPTED else f"adopted for {cause.label}"
         action = Action(Kind.DRAIN, f"{what} ({cause.remedy}); {outlook}", reason)
