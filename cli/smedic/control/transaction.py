@@ -388,7 +388,9 @@ class Transaction:
             self._close(name, case)
 
     def _close(self, name: str, case: Case) -> None:
-        self.changes.closed.append(replace(case, closed=max(self.clock.now(), case.opened)))
+        now = max(self.clock.now(), case.opened)
+        case = cases.with_wait(case, now, is_waiting=False) if case.waits else case
+        self.changes.closed.append(replace(case, closed=now))
         self.update(name, case=None)
 
     def _put(self, record: NodeRecord) -> None:

@@ -65,6 +65,12 @@ class Outage:
 
 
 @dataclass(frozen=True)
+class Period:
+    began: float
+    ended: float | None = None
+
+
+@dataclass(frozen=True)
 class Streak:
     """Clean sweeps in a row of a held node."""
 
@@ -133,6 +139,8 @@ class Case:
     outages: tuple[Outage, ...] = ()
     """There are several if a hold was lifted before the case had ended."""
     idle: float | None = None
+    waits: tuple[Period, ...] | None = None
+    """When it waited for a person, as scheduled sweeps saw it. None if no sweep has kept track."""
     streak: Streak | None = None
     work: Work | None = None
     removed: float | None = None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from smedic.model.cards import serial_of
-from smedic.model.cases import Attempt, Case, Fault, Outage, Owner, Work
+from smedic.model.cases import Attempt, Case, Fault, Outage, Owner, Period, Work
 from smedic.model.findings import DIAG, PLAYBOOK, STAND_INS, Finding, Remedy, Status, is_blind
 from smedic.model.records import NodeRecord, Observation
 from smedic.policy.holds import Hold, hold_on
@@ -72,7 +72,8 @@ def _held(record: NodeRecord, node: Node, hold: Hold, now: float, *, is_new: boo
     if is_new and not record.case:  # The history is lost, and with it how far the work had come.
         case = replace(case, unfinished=hold.playbook)
     if (lease := hold.lease) and all((one.work, one.lease) != (lease.work, lease.id) for one in case.attempts):
-        case = replace(case, attempts=(*case.attempts, Attempt(lease.work, lease.who, now, lease.id)))
+        attempts = (*case.attempts, Attempt(lease.work, lease.who, now, lease.id))
+        case = with_wait(replace(case, attempts=attempts), now, is_waiting=False)
     if stated := hold.stated if hold.is_grave else hold.cause:
         known = [fault for fault in case.faults if fault.finding.label == stated.label]
         is_graver = all(fault.finding.gravity < stated.gravity for fault in known)
@@ -204,6 +205,16 @@ def after_accepting(case: Case, checks: Collection[str], now: float) -> Case:
 
 def _each_open_fault(case: Case, change: Callable[[Fault], Fault]) -> Case:
     return replace(case, faults=tuple(change(fault) if fault.ended is None else fault for fault in case.faults))
+
+
+def with_wait(case: Case, now: float, *, is_waiting: bool) -> Case:
+    """Begin or end a period in which the case waits for a person."""
+    waits = case.waits or ()
+    if not waits or waits[-1].ended is not None:
+        return replace(case, waits=(*waits, Period(now)) if is_waiting else waits)
+    return (
+        case if is_waiting else replace(case, waits=(*waits[:-1], Period(waits[-1].began, max(now, waits[-1].began))))
+    )
 
 
 def is_over(record: NodeRecord, node: Node | None) -> bool:
