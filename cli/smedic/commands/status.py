@@ -14,7 +14,7 @@ from smedic.history import database
 from smedic.history.store import state_folder
 from smedic.remote.targets import Targets, split
 from smedic.remote.targets.select import select_names, select_one
-from smedic.report import events
+from smedic.report import events, status_page
 from smedic.report import node as node_report
 from smedic.report import status as status_report
 from smedic.report.document import dump
@@ -49,7 +49,7 @@ def status(
         print(text)
         raise typer.Exit(code)
     if html:
-        page = status_report.as_html(seen, transaction).encode()
+        page = status_page.as_html(seen, transaction).encode()
         if str(html) == "-":
             sys.stdout.buffer.write(page)
         else:

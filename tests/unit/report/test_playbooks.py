@@ -11,7 +11,7 @@ from smedic.policy.holds import Lease, reason_for
 from smedic.repair.language.library import Library
 from smedic.repair.planning import RepairStatus, RunOptions, new_run
 from smedic.report import playbooks, status
-from smedic.report.status import as_html
+from smedic.report.status_page import as_html
 from smedic.settings.schema import Settings
 from smedic.status.overview import Overview
 

@@ -14,7 +14,7 @@ from smedic.model.cards import Card
 from smedic.model.cases import Case, Outage
 from smedic.model.findings import warn
 from smedic.report import status
-from smedic.report.status import as_html, availability
+from smedic.report.status_page import as_html, availability
 from smedic.slurm.accounting import JobRun
 from smedic.slurm.jobs import Job, Share
 from smedic.status.overview import Overview, _remarks
