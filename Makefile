@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-unit lint docs bench bench-placement proof chaos
+.PHONY: setup demo test test-unit lint docs bench bench-placement bench-report proof chaos
 
 setup: .venv/installed
 
@@ -31,7 +31,7 @@ docs: setup
 	$(BIN)/python docs/generate.py
 
 bench: export TESTBED_NAME = bench
-bench: setup bench-placement
+bench: setup bench-placement bench-report
 	docker/testbed up --nodes 2 --no-accounting >/dev/null
 	trap 'docker/testbed down' EXIT INT; \
 	docker/testbed shell -- env PYTHONPATH=/opt/smedic/docker /opt/venv/bin/python -m bench $(ARGS)
@@ -39,6 +39,10 @@ bench: setup bench-placement
 bench-placement: setup
 	$(BIN)/python -m compileall -q cli checks
 	PYTHONPATH=docker $(BIN)/python -m bench.placement
+
+bench-report: setup
+	$(BIN)/python -m compileall -q cli checks
+	PYTHONPATH=docker $(BIN)/python -m bench.report
 
 proof: setup
 	PYTHONPATH=docker $(BIN)/python -m proof $(ARGS)

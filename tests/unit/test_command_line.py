@@ -95,7 +95,7 @@ def test_debug_logs_each_call_once_with_its_time(line, tmp_path, monkeypatch):
     program(tmp_path / "scontrol", "exit 1")
     monkeypatch.setenv("PATH", str(tmp_path))
     logged = re.findall(r"^\d\d:\d\d:\d\d\.\d{3}  [\d.]+ s  (.*)", smedic(*line.split()).stderr, re.MULTILINE)
-    assert logged == ["scontrol --all --future show node"]
+    assert logged == ["scontrol --details --all --future show node"]
 
 
 def test_debug_escapes_control_characters_and_leaves_other_loggers_off():

@@ -30,6 +30,7 @@ JOBS = {
         CommandEntry("history", "status:history", "Show what happened, who did it and why."),
         CommandEntry("postmortem", "forensics:postmortem", "Show which node and GPU probably killed a job."),
         CommandEntry("lemons", "forensics:lemons", "Rank the nodes that keep failing."),
+        CommandEntry("report", "report:report", "Show a period's availability, and what its faults cost."),
         CommandEntry("bundle", "status:bundle", "Pack a node's serials and logs for a vendor's ticket."),
     ),
     "Drain and resume": (

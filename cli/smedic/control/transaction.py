@@ -330,13 +330,17 @@ class Transaction:
                     raise SmedicError(complaint)
 
     def prune(self) -> None:
-        """Forget what is older than `history.keep`, unless the clock is in doubt."""
+        """Forget what is older than `history.keep` and `history.keep_cases`, unless the clock is in doubt."""
         if not self.timekeeper.is_sound:
             return
         before = self.timekeeper.now - self.settings.history.keep
         for name, record in list(self.state.records.items()):
             if record.case and record.case.removed and record.case.removed < before:
                 self._close(name, record.case)
+        cases_before = min(before, self.timekeeper.now - self.settings.history.keep_cases)
+        # An older version has kept cases only as long as events.
+        self.mark(cases_pruned=max(self.state.timestamps.cases_pruned or before, cases_before))
+        self.changes.forget_cases_before = cases_before
         self.save(forget_before=before)
 
     def _intent(self, name: str, action: Action, request: Request, kind: EventKind | None) -> Intent:

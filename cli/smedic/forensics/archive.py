@@ -14,6 +14,7 @@ from smedic.slurm.accounting import NODE_FAILURES, Absence, JobRun
 from smedic.slurm.fields import GPU
 from smedic.slurm.jobs import leader_of
 from smedic.util.errors import SmedicError
+from smedic.util.nodesets import fold
 from smedic.util.words import moment
 
 T = TypeVar("T")
@@ -45,6 +46,13 @@ class Archive:
         runs = self._with_recent(stored)
         return [run for run in runs if run.start and run.start <= end and (run.end or end) >= start]
 
+    def accounted_runs(self, nodes: Collection[str], start: float, end: float) -> list[JobRun]:
+        """The runs on these nodes, from accounting alone."""
+        on_nodes = f"--nodelist={fold(nodes)}"
+        return self._with_gpus(
+            self._from_accounting(lambda: self.slurm.runs_between(start, end, self.config, on_nodes))
+        )
+
     def absences(self, start: float, end: float) -> list[Absence]:
         return self._from_accounting(lambda: self.slurm.absences(start, end))
 
@@ -70,7 +78,10 @@ class Archive:
         runs = {(run.number, run.start): run for run in stored if run.start or run.number not in known}
         for run in recent:
             runs[run.number, run.start] = reconciled(run, runs.get((run.number, run.start)))
-        return [replace(run, gpus=0) if run.gpus is None and self._counts_gpus(run) else run for run in runs.values()]
+        return self._with_gpus(runs.values())
+
+    def _with_gpus(self, runs: Iterable[JobRun]) -> list[JobRun]:
+        return [replace(run, gpus=0) if run.gpus is None and self._counts_gpus(run) else run for run in runs]
 
     def _counts_gpus(self, run: JobRun) -> bool:
         """Whether Slurm would have reported any GPU that the run had."""

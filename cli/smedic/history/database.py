@@ -62,6 +62,8 @@ _PUBLISHING = """
     INSERT INTO events SELECT at, node, kind, text, who, "check", code, gpu, serial, "case", NULL
         FROM whole.events ORDER BY rowid
 """
+_SHORT_CASE = "json_remove(document, '$.cards', '$.traits', '$.jobs')"
+"""What a report needs of a case. The rest is most of its size."""
 
 
 class HistoryError(SmedicError):
@@ -143,6 +145,15 @@ def verify(folder: Path) -> None:
             raise sqlite3.DatabaseError(verdict)
 
 
+def short_cases(folder: Path, since: float) -> Iterator[Case]:
+    """The cases that closed after then, without their cards, traits and jobs."""
+    query = f"SELECT {_SHORT_CASE} FROM cases WHERE closed > ?"
+    with _reading(folder, HISTORY) as db:
+        rows = db.execute(query, (since,)).fetchall()
+    with _explained(folder / HISTORY):  # The file is closed by now, so that a slow reader keeps no sweep waiting.
+        yield from (_adapter(Case).validate_json(text) for (text,) in rows)
+
+
 def commit(folder: Path, batch: Changes) -> None:
     with _writing(folder, HISTORY) as db:
         _insert(db, batch)
@@ -150,10 +161,12 @@ def commit(folder: Path, batch: Changes) -> None:
             return
         for condition in (
             "events WHERE at < ? AND node NOT IN (SELECT node FROM cases WHERE closed IS NULL)",
-            "cases WHERE closed < ?",
             "nodes WHERE touched < ?",
         ):
             db.execute(f"DELETE FROM {condition}", (batch.forget_before,))
+        db.execute("DELETE FROM cases WHERE closed < ?", (batch.forget_cases_before,))
+        query = f"UPDATE cases SET document = {_SHORT_CASE} WHERE closed < ? AND instr(document, '\"cards\":')"
+        db.execute(query, (batch.forget_before,))
 
 
 def commit_evidence(folder: Path, items: list[Evidence], forget_before: float) -> None:

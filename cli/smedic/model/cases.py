@@ -71,6 +71,24 @@ class Period:
 
 
 @dataclass(frozen=True)
+class Busy:
+    """A period in which jobs still ran on the held node."""
+
+    began: float
+    ended: float | None = None
+    gpus: int | None = None
+    """How many of `Case.gpus` they had. None if nobody saw it."""
+
+
+@dataclass(frozen=True)
+class OutsideHold:
+    """A hold of Slurm's or of a person's."""
+
+    owner: Owner
+    description: str
+
+
+@dataclass(frozen=True)
 class Streak:
     """Clean sweeps in a row of a held node."""
 
@@ -122,6 +140,7 @@ class Case:
     opened: float
     owner: Owner = Owner.SMEDIC
     gpus: int = 0
+    """As Slurm counts them, so each MIG instance is one."""
     cards: tuple[Card, ...] = ()
     traits: Mapping[str, str] = field(default_factory=dict)
     """These two are what the node had when the case opened."""
@@ -152,6 +171,17 @@ class Case:
     notes: tuple[Note, ...] = ()
     ticket: str | None = None
     acknowledged_by: str | None = None
+
+    physical_gpus: int | None = None
+    """Like `gpus`, but a card with MIG instances is one. None in older cases."""
+    busy: tuple[Busy, ...] | None = None
+    """None in older cases, and until the node is held."""
+    outside_hold: OutsideHold | None = None
+    """The first hold that was not smedic's. It is kept here because an adoption replaces it."""
+    planned_until: float | None = None
+    """When its planned work failed, found a fault, or gave way to another hold."""
+    manual: bool = False
+    """A person has ended a fault or a hold."""
     id: str = field(default_factory=lambda: secrets.token_hex(8))
 
     @property

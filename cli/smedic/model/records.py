@@ -289,6 +289,8 @@ class Timestamps:
     settings_file: str | None = None
     """That of the last sweep, which makes it the site's own. Empty for the defaults."""
     anchor: Anchor | None = None
+    cases_pruned: float | None = None
+    """Cases that closed before then may have been deleted, whatever the settings say today."""
 
 
 @dataclass
@@ -315,3 +317,4 @@ class Changes:
     settled: list[str] = field(default_factory=list)
     """The ids of intents and messages that are done with."""
     forget_before: float = 0
+    forget_cases_before: float = 0

@@ -5,11 +5,12 @@ passes, or on a person's word. None ends because a hold has gone, a counter was 
 Planned work that loses its hold half way is a fault too, which only a person ends.
 """
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from smedic.model.cards import serial_of
-from smedic.model.cases import Attempt, Case, Fault, Outage, Owner, Period, Work
+from smedic.model.cards import Card, serial_of
+from smedic.model.cases import Attempt, Busy, Case, Fault, Outage, OutsideHold, Owner, Period, Work
 from smedic.model.findings import DIAG, PLAYBOOK, STAND_INS, Finding, Remedy, Status, is_blind
 from smedic.model.records import NodeRecord, Observation
 from smedic.policy.holds import Hold, hold_on
@@ -18,11 +19,26 @@ from smedic.slurm.nodes import Node
 
 SILENT_SWEEPS = 2
 MOST_JOBS = 100
+MIG_SLICES = 7
+"""Of one card. A profile such as `3g.20gb` takes three."""
 
 
 def case_of(record: NodeRecord, node: Node | None, at: float) -> Case:
     """The node's open case, or else a new one."""
-    return record.case or Case(record.name, at, gpus=node.gpus if node else 0, cards=record.cards, traits=record.traits)
+    if record.case:
+        return record.case
+    case = Case(record.name, at, cards=record.cards, traits=record.traits)
+    return replace(case, gpus=node.gpus, physical_gpus=physical_gpus(node, record.cards)) if node else case
+
+
+def physical_gpus(node: Node, cards: Sequence[Card]) -> int:
+    """The node's GPUs in Slurm, with the MIG instances of one card as one. Without `cards`, the fewest that fit."""
+    if not node.mig_profiles:
+        return node.gpus
+    if cards:
+        return min(len(cards), node.gpus)
+    slices = sum(int(profile.partition("g.")[0][-1]) * number for profile, number in node.mig_profiles)
+    return node.gpus - node.mig_instances + math.ceil(slices / MIG_SLICES)
 
 
 def after_reading_slurm(record: NodeRecord, cluster: Cluster, now: float, *, is_new_hold: bool) -> Case | None:
@@ -35,9 +51,12 @@ def after_reading_slurm(record: NodeRecord, cluster: Cluster, now: float, *, is_
         return case and replace(_in_service(case, now), removed=case.removed or now, work=None)
     if hold := hold_on(node):
         case = _held(record, node, hold, now, is_new=is_new_hold)
-        if case.idle is None and cluster.is_idle(node):
-            case = replace(case, idle=min(max(case.held_since or now, node.last_busy or 0), now))
+        if case.idle is None:
+            case = _while_draining(case, node, now, is_idle=cluster.is_idle(node))
     elif case:
+        # A node that Slurm has set DOWN can return by itself.
+        if record.release and case.held_since is not None and case.owner is not Owner.SLURM:
+            case = replace(case, manual=True)
         case = _in_service(case, now)
     if (reservation := cluster.guarded.get(node.name)) and not (case and case.work):
         work = Work("a command", reservation.start, reservation.end)
@@ -45,11 +64,37 @@ def after_reading_slurm(record: NodeRecord, cluster: Cluster, now: float, *, is_
     return case and _with_jobs(replace(case, removed=None), node, cluster)
 
 
+def _while_draining(case: Case, node: Node, now: float, *, is_idle: bool) -> Case:
+    """Follow how many GPUs the jobs on a held node have, until it is idle."""
+    since, busy = case.held_since or now, case.busy or ()
+    current = busy[-1] if busy and busy[-1].ended is None else None
+    if is_idle:
+        idle = min(max(since, node.last_busy or 0), now)
+        if idle > since and not current:  # The last job ended before anyone looked.
+            busy = (*busy, Busy(since))
+        return replace(case, idle=idle, busy=_ended(busy, idle))
+    gpus = 0 if node.state == "DOWN" else node.gpus_in_use
+    if current and current.gpus == gpus:
+        return case
+    return replace(case, busy=(*_ended(busy, now), Busy(max(now, current.began) if current else since, gpus=gpus)))
+
+
+def _ended(busy: tuple[Busy, ...], at: float) -> tuple[Busy, ...]:
+    return tuple(replace(one, ended=max(at, one.began)) if one.ended is None else one for one in busy)
+
+
+def _unplanned(case: Case, at: float) -> Case:
+    """End the planned part of the case. Work on a node that someone else had held was never planned."""
+    if case.owner is not Owner.PLANNED or case.outside_hold:
+        return case
+    return replace(case, planned_until=case.planned_until or at)
+
+
 def _in_service(case: Case, now: float) -> Case:
     if (since := case.held_since) is None:
         return case
     outages = (*case.outages[:-1], Outage(since, max(since, now)))
-    case = replace(case, outages=outages, streak=None)
+    case = replace(case, outages=outages, streak=None, busy=case.busy and _ended(case.busy, now))
     if not case.unfinished:
         return replace(case, needs_a_person=None)
     finding = Finding(Status.FAIL, case.unfinished, "planned work is unfinished", remedy=Remedy.FIX, check=PLAYBOOK)
@@ -68,7 +113,13 @@ def _held(record: NodeRecord, node: Node, hold: Hold, now: float, *, is_new: boo
         case = replace(case, hold=hold.description, stamp=stamp, streak=None)
     # Where Slurm has written over a hold, the case stays whose it was.
     if not (was_held and hold.overwrites):
+        if hold.owner is not Owner.PLANNED:
+            case = _unplanned(case, at)
         case = replace(case, owner=hold.owner, needs_a_person=hold.handed_over)
+        if hold.handed_over:
+            case = _unplanned(case, at)
+        if not (hold.ours or case.outside_hold):
+            case = replace(case, outside_hold=OutsideHold(hold.owner, hold.description))
     if is_new and not record.case:  # The history is lost, and with it how far the work had come.
         case = replace(case, unfinished=hold.playbook)
     if (lease := hold.lease) and all((one.work, one.lease) != (lease.work, lease.id) for one in case.attempts):
@@ -131,7 +182,7 @@ def _with_failure(case: Case, finding: Finding, at: float, serial: str | None, b
     # Whoever acknowledged the case has not seen this.
     if all(one.finding.gravity < finding.gravity for one in case.faults):
         case = replace(case, acknowledged_by=None)
-    return replace(case, faults=(*(fault for fault in case.faults if fault is not old), new))
+    return replace(_unplanned(case, at), faults=(*(fault for fault in case.faults if fault is not old), new))
 
 
 def _is_same(old: Finding, new: Finding) -> bool:
@@ -185,12 +236,12 @@ def after_remedy(case: Case, remedy: Remedy) -> Case:
 
 
 def on_a_persons_word(case: Case, now: float) -> Case:
-    return _each_open_fault(replace(case, unfinished=None), lambda fault: replace(fault, ended=now))
+    return _each_open_fault(replace(case, unfinished=None, manual=True), lambda fault: replace(fault, ended=now))
 
 
 def after_finishing(case: Case, now: float) -> Case:
     """The case after its planned work has reached its end, or a person has resumed the node through smedic."""
-    case = replace(case, unfinished=None)
+    case = replace(case, unfinished=None, manual=True)
     return _each_open_fault(case, lambda fault: replace(fault, ended=now) if fault.is_unfinished_work else fault)
 
 
@@ -200,7 +251,7 @@ def after_accepting(case: Case, checks: Collection[str], now: float) -> Case:
     def judged(fault: Fault) -> Fault:
         return replace(fault, ended=now) if fault.finding.is_a_loss and fault.finding.check in checks else fault
 
-    return _each_open_fault(case, judged)
+    return _each_open_fault(replace(case, manual=True), judged)
 
 
 def _each_open_fault(case: Case, change: Callable[[Fault], Fault]) -> Case:

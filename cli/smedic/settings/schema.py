@@ -78,6 +78,9 @@ class Flapping(Section):
 
 class HistorySettings(Section):
     keep: Duration = Field(default=90 * 86400, ge=86400, description="How long events and evidence are kept.")
+    keep_cases: Duration = Field(
+        default=800 * 86400, ge=86400, description="How long closed cases are kept for `report`. At least `keep`."
+    )
     overdue_after: Deadline = Field(default=1800, description="With no sweep for this long, `status` complains.")
 
 

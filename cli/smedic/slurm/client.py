@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 # These filter or reshape the output, or with SLURM_CLUSTERS send a drain to another cluster.
 _MEDDLING = re.compile(r"(SQUEUE|SINFO|SCONTROL|SACCT)_.*|SLURM_(TOPO_LEN|JSON|YAML|CLUSTERS)")
 _SHOW = ("scontrol", "--all", "--future", "show")
+_SHOW_NODE = ("scontrol", "--details", *_SHOW[1:], "node")
 
 
 class SlurmError(SmedicError):
@@ -62,7 +63,7 @@ class Slurm:
 
     def cluster(self) -> Cluster:
         at = self.clock.now()
-        nodes = self._read_nodes(parse_nodes, *_SHOW, "node")
+        nodes = self._read_nodes(parse_nodes, *_SHOW_NODE)
         known = self._read(jobs.parse_jobs, "squeue", "--all", "--noheader", "--states=all", f"--Format={jobs.FORMAT}")
         reservations = self.reservations()
         config = self._config_or_nothing() if nodes else Config({})
@@ -71,13 +72,13 @@ class Slurm:
         return Cluster(nodes, known, maintenance_in(reservations), at, guards_in(reservations), power, hidden)
 
     def node(self, name: str) -> Node:
-        nodes = self._read_nodes(parse_nodes, *_SHOW, "node", name)
+        nodes = self._read_nodes(parse_nodes, *_SHOW_NODE, name)
         if name not in nodes:
             raise SlurmError(f"Slurm does not know {name}")
         return nodes[name]
 
     def record_of(self, name: str) -> str:
-        return self._run("scontrol", "--details", *_SHOW[1:], "node", name)
+        return self._run(*_SHOW_NODE, name)
 
     def config(self) -> Config:
         return self._read(parse_config, "scontrol", "show", "config")
@@ -153,8 +154,8 @@ class Slurm:
     def runs_of(self, job: str, config: Config) -> list[JobRun]:
         return self._sacct(config, f"--jobs={job}")
 
-    def runs_between(self, start: float, end: float, config: Config) -> list[JobRun]:
-        return self._sacct(config, f"--starttime={_utc(start)}", f"--endtime={_utc(end)}")
+    def runs_between(self, start: float, end: float, config: Config, *filters: str) -> list[JobRun]:
+        return self._sacct(config, f"--starttime={_utc(start)}", f"--endtime={_utc(end)}", *filters)
 
     def absences(self, start: float, end: float, *filters: str) -> list[Absence]:
         period = f"start={_utc(start)}", f"end={_utc(end)}"

@@ -84,6 +84,8 @@ class Node:
     """Its `BootTime`, as a Unix time."""
     last_busy: float | None = None
     """Its `LastBusyTime`, as a Unix time."""
+    gpus_in_use: int | None = None
+    """How many of `gpus` jobs have, whole or in slices, by its `GresUsed`."""
 
     @property
     def mig_instances(self) -> int:
@@ -152,7 +154,16 @@ def _node_in(record: str, fields: Mapping[str, str]) -> Node:
         memory_mib=int(fields.get("RealMemory", 0)),
         booted=timestamp(fields.get("BootTime", "")),
         last_busy=timestamp(fields.get("LastBusyTime", "")),
+        gpus_in_use=_gpus_in_use(fields),
     )
+
+
+def _gpus_in_use(fields: Mapping[str, str]) -> int | None:
+    """`GresUsed` has them on every site. `AllocTRES` has them only where accounting tracks GPUs."""
+    if "GresUsed" not in fields:
+        return None
+    total, free = _gres(fields.get("Gres", ""), fields["GresUsed"])
+    return amount(total) - amount(free)
 
 
 def _reason(text: str) -> Reason:

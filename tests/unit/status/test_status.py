@@ -2,6 +2,7 @@ import html.parser
 import json
 from dataclasses import replace
 from datetime import datetime
+from itertools import pairwise
 
 import pytest
 from rich.text import Text
@@ -10,11 +11,13 @@ from fake_cluster import FakeCluster
 from made_up import DOUBLE_BIT, DRIVER_HANGS, ECC_OFF, FABRIC_DOWN, HELD_FOR_ECC, NO_ANSWER, REMAP_FAILED, SKEW
 from smedic.control.manual import pauses
 from smedic.control.manual.cases import note
+from smedic.history import database
 from smedic.model.cards import Card
 from smedic.model.cases import Case, Outage
 from smedic.model.findings import warn
+from smedic.model.records import Changes, Timestamps
 from smedic.report import status
-from smedic.report.status_page import as_html, availability
+from smedic.report.status_page import as_html, last_days
 from smedic.slurm.accounting import JobRun
 from smedic.slurm.jobs import Job, Share
 from smedic.status.overview import Overview, _remarks
@@ -269,7 +272,7 @@ def test_the_page_stands_alone_and_links_each_node_to_its_findings(morning):
     addresses = {its.get("href") or its.get("src") for _, its in page.tags} - {None, "data:,"}
     assert addresses == {f"#{its['id']}" for tag, its in page.tags if tag == "article"}
     assert (len(addresses), "GPU 2 has 3 double-bit errors" in page.text) == (8, True)
-    assert "circle" in {tag for tag, _ in page.tags}
+    assert ("rect", "unplanned") in {(tag, its.get("class")) for tag, its in page.tags}
 
 
 def test_text_stays_text_on_the_terminal_and_the_page(fake, capsys):
@@ -281,14 +284,23 @@ def test_text_stays_text_on_the_terminal_and_the_page(fake, capsys):
     assert ("script" in {tag for tag, _ in page.tags}, "\x1b" in page.text, shown in page.text) == (False, False, True)
 
 
-def test_availability_is_the_share_of_gpu_time_since_the_history_began():
+def test_every_table_of_the_page_has_headings_and_the_legend_has_no_cells(morning):
+    tags = Page(morning).tags
+    after_tables = {after for (tag, _), (after, _) in pairwise(tags) if tag == "table"}
+    assert (after_tables, {tag for tag, its in tags if its.get("class") == "cell held-by-smedic"}) == ({"thead"}, {"a"})
+
+
+def test_availability_is_the_share_of_gpu_time_since_the_history_began(fake):
     def at(day, hour):
         return datetime(2026, 12, day, hour).timestamp()
 
     outages = {"gpu01": Outage(at(23, 18), at(25, 3)), "gpu02": Outage(at(20, 0), at(23, 12))}
-    cases = [Case(name, one.began, gpus=8, outages=(one,)) for name, one in outages.items()]
-    days = availability(cases, 16, began=at(23, 12), now=at(25, 12))
-    assert (len(days), list(days.values())[-4:]) == (30, [None, 0.75, 0.5, 0.875])
+    cases = [Case(name, one.began, gpus=32, outages=(one,), closed=one.ended) for name, one in outages.items()]
+    fake.folder.mkdir(parents=True, exist_ok=True)
+    database.commit(fake.folder, Changes(closed=cases, timestamps=Timestamps(began=at(23, 12))))
+    fake.now = at(25, 12)
+    days = [day.availability for day in last_days(fake.transaction(), fake.now)]
+    assert (len(days), days[-4:]) == (30, [None, 0.75, 0.5, 0.875])
 
 
 def test_a_node_with_two_faults_shows_both(fake):

@@ -1,0 +1,1 @@
+"""`smedic report`: what the cases of a period have cost."""
