@@ -177,6 +177,8 @@ class Transaction:
     def note(self, *events: Event) -> None:
         for event in events:
             case = self.record(event.node).case
+            if not case and event.kind in _WORK:  # The checks of a repair close the case before the repair reports.
+                case = next((one for one in reversed(self.changes.closed) if one.node == event.node), None)
             self.changes.events.append(replace(event, case=event.case or (case.id if case else None)))
 
     def catch_up(self, cluster: Cluster) -> None:

@@ -28,6 +28,7 @@ from smedic.model.records import (
 )
 from smedic.util.errors import SmedicError
 from smedic.util.files import make_folder, open_private, share_with_owner
+from smedic.util.grouping import grouped
 from smedic.util.words import one_line
 
 T = TypeVar("T")
@@ -106,13 +107,18 @@ def events(
     until: float = float("inf"),
     nodes: Collection[str] | None = None,
     checks: Collection[str] | None = None,
+    kinds: Collection[EventKind] | None = None,
 ) -> list[Event]:
-    """The events that match, the oldest first."""
+    """The events that match, the oldest first.
+
+    A case can open with an earlier date, as at a node's second silence. The events since that date belong to it too.
+    """
     query = """
         SELECT * FROM events WHERE at >= :since AND at < :until
         AND (:nodes IS NULL OR node IN (SELECT value FROM json_each(:nodes)))
         AND (:checks IS NULL OR "check" IN (SELECT value FROM json_each(:checks))
             OR "check" || '/' || code IN (SELECT value FROM json_each(:checks)))
+        AND (:kinds IS NULL OR kind IN (SELECT value FROM json_each(:kinds)))
         ORDER BY at, rowid
     """
     values = {
@@ -120,9 +126,25 @@ def events(
         "until": until,
         "nodes": None if nodes is None else json.dumps([*nodes, EVERY_NODE]),
         "checks": None if checks is None else json.dumps([*checks]),
+        "kinds": None if kinds is None else json.dumps([*kinds]),
     }
+    periods = """
+        SELECT node, id, opened, coalesce(closed, :until) AS ended FROM cases WHERE opened < :until AND ended > :since
+        AND (:nodes IS NULL OR node IN (SELECT value FROM json_each(:nodes)))
+    """
+    found = []
     with _reading(folder, HISTORY) as db:
-        return [Event(at, node, EventKind(kind), *rest) for at, node, kind, *rest in db.execute(query, values)]
+        cases = grouped((node, period) for node, *period in db.execute(periods, values))
+        for at, node, kind, text, who, check, code, gpu, serial, case, private in db.execute(query, values):
+            case = case or next((id for id, opened, ended in cases.get(node, ()) if opened <= at < ended), None)
+            found.append(Event(at, node, EventKind(kind), text, who, check, code, gpu, serial, case, private))
+    return found
+
+
+def actors(folder: Path) -> list[str]:
+    """Everyone who has caused an event."""
+    with _reading(folder, HISTORY) as db:
+        return [who for (who,) in db.execute("SELECT DISTINCT who FROM events WHERE who != ''")]
 
 
 def closed_cases(folder: Path, since: float) -> list[Case]:

@@ -69,6 +69,29 @@ def test_other_peoples_holds_are_recorded_as_slurm_shows_them(fake):
     assert {event.case for event in database.events(fake.folder)} == {case.id}
 
 
+@pytest.mark.parametrize("finding", [SKEW, NO_ANSWER])
+def test_the_events_of_a_case_have_its_id_from_the_first_to_the_last(fake, finding):
+    for _ in range(2):
+        fake.set("gpu01", finding)
+        fake.sweep(2)
+        fake.set("gpu01")
+        fake.sweep(4)
+    fake.set("gpu01", ECC_OFF)
+    fake.sweep()
+    first, second = (case.id for case in database.closed_cases(fake.folder, 0))
+    each = 4 if finding is SKEW else 2
+    assert [event.case for event in database.events(fake.folder)] == [*[first] * each, *[second] * each, None]
+
+
+def test_a_repair_beside_jobs_reports_its_end_in_the_case_that_it_has_closed(fake, runner):
+    runner.write("mend", "summary: s\nsteps: [{run: {command: 'true', beside_jobs: true}}, check]")
+    fake.set("gpu01", SKEW)
+    fake.sweep(mode=NO_APPLY)
+    runner.run("mend")
+    [case], events = database.closed_cases(fake.folder, 0), database.events(fake.folder)
+    assert (events[-1].text, {event.case for event in events}) == ("mend: all steps have run", {case.id})
+
+
 def test_a_withheld_drain_is_recorded_once(fake):
     fake.slurm.maintenance["gpu01"] = "firmware"
     fake.set("gpu01", DOUBLE_BIT)
@@ -136,6 +159,7 @@ def test_the_size_follows_the_nodes_and_not_the_sweeps(monkeypatch):
         ({"checks": ["clock"]}, ["gpu02"]),
         ({"checks": ["ecc/off"]}, ["gpu01"]),
         ({"checks": ["ecc/%"]}, []),
+        ({"kinds": ["fail", "note"]}, ["gpu02"]),
         ({"since": 1_800_000_400}, ["gpu02"]),
         ({"until": 1_800_000_400}, ["gpu01"]),
     ],
