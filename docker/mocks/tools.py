@@ -4,12 +4,13 @@ import shutil
 import sys
 from pathlib import Path
 
-from mocks import clock, containers, dcgmi, modules, nvidia_smi, services, system
+from mocks import bug_report, clock, containers, dcgmi, modules, nvidia_smi, services, system
 from mocks.hardware import ANSWERS, Host, publish
 
 HERE, BIN = Path(__file__).resolve().parent, Path("/usr/local/bin")
 TOOLS = {
     "nvidia-smi": nvidia_smi.run,
+    bug_report.TOOL: bug_report.run,
     "dcgmi": dcgmi.run,
     "chronyc": clock.run,
     "systemctl": services.systemctl,
@@ -48,6 +49,7 @@ def install(host: Host) -> None:
     tools = ["chronyc", "systemctl", "reboot", "dmesg", "sysctl", "uptime", "lscpu", "free"]
     if kind.gpus:
         tools += ["nvidia-smi", "dcgmi", "nvidia-container-cli", "enroot", "lsmod", "rmmod", "modprobe"]
+        tools.append(bug_report.TOOL)
     if kind.nvswitches:
         tools += ["nv-fabricmanager", "nvsm"]
     if kind.adapters and not kind.in_cloud:
