@@ -13,6 +13,24 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.node }} fails and takes jobs ({{ $labels.why }}). Run smedic node {{ $labels.node }}."
+      - alert: SmedicNodeDown
+        expr: >-
+          smedic_node_down == 1
+          unless on (instance, node) smedic_case_opened_timestamp_seconds{acknowledged="true"}
+          unless on (instance, node) smedic_case_opened_timestamp_seconds{owner="person"}
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Slurm has lost {{ $labels.node }}. Run smedic node {{ $labels.node }}."
+      - alert: SmedicNodeUnreachable
+        expr: >-
+          smedic_node_unreachable == 1
+          unless on (instance, node) smedic_node_down
+          unless on (instance, node) smedic_case_opened_timestamp_seconds{acknowledged="true"}
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Sweeps cannot log in to {{ $labels.node }}. Run smedic doctor -w {{ $labels.node }}."
       - alert: SmedicManyGpusOutOfService
         expr: smedic_gpus_out_of_service / smedic_gpus > 0.1
         for: 30m

@@ -1,4 +1,7 @@
+import math
+import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +15,9 @@ from smedic.control.manual.pauses import subject_of
 from smedic.control.transaction import Transaction
 from smedic.history import database
 from smedic.history.store import state_folder
+from smedic.model.records import EventKind
 from smedic.remote.targets import Targets, split
-from smedic.remote.targets.select import select_names, select_one
+from smedic.remote.targets.select import NO_MATCH, select_names, select_one
 from smedic.report import events, status_page
 from smedic.report import node as node_report
 from smedic.report import status as status_report
@@ -21,15 +25,23 @@ from smedic.report.document import dump
 from smedic.report.node import bundle_name, write_bundle
 from smedic.slurm.client import NoSlurm
 from smedic.slurm.cluster import Cluster
+from smedic.status import bug_report as nvidia
+from smedic.status import job_events
 from smedic.status.details import node_details
 from smedic.status.overview import Overview
+from smedic.status.shift import shift_since
 from smedic.util.errors import SmedicError
 from smedic.util.files import replace_file
 from smedic.util.nodesets import fold
-from smedic.util.words import one_line
+from smedic.util.words import moment, nearest, one_line, span
+
+RECENT_DAYS = 7
 
 
 def status(
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Add what happened since this: 12h, 08:00, yesterday.")
+    ] = None,
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a web page to FILE, or - for stdout.")
     ] = None,
@@ -41,8 +53,15 @@ def status(
     if str(html).startswith("--"):
         raise SmedicError("--html needs the name of a file, or - for stdout")
     options.one_of(html=bool(html), json=json, nagios=nagios)
+    options.one_of(since=since is not None, html=bool(html), nagios=nagios)
     with options.errors_for_nagios(nagios):
-        transaction = _read_cluster(options.context_from(config))
+        context = options.context_from(config)
+        now = context.clock.now()
+        start = None if since is None else past(since, "--since", now)
+        if start is not None and start > now:
+            raise SmedicError(f"--since: {since} is in the future")
+        transaction = _read_cluster(context)
+        shift = None if start is None else shift_since(start, transaction)
         seen = Overview(transaction)
     if nagios:
         text, code = status_report.for_nagios(seen)
@@ -55,9 +74,9 @@ def status(
         else:
             replace_file(html, page)
     elif json:
-        print(status_report.as_json(seen))
+        print(status_report.as_json(seen, shift))
     else:
-        status_report.show(seen)
+        status_report.show(seen, shift)
 
 
 @targeted
@@ -90,24 +109,43 @@ def history(
         list[str] | None,
         typer.Option(metavar="A,B", autocompletion=completion.checks, help="Only these checks or codes: ecc, ecc/off."),
     ] = None,
+    kind: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Only these kinds of event, such as fail, drain or note.")
+    ] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Only since this: 2d, 2026-12-24.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Only before this.")] = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
-    """Show what happened, who did it and why."""
+    """Show what happened, who did it and why.
+
+    Without --since it shows the last 7 days, and with --json all that is kept. With --job it shows what happened on
+    the job's nodes while it ran, also if it has ended.
+    """
     context = options.context_from(config)
     now = context.clock.now()
-    checks = [word.lower() for word in split(check or ())]
-    targets = targets.with_nodes(node or ())
+    checks, kinds, jobs = [word.lower() for word in split(check or ())], _kinds(kind or []), split(targets.jobs)
+    start = 0 if since is None else past(since, "--since", now)
+    end = math.inf if until is None else past(until, "--until", now)
+    last_lines = []
+    if since is None and not json and not jobs:
+        start = min(end, now) - RECENT_DAYS * 86400
+        window = f"the {RECENT_DAYS} days before {moment(end)}" if end < now else f"the last {RECENT_DAYS} days"
+        last_lines.append(f"This covers {window}. For more, add --since, as in --since 90d.")
+    targets = replace(targets.with_nodes(node or ()), jobs=())
     names = None if targets == Targets() else select_names(targets, context, all_by_default=True)
+    runs = job_events.runs_of(jobs, context) if jobs else []
+    if runs:
+        ran_on = {name for run in runs for name in run.nodes}
+        names = sorted(ran_on.intersection(names or ran_on))
+        if not names:
+            raise SmedicError(NO_MATCH)
     found = database.events(
-        state_folder(),
-        since=0 if since is None else past(since, "--since", now),
-        until=float("inf") if until is None else past(until, "--until", now),
-        nodes=names,
-        checks=checks or None,
+        state_folder(), since=start, until=end, nodes=names, checks=checks or None, kinds=kinds or None
     )
+    if runs:
+        found = job_events.during(runs, found, from_start=since is None, to_end=until is None)
+        last_lines.append(job_events.extent_of(jobs, runs))
     are_named = targets.are_given and not targets.filter_by_slurm
     if names and are_named and not any(event.node for event in found):
         known = database.load(state_folder()).records
@@ -118,10 +156,18 @@ def history(
             subject_of(word, context)
     if json:
         print(events.as_json(found))
-    elif found:
-        events.show(found)
-    else:
+        return
+    if not found:
         print(f"Nothing of the kind is on record in {state_folder()}.")
+    events.show(found, last_lines)
+
+
+def _kinds(values: list[str]) -> list[EventKind]:
+    known = {kind.value: kind for kind in EventKind}
+    for word in (words := [word.lower() for word in split(values)]):
+        if word not in known:
+            raise SmedicError(f"--kind: there is no kind of event '{one_line(word, 40)}'; {nearest(word, known)}")
+    return [known[word] for word in words]
 
 
 @targeted
@@ -130,6 +176,10 @@ def bundle(
     output: Annotated[
         str | None, typer.Option("-o", "--output", metavar="PATH", help="The .tar.gz to write, or a folder for it.")
     ] = None,
+    bug_report: Annotated[
+        bool, typer.Option("--bug-report", help="Add the log of nvidia-bug-report.sh. It takes root, and minutes.")
+    ] = False,
+    keep_names: Annotated[bool, typer.Option("--keep-names", help="Keep admins' logins in the files.")] = False,
     transport: options.Transport = None,
     timeout: options.Timeout = None,
     config: options.Config = None,
@@ -144,7 +194,14 @@ def bundle(
         path /= bundle_name(name)
     if path.exists():
         raise SmedicError(f"{path} exists already")
-    files, missing = write_bundle(found, path, transaction)
+    seconds = None
+    if bug_report:
+        if not os.access(path.parent, os.W_OK):
+            raise SmedicError(f"cannot write {path}: its folder is missing or not writable")
+        seconds = nvidia.TIMEOUT if timeout is None else context.settings.probe_timeout
+        if sys.stderr.isatty():
+            options.warn(f"{nvidia.TOOL} may take up to {span(seconds)}")
+    files, missing = write_bundle(found, path, transaction, keep_names=keep_names, bug_report_timeout=seconds)
     print(dump(path=str(path), files=files, missing=missing) if json else path)
     for line in missing:
         options.warn(f"the bundle lacks {one_line(line)}")

@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.text import Text
 
 from smedic.model.findings import Status
 from smedic.model.records import EVERY_NODE, THIS_HOST, Event, EventKind
 from smedic.report.document import dump, stamp
-from smedic.report.screen import STYLES, Cell, HostList, columns, emit
+from smedic.report.screen import STYLES, Cell, HostList, columns, emit, plain
 from smedic.status.groups import HANG_CODES
 from smedic.util.nodesets import fold
-from smedic.util.words import moment
+from smedic.util.words import count, moment
 
 _FINDINGS = (EventKind.FAIL, EventKind.UNKNOWN, EventKind.WARN, EventKind.CLEARED, EventKind.DROPPED)
 _STYLES = {str(status): style for status, style in STYLES.items()} | {
@@ -22,24 +22,56 @@ _STYLES = {str(status): style for status, style in STYLES.items()} | {
     EventKind.LOG_WARNING: STYLES[Status.WARN],
     EventKind.LOG_APP: "dim",
 }
+ID_LENGTH = 6
+MOST_CASES = 8
+"""The same event in more cases than this is one row, which shows their number."""
 
 
-def show(events: Sequence[Event]) -> None:
-    emit(columns(rows(events), indent=0))
+class HistoryLine(NamedTuple):
+    at: float
+    node: str
+    kind: str
+    who: str | None
+    text: str
+    case: str | None = None
 
 
-def rows(events: Sequence[Event]) -> list[tuple[Cell, ...]]:
-    """The rows of a history. The same event on several nodes within a minute is one row."""
-    names: dict[tuple[Any, ...], list[str]] = defaultdict(list)
-    seen: dict[tuple[Any, ...], int] = defaultdict(int)
-    for event, text in _texts(events):
-        line = moment(event.at), event.kind, event.who or "", text, event.node in (EVERY_NODE, THIS_HOST)
-        seen[*line, event.node] += 1  # What happens twice to one node stays two rows.
-        names[*line, seen[*line, event.node]].append(event.node or "all")
+def show(events: Sequence[Event], last_lines: Sequence[str]) -> None:
+    table = columns(rows(lines_of(events), with_cases=True), indent=0)
+    emit([*table, *(plain(line, "dim") for line in last_lines)])
+
+
+def lines_of(events: Sequence[Event]) -> list[HistoryLine]:
     return [
-        (at, HostList(fold(nodes)), Text(kind, _STYLES.get(kind, "")), who, text)
-        for (at, kind, who, text, *_), nodes in names.items()
+        HistoryLine(event.at, event.node, event.kind, event.who, text, event.case) for event, text in _texts(events)
     ]
+
+
+def rows(lines: Sequence[HistoryLine], *, with_cases: bool = False) -> list[tuple[Cell, ...]]:
+    """The rows of a history. The same line on several nodes within a minute is one row, unless it shows their cases."""
+    groups: dict[tuple[Any, ...], list[HistoryLine]] = defaultdict(list)
+    seen: dict[tuple[Any, ...], int] = defaultdict(int)
+    for line in lines:
+        is_of_a_case = with_cases and bool(line.case)
+        key = moment(line.at), line.kind, line.who, line.text, line.node in (EVERY_NODE, THIS_HOST), is_of_a_case
+        seen[*key, line.node] += 1  # What happens twice to one node stays two rows.
+        groups[*key, seen[*key, line.node]].append(line)
+    table = []
+    for group in groups.values():
+        if with_cases and group[0].case and len(group) <= MOST_CASES:
+            table += [_row([line], with_cases=True) for line in group]
+        else:
+            table.append(_row(group, with_cases=with_cases))
+    return table
+
+
+def _row(group: Sequence[HistoryLine], *, with_cases: bool) -> tuple[Cell, ...]:
+    first = group[0]
+    cells: list[Cell] = [moment(first.at), HostList(fold(line.node or "all" for line in group))]
+    if with_cases:
+        case = f"case {first.case[:ID_LENGTH]}" if first.case else ""
+        cells.append(Text(count(len(group), "case") if case and group[1:] else case, "dim"))
+    return *cells, Text(first.kind, _STYLES.get(first.kind, "")), first.who or "", first.text
 
 
 def _texts(events: Sequence[Event]) -> Iterator[tuple[Event, str]]:

@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from smedic.control.transaction import Transaction
 from smedic.model.records import THIS_HOST
+from smedic.status.presence import is_down, is_unreachable
 from smedic.status.views import all_views
 from smedic.util.files import replace_file
 
@@ -28,6 +29,9 @@ def write_metrics(path: Path, transaction: Transaction) -> None:
     held = gauge("node_held_since_timestamp_seconds", "When a held node left service.", "node", "by")
     withheld = gauge("node_withheld", "A failing node that is in service, and why.", "node", "why")
     paused = gauge("node_paused", "A node on which automatic changes are paused.", "node")
+    down = gauge("node_down", "A node that is DOWN or not responding in Slurm, and is meant to run.", "node")
+    unreachable = gauge("node_unreachable", "A node to which the last sweep could not log in.", "node")
+    cases = gauge("case_opened_timestamp_seconds", "When the node's open case began.", "node", "owner", "acknowledged")
 
     for view in all_views(transaction):
         name, record = view.name, view.record
@@ -37,6 +41,12 @@ def write_metrics(path: Path, transaction: Transaction) -> None:
             if finding.is_problem:
                 silenced = str(finding not in view.problems).lower()
                 findings.labels(name, finding.check, finding.code, finding.status, silenced).inc()
+        if is_down(view):
+            down.labels(name).set(1)
+        if is_unreachable(view):
+            unreachable.labels(name).set(1)
+        if case := record.case:
+            cases.labels(name, case.owner, str(bool(case.acknowledged_by)).lower()).set(case.opened)
         if view.node and not view.node.is_future:
             gpus.inc(view.node.gpus)
             lost.inc(view.node.gpus if view.hold else 0)

@@ -1,6 +1,8 @@
 """One node's details: `smedic node` for the terminal and as JSON, and the archive of `smedic bundle`."""
 
+import gzip
 import io
+import json
 import math
 import re
 import tarfile
@@ -25,8 +27,10 @@ from smedic.remote.transport import Host, Problem
 from smedic.report import events
 from smedic.report.document import dump, finding_keys, stamp
 from smedic.report.screen import STYLES, Cell, Line, emit, plain, section, terminal_width, unwrapped, verbatim
+from smedic.status.bug_report import fetch_bug_report
 from smedic.status.details import NodeDetails, excerpt
 from smedic.status.groups import group_findings
+from smedic.status.names import Logins, admins
 from smedic.status.views import HungJob, View, ticket_and_ack
 from smedic.util.files import replace_file
 from smedic.util.nodesets import fold
@@ -35,8 +39,10 @@ from smedic.util.words import age, count, moment, printable_lines
 LATEST_EVENTS = 8
 _KERNEL_LINES = "NVRM|Xid|nvidia|nvswitch|nvlink|mlx5|AER|EDAC|mce:"
 _DMI = "sys_vendor product_name product_serial board_serial chassis_serial bios_version"
+BUG_REPORT = "nvidia-bug-report.log.gz"
+_SMI = Probe("nvidia-smi.xml", "nvidia-smi -q -x", tools=("nvidia-smi",))
 LIVE = [
-    Probe("nvidia-smi.xml", "nvidia-smi -q -x", tools=("nvidia-smi",)),
+    _SMI,
     Probe("kernel.log", f"dmesg --time-format iso | grep -iE '{_KERNEL_LINES}' | tail -n 2000", tools=("dmesg",)),
     Probe("fabricmanager.log", "tail -n 1000 /var/log/fabricmanager.log"),
     Probe(
@@ -83,7 +89,7 @@ def _lines(details: NodeDetails, *, whole: bool) -> Iterator[Line]:
         yield from section(f"Evidence: {item.probe}, {moment(item.at)}", [(line,) for line in excerpt(item)])
     yield from section("GPUs", cards)
     yield from section(f"Jobs: {view.waits_for}" if len(view.jobs) > 1 else "Jobs", [] if whole else _jobs(details))
-    history = [(at, *rest) for at, _, *rest in events.rows(details.events)]
+    history = [(at, *rest) for at, _, *rest in events.rows(events.lines_of(details.events))]
     yield from section("History", history if whole else history[-LATEST_EVENTS:])
     if not whole:
         yield Text()
@@ -220,47 +226,87 @@ def bundle_name(name: str) -> str:
     return f"{name}-{time.strftime('%Y%m%d-%H%M%S')}.tar.gz"
 
 
-def write_bundle(details: NodeDetails, path: Path, transaction: Transaction) -> tuple[list[str], list[str]]:
+def write_bundle(
+    details: NodeDetails,
+    path: Path,
+    transaction: Transaction,
+    *,
+    keep_names: bool = False,
+    bug_report_timeout: float | None = None,
+) -> tuple[list[str], list[str]]:
     """Write the archive, and return its files and what it lacks. For a dead node it holds what the history has.
 
-    It goes to a vendor, so it holds no settings and no environment, which could have secrets.
+    It goes to a vendor, so it holds no settings and no environment, which could have secrets. NVIDIA's bug report is
+    collected only if it has a timeout.
     """
-    details = replace(details, events=[replace(event, private=None) for event in details.events])
-    view, missing = details.view, [f"history: {trouble}" for trouble in details.troubles]
-    files = {"summary.txt": as_text(details), "summary.json": as_json(details)}
-    stems = Counter[str]()
+    view, context = details.view, transaction.context
+    refuse_unreachable([view.name], context.settings, transaction.cluster)
+    record = transaction.slurm.record_of(view.name) if view.node else ""
+    logins = Logins(()) if keep_names else admins(details, record, transaction)
+    public = [replace(e, private=None, who=e.who and logins.out_of_prose(e.who)) for e in details.events]
+    details = replace(details, events=public)
+    texts = {
+        "summary.txt": logins.out_of_prose(as_text(details)),
+        "summary.json": json.dumps(logins.out_of_document(json.loads(as_json(details)))),
+    }
+    if view.node:
+        texts["slurm.txt"] = logins.out_of_prose(record)
+
+    host = Host(view.name, view.node.address if view.node else view.name)
+    answer = _ask(host, context)
+    outputs, missing = _evidence_files(details), [f"history: {trouble}" for trouble in details.troubles]
+    for name, text, lack in _live(answer):
+        if text or not lack:
+            outputs[f"now/{name}"] = text
+        if lack:
+            missing.append(f"part of {name}: {lack}" if text else f"{name}: {lack}")
+    texts |= {name: logins.out_of_output(printable_lines(text)) for name, text in outputs.items()}
+    files = {name: printable_lines(text).encode() for name, text in texts.items()}
+
+    if bug_report_timeout and not isinstance(answer, Problem):
+        smi = answer.output(_SMI)
+        hangs = not isinstance(smi, Output) and smi.code == "timeout"
+        report = fetch_bug_report(host, context, bug_report_timeout, safe_mode=hangs)
+        if report.log:
+            log = logins.out_of_output(report.log.decode(errors="surrogateescape"))
+            files[f"now/{BUG_REPORT}"] = gzip.compress(log.encode(errors="surrogateescape"), 6)
+        if report.lack:
+            missing.append(f"{'part of ' if report.log else ''}{BUG_REPORT}: {report.lack}")
+    if missing:
+        files["missing.txt"] = logins.out_of_prose(printable_lines("\n".join(missing))).encode()
+    _write_archive(path, files, transaction.clock.now())
+    return list(files), missing
+
+
+def _evidence_files(details: NodeDetails) -> dict[str, str]:
+    files, stems = {}, Counter[str]()
     for item in details.evidence:
         stem = f"evidence/{time.strftime('%Y%m%dT%H%M%S', time.localtime(item.at))}-{_file_name(item.probe)}"
         stems[stem] += 1  # All of a site's commands have one name.
         files[f"{stem}.txt" if stems[stem] == 1 else f"{stem}-{stems[stem]}.txt"] = item.text
-    if view.node:
-        files["slurm.txt"] = transaction.slurm.record_of(view.name)
-    host, settings = Host(view.name, view.node.address if view.node else view.name), transaction.settings
-    refuse_unreachable([view.name], settings, transaction.cluster)
-    for name, text, lack in _live(host, transaction.context):
-        if text or not lack:
-            files[f"now/{name}"] = text
-        if lack:
-            missing.append(f"part of {name}: {lack}" if text else f"{name}: {lack}")
-    if missing:
-        files["missing.txt"] = "".join(f"{line}\n" for line in missing)
+    return files
 
+
+def _write_archive(path: Path, files: dict[str, bytes], now: float) -> None:
     buffer, folder = io.BytesIO(), _file_name(path.name.removesuffix(".tar.gz"))
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        for name, text in files.items():
-            member, data = tarfile.TarInfo(f"{folder}/{name}"), printable_lines(text).encode()
-            member.size, member.mtime = len(data), int(transaction.clock.now())
+        for name, data in files.items():
+            member = tarfile.TarInfo(f"{folder}/{name}")
+            member.size, member.mtime = len(data), int(now)
             archive.addfile(member, io.BytesIO(data))
     replace_file(path, buffer.getvalue(), 0o600)
-    return list(files), missing
 
 
-def _live(host: Host, context: Context) -> Iterator[tuple[str, str, str | None]]:
-    """Each file's name and text, and what went wrong with it."""
+def _ask(host: Host, context: Context) -> ScriptOutput | Problem:
     answers: dict[str, ScriptOutput | Problem] = {}
     wanted = {host: dict.fromkeys(LIVE, context.settings.probe_timeout)}
     context.remote.collect(wanted, answers.__setitem__, sudo=context.settings.ssh.sudo)
-    if isinstance(answer := answers[host.name], Problem):
+    return answers[host.name]
+
+
+def _live(answer: ScriptOutput | Problem) -> Iterator[tuple[str, str, str | None]]:
+    """Each file's name and text, and what went wrong with it."""
+    if isinstance(answer, Problem):
         yield "all that is on the node", "", str(answer)
         return
     for probe in LIVE:

@@ -3,18 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import zip_longest
+from typing import Any
 
 from rich.text import Text
 
+from smedic.model.cases import Case
 from smedic.model.findings import Status, worst
+from smedic.report import events
 from smedic.report.document import dump, nagios_line, stamp
+from smedic.report.events import HistoryLine
 from smedic.report.manual import control_keys
-from smedic.report.node import hung_job_keys, view_keys
+from smedic.report.node import case_keys, hung_job_keys, view_keys
 from smedic.report.screen import Cell, HostList, Line, columns, emit, plain, section, terminal_width, with_next
 from smedic.status.overview import SECTIONS, Overview, Remark
+from smedic.status.presence import is_attended
+from smedic.status.shift import Shift, subject_of_case
 from smedic.status.views import Condition, View
 from smedic.util.nodesets import expand, fold
-from smedic.util.words import age
+from smedic.util.words import age, count, moment, one_line
 
 MARKS = {
     Condition.PASS: (".", "green", "pass"),
@@ -30,14 +36,16 @@ MOST_SWITCHES = 12
 """With more switches, those whose nodes all pass share a line."""
 
 
-def show(overview: Overview) -> None:
-    emit(_lines(overview))
+def show(overview: Overview, shift: Shift | None = None) -> None:
+    emit(_lines(overview, shift))
 
 
-def _lines(overview: Overview) -> Iterator[Line]:
+def _lines(overview: Overview, shift: Shift | None) -> Iterator[Line]:
     yield from _map(overview)
     for title, entries in overview.by_node().items():
         yield from section(title, [row for nodes, remarks in entries for row in _rows(nodes, remarks, overview.now)])
+    if shift:
+        yield from _shift(shift)
     yield Text()
     yield from (plain(warning, "bold yellow") for warning in overview.warnings)
     if overview.nodes:
@@ -51,6 +59,22 @@ def _rows(nodes: str, remarks: list[Remark], now: float) -> Iterator[tuple[Cell,
         who = remark.who if remark.since else None  # Otherwise it is the holder, whom the first line names.
         text = plain(remark.text, "bold red" if remark.is_urgent else "")
         yield "" if n else HostList(nodes), since, who or "", text
+
+
+def _shift(shift: Shift) -> Iterator[Line]:
+    lines = [HistoryLine(case.opened, case.node, "opened", None, subject_of_case(case)) for case in shift.opened]
+    lines += events.lines_of(shift.main_events)
+    for one in shift.closed:
+        case, at = one.case, one.case.closed or 0
+        text = f"{subject_of_case(case)}; {one.description}; it lasted {age(at - case.opened)}"
+        if case.ticket:
+            text += f"; ticket {case.ticket}"
+        lines.append(HistoryLine(at, case.node, "closed", None, text))
+    title = f"Since {moment(shift.since)}: {count(len(shift.opened), 'case')} opened, {len(shift.closed)} closed"
+    yield from (Text(), Text(title, "bold"))
+    if shift.recorded_from:
+        yield Text(f"  The history goes back only to {moment(shift.recorded_from)}.")
+    yield from columns(events.rows(sorted(lines, key=lambda line: line.at)))
 
 
 def _map(overview: Overview) -> Iterator[Line]:
@@ -83,17 +107,27 @@ def _marks(views: list[View]) -> Text:
 
 
 def for_nagios(overview: Overview) -> tuple[str, int]:
-    """The line and the exit code. A hold that needs a person warns, even if the node passes."""
-    statuses = [
-        (view.name, worst([view.status, Status.WARN if view.needs_a_person else Status.PASS]))
-        for view in overview.views
-        if view.record.current
+    """The line and the exit code."""
+    statuses = {view.name: view.status for view in overview.views if view.record.current}
+    waiting = (view for view in overview.views if view.needs_a_person or (view.hold and view.hold.is_slurms))
+    at_least = [
+        *((view, Status.WARN) for view in waiting),
+        *((view, Status.WARN if is_attended(view) else Status.FAIL) for view in overview.down),
+        *((view, Status.UNKNOWN) for view in overview.unchecked),
     ]
+    for view, status in at_least:
+        statuses[view.name] = worst([statuses.get(view.name, Status.PASS), status])
     doubt = next(iter(overview.troubles), overview.freshness.removesuffix(".") if overview.overdue else None)
-    return nagios_line(statuses, sum(bool(view.hold) for view in overview.nodes), doubt)
+    line, code = nagios_line(statuses.items(), sum(bool(view.hold) for view in overview.nodes), doubt)
+    text, _, figures = line.partition(" | ")
+    for word, views in (("down", overview.down), ("unchecked", overview.unchecked)):
+        figures += f" {word}={len(views)}"
+        if views:
+            text += f"; {word}: {one_line(fold(view.name for view in views), 80)}"
+    return f"{text} | {figures}", code
 
 
-def as_json(overview: Overview) -> str:
+def as_json(overview: Overview, shift: Shift | None = None) -> str:
     views = [view for view in overview.views if view.node or view.problems]
     return dump(
         last_sweep=stamp(overview.swept),
@@ -101,6 +135,7 @@ def as_json(overview: Overview) -> str:
         gpus=overview.gpus,
         gpus_out_of_service=overview.gpus_lost,
         nodes=[view_keys(view, overview.switch_of.get(view.name)) for view in views],
+        cases=[_case_keys(case) for case in overview.cases],
         hung_jobs=[hung_job_keys(one) for one in overview.hung],
         pauses=[control_keys(pause) for pause in overview.controls.pauses],
         silences=[control_keys(silence) for silence in overview.controls.silences],
@@ -112,4 +147,19 @@ def as_json(overview: Overview) -> str:
             for key in SECTIONS
         },
         troubles=overview.troubles,
+        shift=shift and _shift_keys(shift),
     )
+
+
+def _shift_keys(shift: Shift) -> dict[str, Any]:
+    return {
+        "since": stamp(shift.since),
+        "recorded_from": stamp(shift.recorded_from),
+        "opened": [_case_keys(case) for case in shift.opened],
+        "closed": [_case_keys(one.case) | {"ending": one.ending, "ended_by": one.who} for one in shift.closed],
+        "events": [events.event_keys(event) for event in shift.events],
+    }
+
+
+def _case_keys(case: Case) -> dict[str, Any]:
+    return {"node": case.node, **case_keys(case)}

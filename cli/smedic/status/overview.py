@@ -2,17 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from smedic.control.transaction import Transaction
 from smedic.history.repairs import Stage
+from smedic.model.cases import Case
 from smedic.model.findings import Finding, Remedy, Status
-from smedic.model.records import NodeRecord
 from smedic.policy.controls import Silence
 from smedic.repair import planning
 from smedic.status.details import recorded_sweep, why_in_service
 from smedic.status.groups import group_findings
+from smedic.status.presence import is_down, is_unchecked
+from smedic.status.shift import subject_of_case
 from smedic.status.views import HungJob, View, all_views, hung_jobs, ticket_and_ack
 from smedic.util.nodesets import fold, natural
 from smedic.util.words import age
@@ -28,11 +30,13 @@ SECTIONS = {
     "commands": "Commands that have outlasted their run",
     "stuck": "Holds that will not end by themselves",
     "other_holds": "Other people's holds to look at",
+    "cases": "Other open cases",
     "problems": "Warnings and unknowns",
     "notes": "Notes",
     "paused": "Paused and silenced",
 }
 """Their keys in JSON, and their titles. People see each node once, in the first section that concerns it."""
+_ORDER = {key: place for place, key in enumerate(SECTIONS)}
 
 
 @dataclass(frozen=True)
@@ -65,20 +69,27 @@ class Overview:
         self.hung = hung_jobs(self.views, transaction.slurm)
         leaves = transaction.slurm.topology().leaves if transaction.cluster.nodes else {}
         self.switch_of = {name: leaves.get(name, NO_SWITCH) for name in transaction.cluster.nodes}
-        # Planning adds its own troubles to those of the history.
-        self.history_troubles = list(transaction.troubles)
+        self.down = [view for view in self.views if is_down(view)]
+        self.unchecked = [view for view in self.views if is_unchecked(view, transaction)]
+        records = transaction.state.records
+        self.cases = [case for name in sorted(records, key=natural) if (case := records[name].case)]
+        # A history that can be read may still be full or locked, which only a run that writes finds out.
+        unwritable = transaction.gap.troubles if transaction.gap else []
+        self.history_troubles = list(dict.fromkeys([*transaction.troubles, *unwritable]))
         self.plans = {name: plan for name, plan in planning.outlook(transaction).items() if plan.stage.is_open}
-        self.troubles = list(transaction.troubles)
-        self.remarks = self._all_remarks(transaction.state.records)
+        # Planning adds its own troubles to those of the history.
+        self.troubles = list(dict.fromkeys([*self.history_troubles, *transaction.troubles]))
+        self.remarks = self._all_remarks()
 
-    def _all_remarks(self, records: Mapping[str, NodeRecord]) -> dict[str, list[Remark]]:
+    def _all_remarks(self) -> dict[str, list[Remark]]:
         """Each node's remarks, in the order of `SECTIONS`."""
         remarks: dict[str, list[Remark]] = defaultdict(list)
         for view in self.views:
             remarks[view.name] += _remarks(view, self.hung, self.plans.get(view.name))
-        for name, record in records.items():
-            if (case := record.case) and case.removed and (cause := case.cause):
-                remarks[name].append(Remark("removed", f"{cause.label}: {cause.message}", case.removed))
+        for case in self.cases:
+            its = remarks[case.node]
+            its += _case_remarks(case, is_explained=bool(its))
+            its.sort(key=lambda remark: _ORDER[remark.section])
         for control in (*self.controls.pauses, *self.controls.silences):
             # A baseline covers much of the cluster, so it keeps a line of its own.
             is_wide = not control.nodes or (isinstance(control, Silence) and control.baseline)
@@ -190,9 +201,20 @@ def _remarks(view: View, hung: list[HungJob], plan: planning.RepairStatus | None
     if hold and not hold.ours and (health := _health_under_hold(view)):
         yield Remark("other_holds", health, who=hold.holder)
     yield from _lesser_problems(view)
-    if (case := record.case) and case.notes:
+
+
+def _case_remarks(case: Case, *, is_explained: bool) -> Iterator[Remark]:
+    """`is_explained` says that other remarks tell what is wrong with the node."""
+    if case.removed and case.cause:
+        yield Remark("removed", f"{case.cause.label}: {case.cause.message}", case.removed)
+    words = ["case open" if is_explained or case.removed else f"case open: {subject_of_case(case)}"]
+    words += ticket_and_ack(case)
+    if not case.acknowledged_by:
+        words.append("not acknowledged")
+    yield Remark("cases", "; ".join(words), case.opened)
+    if case.notes:
         note = case.notes[-1]
-        yield Remark("notes", "; ".join(filter(None, [note.text, *ticket_and_ack(case)])), note.at, note.who)
+        yield Remark("notes", note.text, note.at, note.who)
 
 
 def _also_fails(view: View, named: str | None) -> str:

@@ -94,6 +94,49 @@ def test_a_bundle_has_the_serial_and_the_evidence_even_of_a_dead_node(admin):
     assert list(raw.statuses.values()) == ["fail", "fail"]
 
 
+def test_a_bundle_gets_nvidias_report_even_from_a_hung_driver_and_leaves_no_name_or_file(admin, slurm):
+    def bundle(name, options=""):
+        run = admin.smedic(f"bundle gpu01 --bug-report --json -o /tmp/b/{name}.tar.gz {options}", user="admin")
+        admin.sh(f"cd /tmp/b; tar xf {name}.tar.gz; gunzip {name}/now/nvidia-bug-report.log.gz")
+        lacks = [line for line in run.json["missing"] if "bug-report" in line]
+        return admin.sh(f"cat /tmp/b/{name}/now/nvidia-bug-report.log"), lacks
+
+    admin.sh("mkdir -m 777 /tmp/b", undo="rm -r /tmp/b")
+    admin.write("/home/admin/.nvidia-settings-rc", "# settings\n", "gpu01")
+    admin.smedic("drain gpu01 --reason fans", user="admin")
+    log, lacks = bundle("whole")
+    assert ("<serial>" in log, "End of NVIDIA" in log, "/home/someone/" in log, lacks) == (True, True, True, [])
+    assert admin.run("grep -rw admin /tmp/b/whole").stdout == ""
+
+    admin.break_hosts("driver-hang", "gpu01")
+    log, [lack] = bundle("safe", "--keep-names --timeout 5s")
+    assert ("End of NVIDIA" in log, "/home/admin/" in log, "--safe-mode" in lack) == (True, True, True)
+
+    # Now it hangs whatever its options are.
+    admin.write("/usr/local/bin/nvidia-bug-report.sh", "#!/bin/sh\nmocks nvidia-bug-report.sh\n", "gpu01")
+    log, [lack] = bundle("part", "--timeout 5s")
+    assert ("dmesg:" in log, "End of NVIDIA" in log, lack.endswith("did not finish in 5 s")) == (True, False, True)
+    assert admin.sh("find /dev/shm /tmp /root /home -name '*bug-report*' -o -name '*debugdump*'", "gpu01") == ""
+    assert admin.run("pgrep -f 'bug-repor[t].sh'", "gpu01").stdout == ""
+
+
+def test_the_next_shift_sees_a_case_its_end_and_the_job_that_it_met(admin, slurm):
+    admin.smedic("sweep --quiet --check clock")
+    job = slurm.start_job("gpu01")
+    admin.smedic("drain gpu[01-02] --reason fans")
+    admin.smedic("note gpu01 'part ordered' --ticket RMA-1 --ack", user="admin")
+    slurm.update("gpu02", "state=resume")
+    admin.bed.wait_for("scontrol show node gpu02 | grep -c NOT_RESPONDING || true", ["0"])
+    slurm.finish(job)
+    slurm.wait_for_job(job, "COMPLETED")
+    text = admin.smedic("status --since 12h", user="researcher").stdout
+    assert "case open; ticket RMA-1; acknowledged by admin" in text
+    assert ("2 cases opened, 1 closed" in text, "its hold was lifted outside smedic" in text) == (True, True)
+    [case] = admin.smedic("status --json").json["cases"]
+    events = admin.smedic(f"history --job {job} --json", user="researcher").json["events"]
+    assert [(event["kind"], event["case"]) for event in events] == [("drain", case["id"]), ("note", case["id"])]
+
+
 def test_init_records_where_slurm_is_and_overwrites_nothing(admin):
     admin.sh(
         "mkdir -p '/opt/s lurm'; cp /etc/slurm/*.conf /usr/bin/scontrol /usr/bin/squeue '/opt/s lurm'",
@@ -170,6 +213,11 @@ def test_doctor_misses_only_a_destination_on_a_sound_cluster_and_finds_each_thin
         ("silence ec --for 1h", "did you mean ecc"),
         ("history --since 01/02/2026", "--since: expected"),
         ("history --check clok", "did you mean clock"),
+        ("history --kind drian", "did you mean drain"),
+        ("history --job 4711", "Slurm knows no job 4711"),
+        ("status --since 12h --nagios", "choose one"),
+        ("status --since tomorrow", "in the future"),
+        ("bundle gpu01 --bug-report -o /no/such.tar.gz", "cannot write /no/such.tar.gz"),
         ("status --html /no/such/page.html", "cannot write /no/such/page.html"),
         ("status --json --nagios", "choose one"),
     ],

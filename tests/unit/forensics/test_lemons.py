@@ -238,7 +238,7 @@ def test_in_the_history_the_checks_that_a_fault_blinds_share_a_row(fake):
     fake.sweep()
     fake.set("gpu03")
     fake.sweep()
-    rows = [f"{kind} {text}" for _, _, kind, _, text in events.rows(database.events(fake.folder))]
+    rows = [f"{kind} {text}" for _, _, kind, _, text in events.rows(events.lines_of(database.events(fake.folder)))]
     assert [row for row in rows if "ecc/" not in row] == [
         "log-fault GPU 2 logged Xid 48",
         "unknown gpu, dcgm, fabric: it did not finish",

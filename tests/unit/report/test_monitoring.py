@@ -7,10 +7,14 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from judging import DOCS
-from made_up import DOUBLE_BIT, ECC_OFF, NO_ANSWER, SKEW
+from made_up import DOUBLE_BIT, ECC_OFF, NO_ANSWER, SKEW, node
 from smedic.control.manual import pauses
+from smedic.control.manual.cases import note
+from smedic.history.gap_marker import GapMarker
 from smedic.model.findings import Status
 from smedic.report.document import nagios_line
+from smedic.report.status import for_nagios
+from smedic.status.overview import Overview
 from smedic.sweep import Mode
 
 RULES = DOCS / "prometheus/alerts.yaml"
@@ -80,28 +84,95 @@ def test_promtool_accepts_the_file(promtool, textfile):
     promtool("check", "metrics", text=textfile.read_text())
 
 
-def test_the_example_rules_fire_on_the_real_series_once_sweeps_stop(promtool, fake, textfile, tmp_path):
-    series = []
+def check_rules(promtool, textfile, by, expected):
+    """`expected` has the alerts that fire after each time, with their labels `by`. The series stay as they are."""
+    series, checks = [], []
     for line in textfile.read_text().splitlines():
         name, _, value = line.rpartition(" ")
         if not line.startswith("#"):  # promtool's clock starts at 0.
             series.append({"series": name, "values": f"{0 if 'timestamp' in name else float(value)}x60"})
+    for time, alerts in expected.items():
+        pairs = (zip(by, f"Smedic{alert}".split(), strict=True) for alert in alerts)
+        labels = (",".join(f'{label}="{value}"' for label, value in its) for its in pairs)
+        checks.append(
+            {
+                "expr": f'count by ({",".join(by)}) (ALERTS{{alertstate="firing"}})',
+                "eval_time": time,
+                "exp_samples": [{"labels": f"{{{text}}}", "value": 1} for text in labels],
+            }
+        )
+    tests = [{"interval": "1m", "input_series": series, "promql_expr_test": checks}]
+    (path := textfile.with_name("test.yaml")).write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
+    promtool("test", "rules", path)
 
-    def firing(minutes, *names):
-        alerts = [{"labels": f'{{alertname="Smedic{name}"}}', "value": 1} for name in names]
-        return {
-            "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
-            "eval_time": minutes,
-            "exp_samples": alerts,
-        }
 
-    expected = [
-        firing("20m", "FailingNodeInService"),
-        firing("40m", "FailingNodeInService", "ManyGpusOutOfService", "SweepsHaveStopped"),
-    ]
-    tests = [{"interval": "1m", "input_series": series, "promql_expr_test": expected}]
-    (tmp_path / "test.yaml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
-    promtool("test", "rules", tmp_path / "test.yaml")
+def test_the_example_rules_fire_on_the_real_series_once_sweeps_stop(promtool, textfile):
+    early = ["FailingNodeInService", "NodeUnreachable"]
+    expected = {"20m": early, "40m": [*early, "ManyGpusOutOfService", "SweepsHaveStopped"]}
+    check_rules(promtool, textfile, ["alertname"], expected)
+
+
+def test_the_rules_fire_for_down_and_unreachable_nodes_that_nobody_attends_to(promtool, fake, tmp_path):
+    fake.configure(metrics_file=tmp_path / "smedic.prom")
+    for name, state, reason in [
+        ("gpu01", "DOWN+NOT_RESPONDING", "Not responding"),
+        ("gpu03", "DOWN+NOT_RESPONDING", "Not responding"),
+        ("gpu04", "DOWN+DRAIN+NOT_RESPONDING", "PSU swap"),
+        ("gpu05", "DOWN", "PSU swap"),
+        ("gpu06", "IDLE+POWERED_DOWN", None),
+        ("gpu07", "FUTURE", None),
+    ]:
+        fake.slurm.nodes[name] = node(name, state, reason)
+    fake.set("gpu01 gpu02 gpu03 gpu04 gpu06 gpu07 gpu08", NO_ANSWER)
+    fake.sweep(2)
+    note(["gpu03", "gpu08"], "on my way", None, fake.context, ack=True)
+    fake.sweep()
+    expected = {"4m": [], "10m": ["NodeDown gpu01"], "20m": ["NodeDown gpu01", "NodeUnreachable gpu02"]}
+    check_rules(promtool, tmp_path / "smedic.prom", ["alertname", "node"], expected)
+
+
+def nagios(fake):
+    return for_nagios(Overview(fake.transaction()))
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "is_swept", "code", "end"),
+    [
+        ("DOWN+NOT_RESPONDING", "Not responding", True, 2, "; down: gpu01"),
+        ("IDLE+NOT_RESPONDING", None, True, 2, "; down: gpu01"),
+        ("DOWN", "PSU swap", True, 1, "; down: gpu01"),
+        ("IDLE+DRAIN", "Kill task failed", True, 1, "7 pass"),
+        ("IDLE", None, False, 3, "; unchecked: gpu01"),
+        ("IDLE+DRAIN", "PSU swap", True, 0, "8 pass"),
+        ("DOWN+DRAIN+NOT_RESPONDING", "PSU swap", False, 0, "7 pass"),
+        ("DOWN+REBOOT_ISSUED", None, True, 0, "8 pass"),
+        ("IDLE+POWERED_DOWN", None, False, 0, "7 pass"),
+        ("IDLE+POWERING_UP+NOT_RESPONDING", None, False, 0, "7 pass"),
+        ("FUTURE", None, False, 0, "7 pass"),
+    ],
+)
+def test_nagios_is_not_ok_for_a_node_that_is_down_or_unchecked(fake, state, reason, is_swept, code, end):
+    fake.slurm.nodes["gpu01"] = node("gpu01", state, reason)
+    fake.sweep(only=list(fake.slurm.nodes)[0 if is_swept else 1 :])
+    line, actual = nagios(fake)
+    assert (actual, line.partition(" | ")[0].endswith(end)) == (code, True)
+
+
+def test_a_node_that_sweeps_have_begun_to_leave_out_is_unchecked_unless_its_login_is_silenced(fake):
+    fake.sweep()
+    fake.sweep(12, only=list(fake.slurm.nodes)[1:])
+    figures = "fail=0 unknown=1 warn=0 pass=7 held=0 down=0 unchecked=1"
+    assert nagios(fake) == (f"SMEDIC UNKNOWN - 1 unknown (gpu01), 7 pass; unchecked: gpu01 | {figures}", 3)
+    pauses.silence("ssh", ["gpu01"], fake.now + 3600, "not ours", fake.context)
+    assert nagios(fake)[1] == 0
+
+
+def test_nagios_is_unknown_while_sweeps_cannot_write_a_history_that_can_be_read(fake):
+    fake.sweep()
+    assert GapMarker(["cannot use history.db: database or disk is full"]).write(fake.folder)
+    assert nagios(fake)[0].startswith("SMEDIC UNKNOWN - cannot use history.db: database or disk is full; 8 pass")
+    fake.sweep()
+    assert nagios(fake)[1] == 0
 
 
 @pytest.mark.parametrize(
