@@ -39,7 +39,7 @@ class TimeAxis:
         cuts, form = borders_of(self.period)[1:-1], "%H:%M"
         if seconds > 2 * DAY:
             cuts, form = [at for at in cuts if time.localtime(at).tm_hour == 0], "%b %d"
-        if seconds > 80 * DAY:
+        if seconds > 200 * DAY:
             cuts, form = [at for at in cuts if time.localtime(at).tm_mday == 1], "%b %Y"
         if seconds < 3 * HOUR:
             cuts = [self.period.start + seconds * n / 4 for n in (1, 2, 3)]

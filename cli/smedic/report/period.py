@@ -194,7 +194,7 @@ def worst_nodes(report: PeriodReport) -> Table:
     rows = []
     for node, failures, lost, names in report.figures.nodes[:MOST_ROWS]:
         more = f" and {len(names) - 2} more" if len(names) > 2 else ""
-        rows.append((node, hours(lost), str(failures), ", ".join(one_line(name, 50) for name in names[:2]) + more))
+        rows.append((node, hours(lost), str(failures), "; ".join(one_line(name, 50) for name in names[:2]) + more))
     return Table("Worst nodes, by unplanned loss", ("Node", "GPU-hours", "Failures", "Causes"), rows, (1, 2))
 
 

@@ -15,6 +15,8 @@ from smedic.status.overview import Overview
 from smedic.util.words import age
 
 DAYS = 30
+MOST_NAMED_NODES = 200
+"""With more nodes, the map names only those in trouble."""
 
 
 def as_html(overview: Overview, transaction: Transaction) -> str:
@@ -24,7 +26,10 @@ def as_html(overview: Overview, transaction: Transaction) -> str:
     }
     counts = Counter(view.condition for view in overview.views if view.node)
     chart = AvailabilityChart(last_days(transaction, overview.now))
-    return render("page.html", filters, overview=overview, marks=MARKS, counts=counts, chart=chart, days=DAYS)
+    is_large = counts.total() > MOST_NAMED_NODES
+    return render(
+        "page.html", filters, overview=overview, marks=MARKS, counts=counts, is_large=is_large, chart=chart, days=DAYS
+    )
 
 
 def last_days(transaction: Transaction, now: float) -> list[Balance]:
