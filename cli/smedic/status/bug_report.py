@@ -22,12 +22,13 @@ _PIECE = 2**12
 
 # The tool writes its log and its temporary files into the current folder. `timeout` puts it in a process group of its
 # own, which the trap ends also when the connection breaks. A process that is stuck in the driver holds no pipe of ours.
+# A second signal must not cut the cleaning short.
 _SCRIPT = """
 PATH=$PATH:/usr/local/bin:/usr/bin
 command -v {tool} >/dev/null || {{ echo "{tool} is not installed" >&2; exit 127; }}
 work=$(mktemp -d /dev/shm/smedic-bug-report.XXXXXX 2>/dev/null || mktemp -d -t smedic-bug-report.XXXXXX) || exit
 trap 'kill -9 -$group 2>/dev/null; cd /; rm -rf "$work"' EXIT
-trap 'exit 1' HUP INT PIPE TERM
+trap 'trap "" HUP INT PIPE TERM; exit 1' HUP INT PIPE TERM
 cd "$work" || exit
 TMPDIR=$work timeout -k 2 {seconds:f} {tool} {options} >said 2>&1 &
 group=$!

@@ -116,7 +116,13 @@ def test_a_bundle_gets_nvidias_report_even_from_a_hung_driver_and_leaves_no_name
     admin.write("/usr/local/bin/nvidia-bug-report.sh", "#!/bin/sh\nmocks nvidia-bug-report.sh\n", "gpu01")
     log, [lack] = bundle("part", "--timeout 5s")
     assert ("dmesg:" in log, "End of NVIDIA" in log, lack.endswith("did not finish in 5 s")) == (True, False, True)
-    assert admin.sh("find /dev/shm /tmp /root /home -name '*bug-report*' -o -name '*debugdump*'", "gpu01") == ""
+    left = "find /dev/shm /tmp /root /home -name '*bug-report*' -o -name '*debugdump*'"
+    assert admin.sh(left, "gpu01") == ""
+
+    admin.settings("probe_timeout: 2s")
+    has_begun = "ssh gpu01 ls /dev/shm/smedic-bug-report.*/*debugdump*"
+    admin.sh(f"smedic bundle gpu01 --bug-report -o /tmp/b & until {has_begun}; do sleep 0.2; done; kill -9 $!")
+    admin.bed.wait_for(f'ssh gpu01 "{left}"', [])
     assert admin.run("pgrep -f 'bug-repor[t].sh'", "gpu01").stdout == ""
 
 
