@@ -36,18 +36,20 @@ FAULTS = {
     "ecc/remap-failed": Remedy.REPLACE,
 }
 _SACCT = """#!{python} -S
-import calendar, os, sys, time
-print(*sys.argv, file=open(os.path.dirname(sys.argv[0]) + "/calls", "a"))
+import sys
+from datetime import datetime, timedelta
+open(sys.argv[0].removesuffix("sacct") + "calls", "a").write(" ".join(sys.argv) + "\\n")
 options = dict(word[2:].split("=", 1) for word in sys.argv if "=" in word)
-form, length = "%Y-%m-%dT%H:%M:%S", 3 * 3600
-start, end = (calendar.timegm(time.strptime(options[key], form)) // length for key in ("starttime", "endtime"))
-for part in options["nodelist"].strip("n[]").split(","):
-    for node in range(int(part.split("-")[0]), int(part.split("-")[-1]) + 1):
-        for slot in range(start, end + 1):
-            job = slot * 1000 + node
-            began, ended = (time.strftime(form, time.gmtime(n * length)) for n in (slot, slot + 1))
-            state = "COMPLETED" if job % 7 else "FAILED"
-            print(f"{{job}}|{{job}}|{{state}}|0:0|{{began}}|{{ended}}|ann|gpu|cpu=224,gres/gpu=8|n{{node:05}}")
+zero, length, lines = datetime(1970, 1, 1), timedelta(hours=3), []
+first, last = ((datetime.fromisoformat(options[key]) - zero) // length for key in ("starttime", "endtime"))
+ranges = [part.split("-") for part in options["nodelist"].strip("n[]").split(",")]
+for slot in range(first, last + 1):
+    times = "|".join((zero + n * length).isoformat() for n in (slot, slot + 1))
+    for node in (n for ends in ranges for n in range(int(ends[0]), int(ends[-1]) + 1)):
+        job = slot * 1000 + node
+        state = "COMPLETED" if job % 7 else "FAILED"
+        lines.append(f"{{job}}|{{job}}|{{state}}|0:0|{{times}}|ann|gpu|cpu=224,gres/gpu=8|n{{node:05}}\\n")
+sys.stdout.write("".join(lines))
 """
 """Every node runs eight jobs a day, one after the other."""
 

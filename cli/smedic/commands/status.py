@@ -23,6 +23,7 @@ from smedic.report import node as node_report
 from smedic.report import status as status_report
 from smedic.report.document import dump
 from smedic.report.node import bundle_name, write_bundle
+from smedic.report.pages import write_page
 from smedic.slurm.client import NoSlurm
 from smedic.slurm.cluster import Cluster
 from smedic.status import bug_report as nvidia
@@ -31,7 +32,6 @@ from smedic.status.details import node_details
 from smedic.status.overview import Overview
 from smedic.status.shift import shift_since
 from smedic.util.errors import SmedicError
-from smedic.util.files import replace_file
 from smedic.util.nodesets import fold
 from smedic.util.words import moment, nearest, one_line, span
 
@@ -68,11 +68,7 @@ def status(
         print(text)
         raise typer.Exit(code)
     if html:
-        page = status_page.as_html(seen, transaction).encode()
-        if str(html) == "-":
-            sys.stdout.buffer.write(page)
-        else:
-            replace_file(html, page)
+        write_page(html, status_page.as_html(seen, transaction))
     elif json:
         print(status_report.as_json(seen, shift))
     else:

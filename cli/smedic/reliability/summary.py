@@ -33,6 +33,10 @@ class Span(NamedTuple):
         """The part that lies in both. If there is none, it has no seconds."""
         return Span(max(self.start, other.start), min(self.end, other.end))
 
+    def overlap(self, other: "Span") -> float:
+        """The seconds that lie in both."""
+        return max(min(self.end, other.end) - max(self.start, other.start), 0)
+
     def has(self, at: float | None) -> bool:
         """An instant on a border belongs to the period that ends there."""
         return at is not None and self.start < at <= self.end
@@ -55,7 +59,7 @@ class Loss(NamedTuple):
         return self.cause.source is Owner.PLANNED
 
     def gpu_hours(self, period: Span) -> float:
-        return self.gpus * self.span.within(period).seconds / HOUR
+        return self.gpus * self.span.overlap(period) / HOUR
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +101,7 @@ class CaseSummary:
         """The seconds for which it had waited for a person by then."""
         if self.waits is None or self.fault is None:
             return None
-        return sum(wait.within(Span(self.fault, until)).seconds for wait in self.waits)
+        return sum(wait.overlap(Span(self.fault, until)) for wait in self.waits)
 
 
 def summarize(case: Case, now: float) -> CaseSummary:
@@ -185,10 +189,11 @@ def _outside_cause(case: Case) -> LossCause | None:
 def _losses(case: Case, cause: LossCause, planned_until: float, now: float) -> Iterator[Loss]:
     for outage in case.outages:
         for span, share in _unused(Span(outage.began, outage.ended or now), _busy(case), case.gpus, now):
-            if (planned := span.within(Span(-math.inf, planned_until))).seconds:
-                yield Loss(planned, share * _gpus(case), _planned_cause(case))
-            if (unplanned := span.within(Span(planned_until, math.inf))).seconds:
-                yield Loss(unplanned, share * _gpus(case), cause)
+            turn = min(max(planned_until, span.start), span.end)
+            if span.start < turn:
+                yield Loss(Span(span.start, turn), share * _gpus(case), _planned_cause(case))
+            if turn < span.end:
+                yield Loss(Span(turn, span.end), share * _gpus(case), cause)
 
 
 def _busy(case: Case) -> Sequence[Busy]:

@@ -185,7 +185,7 @@ def _by_cause(cases: Sequence[CaseSummary], period: Span) -> list[CauseTotal]:
     numbers: Counter[LossCause] = Counter()
     hours: dict[LossCause, float] = defaultdict(float)
     for case in cases:
-        losses = [loss for loss in case.losses if loss.span.within(period).seconds]
+        losses = [loss for loss in case.losses if loss.span.overlap(period)]
         is_cause_yet = case.fault is None or case.fault <= period.end
         numbers.update({loss.cause for loss in losses} | ({case.cause} if is_cause_yet else set()))
         for loss in losses:
