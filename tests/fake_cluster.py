@@ -61,6 +61,9 @@ class FakeSlurm:
     def recent_runs(self):
         return self.runs
 
+    def runs_on(self, nodes, start, end):
+        return []
+
     def gpus_of(self, job):
         return self.shares.get(job.id) or dict.fromkeys(job.nodes, Share(8))
 

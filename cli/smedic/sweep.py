@@ -173,11 +173,30 @@ class Sweep:
 
     def _tell(self, transaction: Transaction, report: Report) -> list[Finding]:
         """Notify, and write the metrics. Returns the findings about this host."""
-        own = [*self.examination.this_host, *_notify(report, transaction)]
+        own = [*self.examination.this_host, _outcome_of("notify", lambda: self._notify(transaction, report))]
         transaction.unlock()
         own += _write_metrics(self.mode.metrics or transaction.settings.metrics_file, transaction)
         _note_this_host(transaction, [*own, *transaction.findings], report, self.started)
         return own
+
+    def _notify(self, transaction: Transaction, report: Report) -> None:
+        """Note which cases wait for a person, and send what is new. It releases the lock before it sends."""
+        mode, is_set = self.mode, transaction.settings.notify.is_set
+        is_sites = transaction.state.timestamps.settings_file in (None, mode.settings_file)
+        has_cases = any(record.case for record in transaction.state.records.values())
+        if not (is_set or has_cases or transaction.store.has_alerts):
+            return
+        # Most of a healthy sweep's time goes into imports.
+        from smedic.notify import occasions
+        from smedic.status.concerns import concerns_of, record_waits
+
+        concerns = concerns_of(transaction)
+        record_waits(concerns, transaction)
+        if is_set:
+            sites_file = mode.settings_file if is_sites else None
+            occasions.after_sweep(transaction, concerns, report, is_routine=mode.is_routine, sites_file=sites_file)
+        elif is_sites and transaction.store.has_alerts:
+            occasions.forget_destinations(transaction, mode.settings_file)
 
 
 def _is_overtaken(record: NodeRecord, before: Cluster, after: Cluster, started: float, now: float) -> bool:
@@ -214,15 +233,6 @@ def _note_decision(transaction: Transaction, name: str, action: Action, findings
                 )
             )
         transaction.update(name, action=action)
-
-
-def _notify(report: Report, transaction: Transaction) -> list[Finding]:
-    """Send the notifications. It releases the lock before it sends."""
-    if not (transaction.settings.notify.urls or transaction.settings.notify.file):
-        return []
-    from smedic.notify import notify
-
-    return [_outcome_of("notify", lambda: notify(report, transaction))]
 
 
 def _write_metrics(path: Path | None, transaction: Transaction) -> list[Finding]:

@@ -11,6 +11,7 @@ from smedic.control.manual import holds
 from smedic.control.manual.requeue import jobs_hit, requeue_jobs, wait_until_idle
 from smedic.model.findings import Remedy, Status, worst
 from smedic.model.results import Report
+from smedic.notify import occasions
 from smedic.policy.holds import hold_on
 from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_names, select_nodes
@@ -160,7 +161,7 @@ def note(
     targets: Targets,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The note, in quotes. Every user can read it.")],
     ticket: Annotated[str | None, typer.Option(metavar="ID", help="The ticket for this case.")] = None,
-    ack: Annotated[bool, typer.Option("--ack", help="Acknowledge: the limits no longer count the nodes.")] = False,
+    ack: Annotated[bool, typer.Option("--ack", help="Acknowledge: no more pages, and no room in the limits.")] = False,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
@@ -175,6 +176,11 @@ def note(
     if len(targets.nodes) > 1 and (words := set(names).difference(context.slurm.cluster().nodes)):
         raise SmedicError(f"Slurm has no node {fold(words)}; if that is part of the note, put the note in quotes")
     cases = manual_cases.note(names, text, ticket, context, ack=ack)
+    if ack and context.settings.notify.is_set:
+        try:
+            occasions.after_acknowledging(context, [case.node for case in cases])
+        except SmedicError as error:
+            options.warn(str(error))
     others = sorted(set(names).difference(case.node for case in cases))
     if json:
         print(document.dump(nodes=[{"name": case.node, "case": case_keys(case)} for case in cases], no_case=others))

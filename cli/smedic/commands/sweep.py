@@ -1,5 +1,7 @@
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -47,13 +49,12 @@ def sweep(
     """
     options.one_of(json=json, nagios=nagios)
     options.one_of(quiet=quiet, nagios=nagios)
-    with options.errors_for_nagios(nagios):
+    whole, files = targets == Targets() and not check, (_real(config or find()), _real(find()))
+    mode = sweeping.Mode(apply, ignore_limits, quiet, whole, *files, bool(transport or timeout), metrics)
+    with options.errors_for_nagios(nagios), _paging_on_failure(config, mode):
         context = options.context_from(config, transport, fanout, timeout)
         selection = Selection(context.settings, only=split(check or ()))
         hosts, cluster = select_for_sweep(targets, context)
-        whole = targets == Targets() and not check
-        files = _real(config or find()), _real(find())
-        mode = sweeping.Mode(apply, ignore_limits, quiet, whole, *files, bool(transport or timeout), metrics)
         with progress_bar(len(hosts)) as progress:
             report, news = sweeping.sweep(context, hosts, cluster, selection, mode, progress)
     if nagios:
@@ -66,6 +67,19 @@ def sweep(
         step = terminal.next_command(news, shlex.join(["smedic", *sys.argv[1:]]), unrecorded)
         terminal.show(report, verbose=verbose, noun="node", step=step, only=news, impact=impact)
     raise typer.Exit(report.status.exit_code)
+
+
+@contextmanager
+def _paging_on_failure(config: Path | None, mode: sweeping.Mode) -> Iterator[None]:
+    """Nobody may read cron's mail, so a routine sweep that cannot run is a page."""
+    try:
+        yield
+    except Exception as error:
+        if mode.is_routine:
+            from smedic.notify import occasions
+
+            occasions.after_failed_sweep(error, config, mode.settings_file, is_whole=mode.whole)
+        raise
 
 
 def _real(path: Path | None) -> str:

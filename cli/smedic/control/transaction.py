@@ -90,19 +90,19 @@ class Transaction:
         if self.is_reliable:
             GapMarker.clear(self.store.folder)
         else:
-            self.keep_gap()
+            self._keep_gap()
         if self.is_locked:
             self.is_locked = False
             with self.tolerant():
                 self.store.clerk.unlock()
 
-    def keep_gap(self) -> bool:
-        """Keep in /run what the history has missed. Returns whether that worked."""
+    def _keep_gap(self) -> None:
+        """Keep in /run what the history has missed."""
         records = [record for record in self.state.records.values() if record.hangs]
         counted = max((record.counted or 0 for record in records), default=None)
         hangs = {record.name: dict(record.hangs) for record in records}
-        self.gap = GapMarker(list(self.troubles), self.gap.told if self.gap else "", hangs, counted)
-        return self.gap.write(self.store.folder)
+        self.gap = GapMarker(list(self.troubles), hangs, counted)
+        self.gap.write(self.store.folder)
 
     def _lock(self) -> None:
         with self.tolerant():
@@ -212,7 +212,7 @@ class Transaction:
             at = min(after.case.stamp or now, now)
             self.note(tracking.event_about(after, hold.cause, EventKind.HELD, hold.description, at, hold.holder))
             if hold.ours:  # A hook's drain is news, even for a fault that was news before.
-                self.update(name, told=Told(digested=after.told.digested))
+                self.update(name, told=Told())
 
     def observe(
         self, name: str, seen: Observation, started: float, hold: Hold | None = None, *, on_duty: bool = False

@@ -16,6 +16,7 @@ from pydantic import ConfigDict, TypeAdapter
 from smedic.history import database, documents, lock
 from smedic.history.database import HistoryError
 from smedic.history.repairs import Ledger
+from smedic.model.alerts import AlertState
 from smedic.model.records import Changes, Event, Evidence, State
 from smedic.policy.controls import Controls
 from smedic.util.errors import SmedicError
@@ -71,6 +72,12 @@ class Clerk:
 
     def save_ledger_somehow(self, ledger: Ledger) -> str | None:
         return documents.write_somehow(self._folder, ledger)
+
+    def alerts(self) -> AlertState:
+        return documents.read_alerts(self._folder)
+
+    def save_alerts_somehow(self, alerts: AlertState) -> str | None:
+        return documents.write_somehow(self._folder, alerts)
 
     def save_controls_somehow(self, controls: Controls) -> str | None:
         return documents.write_somehow(self._folder, controls)

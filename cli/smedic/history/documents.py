@@ -1,6 +1,6 @@
-"""controls.json and repairs.json. They have files of their own, so that they outlast a damaged or locked database.
+"""controls.json, repairs.json and alerts.json. They are files of their own, to outlast a damaged or locked database.
 
-Where the folder takes no write, an emergency stop puts them into memory. That copy counts until a later run moves it.
+Where the folder takes no write, they can be put into memory. That copy counts until a later run moves it.
 """
 
 import os
@@ -14,13 +14,16 @@ from smedic.history import format_1
 from smedic.history.database import PUBLIC, HistoryError
 from smedic.history.gap_marker import find_in_memory, in_memory
 from smedic.history.repairs import Ledger
+from smedic.model.alerts import AlertState
 from smedic.policy.controls import Controls
 from smedic.util.errors import SmedicError
 from smedic.util.files import make_folder, replace_file, share_with_owner
 
 T = TypeVar("T")
+Stored = Controls | Ledger | AlertState
 
-CONTROLS, REPAIRS = "controls.json", "repairs.json"
+CONTROLS, REPAIRS, ALERTS = "controls.json", "repairs.json", "alerts.json"
+_FILES = {Controls: (CONTROLS, 0o644), Ledger: (REPAIRS, 0o600), AlertState: (ALERTS, 0o600)}
 COPIED_CONTROLS = "controls.copy.json"
 """On a node, for its hooks."""
 
@@ -36,16 +39,24 @@ def read_ledger(folder: Path) -> Ledger:
     return _ledger_in(copy if os.path.exists(path) and not os.access(path, os.R_OK) and copy.exists() else path)  # noqa: PTH110
 
 
-def write(folder: Path, document: Controls | Ledger) -> None:
+def alerts_path(folder: Path) -> Path:
+    return find_in_memory(folder, f"{ALERTS}.note") or folder / ALERTS
+
+
+def read_alerts(folder: Path) -> AlertState:
+    return _alerts_in(alerts_path(folder))
+
+
+def write(folder: Path, document: Stored) -> None:
     make_folder(folder)
+    name, mode = _FILES[type(document)]
+    # These raise, so that a file which cannot be read is not overwritten.
     if isinstance(document, Controls):
-        name = CONTROLS
-        _controls_in(folder / name)  # It raises, so that a file which cannot be read is not overwritten.
-        replace_file(folder / name, _dump(document))
-    else:
-        name = REPAIRS
-        replace_file(folder / name, _dump(document), 0o600)
-        share_with_owner(folder / name)
+        _controls_in(folder / name)
+    elif isinstance(document, AlertState):
+        _alerts_in(folder / name)
+    replace_file(folder / name, _dump(document), mode)
+    share_with_owner(folder / name)
     with suppress(OSError):
         in_memory(folder, f"{name}.note").unlink()
     if isinstance(document, Ledger):
@@ -54,12 +65,12 @@ def write(folder: Path, document: Controls | Ledger) -> None:
         replace_file(folder / PUBLIC / name, _dump(document.public()))
 
 
-def write_somehow(folder: Path, document: Controls | Ledger) -> str | None:
+def write_somehow(folder: Path, document: Stored) -> str | None:
     """Write the document, or else keep it in memory and return what went wrong."""
     try:
         write(folder, document)
     except SmedicError as error:
-        name, mode = (CONTROLS, 0o644) if isinstance(document, Controls) else (REPAIRS, 0o600)
+        name, mode = _FILES[type(document)]
         try:
             replace_file(path := in_memory(folder, f"{name}.note"), _dump(document), mode)
         except SmedicError:
@@ -73,6 +84,9 @@ def settle(folder: Path) -> None:
     with suppress(SmedicError):
         if find_in_memory(folder, f"{CONTROLS}.note"):
             write(folder, read_controls(folder))
+    with suppress(SmedicError):
+        if find_in_memory(folder, f"{ALERTS}.note"):
+            write(folder, read_alerts(folder))
     with suppress(OSError, SmedicError):
         path = folder / REPAIRS
         if is_open_to_all := path.exists() and path.stat().st_mode & 0o004:
@@ -83,12 +97,16 @@ def settle(folder: Path) -> None:
             write(folder, read_ledger(folder))
 
 
-def _dump(document: Controls | Ledger) -> bytes:
+def _dump(document: Stored) -> bytes:
     return TypeAdapter(type(document)).dump_json(document, indent=1 if isinstance(document, Controls) else None)
 
 
 def _controls_in(path: Path) -> Controls:
     return _parse(path, _bytes_of(path), Controls, "and pause again")
+
+
+def _alerts_in(path: Path) -> AlertState:
+    return _parse(path, _bytes_of(path), AlertState, "and the open cases are told again")
 
 
 def _ledger_in(path: Path) -> Ledger:

@@ -37,8 +37,6 @@ class GapMarker:
     """A file in /run that says that the history has missed what runs have seen. Everyone may read it."""
 
     troubles: list[str] = field(default_factory=list)
-    told: str = ""
-    """The last message about that."""
     hangs: dict[str, dict[str, int]] = field(default_factory=dict)
     counted: float | None = None
     """The counts of hung tools by node, and when they were made."""
@@ -51,11 +49,9 @@ class GapMarker:
         except (OSError, ValidationError):
             return cls()
 
-    def write(self, folder: Path) -> bool:
+    def write(self, folder: Path) -> None:
         with suppress(SmedicError):
             replace_file(in_memory(folder, "note"), TypeAdapter(GapMarker).dump_json(self))
-            return True
-        return False
 
     @staticmethod
     def clear(folder: Path) -> None:

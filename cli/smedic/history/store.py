@@ -50,6 +50,11 @@ class Store:
         """The way to write, and to read what only admins may read."""
         return Clerk(self.folder) if self.is_ours else cast(Clerk, _through_sudo(*self.clerk_command))
 
+    @property
+    def has_alerts(self) -> bool:
+        """Whether a run has ever had somewhere to notify."""
+        return os.path.exists(documents.alerts_path(self.folder))  # noqa: PTH110
+
     def controls(self, name: str = documents.CONTROLS) -> Controls:
         return documents.read_controls(self.folder, name)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from smedic.model.alerts import Alert, Urgency
 from smedic.model.cards import Card, serial_of
 from smedic.model.cases import Case
 from smedic.model.checks import Check
@@ -93,12 +94,10 @@ class Release:
 
 @dataclass(frozen=True)
 class Told:
-    """What each audience knows. They are apart, so that an admin's own sweep takes no news away from cron."""
-
     printed: tuple[str, ...] = ()
+    """What `--quiet` has printed."""
     paged: tuple[str, ...] = ()
-    digested: tuple[str, ...] = ()
-    paged_at: float | None = None
+    """What was sent before there was an alerts.json. The first sweep takes it over."""
 
 
 @dataclass(frozen=True)
@@ -261,11 +260,24 @@ class Message:
     title: str
     body: str
     urgent: bool
+    """It is a page."""
     destination: str = ""
     """A hash, because the URL is a secret."""
     id: str = field(default_factory=_new_id)
     sender: str | None = None
     """The process that is sending it, if that is still alive."""
+    is_ticket: bool = False
+    alert: Alert | None = None
+    is_over: bool = False
+    """These two take the place of the text, for a receiver that keeps alerts."""
+    owner: str | None = None
+    """The user to whom it goes, if it is about their job."""
+
+    @property
+    def urgency(self) -> Urgency:
+        if self.urgent:
+            return Urgency.PAGE
+        return Urgency.TICKET if self.is_ticket else Urgency.INFO
 
 
 @dataclass(frozen=True)

@@ -3,25 +3,37 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from smedic import notify
 from smedic.control.transaction import Transaction
+from smedic.model.alerts import Urgency
+from smedic.notify import occasions
 from smedic.notify.messages import message
-from smedic.repair.transaction import News
+from smedic.notify.pager import Pager
+from smedic.repair.transaction import News, RepairTransaction
 from smedic.report.node import bundle_name, write_bundle
+from smedic.status.concerns import concerns_of
 from smedic.status.details import node_details
 
 
 class OnCallReporter:
-    def post(self, news: Sequence[News], transaction: Transaction) -> None:
-        now, messages = transaction.clock.now(), []
+    def __init__(self) -> None:
+        self._pager: Pager | None = None
+
+    def post(self, news: Sequence[News], transaction: RepairTransaction) -> None:
+        self._pager = None
+        if not transaction.settings.notify.is_set:
+            return
+        pager, waiting = Pager(transaction), {one.node for one in news if one.needs_a_person}
+        occasions.update_nodes(pager, concerns_of(transaction, transaction.ledger), waiting, have_heard=True)
         for one in news:
             lines = [*one.text.splitlines(), f"Next: smedic {one.next_command} {one.node}"]
-            title = f"{one.node}: {lines[0]}"
-            messages.append(message(now, title, lines, urgent=one.urgent, may_mention=one.may_mention))
-        notify.post(messages, transaction)
+            urgency = Urgency.TICKET if one.needs_a_person else Urgency.INFO
+            pager.post(message(pager.now, f"{one.node}: {lines[0]}", lines, urgency, may_mention=one.may_mention))
+        pager.save()
+        self._pager = pager
 
     def deliver(self, transaction: Transaction) -> None:
-        notify.deliver(transaction)
+        if self._pager:
+            self._pager.deliver()
 
     def write_bundle(self, name: str, folder: Path, transaction: Transaction) -> Path:
         write_bundle(node_details(name, transaction), path := folder / bundle_name(name), transaction)

@@ -240,7 +240,7 @@ def _finish(ctx: StepContext) -> Waiting | RepairEnd:
     if repair.private_giving_up:
         ctx.record_event("it needs a person", repair.private_giving_up.removeprefix(f"{repair.playbook}: "))
     if last != [steps.Notify, steps.HandOver]:  # Those have had their say.
-        ctx.notify(f"it needs a person: {why}", urgent=True)
+        ctx.notify(f"it needs a person: {why}")
     return RepairEnd(Stage.PERSON, why, repair.private_giving_up)
 
 
@@ -248,7 +248,7 @@ def _lose(ctx: StepContext, why: str) -> Done | RepairEnd:
     """End a repair whose hold has changed. The change may be its own last write, which a killed run has not stored."""
     repair, hold = ctx.repair, ctx.hold
     if repair.holds and hold and hold.handed_over:
-        ctx.notify(f"it needs a person: {hold.handed_over}", urgent=True)
+        ctx.notify(f"it needs a person: {hold.handed_over}")
         return RepairEnd(Stage.PERSON, hold.handed_over)
     # Its own resume is on record under the run's name, or not at all if the node had been in service.
     by_hand = (release := ctx.record.release) and (release.who != ctx.run.who or not repair.hold)

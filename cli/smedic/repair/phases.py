@@ -56,9 +56,10 @@ def bundle(ctx: StepContext, step: steps.Bundle) -> Outcome:
 
 def notify(ctx: StepContext, step: steps.Notify) -> Outcome:
     variables = {name: inert(value) if name in BUILT_IN else value for name, value in ctx.public_variables.items()}
-    if not (ctx.settings.notify.urls or ctx.settings.notify.file):
+    if not ctx.settings.notify.is_set:
         return Done("no destination is set under notify")
-    ctx.notify(filled(step.text, variables), may_mention=True)
+    following = next((one for one in ctx.playbook.steps[ctx.repair.step + 1 :] if one.wanted), None)
+    ctx.notify(filled(step.text, variables), needs_a_person=isinstance(following, steps.HandOver), may_mention=True)
     return Done()
 
 

@@ -140,13 +140,17 @@ def real_batch(run: Run, entries: Sequence[RepairStatus], transaction: Transacti
 def outlook(transaction: Transaction) -> dict[str, RepairStatus]:
     """What `remediate` would do, by node. On trouble it is empty, and the report lists the trouble."""
     with transaction.tolerant():
-        ledger, nodes = transaction.store.ledger().public(), list(transaction.cluster.nodes.values())
-        if ledger.repairs or any(_is_smedics(node, transaction) for node in nodes):
-            return {
-                entry.node: entry
-                for entry in plan_remedies(Library.load(transaction.settings), nodes, transaction, ledger)
-            }
+        return plans(transaction, transaction.store.ledger())
     return {}
+
+
+def plans(transaction: Transaction, ledger: Ledger) -> dict[str, RepairStatus]:
+    """What `remediate` would do, by node, in words that everyone may read."""
+    nodes = list(transaction.cluster.nodes.values())
+    if not (ledger.repairs or any(_is_smedics(node, transaction) for node in nodes)):
+        return {}
+    entries = plan_remedies(Library.load(transaction.settings), nodes, transaction, ledger.public())
+    return {entry.node: entry for entry in entries}
 
 
 def plan_remedies(

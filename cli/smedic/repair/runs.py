@@ -166,4 +166,4 @@ def _hand_over(transaction: RepairTransaction, node: Node) -> None:
     if why_hands_off(node, request, transaction.cluster, transaction.controls):
         return
     if transaction.act({name: (action, request)}, EventKind.PLAYBOOK)[name].applied:
-        transaction.news.append(News(name, f"it needs a person: {LOST}", urgent=True))
+        transaction.news.append(News(name, f"it needs a person: {LOST}", needs_a_person=True))

@@ -195,10 +195,12 @@ class StepContext:
         self.transaction.progress.append((self.repair.node, f"{self.repair.playbook}: {private or text}"))
         self.record_event(text, private)
 
-    def notify(self, text: str, *, urgent: bool = False, command: str = "node", may_mention: bool = False) -> None:
+    def notify(
+        self, text: str, *, needs_a_person: bool = True, command: str = "node", may_mention: bool = False
+    ) -> None:
         """Tell those on call, at the end of the round."""
         text = text.strip() or self.repair.playbook
-        self.transaction.news.append(News(self.repair.node, text, urgent, command, may_mention))
+        self.transaction.news.append(News(self.repair.node, text, needs_a_person, command, may_mention))
 
     def record_event(self, text: str, private: str | None = None) -> None:
         text, private = (one_line(f"{self.repair.playbook}: {words}", 1000) for words in (text, private or text))

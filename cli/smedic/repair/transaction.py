@@ -23,7 +23,7 @@ class News:
 
     node: str
     text: str
-    urgent: bool = False
+    needs_a_person: bool = False
     next_command: str = "node"
     may_mention: bool = False
     """The text is the site's own, so it may mention people in a chat."""
@@ -32,7 +32,7 @@ class News:
 class Reporter(Protocol):
     """How the engine reaches people. The command passes one in."""
 
-    def post(self, news: Sequence[News], transaction: Transaction) -> None:
+    def post(self, news: Sequence[News], transaction: "RepairTransaction") -> None:
         """Put the news into the outbox."""
 
     def deliver(self, transaction: Transaction) -> None:

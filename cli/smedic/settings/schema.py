@@ -36,8 +36,16 @@ def _hosts(value: object) -> list[str]:
         raise ValueError(str(error)) from error
 
 
+def _destinations(value: object) -> object:
+    """A URL may have commas, so only spaces part them. YAML reads `- page: URL` as a mapping."""
+    if isinstance(value, str):
+        return re.findall(r"(?:\w+:?\s+)?\S+", value)
+    if not isinstance(value, list):
+        return value
+    return [" ".join(map(str, *one.items())) if isinstance(one, dict) and len(one) == 1 else one for one in value]
+
+
 Hosts = Annotated[frozenset[str], BeforeValidator(_hosts)]
-_Urls = BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)  # A URL may have commas.
 _PercentSign = BeforeValidator(lambda value: value.removesuffix("%") if isinstance(value, str) else value)
 Percent = Annotated[float, Field(ge=0, le=100, description="Rounded down."), _PercentSign]
 CheckNames = Annotated[Names, Field(min_length=1)]
@@ -85,11 +93,18 @@ class HistorySettings(Section):
 
 
 class NotifySettings(Section):
-    urls: Annotated[tuple[str, ...], _Urls] = Field(default=(), description="Apprise URLs.")
+    urls: Annotated[tuple[str, ...], BeforeValidator(_destinations)] = Field(
+        default=(), description="[Destinations](paging.md#destinations): URLs, each with its least urgency before it."
+    )
     file: File | None = Field(default=None, description="More of them, one a line, in a file that only root reads.")
     digest_at: Annotated[time, BeforeValidator(_time_of_day)] = Field(
         default=time(9), description="The first sweep after this local time sends the day's digest."
     )
+    deadline: Deadline = Field(default=30, description="How long one run spends on each destination, all at once.")
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.urls or self.file)
 
 
 class HookSettings(Section):

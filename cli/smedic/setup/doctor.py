@@ -14,8 +14,7 @@ from smedic.history.repairs import Stage
 from smedic.history.store import Store
 from smedic.hook import DEADLINE
 from smedic.model.findings import Status
-from smedic.model.records import Message
-from smedic.notify import destinations
+from smedic.notify.destinations import Service, destinations, send_test, service_of, why_invalid
 from smedic.policy.holds import hold_on
 from smedic.policy.power import HORIZON
 from smedic.remote.targets import Targets
@@ -133,7 +132,7 @@ def _history(context: Context) -> Iterator[Diagnosis]:
 
 def _notifications(context: Context, path: Path | None, *, send: bool) -> Iterator[Diagnosis]:
     notify = context.settings.notify
-    if not notify.urls and not notify.file:
+    if not notify.is_set:
         mend = "set notify.file or notify.urls"
         if send:
             yield broken("notify", "there is nowhere to send to", mend)
@@ -150,13 +149,13 @@ def _notifications(context: Context, path: Path | None, *, send: bool) -> Iterat
     for file in filter(None, [path if notify.urls else None, notify.file]):
         if file.stat().st_mode & 0o004:
             yield risky("notify", f"everyone can read the URLs in {file}", "keep them in notify.file, with mode 600")
-    body = "Someone ran smedic doctor --notify. Nothing is wrong."
-    test = Message(context.clock.now(), "smedic: a test", body, urgent=False)
-    for destination in known.values():
-        if not destination.service():
-            yield broken("notify", f"Apprise does not understand {destination.name}", "see Apprise's list of services")
-        elif send and not destination.send(test):
-            mend = f"`{program_path('apprise')} -vv -b test URL` shows why"
+    for destination in known:
+        if why := why_invalid(destination):
+            yield broken("notify", why, "see docs/paging.md, and Apprise's list of services")
+        elif send and not send_test(destination, context.user, context.clock.now(), notify.deadline):
+            mend = "check its address and its credentials"
+            if service_of(destination) is Service.APPRISE:
+                mend = f"`{program_path('apprise')} -vv -b test URL` shows why"
             yield broken("notify", f"could not send to {destination.name}", mend)
         else:
             yield fine("notify", f"{destination.name} {'took a test message' if send else 'is valid'}")

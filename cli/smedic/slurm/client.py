@@ -9,7 +9,7 @@ import shlex
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -30,6 +30,7 @@ from smedic.slurm.reservations import GUARD, Reservation, guards_in, maintenance
 from smedic.slurm.topology import SwitchTopology, parse_topology
 from smedic.util.clock import Clock
 from smedic.util.errors import SmedicError
+from smedic.util.nodesets import fold
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -156,6 +157,12 @@ class Slurm:
 
     def runs_between(self, start: float, end: float, config: Config, *filters: str) -> list[JobRun]:
         return self._sacct(config, f"--starttime={_utc(start)}", f"--endtime={_utc(end)}", *filters)
+
+    def runs_on(self, nodes: Collection[str], start: float, end: float) -> list[JobRun]:
+        """Empty where there is no accounting."""
+        if "slurmdbd" not in (config := self._known_config).text("AccountingStorageType"):
+            return []
+        return self._sacct(config, f"--starttime={_utc(start)}", f"--endtime={_utc(end)}", f"--nodelist={fold(nodes)}")
 
     def absences(self, start: float, end: float, *filters: str) -> list[Absence]:
         period = f"start={_utc(start)}", f"end={_utc(end)}"

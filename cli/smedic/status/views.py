@@ -66,6 +66,10 @@ class View:
         return bool(self.resume_refusal and not self.resume_refusal.passes)
 
     @property
+    def is_acknowledged(self) -> bool:
+        return bool(self.record.case and self.record.case.acknowledged_by)
+
+    @property
     def unwatched_work(self) -> Work | None:
         """A command that has outlasted its run."""
         work = self.record.case.work if self.record.case else None
@@ -105,8 +109,9 @@ def ticket_and_ack(case: Case) -> Iterator[str]:
         yield f"acknowledged by {case.acknowledged_by}"
 
 
-def view_of(name: str, transaction: Transaction) -> View:
-    cluster, record = transaction.cluster, transaction.record(name).shown
+def view_of(name: str, transaction: Transaction, *, with_look: bool = True) -> View:
+    cluster, record = transaction.cluster, transaction.record(name)
+    record = record.shown if with_look else record
     node = cluster.nodes.get(name)
     hold = hold_on(node) if node else None
     problems = transaction.controls.unsilenced(name, record.findings)

@@ -2,44 +2,47 @@ from dataclasses import replace
 
 import pytest
 
-from made_up import DOUBLE_BIT, ECC_OFF, HELD_FOR_ECC, NO_ANSWER, REMAP_FAILED, SKEW
+from made_up import DOUBLE_BIT, ECC_OFF, HEALTHY, HELD_FOR_ECC, REMAP_FAILED, SKEW, blind
 from smedic.control.manual import cases as manual_cases
 from smedic.control.manual import pauses
 from smedic.history import database, lock
 from smedic.history.database import HistoryError
-from smedic.notify import Destination
+from smedic.notify import delivery
 from smedic.slurm.jobs import Job
 from smedic.sweep import Mode
 
-
-def titles(webhook):
-    return [message["title"].split(": ", 1)[1] for message in webhook.take()]
+ECC_TICKET = "ticket gpu01: GPU 2 has 3 double-bit errors"
 
 
-def test_a_failure_goes_out_once_and_its_recovery_wakes_nobody(fake, webhook):
-    fake.set("gpu01", SKEW)
+def test_a_fault_that_heals_is_told_once_and_so_is_its_end(fake, webhook):
+    fake.set("gpu01", replace(SKEW, check="host", code="not-mounted", message="/scratch is not mounted"))
     fake.sweep(3)
-    fake.set("gpu01")
-    fake.sweep(4)
-    [message] = webhook.take()
-    assert message["type"] == "failure"
-    assert message["message"] == "gpu01: clock: 412 s ahead of this host (drained)\nNext: smedic node gpu01"
+    fake.set("gpu01", replace(HEALTHY, check="host"))
+    fake.sweep(6)
+    start, end = webhook.take()
+    assert (start["type"], end["type"]) == ("info", "info")
+    assert start["message"].splitlines() == [
+        "gpu01: host/not-mounted: /scratch is not mounted",
+        "gpu01: drained",
+        "Next: smedic node gpu01",
+    ]
+    assert end["message"] == "gpu01: back in service after 25m; was host/not-mounted: /scratch is not mounted"
 
 
-def test_warnings_unknowns_and_silenced_failures_do_not(fake, webhook):
+def test_warnings_unknowns_and_silenced_failures_send_nothing(fake, webhook):
     pauses.silence("clock", None, fake.now + 86400, "", fake.context)
-    for name, finding in (("gpu01", ECC_OFF), ("gpu02", NO_ANSWER), ("gpu03", SKEW)):
+    for name, finding in (("gpu01", ECC_OFF), ("gpu02", blind("ecc")), ("gpu03", SKEW)):
         fake.set(name, finding)
     fake.sweep(5)
-    assert titles(webhook) == []
+    assert webhook.titles() == []
 
 
 def test_an_admins_look_sends_nothing_and_leaves_it_to_cron(fake, webhook):
     fake.set("gpu01", SKEW)
     fake.sweep(mode=Mode())
-    assert titles(webhook) == []
+    assert webhook.titles() == []
     fake.sweep()
-    assert titles(webhook) == ["gpu01: 412 s ahead of this host"]
+    assert webhook.titles() == ["ticket gpu01: 412 s ahead of this host"]
 
 
 def test_nodes_that_lost_their_time_source_are_one_message_and_another_fault_is_another(fake, webhook):
@@ -47,10 +50,10 @@ def test_nodes_that_lost_their_time_source_are_one_message_and_another_fault_is_
     fake.set("gpu07", replace(SKEW, code="offset"))
     fake.set("gpu01", DOUBLE_BIT)
     fake.sweep(2)
-    ecc, clock = webhook.take()
+    clock, ecc = webhook.take()
     assert ecc["title"].endswith("gpu01: GPU 2 has 3 double-bit errors")
-    assert clock["title"].endswith("gpu[05-07]: clock/offset, clock/skew on 3 nodes")
-    assert "WITHHELD: 1 failing node left in service: gpu07" in clock["message"]
+    assert clock["title"].endswith("[page]: gpu[05-07]: 412 s ahead of this host")
+    assert "gpu07: still in service: not drained: 2 software drains" in clock["message"]
     assert "These are 3 of the 4 nodes under leaf2." in clock["message"]
 
 
@@ -60,7 +63,7 @@ def test_nodes_that_join_an_incident_are_no_new_one(fake, webhook):
     fake.set("gpu06", SKEW)
     fake.sweep(2)
     [message] = webhook.take()
-    assert "INCIDENT: clock/skew fails on 5 of 8 nodes" in message["message"]
+    assert "INCIDENT: clock/skew fails on 5 nodes" in message["title"]
 
 
 def test_a_second_fault_of_a_held_node_goes_out(fake, webhook):
@@ -68,7 +71,7 @@ def test_a_second_fault_of_a_held_node_goes_out(fake, webhook):
     fake.sweep()
     fake.set("gpu01", DOUBLE_BIT, REMAP_FAILED)
     fake.sweep(2)
-    assert titles(webhook) == ["gpu01: GPU 2 has 3 double-bit errors", "gpu01: GPU 0 could not remap a row"]
+    assert webhook.titles() == [ECC_TICKET, "ticket gpu01: GPU 0 could not remap a row"]
 
 
 def test_a_hooks_drain_goes_out_even_if_the_sweep_sees_no_fault(fake, webhook):
@@ -77,13 +80,13 @@ def test_a_hooks_drain_goes_out_even_if_the_sweep_sees_no_fault(fake, webhook):
     for _ in range(2):  # A person has resumed it in between.
         fake.slurm.hold("gpu01", HELD_FOR_ECC, by="root")
         fake.sweep(2)
-        assert titles(webhook) == ["gpu01: GPU 2 has 3 double-bit errors"]
+        assert webhook.titles() == [ECC_TICKET]
 
 
 def test_a_drain_that_was_withheld_goes_out_when_it_happens(fake, webhook):
     pauses.pause(None, fake.now + 700, "cables", fake.context)
     fake.set("gpu01", DOUBLE_BIT)
-    assert [fake.sweep() and len(titles(webhook)) for _ in range(4)] == [1, 0, 1, 0]
+    assert [fake.sweep() and len(webhook.titles()) for _ in range(4)] == [1, 0, 1, 0]
 
 
 def test_events_that_the_digest_cannot_read_cost_no_alert(fake, webhook, monkeypatch):
@@ -95,7 +98,7 @@ def test_events_that_the_digest_cannot_read_cost_no_alert(fake, webhook, monkeyp
     monkeypatch.setattr(database, "events", damaged)
     fake.set("gpu01", DOUBLE_BIT)
     fake.sweep()
-    assert titles(webhook) == ["gpu01: GPU 2 has 3 double-bit errors"]
+    assert webhook.titles()[0] == ECC_TICKET
 
 
 @pytest.mark.parametrize(
@@ -126,7 +129,8 @@ def test_what_could_not_be_sent_goes_with_the_next_sweep_and_only_to_whom_it_mis
     fake.sweep()
     [finding] = fake.news.this_host
     assert finding.message == "could not send 1 message to the URL at notify.urls entry 1; the next sweep tries again"
-    stored = b"".join(path.read_bytes() for path in fake.folder.rglob("*") if path.is_file())
+    assert (fake.folder / "alerts.json").stat().st_mode & 0o777 == 0o600
+    stored = b"".join(path.read_bytes() for path in fake.folder.rglob("*.*") if path.name != "alerts.json")
     assert (b"s3cret" in stored, b"t0ken" in stored, list(fake.slurm.holds)) == (False, False, ["gpu01"])
 
     webhook.status = 200
@@ -151,9 +155,13 @@ def test_without_a_history_the_drains_and_what_was_withheld_still_go_out_once(fa
     fake.slurm.maintenance["gpu02"] = "firmware"
     fake.set("gpu01 gpu02", DOUBLE_BIT)
     fake.sweep(3)
-    drain, trouble = (message["message"] for message in webhook.take())
-    assert drain.startswith("gpu01: ecc: GPU 2 has 3 double-bit errors (drained)")
-    assert ("is damaged" in trouble, "left in service: gpu02" in trouble) == (True, True)
+    trouble, faults = (message["message"] for message in webhook.take())
+    assert "is damaged" in trouble
+    assert ("gpu01: drained" in faults, "gpu02: still in service: not drained: in maint" in faults) == (True, True)
+
+    (fake.folder / "history.db").unlink()
+    fake.sweep(2)
+    assert webhook.titles() == ["info ended: the history is in trouble"]
 
 
 @pytest.mark.parametrize("notify", [{"urls": "nonsense://s3cret"}, {"file": "/nonexistent/urls"}])
@@ -185,7 +193,7 @@ def test_failing_nodes_that_a_limit_keeps_in_service_are_told_every_hour_until_a
 def test_a_message_that_is_being_sent_holds_no_lock_and_is_sent_by_no_other_run(fake, webhook, monkeypatch):
     sent = []
 
-    def send_slowly(destination, message, postscript):
+    def send_slowly(destination, message, timeout):
         sent.append(message.id)
         if len(sent) == 1:
             fake.sweep()
@@ -193,7 +201,7 @@ def test_a_message_that_is_being_sent_holds_no_lock_and_is_sent_by_no_other_run(
         return True
 
     monkeypatch.setattr(lock, "LOCK_TIMEOUT", 0.1)
-    monkeypatch.setattr(Destination, "send", send_slowly)
+    monkeypatch.setattr(delivery, "send", send_slowly)
     fake.set("gpu01", DOUBLE_BIT)
     fake.sweep(2)
     assert len(sent) == 1

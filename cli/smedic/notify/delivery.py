@@ -1,0 +1,127 @@
+"""Sends what is in the outbox, after the lock is released. A message stays there until its destination has taken it."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from smedic.control.transaction import Transaction
+from smedic.model.alerts import Alert, Destination
+from smedic.model.records import Message
+from smedic.notify.destinations import Service, send, service_of, synchronize, why_invalid
+from smedic.util.errors import SmedicError
+from smedic.util.grouping import grouped
+from smedic.util.processes import is_alive, living_name
+from smedic.util.words import count, moment
+
+GIVE_UP_AFTER = 7 * 86400
+LATE = 60
+REQUEST_TIMEOUT = 10
+
+Delivery = tuple[Message | None, Callable[[], bool]]
+"""A message, or None for Alertmanager's alerts, and the function that sends it."""
+
+
+def post(messages: Sequence[Message], destination: Destination, transaction: Transaction) -> None:
+    new = [replace(one, destination=destination.id, id=f"{one.id}.{destination.id}", sender=None) for one in messages]
+    transaction.state.outbox += new
+    transaction.changes.outbox += new
+
+
+def remove(messages: Sequence[Message], transaction: Transaction) -> None:
+    ids = {message.id for message in messages}
+    transaction.changes.settled += ids
+    transaction.state.outbox = [message for message in transaction.state.outbox if message.id not in ids]
+
+
+def deliver(
+    destinations: Sequence[Destination], alerts: Sequence[Alert], transaction: Transaction, *, heartbeat: bool
+) -> None:
+    """Claim the waiting messages under the lock, release the lock, and send to all destinations at once."""
+    known, now = {destination.id: destination for destination in destinations}, transaction.clock.now()
+    with living_name() as sender:
+        claimed = [replace(message, sender=sender) for message in _free(known, transaction)]
+        transaction.changes.outbox += claimed
+        transaction.unlock()
+
+        work: dict[str, list[Delivery]] = grouped(
+            (one.destination, (one, partial(send, known[one.destination], _dated(one, now), REQUEST_TIMEOUT)))
+            for one in claimed
+        )
+        beat = transaction.settings.history.overdue_after if heartbeat else None
+        for id, destination in known.items():
+            if service_of(destination) is Service.ALERTMANAGER:
+                work[id] = [(None, partial(synchronize, destination, alerts, now, beat, REQUEST_TIMEOUT))]
+        # This also loads Apprise, which is then no part of the deadline.
+        invalid = {id: why for id in work if (why := why_invalid(known[id]))}
+        left = _send_all({id: one for id, one in work.items() if id not in invalid}, transaction)
+    complaints = list(invalid.values())
+    for id, number in left.items():
+        what = "the alerts" if service_of(known[id]) is Service.ALERTMANAGER else count(number, "message")
+        complaints.append(f"could not send {what} to {known[id].name}")
+    if complaints:
+        outlook = "the next sweep tries again" if transaction.writes else "without the history they are lost"
+        raise SmedicError("; ".join([*complaints, outlook]))
+
+
+def _free(known: Mapping[str, Destination], transaction: Transaction) -> list[Message]:
+    """The messages to send now. Of the events about one alert only the last counts, and it never overtakes another."""
+    outbox = transaction.state.outbox
+    busy = {_thread(message) for message in outbox if is_alive(message.sender)}
+    last = {_thread(message): message for message in outbox}
+    is_old = {one.id for one in outbox if transaction.timekeeper.now - one.at > GIVE_UP_AFTER}
+    free = [one for one in outbox if _thread(one) not in busy]
+    remove([one for one in free if one.id in is_old or one is not last[_thread(one)]], transaction)
+    # Another admin's settings may name other destinations, whose messages are theirs to send.
+    return [one for one in transaction.state.outbox if one.destination in known and _thread(one) not in busy]
+
+
+def _thread(message: Message) -> tuple[str, str]:
+    return message.destination, message.alert.key if message.alert else message.id
+
+
+def _dated(message: Message, now: float) -> Message:
+    if now - message.at <= LATE:
+        return message
+    return replace(message, body=f"{message.body}\n\nThis is from {moment(message.at)}, and could not be sent then.")
+
+
+def _send_all(work: Mapping[str, list[Delivery]], transaction: Transaction) -> Counter[str]:
+    """Returns how many deliveries each destination has not taken by the deadline."""
+    deadline = time.monotonic() + transaction.settings.notify.deadline
+    results: SimpleQueue[tuple[str, Message | None] | None] = SimpleQueue()
+    for id, deliveries in work.items():
+        # A server that answers a byte at a time outlasts every timeout, so its thread may be left behind.
+        threading.Thread(target=_send_to_one, args=(id, deliveries, deadline, results), daemon=True).start()
+    left, running = Counter({id: len(deliveries) for id, deliveries in work.items()}), len(work)
+    with suppress(Empty):
+        while running:
+            if not (result := results.get(timeout=max(deadline - time.monotonic(), 0))):
+                running -= 1
+                continue
+            id, message = result
+            left[id] -= 1
+            if message:
+                remove([message], transaction)
+                transaction.save()
+    return +left
+
+
+def _send_to_one(
+    id: str, deliveries: Sequence[Delivery], deadline: float, results: "SimpleQueue[tuple[str, Message | None] | None]"
+) -> None:
+    """Send the oldest first. After a failure send the newest first, so that no refused message holds up the news."""
+    waiting, end = list(deliveries), 0
+    try:
+        while waiting and time.monotonic() < deadline:
+            message, attempt = waiting.pop(end)
+            if attempt():
+                results.put((id, message))
+            else:
+                end = -1
+    finally:
+        results.put(None)

@@ -1,0 +1,139 @@
+"""How urgently each open case needs a person, and why. Notifications and the time spent waiting both follow this."""
+
+from dataclasses import dataclass, replace
+
+from smedic.control.transaction import Transaction
+from smedic.history.repairs import Ledger, Stage
+from smedic.model.alerts import Urgency
+from smedic.model.cases import Owner
+from smedic.model.findings import Finding, Remedy
+from smedic.model.records import THIS_HOST
+from smedic.model.results import Kind, Withheld
+from smedic.policy.cases import SILENT_SWEEPS, with_wait
+from smedic.policy.holds import Hold
+from smedic.repair import planning
+from smedic.repair.planning import RepairStatus
+from smedic.status.details import why_in_service
+from smedic.status.views import View, view_of
+from smedic.util.errors import SmedicError
+from smedic.util.words import age
+
+NOT_BEGUN = 3600
+"""Seconds after which an unattended repair that has not begun shows that `remediate` does not run."""
+DOWN = "down"
+
+
+@dataclass(frozen=True)
+class Concern:
+    view: View
+    urgency: Urgency
+    topic: str
+    """A short name for the state, which stays the same while the words change."""
+    words: str
+
+
+@dataclass(frozen=True)
+class Concerns:
+    by_node: dict[str, Concern]
+    playbook_trouble: str | None
+    """Why no playbook can begin."""
+
+
+def concerns_of(transaction: Transaction, ledger: Ledger | None = None) -> Concerns:
+    """Those of the nodes with an open case, and of failing hosts that Slurm does not know. Looks play no part."""
+    try:
+        plans, trouble = planning.plans(transaction, ledger or transaction.store.ledger()), None
+    except SmedicError as error:
+        plans, trouble = {}, str(error)
+    now, found = transaction.clock.now(), {}
+    for name, record in transaction.state.records.items():
+        is_outside = name not in transaction.cluster.nodes and name != THIS_HOST and record.action
+        if record.case or is_outside:
+            view = view_of(name, transaction, with_look=False)
+            if record.case or view.failure:
+                found[name] = _acknowledged(_concern(view, plans.get(name), now))
+    return Concerns(found, trouble)
+
+
+def record_waits(concerns: Concerns, transaction: Transaction) -> None:
+    for name, concern in concerns.by_node.items():
+        if case := transaction.record(name).case:
+            is_waiting = concern.urgency is not Urgency.INFO
+            transaction.update(name, case=with_wait(case, transaction.clock.now(), is_waiting=is_waiting))
+
+
+def _acknowledged(concern: Concern) -> Concern:
+    if concern.urgency is Urgency.PAGE and concern.view.is_acknowledged:
+        return replace(concern, urgency=Urgency.TICKET)
+    return concern
+
+
+def _concern(view: View, plan: RepairStatus | None, now: float) -> Concern:
+    if not view.node:
+        if view.record.case:
+            return Concern(view, Urgency.INFO, "removed", "Slurm no longer has it, and its case stays open")
+        return Concern(view, Urgency.TICKET, "outside", "not a Slurm node, so smedic cannot drain it")
+    if why := _why_down(view, now):
+        return Concern(view, _urgency_when_down(view), DOWN, why)
+    if view.hold:
+        return _when_held(view, view.hold, plan, now)
+    if not view.failure:
+        return Concern(view, Urgency.INFO, "", "it is in service, and its case is still open")
+    words = f"still in service: {why_in_service(view)}"
+    if view.withheld is Withheld.OVERTAKEN:  # The next sweep decides.
+        return Concern(view, Urgency.INFO, "overtaken", words)
+    takes_jobs = not (view.in_maintenance or view.node.is_off or (view.record.case and view.record.case.work))
+    return Concern(view, Urgency.PAGE if takes_jobs else Urgency.TICKET, f"in service: {view.withheld}", words)
+
+
+def _why_down(view: View, now: float) -> str | None:
+    """How it shows that the node has died. A node that a playbook or Slurm reboots is meant to be away."""
+    node, hold, case = view.node, view.hold, view.record.case
+    if not node or node.is_off or node.is_rebooting or (case and case.work) or (hold and hold.lease_at(now)):
+        return None
+    if hold and hold.is_slurms and node.state == "DOWN":
+        return hold.description
+    if node.state == "DOWN" and "NOT_RESPONDING" in node.flags:
+        return f"DOWN and not responding; it is {hold.description}" if hold else "DOWN and not responding"
+    silence = _lasting_silence(view)
+    return f"does not answer: {silence.message}" if silence else None
+
+
+def _lasting_silence(view: View) -> Finding | None:
+    silences = (one for one in view.record.standing if one.finding.is_unreachable and one.sweeps >= SILENT_SWEEPS)
+    return next((one.finding for one in silences if one.finding in view.problems), None)
+
+
+def _urgency_when_down(view: View) -> Urgency:
+    """A node that was out of service already can wait, unless it still had a job."""
+    if view.jobs:
+        return Urgency.PAGE
+    if view.hold and not view.hold.is_slurms:
+        return Urgency.TICKET if view.hold.ours else Urgency.INFO
+    return Urgency.TICKET if view.in_maintenance else Urgency.PAGE
+
+
+def _when_held(view: View, hold: Hold, plan: RepairStatus | None, now: float) -> Concern:
+    case, action = view.record.case, view.record.action
+    state = f"draining: {view.waits_for}" if view.waits_for else "drained"
+    if hold.remedy is Remedy.REPLACE and not hold.lease_at(now):
+        return Concern(view, Urgency.TICKET, "part", f"{state}; it needs a new part")
+    if why := hold.handed_over or (case and case.needs_a_person):
+        return Concern(view, Urgency.TICKET, "person", f"{state}; it needs a person: {why}")
+    if plan and plan.stage is Stage.APPROVAL:
+        return Concern(view, Urgency.TICKET, f"approval of {plan.playbook}", f"{state}; {plan.summary}")
+    if plan and plan.stage.is_open:
+        if plan.is_new and (waited := now - (view.record.held_since or now)) > NOT_BEGUN:
+            words = f"{plan.playbook} has not begun in {age(waited)}; does cron run `smedic remediate --apply`?"
+            return Concern(view, Urgency.TICKET, "not begun", words)
+        return Concern(view, Urgency.INFO, "", f"{state}; {plan.summary}")
+    if hold.owner is Owner.SLURM:
+        return Concern(view, Urgency.TICKET, "slurm", hold.description)
+    if not hold.ours:
+        needs_part = view.failure and view.failure.remedy is Remedy.REPLACE
+        return Concern(view, Urgency.TICKET if needs_part else Urgency.INFO, "", hold.description)
+    if view.resume_refusal and view.needs_a_person:
+        return Concern(view, Urgency.TICKET, "stuck", f"{state}; sweeps do not resume it: {view.resume_refusal.why}")
+    if action and action.kind is Kind.RESUME and action.withheld is Withheld.ERROR:
+        return Concern(view, Urgency.TICKET, "not resumed", f"it could not be resumed: {action.why}")
+    return Concern(view, Urgency.INFO, "", hold.description if hold.owner is Owner.PLANNED else state)
