@@ -16,7 +16,7 @@ from smedic.repair.language.library import Library
 from smedic.settings.load import load
 from smedic.settings.schema import Settings
 from smedic.setup import init
-from smedic.setup.doctor import diagnose_playbooks, diagnose_slurm
+from smedic.setup.doctor import ADD_SUDOERS, _history, diagnose_playbooks, diagnose_slurm
 from smedic.slurm.config import parse_config
 from smedic.slurm.topology import parse_topology
 from smedic.util.processes import living_name
@@ -142,3 +142,18 @@ def test_cron_sweeps_as_whoever_ran_init_although_su_has_left_another_name(monke
     monkeypatch.setenv("LOGNAME", "someone-else")
     app(["init", "--print", "--json"], standalone_mode=False)
     assert f"* * * * {pwd.getpwuid(os.geteuid()).pw_name} " in json.loads(capsys.readouterr().out)["cron"]
+
+
+def test_the_sudoers_lines_are_the_mend_for_a_history_that_takes_root(tmp_path, monkeypatch):
+    monkeypatch.setenv("SMEDIC_STATE_DIR", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(Store, "is_ours", False)
+    assert [one.mend for one in _history(Context.of(Settings())) if one.status == "fail"] == [ADD_SUDOERS]
+
+
+def test_a_damaged_history_is_not_blamed_on_sudo_whatever_its_folder_is_called(tmp_path, monkeypatch):
+    (folder := tmp_path / "takes root").mkdir()
+    (folder / "history.db").write_text("no database" * 100)
+    monkeypatch.setenv("SMEDIC_STATE_DIR", str(folder))
+    [damaged] = [one for one in _history(Context.of(Settings())) if one.status == "fail"]
+    assert "move a damaged file" in damaged.mend

@@ -23,6 +23,10 @@ CLERK_TIMEOUT = lock.LOCK_TIMEOUT + 60
 """Seconds to wait for sudo and the clerk."""
 
 
+class NeedsRoot(HistoryError):
+    """The state folder is not this user's, and sudo does not run the clerk."""
+
+
 def state_folder() -> Path:
     if named := os.environ.get("SMEDIC_STATE_DIR"):
         return Path(named).absolute()
@@ -90,17 +94,17 @@ class _ClerkThroughSudo:
             process.stdin.write(line)
             process.stdin.flush()
         if not select.select([process.stdout], [], [], CLERK_TIMEOUT)[0]:
-            raise HistoryError(f"{folder} takes root, and sudo did not answer in {CLERK_TIMEOUT} s")
+            raise NeedsRoot(f"{folder} takes root, and sudo did not answer in {CLERK_TIMEOUT} s")
         if answer := process.stdout.readline():
             return answer
-        raise HistoryError(f"{folder} takes root: {one_line(process.stderr.read().decode(errors='replace'), 200)}")
+        raise NeedsRoot(f"{folder} takes root: {one_line(process.stderr.read().decode(errors='replace'), 200)}")
 
     def _start(self) -> "subprocess.Popen[bytes]":
         pipe = subprocess.PIPE
         try:
             self._process = subprocess.Popen(["sudo", "-n", *self._command], stdin=pipe, stdout=pipe, stderr=pipe)
         except OSError as error:
-            raise HistoryError(f"{self._command[-1]} takes root, and sudo failed: {error}") from None
+            raise NeedsRoot(f"{self._command[-1]} takes root, and sudo failed: {error}") from None
         assert self._process.stdin
         # The clerk keeps the lock until Slurm's commands, which inherit the pipe, have ended too.
         os.set_inheritable(self._process.stdin.fileno(), True)

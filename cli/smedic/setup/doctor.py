@@ -11,7 +11,7 @@ from pathlib import Path
 from smedic.context import Context
 from smedic.control.transaction import Transaction
 from smedic.history.repairs import Stage
-from smedic.history.store import Store
+from smedic.history.store import NeedsRoot, Store
 from smedic.hook import DEADLINE
 from smedic.model.findings import Status
 from smedic.model.records import Message
@@ -98,18 +98,17 @@ def _privileges(slurm: Slurm) -> Diagnosis:
 def _history(context: Context) -> Iterator[Diagnosis]:
     store = Store()
     transaction = Transaction(context, store, writes=False)
+    mend = f"make room in {store.folder}, or move a damaged file out of it; until then no sweep resumes a node"
+    mends = dict.fromkeys(transaction.troubles, mend)
     try:
         store.clerk.verify()
         transaction.state = store.clerk.load()  # The public copy has no outbox.
     except SmedicError as error:
-        if str(error) not in transaction.troubles:
-            transaction.troubles.append(str(error))
-    for trouble in transaction.troubles:
-        mend = f"make room in {store.folder}, or move a damaged file out of it; until then no sweep resumes a node"
-        yield broken("history", trouble, ADD_SUDOERS if "takes root" in trouble else mend)
+        mends[str(error)] = ADD_SUDOERS if isinstance(error, NeedsRoot) else mend
+    yield from (broken("history", trouble, mend) for trouble, mend in mends.items())
     if store.folder.is_dir() and (free := shutil.disk_usage(store.folder).free) < 100e6:
         yield risky("history", f"only {free / 1e6:.0f} MB are free for {store.folder}", "make room on that disk")
-    elif not transaction.troubles:
+    elif not mends:
         yield fine("history", f"in {store.folder}")
 
     mend = "install the cron entry or the timer of `smedic init --print`; if you have, read its mail or log"
