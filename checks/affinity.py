@@ -61,7 +61,9 @@ def affinity(
         sockets = dict(_sockets(topology, resources))
         # Otherwise the indices are not Slurm's, as in a job's cgroup, or some GPUs are on no socket.
         if len(sockets) == node.gpus:
-            yield from _binding(node, sockets)
+            if node.gpu_sockets and sockets and node.gpu_sockets != set(sockets.values()):
+                bound, found = listed("socket", node.gpu_sockets), listed("socket", sockets.values())
+                yield warn("binding", f"Slurm binds the GPUs to {bound}, but they are on {found}")
             yield from _remote_jobs(jobs or Allocations(), node, sockets)
     yield passed("GPU links and socket bindings are as expected")
 
@@ -80,12 +82,6 @@ def _far_apart(pairs: list[tuple[int, int]]) -> Iterator[Finding]:
         others = [a + b - gpu for a, b in pairs if gpu in (a, b)]
         yield warn("no-nvlink", f"reaches {listed('GPU', others)} across CPU sockets, not over NVLink", gpu=gpu)
         pairs = [pair for pair in pairs if gpu not in pair]
-
-
-def _binding(node: Node, sockets: dict[int, int]) -> Iterator[Finding]:
-    if node.gpu_sockets and sockets and node.gpu_sockets != set(sockets.values()):
-        bound, found = listed("socket", node.gpu_sockets), listed("socket", sockets.values())
-        yield warn("binding", f"Slurm binds the GPUs to {bound}, but they are on {found}")
 
 
 def _remote_jobs(jobs: Allocations, node: Node, sockets: dict[int, int]) -> Iterator[Finding]:

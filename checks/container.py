@@ -21,7 +21,6 @@ from collections.abc import Iterator, Mapping
 from pydantic import Field
 
 from smedic.api import (
-    NO_GPU,
     CheckSettings,
     Finding,
     NvidiaSmi,
@@ -58,14 +57,11 @@ class ContainerSettings(CheckSettings):
         return {"enroot": f"enroot start {options} -- {shlex.quote(self.image)} nvidia-smi -L"} if self.image else {}
 
 
-@check("container")
+@check("container", judges_gpus=True)
 def container(
     toolkit: Toolkit, smi: NvidiaSmi | None, replies: Replies | None, settings: ContainerSettings
 ) -> Iterator[Finding]:
     """The NVIDIA Container Toolkit, and enroot where it is installed, can see the GPUs."""
-    if smi and not smi.gpus:
-        yield NO_GPU
-        return
     present = len(smi.gpus) if smi else 1
     if toolkit.enroot_hook is False:
         yield warn("no-hook", "enroot has no NVIDIA hook")

@@ -19,20 +19,7 @@ the old. A node that a sweep leaves out counts with its last versions, for a wee
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from smedic.api import (
-    NO_GPU,
-    FabricManager,
-    Finding,
-    NvidiaSmi,
-    Ports,
-    Sample,
-    Software,
-    check,
-    count,
-    passed,
-    skip,
-    warn,
-)
+from smedic.api import FabricManager, Finding, NvidiaSmi, Ports, Sample, Software, check, count, passed, skip, warn
 
 TRAITS = {
     "driver": "the driver",
@@ -57,14 +44,11 @@ class Traits(Sample):
     """What could not be read is left out."""
 
 
-@check("drift")
+@check("drift", judges_gpus=True)
 def drift(
     smi: NvidiaSmi, software: Software, manager: FabricManager | None, ports: Ports | None, last: Traits | None
 ) -> Iterator[Finding | Traits]:
     """The node has the same versions as most others with its GPU model."""
-    if not smi.gpus:
-        yield NO_GPU
-        return
     values = {
         "driver": smi.driver,
         "vbios": _all(gpu.vbios for gpu in smi.gpus),

@@ -21,21 +21,7 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from smedic.api import (
-    NO_GPU,
-    CheckSettings,
-    Finding,
-    Gpu,
-    NvidiaSmi,
-    Remedy,
-    check,
-    count,
-    fail,
-    passed,
-    skip,
-    unknown,
-    warn,
-)
+from smedic.api import CheckSettings, Finding, Gpu, NvidiaSmi, Remedy, check, count, fail, passed, skip, unknown, warn
 
 
 class EccSettings(CheckSettings):
@@ -43,7 +29,7 @@ class EccSettings(CheckSettings):
     allow_off: bool = Field(default=False, description="Do not warn where ECC is off.")
 
 
-@check("ecc")
+@check("ecc", judges_gpus=True)
 def ecc(smi: NvidiaSmi, settings: EccSettings) -> Iterator[Finding]:
     """Memory errors that corrupt results or call for a repair."""
     for gpu in smi.gpus:
@@ -58,9 +44,7 @@ def ecc(smi: NvidiaSmi, settings: EccSettings) -> Iterator[Finding]:
             yield unknown("unreadable", f"reports {memory.unreadable}", gpu=gpu.index)
 
     counted = [gpu.memory for gpu in smi.gpus if (gpu.memory.double_bit_errors, gpu.memory.sram_errors) != (None, None)]
-    if not smi.gpus:
-        yield NO_GPU
-    elif counted:
+    if counted:
         lifetime = sum(memory.lifetime_errors or 0 for memory in counted)
         history = f" ({lifetime} before that)" if lifetime else ""
         yield passed(f"no uncorrectable errors since the driver loaded{history}")

@@ -21,7 +21,6 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from smedic.api import (
-    NO_GPU,
     CheckSettings,
     Finding,
     Gpu,
@@ -44,16 +43,13 @@ from smedic.api import (
 PROFILE = r"(?:\dc\.)?\dg\.\d+gb"
 
 
-def _gpu_list(text: str) -> str:
-    if not re.fullmatch(r"all|\d{1,2}(-\d{1,2})?(, ?\d{1,2}(-\d{1,2})?)*", text):
-        raise ValueError("expected `all`, or GPUs such as 0 or 0-3,6")
-    return text
+def _spelled(pattern: str, expected: str) -> AfterValidator:
+    def validate(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"expected {expected}")
+        return text
 
-
-def _profile(text: str) -> str:
-    if not re.fullmatch(rf"{PROFILE}([+-][\w.]+)?", text):
-        raise ValueError("expected a profile such as 3g.40gb")
-    return text
+    return AfterValidator(validate)
 
 
 def _as_lists_by_gpu(value: object) -> dict[str, list[str]]:
@@ -64,8 +60,9 @@ def _as_lists_by_gpu(value: object) -> dict[str, list[str]]:
     return layout
 
 
-Profiles = tuple[Annotated[str, AfterValidator(_profile)], ...]
-Layout = Annotated[dict[Annotated[str, AfterValidator(_gpu_list)], Profiles], BeforeValidator(_as_lists_by_gpu)]
+Profile = Annotated[str, _spelled(rf"{PROFILE}([+-][\w.]+)?", "a profile such as 3g.40gb")]
+Gpus = Annotated[str, _spelled(r"all|\d{1,2}(-\d{1,2})?(, ?\d{1,2}(-\d{1,2})?)*", "`all`, or GPUs such as 0 or 0-3,6")]
+Layout = Annotated[dict[Gpus, tuple[Profile, ...]], BeforeValidator(_as_lists_by_gpu)]
 
 
 class MigSettings(CheckSettings):
@@ -85,7 +82,7 @@ class Instances(Sample):
     by_gpu: dict[int, tuple[str, ...]] = Field(default={})
 
 
-@check("mig")
+@check("mig", judges_gpus=True)
 def mig(
     smi: NvidiaSmi,
     listing: MigProfiles | None,
@@ -108,9 +105,6 @@ def _findings(
     smi: NvidiaSmi, listing: MigProfiles | None, machine: Machine | None, node: Node | None, settings: MigSettings
 ) -> Iterator[Finding]:
     mig_gpus = [gpu for gpu in smi.gpus if gpu.mig_instances is not None]
-    if not smi.gpus:
-        yield NO_GPU
-        return
     if machine and machine.inside_job and (settings.layout or (node and node.mig_profiles)):
         yield unknown("no-access", "smedic's login is inside a job's cgroup, which hides the other GPUs")
         return

@@ -25,7 +25,6 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from smedic.api import (
-    NO_GPU,
     Baseline,
     CheckSettings,
     Counters,
@@ -68,7 +67,7 @@ class Wiring:
     """Every link has its other end here, or on the rack's switches."""
 
 
-@check("nvlink")
+@check("nvlink", judges_gpus=True)
 def nvlink(
     links: NvLinks,
     smi: NvidiaSmi | None,
@@ -78,9 +77,6 @@ def nvlink(
     settings: NvlinkSettings,
 ) -> Iterator[Finding | Counters | Baseline]:
     """The links between the GPUs are up and at full speed, and their error counters do not grow."""
-    if smi and not smi.gpus:
-        yield NO_GPU
-        return
     present = smi.gpus if smi else ()
     mig_gpus = {gpu.index for gpu in present if gpu.mig_instances is not None}
     gpus = [gpu for gpu in links.gpus if gpu.index not in mig_gpus and not gpu.in_mig_mode]

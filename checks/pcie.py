@@ -12,14 +12,14 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from smedic.api import NO_GPU, CheckSettings, Finding, Machine, NvidiaSmi, Remedy, check, fail, passed, skip, warn
+from smedic.api import CheckSettings, Finding, Machine, NvidiaSmi, Remedy, check, fail, passed, skip, warn
 
 
 class PcieSettings(CheckSettings):
     width: int | None = Field(default=None, ge=1, description="How many lanes each GPU must have.")
 
 
-@check("pcie")
+@check("pcie", judges_gpus=True)
 def pcie(smi: NvidiaSmi, machine: Machine | None, settings: PcieSettings) -> Iterator[Finding]:
     """No GPU's PCIe link is narrower than the others', or than it should be."""
     widths = [(gpu, gpu.pcie_width) for gpu in smi.gpus if gpu.pcie_width]
@@ -35,7 +35,5 @@ def pcie(smi: NvidiaSmi, machine: Machine | None, settings: PcieSettings) -> Ite
             yield warn("narrow", message, gpu=gpu.index)
     if widths:
         yield passed(f"links of {' and '.join(f'x{width}' for width in sorted({width for _, width in widths}))}")
-    elif smi.gpus:
-        yield skip("no-link", "the GPUs report no link width")
     else:
-        yield NO_GPU
+        yield skip("no-link", "the GPUs report no link width")

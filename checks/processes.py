@@ -20,7 +20,6 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from smedic.api import (
-    NO_GPU,
     CheckSettings,
     Duration,
     Finding,
@@ -72,14 +71,12 @@ class Leaks(Sample):
     gpus: tuple[int, ...] = ()
 
 
-@check("processes")
+@check("processes", judges_gpus=True)
 def processes(
     running: GpuProcesses, smi: NvidiaSmi, idle: Idle | None, last: Leaks | None, settings: ProcessesSettings
 ) -> Iterator[Finding | Leaks]:
     """Nothing uses the GPUs of a node on which Slurm runs no job."""
-    if not smi.gpus:
-        yield NO_GPU
-    elif not idle or running.beside_a_job:
+    if not idle or running.beside_a_job:
         yield skip("busy", "the node is not idle")
     elif idle.since < settings.grace:
         yield skip("busy", "the node has only just become idle")

@@ -15,20 +15,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from smedic.api import (
-    NO_GPU,
-    CheckSettings,
-    Cooling,
-    Finding,
-    NvidiaSmi,
-    Remedy,
-    check,
-    fail,
-    passed,
-    skip,
-    unknown,
-    warn,
-)
+from smedic.api import CheckSettings, Cooling, Finding, NvidiaSmi, Remedy, check, fail, passed, skip, unknown, warn
 
 WARM = 75
 """No GPU has a limit below this. Some cool ones report a T.Limit of 0 or less, which then means nothing."""
@@ -38,15 +25,13 @@ class ThermalSettings(CheckSettings):
     margin: int = Field(default=0, ge=0, description="Warn this many degrees below the highest operating temperature.")
 
 
-@check("thermal")
+@check("thermal", judges_gpus=True)
 def thermal(smi: NvidiaSmi, settings: ThermalSettings) -> Iterator[Finding]:
     """No GPU is too hot, or has its clocks cut by the hardware."""
     for gpu in smi.gpus:
         yield from _problems(gpu.cooling, gpu.index, settings.margin)
     temperatures = [gpu.cooling.temperature for gpu in smi.gpus if gpu.cooling.temperature is not None]
-    if not smi.gpus:
-        yield NO_GPU
-    elif temperatures:
+    if temperatures:
         yield passed(f"the hottest GPU is at {max(temperatures):g} C")
     elif all(gpu.cooling.slowdowns is None and not gpu.cooling.unreadable for gpu in smi.gpus):
         yield skip("no-sensors", "the GPUs report no temperature")

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from smedic.collect.catalogue.selection import Selection
 from smedic.collect.node_check import MORE_TIME, NodeCheck, Round
@@ -52,6 +53,13 @@ class Examiner:
             if not node.is_due(Round.FIRST):
                 progress()
         self._add_allocations(nodes, cluster)
+        by_name = {node.host.name: node for node in nodes}
+
+        def take(round: Round, name: str, answer: ScriptOutput | Problem) -> None:
+            by_name[name].take(round, answer)
+            if round is Round.FIRST:
+                progress()
+
         # What a site's check prints must not get into the JSON.
         with redirect_stdout(sys.stderr):
             for round in Round:
@@ -62,7 +70,8 @@ class Examiner:
                     self.clock.sleep(min(settings.reread_after, settings.probe_timeout / MORE_TIME))
                 if round is Round.SECOND_READING:
                     self.clock.sleep(settings.reread_after)
-                _run_round(self.remote, due, round, settings.probe_timeout, progress, sudo=settings.ssh.sudo)
+                wanted = {node.host: node.deadlines(round, settings.probe_timeout) for node in due}
+                self.remote.collect(wanted, partial(take, round), sudo=settings.ssh.sudo)
             this_host = self._compare(nodes, cluster, selection, records)
         return Examination({node.host.name: node.observation() for node in nodes}, tuple(this_host))
 
@@ -93,8 +102,8 @@ class Examiner:
             own = Selection(settings, comparing).for_node(witness.host.name)
             witness.due[Round.FIRST] = tuple((check, values) for check, values in own if not check.needs_gpu)
         if witness.is_due(Round.FIRST):
-            here = self.remote.through("local")
-            _run_round(here, [witness], Round.FIRST, settings.probe_timeout, lambda: None, sudo=False)
+            wanted = {witness.host: witness.deadlines(Round.FIRST, settings.probe_timeout)}
+            self.remote.through("local").collect(wanted, lambda _, got: witness.take(Round.FIRST, got), sudo=False)
 
         def stored_samples(check: Check) -> dict[str, Sample]:
             absent = (n for n in cluster.nodes if n not in verdicts or check.name not in verdicts[n].summaries)
@@ -103,22 +112,3 @@ class Examiner:
 
         checks = (selection.checks[name] for name in comparing)
         return [found for check in checks for found in compare(check, verdicts, witness.verdict, stored_samples(check))]
-
-
-def _run_round(
-    remote: Remote,
-    nodes: list[NodeCheck],
-    round: Round,
-    timeout: float,
-    progress: Callable[[], None],
-    *,
-    sudo: bool | None,
-) -> None:
-    by_name = {node.host.name: node for node in nodes}
-
-    def done(name: str, answer: ScriptOutput | Problem) -> None:
-        by_name[name].take(round, answer)
-        if round is Round.FIRST:
-            progress()
-
-    remote.collect({node.host: node.deadlines(round, timeout) for node in nodes}, done, sudo=sudo)

@@ -5,16 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from smedic.collect import gpu_presence
 from smedic.collect.catalogue.selection import Configured, Selection
 from smedic.model.cards import Card
 from smedic.model.checks import Check, Facts, Verdict, crashed, judge
-from smedic.model.findings import RESERVED, SSH, Finding, Status, skip, unknown
-from smedic.model.probes import PROBES, ClockReading, Output, Probe, Replies, Unavailable, plain_probe
+from smedic.model.findings import RESERVED, SSH, TOOL_MISSING, Finding, Status, skip, unknown
+from smedic.model.probes import PROBES, ClockReading, Output, Probe, Replies, Unavailable, facts_in, plain_probe
 from smedic.model.records import Evidence, NodeRecord, Observation
 from smedic.model.samples import Baseline, Counters
 from smedic.parsers.machine import Machine
-from smedic.parsers.nvidia_smi import NvidiaSmi
+from smedic.parsers.nvidia_smi import DriverError, NvidiaSmi
 from smedic.parsers.nvidia_smi.gpus import Gpu
 from smedic.policy.holds import hold_on
 from smedic.policy.passing import HUNG_SWEEPS, after_second_reading, hang_failure, while_settling
@@ -25,11 +24,14 @@ from smedic.slurm.cluster import Cluster
 from smedic.slurm.job_details import Idle
 from smedic.slurm.nodes import Node
 from smedic.util.clock import Clock
+from smedic.util.grouping import grouped
 
 Outputs = Mapping[Probe, Output | Unavailable]
 STILL_RUNS = skip(RESERVED, "a command of smedic's still runs there")
 MORE_TIME = 3
 """Times its usual deadline."""
+ONLY_AMD = skip("no-gpus", "its GPUs are AMD's, and this check is for NVIDIA's")
+_NO_GRES = skip("no-gpus", "no GPUs in Slurm's Gres")
 _BUSY = skip("busy", "it has a job, and the check is for idle nodes only")
 
 
@@ -79,16 +81,8 @@ class NodeCheck:
         hold = hold_on(node) if node else None
         where = (host.name, node.partitions if node else (), hold.check if hold else None)
         idle_at = cluster.at if node and cluster.is_idle(node) else None
-        planned = cls(
-            host,
-            node,
-            clock,
-            clock.now(),
-            record,
-            selection.is_complete(*where),
-            idle_at,
-            selection.settings.settle_time,
-        )
+        is_complete, settle_time = selection.is_complete(*where), selection.settings.settle_time
+        planned = cls(host, node, clock, clock.now(), record, is_complete, idle_at, settle_time)
         lease = hold and hold.lease_at(cluster.at)
         gpus = selection.gpus_on(node) if node else None
         needs_scan = node is not None and gpus is None and not _has_had_gpus(record, selection)
@@ -100,13 +94,13 @@ class NodeCheck:
             elif host.name in cluster.guarded and not (hold and hold.lease and hold.lease.id in selection.leases):
                 planned.verdict.add(check.name, STILL_RUNS)
             elif check.needs_gpu and gpus == 0:
-                planned.verdict.add(check.name, gpu_presence.NO_GRES)
+                planned.verdict.add(check.name, _NO_GRES)
             elif node and settings.idle_only and not idle_at:
-                planned.verdict.add(check.name, gpu_presence.NO_GRES if check.needs_gpu and needs_scan else _BUSY)
+                planned.verdict.add(check.name, _NO_GRES if check.needs_gpu and needs_scan else _BUSY)
             elif planned._prepare(check, settings):
                 if check.needs_gpu and needs_scan:
                     planned.unlisted += ((check, settings),)
-                    planned.verdict.add(check.name, gpu_presence.NO_GRES)
+                    planned.verdict.add(check.name, _NO_GRES)
                 else:
                     planned.due[Round.FIRST] += ((check, settings),)
         return planned
@@ -163,11 +157,14 @@ class NodeCheck:
 
     def _judge(self, checks: Configured, answer: ScriptOutput, verdict: Verdict) -> tuple[Outputs, Facts]:
         outputs = {probe: answer.output(probe) for probe in answer.deadlines}
-        facts = self._facts(outputs, answer.reading)
-        why_no_gpus = self._why_no_gpus(facts)
+        facts = self.facts | {Node: self.node, ClockReading: answer.reading} | facts_in(outputs)
+        if self.node and self.idle_at:
+            since = self.idle_at - (self.node.last_busy or 0)
+            facts[Idle] = Idle(max(since, 0), self.clock.now() - self.idle_at)
+        no_gpus = why_no_gpus(facts, in_slurm=self.node is not None, is_unlisted=bool(self.unlisted))
         for check, settings in checks:
-            if check.needs_gpu and why_no_gpus:
-                verdict.add(check.name, why_no_gpus)
+            if check.needs_gpu and no_gpus:
+                verdict.add(check.name, no_gpus)
                 continue
             if commands := self.commands.get(check.name):
                 facts[Replies] = Replies((probe.name, outputs[probe]) for probe in commands)
@@ -188,13 +185,6 @@ class NodeCheck:
             return replace(finding, status=Status.FAIL, remedy=finding.remedy or hold.remedy)
         return finding
 
-    def _why_no_gpus(self, facts: Facts) -> Finding | None:
-        if amd := gpu_presence.why_amd(facts):
-            return amd
-        if self.node is None:
-            return gpu_presence.why_none_outside_slurm(facts)
-        return gpu_presence.why_unused(facts) if self.unlisted else None
-
     def _memories_of(self, check: Check) -> dict[type, object]:
         memories: dict[type, object] = {}
         if self.record and (had := self.record.baselines.get(check.name)) is not None:
@@ -213,16 +203,6 @@ class NodeCheck:
             first, again = self.verdict.by_check[check.name], [f for f in second.findings if f.check == check.name]
             self.verdict.by_check[check.name] = list(after_second_reading(first, again))
             self.verdict.baselines.pop(check.name, None)  # What was missing for a moment is still expected.
-
-    def _facts(self, outputs: Outputs, reading: ClockReading | None) -> dict[type, object]:
-        facts = self.facts | {Node: self.node, ClockReading: reading}
-        for kind, probe in PROBES.items():
-            if output := outputs.get(probe):
-                facts[kind] = probe.read(output) if isinstance(output, Output) else output
-        if self.node and self.idle_at:
-            since = self.idle_at - (self.node.last_busy or 0)
-            facts[Idle] = Idle(max(since, 0), self.clock.now() - self.idle_at)
-        return facts
 
     def _needs_more_time(self, check: Check, outputs: Outputs) -> bool:
         """Whether a GPU tool that timed out gets a longer try.
@@ -253,10 +233,8 @@ class NodeCheck:
         A sample is its own evidence.
         """
         suspects = _failing(self.verdict.findings) | self.verdict.summaries.keys() - self.verdict.samples.keys()
-        users: dict[Probe, list[str]] = defaultdict(list)
-        for check, _ in checks:
-            for probe in self._probes_of(check) if check.name in suspects else ():
-                users[probe].append(check.name)
+        suspected = (check for check, _ in checks if check.name in suspects)
+        users = grouped((probe, check.name) for check in suspected for probe in self._probes_of(check))
         for probe, names in users.items():
             if isinstance(output := outputs[probe], Output):
                 earlier = self.evidence[probe].checks if probe in self.evidence else ()
@@ -286,6 +264,28 @@ class NodeCheck:
             self.boot,
             {} if self._is_settling else {check: dict(has) for check, has in self.verdict.baselines.items()},
         )
+
+
+def why_no_gpus(facts: Facts, *, in_slurm: bool, is_unlisted: bool) -> Finding | None:
+    """Why NVIDIA's checks do not apply, by what the PCI bus and the tools show. `is_unlisted`: Gres has no GPU."""
+    machine, smi = facts.get(Machine), facts.get(NvidiaSmi)
+    if isinstance(machine, Machine) and not machine.gpus:
+        if machine.amd_gpus:
+            return ONLY_AMD
+        if not in_slurm and _lacks_gpu_tools(facts):
+            return skip("no-gpus", "no NVIDIA GPU on the PCI bus")
+    # A node may have a display card that no job needs and no driver serves.
+    is_for_display = isinstance(machine, Machine) and not machine.compute_gpus
+    has_no_driver = isinstance(smi, NvidiaSmi) and smi.error in (DriverError.NOT_LOADED, DriverError.NO_LIBRARY)
+    if is_unlisted and (_lacks_gpu_tools(facts) or (is_for_display and has_no_driver)):
+        return skip("no-gpus", "no GPUs in Slurm's Gres, and no driver for those on the PCI bus")
+    return None
+
+
+def _lacks_gpu_tools(facts: Facts) -> bool:
+    tools = [kind for kind in facts if kind in PROBES and PROBES[kind].is_gpu_tool]
+    telling = [facts[kind] for kind in [kind for kind in tools if PROBES[kind].required] or tools]
+    return all(isinstance(fact, Unavailable) and fact.code == TOOL_MISSING for fact in telling)
 
 
 def _has_had_gpus(record: NodeRecord | None, selection: Selection) -> bool:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
-from smedic.model.findings import TOOL_MISSING, Finding, Logged, Status, passed, skip, unknown
+from smedic.model.findings import NO_GPU, TOOL_MISSING, Finding, Logged, Status, passed, skip, unknown
 from smedic.model.probes import PROBES, Probe, Unavailable
 from smedic.model.samples import Baseline, Sample
+from smedic.parsers.nvidia_smi import NvidiaSmi
 from smedic.settings.values import CheckSettings
 
 Judgement = Callable[..., Iterable[Any]]
@@ -41,20 +42,29 @@ class Input:
 class Check:
     name: str
     judge: Judgement
-    inputs: tuple[Input, ...]
+    judges_gpus: bool = False
+    trouble: str | None = None
+    """Why the real check did not load, if this one only stands in for it."""
     comparison: Comparison | None = None
+
+    def __post_init__(self) -> None:
+        self.inputs = [Input.of(word, hint) for word, hint in get_type_hints(self.judge).items() if word != "return"]
+
+    @cached_property
+    def kinds(self) -> frozenset[type]:
+        return frozenset(input.kind for input in self.inputs)
 
     @cached_property
     def probes(self) -> dict[type, Probe]:
         return {input.kind: PROBES[input.kind] for input in self.inputs if input.kind in PROBES}
 
     @cached_property
-    def needs_gpu(self) -> bool:
-        return any(PROBES[i.kind].needs_gpu for i in self.inputs if i.kind in PROBES and not i.optional)
+    def required_facts(self) -> set[type]:
+        return {input.kind for input in self.inputs if input.kind in PROBES and not input.optional}
 
     @cached_property
-    def kinds(self) -> frozenset[type]:
-        return frozenset(input.kind for input in self.inputs)
+    def needs_gpu(self) -> bool:
+        return any(PROBES[kind].needs_gpu for kind in self.required_facts)
 
     @cached_property
     def settings_class(self) -> type[CheckSettings]:
@@ -75,20 +85,15 @@ class Check:
         return comparison
 
 
-def check(name: str) -> Callable[[Judgement], Check]:
+def check(name: str, *, judges_gpus: bool = False) -> Callable[[Judgement], Check]:
     """Declare a generator of findings as a check.
 
     The types of its parameters say what it needs: facts, Slurm's `Node`, its own settings, its own last `Sample`.
-    It runs without those that may be None.
+    It runs without those that may be None. With `judges_gpus`, it reports `NO_GPU` where its `NvidiaSmi` has none.
     """
     if not isinstance(name, str) or not NAME.fullmatch(name):
         raise ValueError(f'{NAME_RULE}, as in @check("scratch")')
-
-    def declare(judge: Judgement) -> Check:
-        hints = get_type_hints(judge)
-        return Check(name, judge, tuple(Input.of(word, hint) for word, hint in hints.items() if word != "return"))
-
-    return declare
+    return partial(Check, name, judges_gpus=judges_gpus)
 
 
 def declared_in(namespace: Mapping[str, object]) -> dict[str, Check]:
@@ -151,6 +156,9 @@ def judge(check: Check, facts: Facts, settings: CheckSettings, verdict: Verdict)
         if fact is None and not input.optional:
             return
         arguments[input.parameter] = fact
+    if check.judges_gpus and any(isinstance(fact, NvidiaSmi) and not fact.gpus for fact in arguments.values()):
+        verdict.add(check.name, NO_GPU)
+        return
 
     try:
         for result in check.judge(**arguments):

@@ -1,7 +1,7 @@
 """A probe is a command for the nodes, with the parser that turns its output into one typed fact."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar, get_type_hints
@@ -121,6 +121,11 @@ def probe(
         return parse
 
     return register
+
+
+def facts_in(outputs: Mapping[Probe, Output | Unavailable]) -> dict[type, object]:
+    ran = {kind: outputs[probe] for kind, probe in PROBES.items() if probe in outputs}
+    return {kind: PROBES[kind].read(output) if isinstance(output, Output) else output for kind, output in ran.items()}
 
 
 @cache

@@ -81,7 +81,7 @@ class Document:
 
     def validate(self, model: type[Model], data: object, location: Location = ()) -> Model:
         try:
-            section = model.model_validate(data)
+            section = model.model_validate(data, context=self.path.absolute().parent)
         except ValidationError as errors:
             # A key that is missing has often just been misspelt, and that error has the line.
             error = min(errors.errors(), key=lambda one: one["type"] == "missing")

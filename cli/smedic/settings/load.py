@@ -42,12 +42,6 @@ def validated(document: Document) -> Settings:
     _limit_hosts(document)
     settings = document.validate(Settings, document.data)
     settings.playbooks.places.update(_playbook_places(document))
-    folder = document.path.absolute().parent
-    if settings.check_dir:
-        settings = settings.model_copy(update={"check_dir": folder / settings.check_dir})
-    if settings.playbooks.dir:
-        playbooks = settings.playbooks.model_copy(update={"dir": folder / settings.playbooks.dir})
-        settings = settings.model_copy(update={"playbooks": playbooks})
     checks = catalogue(settings)
     _validate_checks(document, checks, settings, ())
     _require(document, checks, ((name, ("hooks", "checks", n)) for n, name in enumerate(settings.hooks.checks)))

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
-from smedic.settings.values import AnyCase, Deadline, Duration, File, Names, Pattern, Section, matches
+from smedic.settings.values import AnyCase, Deadline, Duration, File, Names, Pattern, RelativeFile, Section, matches
 from smedic.util.errors import SmedicError
 from smedic.util.nodesets import expand
 
@@ -109,7 +109,9 @@ class DiagSettings(Section):
 
 class PlaybookSettings(Section):
     unattended: Names = Field(default=(), description="What `remediate --apply` may run without `approve`.")
-    dir: File | None = Field(default=None, description="The site's playbooks. One with a shipped name replaces it.")
+    dir: RelativeFile | None = Field(
+        default=None, description="The site's playbooks. One with a shipped name replaces it."
+    )
     parameters: dict[str, dict[str, str]] = Field(default={}, description="Values, by playbook and parameter.")
     batch: int = Field(default=8, ge=1, description="How many nodes `remediate` works on at a time.")
     max_failures: int = Field(
@@ -181,7 +183,7 @@ class Settings(Section):
     default_checks: CheckNames = Field(
         default=DEFAULT_CHECKS, description="What a sweep runs without `--check`, beside the site's own checks."
     )
-    check_dir: File | None = Field(default=None, description="A folder with the site's own checks in Python.")
+    check_dir: RelativeFile | None = Field(default=None, description="A folder with the site's own checks in Python.")
     resume_after: Duration = Field(
         default=600, description="How long a node that is held for a `fix` must be clean before a sweep resumes it."
     )

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import time
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
@@ -126,6 +126,8 @@ Deadline = Annotated[Duration, Field(gt=0, le=MAX_DEADLINE)]
 Names = Annotated[tuple[str, ...], Words]
 """A tuple of strings, written as a list or as words between commas or blanks."""
 File = Annotated[Path, BeforeValidator(_file)]
+RelativeFile = Annotated[File, AfterValidator(lambda path, info: info.context / path if info.context else path)]
+"""A path that may be relative to the settings file, whose folder is the context of the validation."""
 Regex = Annotated[str, AfterValidator(_regex)]
 Pattern = Annotated[str, Field(min_length=1), AfterValidator(_pattern)]
 """A glob or a /regular expression/, for `matches`. A ! before it negates it."""
@@ -173,18 +175,13 @@ def spell(field: FieldInfo, value: object) -> str | None:
     """A value as the settings file would have it. None if it is not set."""
     if value is None or value in ((), [], {}, frozenset()):
         return None
-    if isinstance(value, int | float) and _is_duration(field):
+    if isinstance(value, int | float) and _is_duration([*field.metadata, field.annotation]):
         return _duration(value)
     return _flow(value)
 
 
-def _is_duration(field: FieldInfo) -> bool:
-    def parts(annotation: Any) -> Iterator[object]:
-        for argument in get_args(annotation):
-            yield argument
-            yield from parts(argument)
-
-    return BeforeValidator(seconds) in (*field.metadata, *parts(field.annotation))
+def _is_duration(annotations: Iterable[object]) -> bool:
+    return any(one == BeforeValidator(seconds) or _is_duration(get_args(one)) for one in annotations)
 
 
 def _duration(value: float) -> str:

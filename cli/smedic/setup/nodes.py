@@ -10,11 +10,11 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from smedic.collect import gpu_presence
 from smedic.collect.catalogue.selection import Selection
+from smedic.collect.node_check import ONLY_AMD, why_no_gpus
 from smedic.context import Context
 from smedic.model.findings import TOOL_MISSING
-from smedic.model.probes import PROBES, Output, Probe, Unavailable
+from smedic.model.probes import PROBES, Output, Probe, Unavailable, facts_in
 from smedic.parsers.machine import Machine
 from smedic.parsers.nvidia_smi import NvidiaSmi
 from smedic.remote.script import ScriptOutput
@@ -134,8 +134,6 @@ class Hooks:
             theirs = document.validate(Settings, document.data)
         except SmedicError:  # Its message could quote a secret.
             return broken("hooks", f"{name} does not load, so their hooks check nothing", mend)
-        if theirs.check_dir:
-            theirs = theirs.model_copy(update={"check_dir": Path(name).parent / theirs.check_dir})
         if keys := self._differences(theirs):
             return broken("hooks", f"{name} differs from this host's settings in {', '.join(keys)}", mend)
         if not theirs.slurm.bin_dir and self.settings.slurm.bin_dir not in (None, Path("/usr/bin")):
@@ -144,9 +142,8 @@ class Hooks:
 
     def _differences(self, theirs: Settings) -> list[str]:
         """The settings that differ on a node. `slurm` is left out, since Slurm may be installed elsewhere there."""
-        theirs = theirs.model_copy(
-            update={"hooks": theirs.hooks.model_copy(update={"in_use": self.settings.hooks.in_use})}
-        )
+        hooks = theirs.hooks.model_copy(update={"in_use": self.settings.hooks.in_use})
+        theirs = theirs.model_copy(update={"hooks": hooks})
         keys = (key for key in Settings.model_fields if key not in (*NOT_FOR_HOOKS, "slurm"))
         return [key for key in keys if getattr(theirs, key) != getattr(self.settings, key)]
 
@@ -202,27 +199,17 @@ def _diagnoses(answer: ScriptOutput | Problem, needs: Prerequisites, hooks: Hook
         mend = "let the login run sh through sudo without a password, or set ssh.user"
         yield risky("logins", "the probes do not run as root, and some tools then show less", mend)
 
-    facts = _gpu_facts(answer)
-    has_gpus = _has_nvidia_gpus(needs.node, facts)
-    yield from _tools(answer, needs, has_gpus=has_gpus)
-    yield from _gpus(needs.node, facts, has_gpus=has_gpus)
-    if hooks and needs.node:
-        yield from hooks.diagnose(answer, has_gpus=has_gpus)
-
-
-def _gpu_facts(answer: ScriptOutput) -> dict[type, object]:
-    outputs = {kind: answer.output(PROBES[kind]) for kind in (Machine, NvidiaSmi) if PROBES[kind] in answer.deadlines}
-    return {kind: PROBES[kind].read(one) if isinstance(one, Output) else one for kind, one in outputs.items()}
-
-
-def _has_nvidia_gpus(node: Node | None, facts: dict[type, object]) -> bool:
-    """Whether a sweep would run NVIDIA's checks there."""
-    if gpu_presence.why_amd(facts):
-        return False
-    if node is None:
-        return not gpu_presence.why_none_outside_slurm(facts)
+    node, facts = needs.node, facts_in({probe: answer.output(probe) for probe in answer.deadlines})
     machine = facts.get(Machine)
-    return bool(node.gpus or (isinstance(machine, Machine) and machine.gpus and not gpu_presence.why_unused(facts)))
+    no_gpus = why_no_gpus(facts, in_slurm=node is not None, is_unlisted=bool(node and not node.gpus))
+    has_gpus = not no_gpus and bool(not node or node.gpus or (isinstance(machine, Machine) and machine.gpus))
+    yield from _tools(answer, needs, has_gpus=has_gpus)
+    if no_gpus is ONLY_AMD:
+        yield fine("GPUs", "AMD GPUs, which smedic does not check")
+    if has_gpus:
+        yield from _gpus(node, machine, facts.get(NvidiaSmi))
+    if hooks and node:
+        yield from hooks.diagnose(answer, has_gpus=has_gpus)
 
 
 def _tools(answer: ScriptOutput, needs: Prerequisites, *, has_gpus: bool) -> Iterator[Diagnosis]:
@@ -240,12 +227,7 @@ def _tools(answer: ScriptOutput, needs: Prerequisites, *, has_gpus: bool) -> Ite
         yield fine("tools", "every tool that the checks need is installed")
 
 
-def _gpus(node: Node | None, facts: dict[type, object], *, has_gpus: bool) -> Iterator[Diagnosis]:
-    machine, smi = facts.get(Machine), facts.get(NvidiaSmi)
-    if gpu_presence.why_amd(facts):
-        yield fine("GPUs", "AMD GPUs, which smedic does not check")
-    if not has_gpus:
-        return
+def _gpus(node: Node | None, machine: object, smi: object) -> Iterator[Diagnosis]:
     if node and not node.gpus and isinstance(machine, Machine):
         yield risky(
             "GPUs",

@@ -3,22 +3,22 @@ from functools import partial
 import pytest
 
 from smedic.api import CheckSettings, Diagnostic, NvidiaSmi, Remedy, fail, passed, warn
-from smedic.model.checks import Check, Input, Verdict, compare, judge
+from smedic.model.checks import Check, Verdict, compare, judge
 from smedic.model.probes import Unavailable
 
 MISSING, HUNG = Unavailable("tool-missing", "not installed"), Unavailable("timeout", "hangs")
 
 
-def run(results, fact="a fact", kind=Diagnostic, *, optional=False, comparison=None, **settings):
+def run(results, fact="a fact", kind=Diagnostic, *, optional=False, comparison=None, judges_gpus=False, **settings):
     """Judge with a check that yields these results, and raises those that are errors."""
 
-    def judgement(fact):
+    def judgement(fact: kind | None if optional else kind):
         for result in results:
             if isinstance(result, Exception):
                 raise result
             yield result
 
-    check, verdict = Check("mine", judgement, (Input("fact", kind, optional),), comparison), Verdict()
+    check, verdict = Check("mine", judgement, judges_gpus, comparison=comparison), Verdict()
     judge(check, {kind: fact}, CheckSettings(**settings), verdict)
     return verdict
 
@@ -59,6 +59,12 @@ def test_a_fact_that_could_not_be_had_decides_the_finding(arguments, expected):
     assert labels(run([passed("fine")], **arguments).findings) == [expected]
 
 
+@pytest.mark.parametrize(("judges_gpus", "expected"), [(True, "unknown mine/no-gpu"), (False, "pass mine/ok")])
+def test_only_a_check_that_judges_gpus_is_unknown_without_one(judges_gpus, expected):
+    verdict = run([passed("fine")], NvidiaSmi(None, (), (), None), NvidiaSmi, judges_gpus=judges_gpus)
+    assert labels(verdict.findings) == [expected]
+
+
 def test_a_check_that_raises_is_unknown_and_keeps_what_it_had_found():
     verdict = run([fail("bad", "bad", Remedy.FIX), KeyError("bug")])
     assert labels(verdict.findings) == ["fail mine/bad", "unknown mine/check-failed"]
@@ -71,7 +77,7 @@ def test_a_comparison_gets_the_summaries_and_names_whom_it_blames():
 
     summarise = partial(run, comparison=differs)
     verdicts = {"same": summarise([1]), "other": summarise([2]), "silent": summarise([])}
-    about_host = compare(Check("mine", list, (), differs), verdicts, summarise([1]))
+    about_host = compare(Check("mine", lambda: (), comparison=differs), verdicts, summarise([1]))
     assert labels(about_host) == ["warn mine/host"]
     assert [labels(v.findings) for v in verdicts.values()] == [
         ["pass mine/ok"],
@@ -82,7 +88,7 @@ def test_a_comparison_gets_the_summaries_and_names_whom_it_blames():
 
 def test_a_comparison_that_raises_is_unknown():
     verdicts = {"node": run([1], comparison=max)}
-    assert compare(Check("mine", list, (), lambda nodes, host: 1 / 0), verdicts, Verdict()) == []
+    assert compare(Check("mine", lambda: (), comparison=lambda nodes, host: 1 / 0), verdicts, Verdict()) == []
     assert labels(verdicts["node"].findings) == ["unknown mine/check-failed"]
 
 

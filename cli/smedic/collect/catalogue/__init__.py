@@ -10,15 +10,15 @@ import sys
 import traceback
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 
 from pydantic import ConfigDict
 
-from smedic.collect.catalogue.commands import command_check
-from smedic.model.checks import NOT_CHECKS, Check, Input, declared_in
+from smedic.collect.catalogue.commands import judge_command
+from smedic.model.checks import NOT_CHECKS, Check, declared_in
 from smedic.model.findings import Finding, unknown
 from smedic.model.probes import PROBES, ClockReading, Replies
 from smedic.model.samples import Baseline, Sample
@@ -46,12 +46,12 @@ def catalogue(settings: Settings) -> Mapping[str, Check]:
     layers: list[Settings | Override] = [settings, *settings.overrides]
     for name, values in (entry for layer in layers for entry in layer.checks.items()):
         if "command" in values:
-            checks.setdefault(name, command_check(name))
+            checks.setdefault(name, Check(name, judge_command))
     # The names of a broken module's checks are not known. Settings that use them must not stop a sweep.
     if errors:
         named = (name for layer in layers for name in (*layer.checks, *(layer.default_checks or ())))
         for name in (*named, *settings.hooks.checks):
-            checks.setdefault(name, StandIn(name, errors.get(name) or "; ".join(errors.values())))
+            checks.setdefault(name, _stand_in(name, errors.get(name) or "; ".join(errors.values())))
     return checks
 
 
@@ -59,15 +59,13 @@ class AnySettings(CheckSettings):
     model_config = ConfigDict(extra="allow")
 
 
-class StandIn(Check):
+def _stand_in(name: str, trouble: str) -> Check:
     """Takes the place of a check that did not load, and says why on every node."""
 
-    def __init__(self, name: str, trouble: str) -> None:
-        def judge(settings: AnySettings) -> Iterator[Finding]:
-            yield unknown("check-failed", trouble)
+    def judge(settings: AnySettings) -> Iterator[Finding]:
+        yield unknown("check-failed", trouble)
 
-        super().__init__(name, judge, (Input("settings", AnySettings, optional=False),))
-        self.trouble = trouble
+    return Check(name, judge, trouble=trouble)
 
 
 @cache
@@ -92,7 +90,7 @@ def _load_folder(path: Path) -> tuple[dict[str, Check], dict[str, str]]:
     for name, trouble in errors.items():
         while name in reserved or name in checks:
             name += "-module"
-        checks[name] = StandIn(name, trouble)
+        checks[name] = _stand_in(name, trouble)
     return checks, errors
 
 
@@ -103,8 +101,13 @@ def _load(file: Path, helpers: list[Path]) -> dict[str, Check]:
     spec = importlib.util.spec_from_file_location(f"{_package(file.parent)}.{file.stem.replace('.', '_')}", file)
     assert spec and spec.loader  # noqa: PT018
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    with redirect_stdout(sys.stderr), _no_bytecode():
-        spec.loader.exec_module(module)
+    # .pyc files would litter /etc, and hide an edit that is made within the same second.
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        with redirect_stdout(sys.stderr):
+            spec.loader.exec_module(module)
+    finally:
+        sys.dont_write_bytecode = before
     if not (checks := declared_in(vars(module))):
         raise SmedicError('it has no @check("name"); if it is shared code, start its name with _')
     for one in checks.values():
@@ -117,16 +120,6 @@ def _package(folder: Path) -> str:
     package = ModuleType(f"smedic_site_{zlib.crc32(bytes(folder)):08x}")
     package.__path__ = [str(folder)]
     return sys.modules.setdefault(package.__name__, package).__name__
-
-
-@contextmanager
-def _no_bytecode() -> Iterator[None]:
-    """Write no .pyc files. They would litter /etc, and hide an edit that is made within the same second."""
-    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    try:
-        yield
-    finally:
-        sys.dont_write_bytecode = before
 
 
 def _validate(check: Check) -> None:

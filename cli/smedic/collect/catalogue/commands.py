@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from smedic.model.checks import Check, Input
 from smedic.model.findings import TOOL_MISSING, Finding, Remedy, fail, passed, skip, unknown, warn
 from smedic.model.probes import Output, Replies, Unavailable
 from smedic.settings.values import AnyCase, CheckSettings, OneOrMore, Regex, Shell, Words
@@ -39,13 +37,7 @@ class CommandSettings(CheckSettings):
         return {"its command": self.command} if self.command else {}
 
 
-@cache
-def command_check(name: str) -> Check:
-    inputs = Input("replies", Replies, optional=True), Input("settings", CommandSettings, optional=False)
-    return Check(name, _judge, inputs)
-
-
-def _judge(replies: Replies | None, settings: CommandSettings) -> Iterator[Finding]:
+def judge_command(replies: Replies | None, settings: CommandSettings) -> Iterator[Finding]:
     """A command of the site's own."""
     if not replies:
         yield skip("no-command", "its command is set only for other nodes")

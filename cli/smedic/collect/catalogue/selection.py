@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from smedic.checks.gpu import GpuSettings
-from smedic.collect.catalogue import StandIn, built_in, catalogue
+from smedic.collect.catalogue import built_in, catalogue
 from smedic.collect.catalogue.commands import CommandSettings
 from smedic.model.checks import Check
 from smedic.settings.schema import Override, Settings
@@ -122,7 +122,7 @@ def list_checks(
             runs=check.name in on,
             varies=varies(check.name),
             settings=values,
-            trouble=check.trouble if isinstance(check, StandIn) else None,
+            trouble=check.trouble,
         )
         for check, values in shown.for_node(node, partitions)
     ]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from smedic.collect.catalogue import catalogue
 from smedic.collect.catalogue.selection import Configured, Selection
 from smedic.collect.inspection.transcripts import Transcript, by_host, read_saved, tidy
-from smedic.model.checks import Check, Facts, Verdict, judge
+from smedic.model.checks import Facts, Verdict, judge
 from smedic.model.findings import Finding, Status, most_severe, unknown, worst
 from smedic.model.probes import PROBES, Output, Probe
 from smedic.model.results import NodeResult, Report
@@ -19,7 +19,7 @@ from smedic.parsers.nvidia_smi.fields import LOST, MAX_GPUS
 from smedic.parsers.nvidia_smi.gpus import Gpu
 from smedic.parsers.nvidia_smi.names import AMBIGUOUS, without_names
 from smedic.settings.schema import Settings
-from smedic.util.errors import SmedicError
+from smedic.util.files import errors_at
 from smedic.util.nodesets import natural
 
 UNRECOGNISED = "this output is not recognised; `smedic inspect --help` lists the kinds that are"
@@ -41,13 +41,11 @@ def inspect(files: Sequence[str], settings: Settings) -> Report:
 
 
 def _judge_file(text: str, file: str, selection: Selection) -> Iterator[tuple[str, tuple[Finding, ...]]]:
-    try:
+    with errors_at(f"{file} is too large"):
         hosts, rest = by_host(text)
         # In a report that has no prefixes, the name of a process can pose as a host's line.
         if without_names(rest) != rest:
             hosts, rest = by_host(text := without_names(text))
-    except SmedicError as error:
-        raise SmedicError(f"{file} is too large: {error}") from None
     # Without a header, only the command names the columns of each host's CSV.
     if query := _QUERY.search(rest):
         for host in hosts.values():
@@ -119,10 +117,9 @@ def _judge_facts(facts: Facts, checks: Configured, asked_for: int | None) -> Ver
             unnumbered = smi.gpus[0].bus_id
     verdict = Verdict()
     for check, settings in checks:
-        required = _required_facts(check)
-        if required <= set(facts) and not set(check.probes).isdisjoint(facts):
+        if check.required_facts <= set(facts) and not set(check.probes).isdisjoint(facts):
             judge(check, facts, settings, verdict)
-            if unnumbered and required == {NvidiaSmi}:
+            if unnumbered and check.required_facts == {NvidiaSmi}:
                 found = verdict.by_check[check.name]
                 found[:] = [one if one.gpu is None else _without_index(one, unnumbered) for one in found]
     return verdict
@@ -144,13 +141,9 @@ def _index_asked_for(text: str) -> int | None:
     return int(indices.pop()) if len(indices) == 1 else None
 
 
-def _required_facts(check: Check) -> set[type]:
-    return {input.kind for input in check.inputs if input.kind in PROBES and not input.optional}
-
-
 def _problems_in_excerpts(excerpts: Sequence[Excerpt], checks: Configured, asked_for: int | None) -> Iterator[Finding]:
     """Judge the GPUs of a paste. Only what it shows to be wrong counts."""
-    checks = tuple((check, settings) for check, settings in checks if _required_facts(check) == {NvidiaSmi})
+    checks = tuple((check, settings) for check, settings in checks if check.required_facts == {NvidiaSmi})
     for excerpt in excerpts:
         gpu, is_numbered = excerpt.gpu, excerpt.is_numbered
         if not is_numbered and len(excerpts) == 1 and asked_for is not None:
