@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import typer
 
 from smedic.collect.catalogue import catalogue
-from smedic.remote.targets.in_slurm import STATES
+from smedic.remote.targets import STATES
 from smedic.settings.load import load
 from smedic.util.errors import SmedicError
 

@@ -30,7 +30,7 @@ def _options(
     ] = None,
     job: Annotated[Words, typer.Option(metavar="ID", help="Only the nodes of this job.")] = None,
 ) -> Targets:
-    return Targets.of(nodes, exclude, group, partition, state, job)
+    return Targets(*(tuple(words or ()) for words in (nodes, exclude, group, partition, state, job)))
 
 
 def targeted(command: Callable[..., None]) -> Callable[..., None]:

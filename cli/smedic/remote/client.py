@@ -1,12 +1,14 @@
 """All that smedic runs on a host goes through `Remote`, which logs each call for `--debug`."""
 
 import logging
+import resource
+import shutil
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from smedic.model.probes import Probe
-from smedic.remote.choose import transport_for
 from smedic.remote.detached import CommandState, DetachedCommand, Reply, read_reply
+from smedic.remote.local import LocalTransport
 from smedic.remote.script import GRACE, ScriptOutput, script_for
 from smedic.remote.transport import Emit, Ended, Event, Host, Line, Problem, Started, Task, Transport, now
 from smedic.settings.schema import Settings, TransportName
@@ -14,6 +16,9 @@ from smedic.settings.schema import Settings, TransportName
 Deadlines = Mapping[Probe, float]
 """How long each probe may take."""
 OnAnswer = Callable[[str, ScriptOutput | Problem], None]
+
+FILES_PER_HOST = 4
+SPARE_FILES = 32
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +29,32 @@ class Remote:
 
     @cached_property
     def _transport(self) -> Transport:
-        return transport_for(self.settings)
+        """The transport that is named, which alone is imported.
+
+        With none, OpenSSH if there are gateways, or else Fabric with OpenSSH behind it.
+        """
+        settings = self.settings
+        if settings.transport == "local":
+            return LocalTransport()
+        fanout = _fit_to_file_limit(settings.fanout)
+        if settings.transport == "pdsh":
+            from smedic.remote.openssh.pdsh import PdshTransport
+
+            return PdshTransport(settings.ssh, fanout)
+        if settings.transport == "ssh" or (settings.gateways and not settings.transport):
+            return self._openssh(fanout)
+
+        from smedic.remote.fabric import FabricTransport, FallbackTransport
+
+        fabric = FabricTransport(settings.ssh, fanout)
+        if settings.transport == "fabric" or not shutil.which("ssh"):
+            return fabric
+        return FallbackTransport(fabric, partial(self._openssh, fanout))
+
+    def _openssh(self, fanout: int) -> Transport:
+        from smedic.remote.openssh.clush import ClusterShellTransport
+
+        return ClusterShellTransport(self.settings.ssh, fanout, self.settings.gateways)
 
     def through(self, transport: TransportName | None) -> "Remote":
         """The same settings with another transport. `local` reaches this host, and None is the default."""
@@ -88,6 +118,15 @@ class Remote:
             wanted = {host: {probes[host.name]: self.settings.probe_timeout} for host in commands}
             self.collect(wanted, done, sudo=sudo, inputs={host: command.input for host, command in commands.items()})
         return replies
+
+
+def _fit_to_file_limit(fanout: int) -> int:
+    """Raise the open-file limit as far as this fan-out needs, or else lower the fan-out."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # No further than needed: pdsh closes every possible descriptor for each ssh that it starts.
+    allowed = max(soft, min(hard, SPARE_FILES + FILES_PER_HOST * fanout))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return max(1, min(fanout, (allowed - SPARE_FILES) // FILES_PER_HOST))
 
 
 def _result(answer: ScriptOutput, ended: Ended) -> ScriptOutput | Problem:

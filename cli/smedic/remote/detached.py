@@ -66,10 +66,8 @@ class DetachedCommand:
         terms = [self.verb, self.id, self.boot, self.guard, str(math.ceil(self.patience)), f"{self.timeout:f}"]
         script = shlex.quote(HAS_JOB + (files("smedic.remote") / "detached.sh").read_text())
         call = shlex.join(["smedic-errand", *terms, *self.argv[len(self._assignments) :]])
-        return plain_probe(
-            f"the {self.verb} request",
-            f'export boot="$({BOOT_ID})" script={script}; sh -c "$script" {call}',
-        )
+        command = f'export boot="$({BOOT_ID})" script={script}; sh -c "$script" {call}'
+        return plain_probe(f"the {self.verb} request", command)
 
 
 class CommandState(StrEnum):
@@ -103,6 +101,11 @@ class Reply:
         """Whether it says what has become of the command, so that asking again would tell no more."""
         return self.state not in (CommandState.BOOT, CommandState.RUNNING, CommandState.SILENT, CommandState.TAKEN)
 
+    @property
+    def exit_code(self) -> int | None:
+        """None unless the command has come to its own end."""
+        return self.output.exit_code if self.state is CommandState.DONE and self.output else None
+
 
 def read_reply(output: Output | Unavailable) -> Reply:
     if isinstance(output, Unavailable):
@@ -112,14 +115,6 @@ def read_reply(output: Output | Unavailable) -> Reply:
         case ["ended", why, code]:
             state = {_TIMED_OUT: CommandState.TIMEOUT, _KILLED: CommandState.STUCK}.get(int(code), CommandState(why))
             return Reply(state, output=Output(rest, exit_code=int(code)))
-        case [
-            CommandState.BOOT
-            | CommandState.RUNNING
-            | CommandState.TAKEN
-            | CommandState.GONE
-            | CommandState.REBOOTED
-            | CommandState.MISSING as word,
-            *detail,
-        ]:
+        case ["boot" | "running" | "taken" | "gone" | "rebooted" | "missing" as word, *detail]:
             return Reply(CommandState(word), " ".join(detail))
     return Reply(CommandState.SILENT, one_line(output.text, 120))

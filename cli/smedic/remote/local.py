@@ -3,10 +3,10 @@
 import os
 import selectors
 import subprocess
-from collections.abc import Generator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 
-from smedic.remote.transport import Emit, Ended, Event, LineSplitter, Problem, Started, Task, now
+from smedic.remote.transport import Emit, Ended, LineSplitter, Problem, Started, Task, now
 from smedic.util.words import span
 
 
@@ -15,14 +15,12 @@ class LocalTransport:
 
     def run(self, tasks: Sequence[Task], emit: Emit) -> None:
         for task in tasks:
-            with closing(_run(task)) as events:
-                for event in events:
-                    emit(event)
+            _run(task, emit)
 
 
-def _run(task: Task) -> Generator[Event, None, None]:
+def _run(task: Task, emit: Emit) -> None:
     name, end = task.host.name, now() + task.deadline
-    yield Started(name, now())
+    emit(Started(name, now()))
     pipe = subprocess.PIPE
     process = subprocess.Popen(["/bin/sh", "-c", task.script], stdin=pipe, stdout=pipe, stderr=pipe)
     assert process.stdin
@@ -36,12 +34,13 @@ def _run(task: Task) -> Generator[Event, None, None]:
             while selector.get_map() and now() < end:
                 for key, _ in selector.select(end - now()):
                     chunk = os.read(key.fd, 2**16)
-                    yield from key.data.feed(chunk)
+                    for line in key.data.feed(chunk):
+                        emit(line)
                     if not chunk:
                         selector.unregister(key.fileobj)
-        yield Ended(name, process.wait(max(end - now(), 0)))
+        emit(Ended(name, process.wait(max(end - now(), 0))))
     except subprocess.TimeoutExpired:
-        yield Ended(name, problem=Problem("timeout", f"did not finish in {span(task.deadline)}"))
+        emit(Ended(name, problem=Problem("timeout", f"did not finish in {span(task.deadline)}")))
     finally:
         for stream in streams:
             stream.close()

@@ -6,23 +6,10 @@ import queue
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-import paramiko
-
 from smedic.remote.fabric.config import UnsupportedLogin, UnsupportedSshConfig
 from smedic.remote.fabric.connect import Connector
 from smedic.remote.fabric.session import Watchdog
-from smedic.remote.transport import (
-    Emit,
-    Ended,
-    Event,
-    LineSplitter,
-    Problem,
-    Started,
-    Task,
-    Transport,
-    for_any_shell,
-    now,
-)
+from smedic.remote.transport import Emit, Ended, Event, Problem, Task, Transport
 from smedic.settings.schema import SshSettings
 
 # Its threads log a traceback for every connection that fails, and we report those ourselves.
@@ -101,37 +88,9 @@ def _run_task(task: Task, connector: Connector, post: Emit) -> None:
             Watchdog(task.deadline, Problem.deadline_passed(task)) as watchdog,
         ):
             watchdog.guard(session)
-            ended = Ended(name, _execute(session, task, post))
+            ended = Ended(name, session.execute(task, post))
     except Problem as problem:
         ended = Ended(name, problem=problem)
     except Exception as error:  # Whatever went wrong, the host must get its last event.
         ended = Ended(name, problem=Problem("connection-lost", f"the connection broke: {error or repr(error)}"))
     post(ended)
-
-
-def _execute(session: paramiko.Transport, task: Task, post: Emit) -> int:
-    name = task.host.name
-    channel = session.open_session()
-    post(Started(name, now()))
-    channel.exec_command(for_any_shell(task.script))
-    if task.stdin:
-        with contextlib.suppress(OSError):  # A login that has ended already says why in its output.
-            channel.sendall(task.stdin.encode())
-            channel.shutdown_write()
-    # Our scripts print their results on stdout. Stderr is emptied between reads, so it needs no thread.
-    channel.settimeout(1)
-    out, errors = LineSplitter(name), LineSplitter(name, stderr=True)
-    chunk = None
-    while chunk != b"":
-        lines = []
-        with contextlib.suppress(TimeoutError):
-            lines += out.feed(chunk := channel.recv(2**16))
-        while channel.recv_stderr_ready():
-            lines += errors.feed(channel.recv_stderr(2**21))
-        if chunk == b"":
-            lines += errors.feed(b"")
-        for line in lines:
-            post(line)
-    if (exit_code := channel.recv_exit_status()) < 0:
-        raise Problem.connection_lost()
-    return exit_code

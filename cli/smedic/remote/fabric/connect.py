@@ -4,7 +4,6 @@ import contextlib
 import socket
 import subprocess
 import threading
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import fabric
@@ -14,7 +13,7 @@ import tenacity
 from smedic.remote.fabric.config import Endpoint, UnsupportedLogin, UserConfig, resolve, restrict_algorithms
 from smedic.remote.fabric.hostkeys import HostKeys
 from smedic.remote.fabric.login import Identities
-from smedic.remote.fabric.session import Closable, Session, Socket, Watchdog
+from smedic.remote.fabric.session import Session, Socket, Watchdog
 from smedic.remote.ssh_config import SshConfig
 from smedic.remote.transport import Host, Problem
 from smedic.settings.schema import SshSettings
@@ -33,14 +32,13 @@ class Connector:
         addresses = {host.name: host.address for host in hosts}
         self.config = fabric.Config(ssh_config=UserConfig(self.files, addresses), lazy=True)
         self.host_keys, self.identities = HostKeys(), Identities()
-        self.lock = threading.Lock()
-        self.open: set[Closable] = set()
+        self.open: set[Session] = set()
         self.closed = False
-        self.jump_locks: dict[tuple[str, ...], threading.Lock] = defaultdict(threading.Lock)
-        self.jumps: dict[tuple[str, ...], paramiko.Transport | Problem] = {}
+        self.jump_locks: dict[tuple[str, ...], threading.Lock] = {}
+        self.jumps: dict[tuple[str, ...], Session | Problem] = {}
 
     @contextlib.contextmanager
-    def session(self, host: Host) -> Iterator[paramiko.Transport]:
+    def session(self, host: Host) -> Iterator[Session]:
         endpoint = resolve(self.files.aliases(host)[0], self.settings.user, self.config)
         session = self._connect(endpoint, self._hops(endpoint), also_known_as=host.name)
         try:
@@ -50,18 +48,12 @@ class Connector:
 
     def close(self) -> None:
         self.closed = True
-        for resource in self.open.copy():
-            self._release(resource)
+        for session in self.open.copy():
+            self._release(session)
 
-    def _track(self, resource: Closable) -> None:
-        self.open.add(resource)
-        if self.closed:
-            self._release(resource)
-            raise Problem("interrupted", "interrupted")
-
-    def _release(self, resource: Closable) -> None:
-        self.open.discard(resource)
-        resource.close()
+    def _release(self, session: Session) -> None:
+        self.open.discard(session)
+        session.close()
 
     def _hops(self, endpoint: Endpoint, seen: tuple[str, ...] = ()) -> tuple[str, ...]:
         """The jump hosts, the nearest first. The first can have jump hosts of its own."""
@@ -70,9 +62,7 @@ class Connector:
             return ()
         return self._hops(resolve(hops[0], None, self.config), (*seen, hops[0])) + hops
 
-    def _connect(
-        self, endpoint: Endpoint, hops: tuple[str, ...], also_known_as: str | None = None
-    ) -> paramiko.Transport:
+    def _connect(self, endpoint: Endpoint, hops: tuple[str, ...], also_known_as: str | None = None) -> Session:
         jump = self._jump(hops) if hops else None
         seconds = self.settings.connect_timeout
         # sshd turns connections away at random while too many are logging in (MaxStartups).
@@ -93,8 +83,8 @@ class Connector:
             raise UnsupportedLogin("handshake", f"the SSH handshake failed: {error}") from None
 
     def _attempt(
-        self, endpoint: Endpoint, jump: paramiko.Transport | None, watchdog: Watchdog, also_known_as: str | None
-    ) -> paramiko.Transport:
+        self, endpoint: Endpoint, jump: Session | None, watchdog: Watchdog, also_known_as: str | None
+    ) -> Session:
         options = endpoint.ssh_config
         for option in IGNORED_BY_PARAMIKO:
             if options.get(option.lower(), "no").lower() not in ("no", "none"):
@@ -102,8 +92,10 @@ class Connector:
         names = _known_hosts_names(endpoint, also_known_as)
         known = self.host_keys.known(names, options)
         session = Session(self._socket(endpoint, jump, watchdog), self.settings.connect_timeout)
-        self._track(session)
+        self.open.add(session)
         try:
+            if self.closed:
+                raise Problem("interrupted", "interrupted")
             watchdog.guard(session)
             restrict_algorithms(session, options, {entry.kind for entry in known})
             _handshake(session)
@@ -114,7 +106,7 @@ class Connector:
             raise
         return session
 
-    def _socket(self, endpoint: Endpoint, jump: paramiko.Transport | None, watchdog: Watchdog) -> Socket:
+    def _socket(self, endpoint: Endpoint, jump: Session | None, watchdog: Watchdog) -> Socket:
         if jump:
             try:
                 address = (endpoint.host, endpoint.port)
@@ -127,11 +119,9 @@ class Connector:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return connection
 
-    def _jump(self, hops: tuple[str, ...]) -> paramiko.Transport:
+    def _jump(self, hops: tuple[str, ...]) -> Session:
         """The session with the last of these jump hosts. It is opened once, for all nodes behind it."""
-        with self.lock:
-            lock = self.jump_locks[hops]
-        with lock:
+        with self.jump_locks.setdefault(hops, threading.Lock()):
             if hops not in self.jumps:
                 try:
                     self.jumps[hops] = self._connect(resolve(hops[-1], None, self.config), hops[:-1])

@@ -6,11 +6,11 @@ import threading
 import time
 from collections.abc import Callable
 from functools import cache
-from typing import Protocol, Self
+from typing import Self
 
 import paramiko
 
-from smedic.remote.transport import Problem, now
+from smedic.remote.transport import Emit, LineSplitter, Problem, Started, Task, for_any_shell, now
 
 Socket = socket.socket | paramiko.Channel
 
@@ -39,6 +39,34 @@ class Session(paramiko.Transport):
         if not self.is_authenticated() and (error := self.get_exception()):
             raise error
 
+    def execute(self, task: Task, post: Emit) -> int:
+        """Run the task's script, and return its exit code."""
+        name = task.host.name
+        channel = self.open_session()
+        post(Started(name, now()))
+        channel.exec_command(for_any_shell(task.script))
+        if task.stdin:
+            with contextlib.suppress(OSError):  # A login that has ended already says why in its output.
+                channel.sendall(task.stdin.encode())
+                channel.shutdown_write()
+        # Our scripts print their results on stdout. Stderr is emptied between reads, so it needs no thread.
+        channel.settimeout(1)
+        out, errors = LineSplitter(name), LineSplitter(name, stderr=True)
+        chunk = None
+        while chunk != b"":
+            lines = []
+            with contextlib.suppress(TimeoutError):
+                lines += out.feed(chunk := channel.recv(2**16))
+            while channel.recv_stderr_ready():
+                lines += errors.feed(channel.recv_stderr(2**21))
+            if chunk == b"":
+                lines += errors.feed(b"")
+            for line in lines:
+                post(line)
+        if (exit_code := channel.recv_exit_status()) < 0:
+            raise Problem.connection_lost()
+        return exit_code
+
     def close(self) -> None:
         if isinstance(self._connection, socket.socket):
             with contextlib.suppress(OSError):  # Closing alone wakes no thread that is reading or writing.
@@ -54,18 +82,14 @@ class Session(paramiko.Transport):
             pass
 
 
-class Closable(Protocol):
-    def close(self) -> object: ...
-
-
 class Watchdog:
     """Gives Paramiko's calls a deadline. It closes their session when time is up, and then raises `problem`."""
 
     def __init__(self, seconds: float, problem: Problem) -> None:
         self.problem, self.end = problem, now() + seconds
-        self.guarded: Closable | None = None
+        self.guarded: Session | None = None
 
-    def guard(self, session: Closable) -> None:
+    def guard(self, session: Session) -> None:
         self.guarded = session
         self.remaining()
 

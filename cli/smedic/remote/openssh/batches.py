@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from smedic.remote.openssh.ssh_errors import Retry, parse_ssh_error
+from smedic.remote.openssh import Retry, parse_ssh_error
 from smedic.remote.script import TOKEN
 from smedic.remote.ssh_config import SshConfig
 from smedic.remote.transport import Emit, Ended, Line, Problem, Started, Task, for_any_shell, now
@@ -82,18 +82,18 @@ class HostQueue:
 
     def retry_or_fail(self, queued: _QueuedHost, stderr: str) -> None:
         """Queue a host again that ssh did not get into, if the error allows it. Otherwise end it."""
-        error = parse_ssh_error(stderr, self.connect_timeout)
+        problem, retry = parse_ssh_error(stderr, self.connect_timeout)
         queued.attempts += 1
-        if error.retry is Retry.SOON and queued.attempts < ATTEMPTS:
+        if retry is Retry.SOON and queued.attempts < ATTEMPTS:
             queued.retry_at = now() + random.uniform(0.25, 0.5) * queued.attempts
             self.delayed.append(queued)
-        elif error.retry is Retry.OTHER_ALIAS and queued.aliases[1:]:
+        elif retry is Retry.OTHER_ALIAS and queued.aliases[1:]:
             queued.aliases.pop(0)
-            if error.problem.code != "unreachable":
-                queued.first_problem = error.problem
+            if problem.code != "unreachable":
+                queued.first_problem = problem
             self.waiting.appendleft(queued)
         else:
-            self.finish(queued, problem=queued.first_problem or error.problem)
+            self.finish(queued, problem=queued.first_problem or problem)
 
 
 class Batch:

@@ -19,11 +19,11 @@ from ClusterShell.Topology import TopologyGraph
 from ClusterShell.Worker.Ssh import SshClient, WorkerSsh
 from ClusterShell.Worker.Tree import TreeWorker
 
-from smedic.remote.openssh import OPTIONS, require
+from smedic.remote.openssh import OPTIONS, parse_ssh_error, require
 from smedic.remote.openssh.batches import LARGEST_BATCH, POLL_INTERVAL, Batch, HostQueue
-from smedic.remote.openssh.ssh_errors import parse_ssh_error
-from smedic.remote.transport import Emit, Problem, Task, for_any_shell, now
+from smedic.remote.transport import Emit, Host, Problem, Task, for_any_shell, now
 from smedic.settings.schema import Gateways, SshSettings
+from smedic.util.grouping import grouped
 from smedic.util.words import span
 
 HERE = "smedic-head"
@@ -63,18 +63,17 @@ class ClusterShellTransport:
         if gateway_hosts:
             # Each gateway has to find itself in this. It reaches any host that it does not find there directly.
             engine.topology = _topology(gateway_hosts, ["smedic-nodes"])
-        shares: dict[Gateways | None, list[Task]] = {}
-        for task in tasks:
-            entry = None
-            if gateway_hosts.isdisjoint((task.host.name, task.host.address)):
-                entry = next((entry for entry in self.gateways if entry.serve(task.host.name)), None)
-            shares.setdefault(entry, []).append(task)
+
+        def gateways_of(host: Host) -> Gateways | None:
+            if not gateway_hosts.isdisjoint((host.name, host.address)):
+                return None
+            return next((entry for entry in self.gateways if entry.serve(host.name)), None)
 
         routes: list[Route] = []
-        for entry, share in shares.items():
+        for entry, share in grouped((gateways_of(task.host), task) for task in tasks).items():
             queue = HostQueue(share, self.settings, emit)
             if entry is None:
-                routes.append(DirectRoute(engine, queue, self.fanout))
+                routes.append(Route(engine, queue, self.fanout))
             else:
                 peers: list[GatewayRoute] = []
                 for host in sorted(entry.hosts):
@@ -97,7 +96,7 @@ class _Scheduler(EventHandler):  # type: ignore[misc]
 
 
 class Route(EventHandler):  # type: ignore[misc]
-    """One way to reach the hosts of a queue. It runs up to `fanout` of them at a time."""
+    """Runs one ssh on this host for each node of a queue, up to `fanout` at a time."""
 
     largest_batch = 1
 
@@ -117,7 +116,14 @@ class Route(EventHandler):  # type: ignore[misc]
         return sum(len(batch.open) for batch in self.batches.values())
 
     def _worker(self, batch: Batch) -> Any:
-        raise NotImplementedError
+        batch.start()
+        worker = self.engine.default("distant_worker")
+        return worker(NodeSet.fromlist(batch.open), self, batch.seconds, command=batch.command, stderr=True)
+
+    def ev_pickup(self, worker: Any, node: str) -> None:
+        if (batch := self.batches.get(worker)) and batch.stdin:
+            worker.write(batch.stdin.encode())
+            worker.set_write_eof()
 
     def ev_read(self, worker: Any, node: str, sname: str, msg: bytes) -> None:
         if batch := self.batches.get(worker):
@@ -134,22 +140,8 @@ class Route(EventHandler):  # type: ignore[misc]
                 batch.end(alias, None)
 
 
-class DirectRoute(Route):
-    """Runs one ssh on this host for each node."""
-
-    def _worker(self, batch: Batch) -> Any:
-        batch.start()
-        worker = self.engine.default("distant_worker")
-        return worker(NodeSet.fromlist(batch.open), self, batch.seconds, command=batch.command, stderr=True)
-
-    def ev_pickup(self, worker: Any, node: str) -> None:
-        if (batch := self.batches.get(worker)) and batch.stdin:
-            worker.write(batch.stdin.encode())
-            worker.set_write_eof()
-
-
 class GatewayRoute(Route):
-    """Runs ssh on one gateway. Its peers share its queue, and take the hosts that it has not started if it dies."""
+    """Runs ssh on a gateway instead. Its peers share its queue, and take its unstarted hosts if it dies."""
 
     largest_batch = LARGEST_BATCH
 
@@ -206,7 +198,7 @@ class GatewayRoute(Route):
         elif worker in self.started or not self.stderr:
             self._mark_dead("the connection broke")
         else:
-            self._mark_dead(str(parse_ssh_error("\n".join(self.stderr), self.queue.connect_timeout).problem))
+            self._mark_dead(str(parse_ssh_error("\n".join(self.stderr), self.queue.connect_timeout)[0]))
 
     def ev_close(self, worker: Any, timedout: bool) -> None:
         if not self.failure:

@@ -60,10 +60,6 @@ OPERATORS = {"&&": operator.and_, "||": operator.or_, "--": operator.sub}
 _SYMBOL = re.compile(r"(&&|\|\||--|[~()])")
 
 
-def is_query(text: str) -> bool:
-    return bool(_SYMBOL.search(text))
-
-
 class Genders:
     def __init__(self) -> None:
         self.everyone: set[str] = set()
@@ -151,7 +147,7 @@ class Groups:
                 return hosts_in(path, self.dsh_folders)
             if hosts := _from_clustershell(name, source=plain[1], group=plain[2]):
                 return hosts
-        if is_query(name):
+        if _SYMBOL.search(name):
             return list(self.genders.query(name))
         known = self._names()
         hint = nearest(name, known) if known else "the settings, genders, dsh and ClusterShell define none"

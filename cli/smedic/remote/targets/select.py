@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from smedic.context import Context
 from smedic.remote.ssh_config import SshConfig
-from smedic.remote.targets import Targets, in_slurm
+from smedic.remote.targets import Targets
 from smedic.remote.targets.lists import Groups, read_lists
 from smedic.remote.transport import Host
 from smedic.settings.schema import Settings
@@ -57,14 +57,14 @@ class _Choice:
         # A node that someone excludes by its full name must not be drained under its short one.
         short = (name.partition(".")[0] for name in self.excluded.hosts)
         names = names.difference(self.excluded.hosts, filter(cluster.nodes.__contains__, short))
-        names = in_slurm.narrow(names, self.targets, cluster)
-        return [Host(name, cluster.nodes[name].address if name in cluster.nodes else name) for name in _sorted(names)]
+        ordered = sorted(self.targets.narrow(names, cluster), key=natural)
+        return [Host(name, cluster.nodes[name].address if name in cluster.nodes else name) for name in ordered]
 
     def names_in(self, cluster: Cluster) -> list[str]:
         """At least one name. A mistyped name is refused even where another option would have dropped it."""
         names = [host.name for host in self.hosts(cluster)]
         dropped = set(self.listed.typed).difference(names, self.excluded.hosts)
-        self.refuse_typing_errors(_sorted(dropped), cluster)
+        self.refuse_typing_errors(sorted(dropped, key=natural), cluster)
         if not names:
             raise SmedicError(NO_MATCH)
         return names
@@ -191,10 +191,6 @@ def _only_this_machine(targets: Targets, cluster: Cluster) -> Host:
     if targets not in (Targets(), Targets(nodes=(host.name,))):
         raise SmedicError(f"--transport local reaches this machine, {host.name}, and takes no other targets")
     return host
-
-
-def _sorted(names: Sequence[str] | set[str]) -> list[str]:
-    return sorted(names, key=natural)
 
 
 def _resolves(name: str) -> bool:
