@@ -5,10 +5,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from smedic.model.findings import Remedy
 from smedic.model.records import Event, EventKind
-from smedic.policy.holds import ADOPTED, DIAGNOSING, PLANNED, PREFIX, SMEDIC
+from smedic.policy.holds import ADOPTED, SMEDIC, hold_on
 from smedic.slurm.accounting import Absence
+from smedic.slurm.nodes import Node, Reason
 from smedic.util.grouping import grouped
 
 COMMON_CAUSE_NODES, COMMON_CAUSE_WINDOW = 5, 600
@@ -21,8 +21,8 @@ _PLANNED = re.compile(
     r"|reboot (asap|requested)|powered down",
     re.IGNORECASE,
 )
-_REASON = re.compile(r'[^"]*, "(.*)"|(.*) \(\S+ via smedic\).*', re.DOTALL)
-_OURS = re.compile(rf"{PREFIX} (\S+/\S+) \((\w+)\)")
+_DESCRIPTION = re.compile(r'[^"]*, "(.*)"', re.DOTALL)
+_SIGNED = re.compile(r"(.*) \(\S+ via smedic\).*", re.DOTALL)
 _FAULTY_STATE = re.compile(r"(DOWN|DRAIN|FAIL)\w*\*?")
 """sinfo's other marks stand for maintenance, reboots and power saving."""
 
@@ -79,10 +79,11 @@ def _begun_by(event: Event) -> Episode:
 
 
 def _for_reason(node: str, start: float, reason: str) -> Episode:
-    if ours := _OURS.match(reason):
-        cause = None if ours[1] in (DIAGNOSING, ADOPTED) or ours[1].startswith(PLANNED) else ours[1]
-        needs_repair = bool(cause) and ours[2] != Remedy.FIX
-        return Episode(node, start, cause=cause, needs_repair=needs_repair, is_smedics=bool(cause))
+    hold = hold_on(Node(node, flags=frozenset({"DRAIN"}), reason=Reason(reason)))
+    if hold and hold.cause and hold.label != ADOPTED:
+        return Episode(node, start, cause=hold.label, needs_repair=hold.is_grave, is_smedics=True)
+    if hold and hold.label:
+        return Episode(node, start)
     return Episode(node, start, cause=None if _PLANNED.match(reason) else f'"{reason}"')
 
 
@@ -139,8 +140,9 @@ def _reason_in(event: Event) -> str | None:
     """Slurm's reason for the hold that the event began. None for a request to reboot."""
     if event.text.startswith("set to reboot"):
         return None
-    quoted = None if event.text.startswith(PREFIX) else _REASON.fullmatch(event.text)
-    return (quoted[1] or quoted[2]) if quoted else event.text
+    # An event that smedic has found has the hold's description, and one of its own has the reason.
+    found = (_DESCRIPTION if event.kind is EventKind.HELD else _SIGNED).fullmatch(event.text)
+    return found[1] if found else event.text
 
 
 def _is_after_a_playbook(event: Event) -> bool:

@@ -126,11 +126,8 @@ def _nodes_by_serial(nodes: Iterable[NodeRecord]) -> dict[str, str | None]:
     """The node that last showed each serial. None for a serial that several GPUs have, as virtual GPUs do."""
     cards = ((card.serial, card, node) for node in nodes for card in node.cards if card.serial)
     sightings = grouped((serial, (not card.gone, node.recorded or 0, node.name)) for serial, card, node in cards)
-    return {serial: max(seen)[2] if _is_one_gpu(seen) else None for serial, seen in sightings.items()}
-
-
-def _is_one_gpu(sightings: Sequence[tuple[bool, float, str]]) -> bool:
-    return len({name for *_, name in sightings}) == len(sightings)
+    shared = {serial for serial, seen in sightings.items() if len({name for *_, name in seen}) < len(seen)}
+    return {serial: None if serial in shared else max(seen)[2] for serial, seen in sightings.items()}
 
 
 @dataclass(frozen=True)
