@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from smedic.model.cases import Case, Fault, Streak
+from smedic.model.cases import Case, Streak
 from smedic.model.findings import Finding, Remedy, Status
 from smedic.model.records import NodeRecord
 from smedic.policy.holds import Hold, hold_on
@@ -107,7 +107,8 @@ def _why_not_repaired(record: NodeRecord, hold: Hold, request: Request) -> Refus
         for fault in case.faults:
             # Bad memory can pass a test now and then, so a test is no substitute for the part that a hold asks for.
             lacks_part = hold.remedy is fault.remedy is Remedy.REPLACE and fault.applied is not Remedy.REPLACE
-            if (lacks_part and fault.finding.label == hold.label) or _lacks_remedy(fault):
+            lacks_remedy = fault.ended is None and fault.needs_remedy and not fault.needs_test
+            if (lacks_part and fault.finding.label == hold.label) or lacks_remedy:
                 why = f"{fault.finding.label} calls for {_REMEDIES[fault.remedy]}"
                 return Refusal(Ground.FAULT, f"{why}, {advice}" if request.actor is Actor.PERSON else why)
     if case.unfinished and not (request.actor is Actor.PERSON or request.finishes):
@@ -115,10 +116,6 @@ def _why_not_repaired(record: NodeRecord, hold: Hold, request: Request) -> Refus
     if any(fault.needs_test for fault in case.open_faults):
         return Refusal(Ground.BLIND, "it has not passed a diagnostic since it failed one")
     return None
-
-
-def _lacks_remedy(fault: Fault) -> bool:
-    return fault.ended is None and fault.needs_remedy and not fault.needs_test
 
 
 def _why_not_healthy(record: NodeRecord, hold: Hold, request: Request, background: Background) -> Refusal | None:
@@ -155,7 +152,7 @@ def _why_not_clean(findings: Sequence[Finding], hold: Hold) -> Refusal | None:
     if worst and worst.status is Status.FAIL:
         return Refusal(Ground.FAULT, f"it fails {worst.label}")
     if worst and worst.status is Status.UNKNOWN:
-        return Refusal(Ground.BLIND, f"{worst.check} is unknown")
+        return Refusal(Ground.BLIND, f"the {worst.check} check gave no result")
     judged = {finding.check for finding in findings if finding.status in (Status.PASS, Status.WARN)}
     if hold.check and not hold.is_for_a_diagnostic and hold.check not in judged:
         return Refusal(Ground.BLIND, f"{hold.check} did not run")

@@ -45,7 +45,8 @@ def survey_once_settled(ctx: StepContext, step: steps.Step) -> Outcome:
 def check(ctx: StepContext, step: steps.RunChecks) -> Outcome:
     if not isinstance(seen := ctx.answer, Observation):
         return Examine(step.must_pass)
-    must_pass = [name for name in step.must_pass if ctx.node.gpus or not _skips(seen, name, "no-gpus")]
+    without_gpus = {finding.check for finding in seen.findings if finding.code == "no-gpus"}
+    must_pass = [name for name in step.must_pass if ctx.node.gpus or name not in without_gpus]
     unsilenced = _unsilenced(ctx, seen)
     if not isinstance(step, steps.Resume):
         unsilenced = tuple(f for f in unsilenced if f.check in must_pass or not next_playbook.can_wait(ctx, f))
@@ -132,13 +133,11 @@ def why_not_healthy(
     # Where the login failed no check has run, and no silence makes up for that.
     for finding in (*unsilenced, *(finding for finding in findings if finding.is_unreachable)):
         if finding.status is Status.UNKNOWN:
-            return Failed(f"{finding.check} is unknown: {finding.message}", blind=True)
+            return Failed(f"the {finding.check} check gave no result: {finding.message}", blind=True)
         if finding.check in must_pass:
             return Failed(f"{finding.check} must pass: {finding.message}", blind=True)
-    for check in (
-        *must_pass,
-        *([cause.check] if cause and cause.check not in (DIAG, *STAND_INS) else []),
-    ):
+    behind_the_hold = [cause.check] if cause and cause.check not in (DIAG, *STAND_INS) else []
+    for check in (*must_pass, *behind_the_hold):
         own = [finding for finding in findings if finding.check == check]
         if all(finding.status is Status.SKIP for finding in own):
             return Failed(f"{check} did not run" + "".join(f": {f.message}" for f in own[:1]), blind=True)
@@ -180,7 +179,3 @@ def differences(record: NodeRecord, unsilenced: Sequence[Finding], cause: Findin
 
 def _unsilenced(ctx: StepContext, seen: Observation) -> tuple[Finding, ...]:
     return ctx.transaction.controls.unsilenced(ctx.repair.node, seen.findings)
-
-
-def _skips(seen: Observation, check: str, code: str) -> bool:
-    return any((finding.check, finding.code) == (check, code) for finding in seen.findings)

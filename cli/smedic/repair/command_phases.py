@@ -105,7 +105,7 @@ def reboot(ctx: StepContext, step: steps.Reboot) -> Outcome:
         if reply.state is CommandState.REBOOTED:
             return _applied(ctx, Remedy.REBOOT)
         # A shutdown ends the command with a signal.
-        refused = reply.state is CommandState.DONE and reply.output and 0 < (reply.output.exit_code or 0) < 128
+        refused = 0 < (reply.exit_code or 0) < 128
         if refused or reply.state in (CommandState.MISSING, CommandState.JOB):
             return replace(_failure(reply, step), for_a_fix=True)
         if ctx.is_past(step.deadline):
@@ -142,10 +142,7 @@ def _layout(ctx: StepContext) -> scripts.Layout:
 
 
 def _exit_code(ctx: StepContext) -> int | None:
-    reply = ctx.answer
-    if isinstance(reply, Reply) and reply.state is CommandState.DONE and reply.output:
-        return reply.output.exit_code
-    return None
+    return ctx.answer.exit_code if isinstance(ctx.answer, Reply) else None
 
 
 def _fabric_awaits_reset(ctx: StepContext) -> bool:
@@ -195,7 +192,7 @@ def _request(step: steps.Step, argv: scripts.Command) -> Send:
 def _follow(ctx: StepContext, step: steps.Step, argv: scripts.Command) -> Outcome:
     if isinstance(reply := commands.follow(ctx, _request(step, argv)), Send):
         return reply
-    if reply.state is CommandState.DONE and reply.output and reply.output.exit_code == 0:
+    if reply.exit_code == 0:
         return Done(private=_last_words(reply) or None) if _is_the_sites(step) else Done(_last_words(reply))
     return _failure(reply, step)
 

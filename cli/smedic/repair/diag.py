@@ -55,6 +55,11 @@ class NodeTest:
     failed_writes: int = 0
     result: NodeResult | None = None
 
+    def why_not_held(self, node: Node | None) -> str | None:
+        if not (node and self.claim and self.claim.stands(node)):
+            return "its hold was changed"
+        return "Slurm has powered it down" if node.is_off else None
+
     def end(self, result: NodeResult) -> None:
         self.result, self.repair.stage, self.repair.holds = result, Stage.DONE, False
 
@@ -71,6 +76,8 @@ class Diag:
         self.tests = {name: NodeTest(Repair(name, run.id, work, None)) for name in names}
         self._ledger = Ledger({run.id: run}, {name: test.repair for name, test in self.tests.items()})
         self._runner = Runner(context, self, names, interrupt, stay=True)
+        settings, level = context.settings, options.level
+        self._request = Send(diagnostic.command(settings, level, timeout_of(settings, level)), sudo=settings.ssh.sudo)
         self._troubles: dict[Finding, None] = {}
         self._phases: Mapping[str, Callable[[NodeTest, StepContext], PhaseEnd]] = {
             "wait": self._wait,
@@ -120,13 +127,11 @@ class Diag:
         self._troubles |= dict.fromkeys(transaction.findings)
 
     def still_holds(self, repair: Repair, node: Node) -> bool:
-        claim = self.tests[repair.node].claim
-        return bool(claim and claim.stands(node) and not node.is_off)
+        return not self.tests[repair.node].why_not_held(node)
 
     def advance(self, steps: Sequence[StepContext]) -> Mapping[str, Next]:
-        outcomes = {
-            ctx.repair.node: self._advance(self.tests[ctx.repair.node], ctx) for ctx in steps if ctx.repair.holds
-        }
+        held = {ctx.repair.node: ctx for ctx in steps if ctx.repair.holds}
+        outcomes = {name: self._advance(self.tests[name], ctx) for name, ctx in held.items()}
         queued = [self.tests[ctx.repair.node] for ctx in steps if ctx.repair.stage is Stage.QUEUED]
         if self.interrupt.happened:
             for test in queued:
@@ -138,12 +143,8 @@ class Diag:
 
     def _take(self, queued: Sequence[NodeTest], transaction: Transaction) -> None:
         """Hold as many as the limits allow, the idle ones first."""
-        cluster, background, options, now = (
-            transaction.cluster,
-            transaction.background,
-            self.options,
-            self.context.clock.now(),
-        )
+        cluster, background, options = transaction.cluster, transaction.background, self.options
+        now = self.context.clock.now()
         limits = None if options.ignore_limits else transaction.settings.limits
         budget = Budget(cluster, limits, now, background.acknowledged) if limits else None
         nodes = []
@@ -181,7 +182,7 @@ class Diag:
                 self.tests[name].leave_out(unknown("not-tested", "the limits leave no room to hold it"), action)
 
     def _advance(self, test: NodeTest, ctx: StepContext) -> Next:
-        because = self._why_not_held(test, ctx) or self._renew_lease(test, ctx)
+        because = test.why_not_held(ctx.transaction.cluster.nodes.get(test.repair.node)) or self._renew_lease(test, ctx)
         if not because and self.interrupt.happened:
             because = "smedic was interrupted"
         has_ended = isinstance(ctx.answer, Reply) and ctx.answer.is_final
@@ -195,12 +196,6 @@ class Diag:
         if ctx.answer:
             test.repair.since = test.repair.since or ctx.now
         return outcome
-
-    def _why_not_held(self, test: NodeTest, ctx: StepContext) -> str | None:
-        node = ctx.transaction.cluster.nodes.get(test.repair.node)
-        if not (node and test.claim and test.claim.stands(node)):
-            return "its hold was changed"
-        return "Slurm has powered it down" if node.is_off else None
 
     def _renew_lease(self, test: NodeTest, ctx: StepContext) -> str | None:
         """Returns why that failed, once less than a third of the lease is left."""
@@ -261,9 +256,9 @@ class Diag:
             test.findings = (self._not_started(because),)
             self._lift_guard(test, ctx)
             return "return"
-        return self._judge(
-            test, ctx, replace(outcome, detail=because) if outcome.state is CommandState.STOPPED else outcome
-        )
+        if outcome.state is CommandState.STOPPED:
+            outcome = replace(outcome, detail=because)
+        return self._judge(test, ctx, outcome)
 
     def _judge(self, test: NodeTest, ctx: StepContext, reply: Reply) -> str:
         """Load brings out what DCGM does not look for, such as an Xid, so the default checks come next."""
@@ -342,11 +337,6 @@ class Diag:
                 findings = test.findings or (unknown("stopped" if test.was_told else "not-tested", error).of(DIAG),)
                 why = f"it stays held, and sweeps take over when the lease ends: {error}" if test.claim else error
                 test.end(NodeResult(name, findings, Action(Kind.NONE, why), SMEDIC if test.claim else None))
-
-    @property
-    def _request(self) -> Send:
-        settings, level = self.context.settings, self.options.level
-        return Send(diagnostic.command(settings, level, timeout_of(settings, level)), sudo=settings.ssh.sudo)
 
     def _not_started(self, because: str) -> Finding:
         return diagnostic.about(self.options.level, unknown("stopped", f"not started, because {because}"))

@@ -95,9 +95,7 @@ def _results(output: Output, level: int, *, must_verify: bool) -> Iterator[Findi
         yield unknown(diagnostic.code, diagnostic.message)
         return
     assert isinstance(diagnostic, Diagnostic)
-    findings = [
-        finding for finding in judge_diagnostic(diagnostic) if finding.code not in ("nothing-ran", "tests-skipped")
-    ]
+    findings = [one for one in judge_diagnostic(diagnostic) if one.code not in ("nothing-ran", "tests-skipped")]
     for finding in findings:
         if finding.status is Status.SKIP:
             yield unknown("nothing-verified", f"{finding.message}, so nothing is verified")

@@ -61,7 +61,7 @@ def test_resume_needs_force_for_someone_elses_hold_and_for_a_sick_or_silent_node
         'set DOWN by root, "PSU swap"',
         'drained by admin, "mine"',
         "it fails dcgm/software",
-        "ssh is unknown",
+        "the ssh check gave no result",
     ]
     assert (admin.smedic("resume gpu[01-04] --force").code, slurm.holds()) == (0, {})
 

@@ -93,7 +93,7 @@ def test_resume_leaves_a_hold_that_changed_during_the_checks(now, force):
     ("seen", "why"),
     [
         ([DOUBLE_BIT, NO_ANSWER], "it fails ecc/uncorrectable"),
-        ([NO_ANSWER], "ssh is unknown"),
+        ([NO_ANSWER], "the ssh check gave no result"),
         (
             [replace(HEALTHY, status=Status.SKIP, check="fabric")],
             "fabric did not run",

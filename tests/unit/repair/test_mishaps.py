@@ -193,7 +193,7 @@ def test_a_silence_does_not_let_a_node_return_that_never_answered(fake, runner):
     pauses.silence("ssh", ["gpu01"], fake.now + DAY, "it reboots", fake.context)
     fake.set("gpu01", NO_ANSWER)
     runner.run("update")
-    assert fake.slurm.holds["gpu01"].endswith("resume failed: ssh is unknown: no answer in 10 s")
+    assert fake.slurm.holds["gpu01"].endswith("resume failed: the ssh check gave no result: no answer in 10 s")
 
 
 def test_a_repair_for_something_else_does_not_release_a_node_whose_update_failed(fake, runner):

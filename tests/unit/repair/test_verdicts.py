@@ -27,7 +27,7 @@ def record(*findings, before="", now=""):
         ([SKIPPED], None, [], None),
         ([HEALTHY, FABRIC_DOWN], DOUBLE_BIT, [], ("it fails fabric/not-running", "try again")),
         ([FABRIC_DOWN, DOUBLE_BIT], None, [], ("it fails ecc/uncorrectable", "escalate")),
-        ([HEALTHY, blind("xid")], DOUBLE_BIT, [], ("xid is unknown", "blind")),
+        ([HEALTHY, blind("xid")], DOUBLE_BIT, [], ("the xid check gave no result", "blind")),
         ([ECC_OFF], None, ["ecc"], ("ecc must pass", "blind")),
         ([SKIPPED], None, ["ecc"], ("ecc did not run", "blind")),
         ([SKIPPED], DOUBLE_BIT, [], ("ecc did not run", "blind")),

@@ -23,11 +23,8 @@ _BOOLEANS = (*TRUE, *FALSE, "t", "f", "y", "n", "1", "0")
 
 def json_schema() -> Schema:
     schema = _section(Outline)
-    for key in set(schema["properties"]) - set(schema["required"]):
-        _allow_empty(schema["properties"][key])
-    bare = [
-        word for word, kind in STEPS.items() if not any(field.is_required() for field in kind.model_fields.values())
-    ]
+    _allow_empty(schema)
+    bare = [word for word, kind in STEPS.items() if not _section(kind)["required"]]
     keyed = {
         "type": "object",
         "properties": {word: _ref(word) for word in STEPS},
@@ -43,8 +40,7 @@ def json_schema() -> Schema:
 
 def _definitions() -> Schema:
     parameter = _section(Parameter)
-    for own in parameter["properties"].values():
-        _allow_empty(own)
+    _allow_empty(parameter)
     condition = {"type": ["string", "boolean"], "pattern": rf"^(\${NAME}|\$\{{{NAME}\}})$|{_any_case(*TRUE, *FALSE)}"}
     return {
         "variable": {"type": "string", "pattern": rf"\$\{{?{NAME}"},
@@ -103,8 +99,9 @@ def _forms(own: Schema) -> list[Schema]:
     return [text]
 
 
-def _allow_empty(key: Schema) -> None:
-    key["anyOf"].append({"type": "null"})
+def _allow_empty(section: Schema) -> None:
+    for key in section["properties"].keys() - section["required"]:
+        section["properties"][key]["anyOf"].append({"type": "null"})
 
 
 def _words(words: list[str]) -> list[Schema]:

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,20 +91,14 @@ class Library:
         for name, playbook in self.playbooks.items():
             self.chain(name)
             for word in playbook.outline.answers:
-                check, known = word.partition("/")[0], [*checks, DIAG, *(() if "/" in word else Remedy)]
-                if check not in known:
-                    raise playbook.document.error(
-                        ("answers",), f"'{check}' is no check or remedy; {nearest(check, known)}"
-                    )
-                if problem := _against_code(word):
+                if problem := _why_no_answer(word, checks):
                     raise playbook.document.error(("answers",), problem)
                 if (other := answered.setdefault((word, is_shipped(playbook)), name)) != name:
                     raise playbook.document.error(("answers",), f"{other} answers {word} too")
-            for n, check in _named_checks(playbook):
-                if check not in checks:
-                    raise playbook.document.error(
-                        ("steps", n), f"there is no check '{check}'; {nearest(check, checks)}"
-                    )
+            for n, step in enumerate(playbook.steps):
+                if isinstance(step, RunChecks) and (unknown := [one for one in step.must_pass if one not in checks]):
+                    problem = f"there is no check '{unknown[0]}'; {nearest(unknown[0], checks)}"
+                    raise playbook.document.error(("steps", n), problem)
             if playbook.outline.answers:
                 self.values(name, {})  # remediate has nobody to ask.
 
@@ -113,9 +107,12 @@ def is_shipped(playbook: Playbook) -> bool:
     return playbook.document.path.parent == SHIPPED
 
 
-def _against_code(word: str) -> str | None:
-    """Only a built-in check lists its codes, in the table that the manual shows. An N there stands for a number."""
+def _why_no_answer(word: str, checks: Collection[str]) -> str | None:
+    """What is wrong with a word under `answers`."""
     check, slash, code = word.partition("/")
+    if check not in (known := [*checks, DIAG, *(() if slash else Remedy)]):
+        return f"'{check}' is no check or remedy; {nearest(check, known)}"
+    # Only a built-in check lists its codes, in the table that the manual shows. An N there stands for a number.
     table = slash and check in built_in() and inspect.getdoc(inspect.getmodule(built_in()[check].judge))
     if not table:
         return None
@@ -123,12 +120,6 @@ def _against_code(word: str) -> str | None:
     if any(re.fullmatch(one.replace("N", r"\d+"), code) for one in codes):
         return None
     return f"{check} never fails with the code '{code}'; {nearest(code, codes)}"
-
-
-def _named_checks(playbook: Playbook) -> Iterator[tuple[int, str]]:
-    return (
-        (n, name) for n, step in enumerate(playbook.steps) if isinstance(step, RunChecks) for name in step.must_pass
-    )
 
 
 def _files(folder: Path) -> dict[str, Path]:

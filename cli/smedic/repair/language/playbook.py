@@ -95,14 +95,12 @@ class Playbook:
         return read
 
     def completed(self, values: Mapping[str, str]) -> dict[str, str]:
+        defaults = _examples(self.document, self.outline)
         for name, parameter in self.outline.parameters.items():
             if name not in values and parameter.default is None:
                 ways = f"with --set {name}=VALUE, or in the settings under playbooks.parameters.{self.name}"
                 raise self.document.error(("parameters", name), f"it has no value; give one {ways}")
-        return {
-            name: values[name] if name in values else one.read(one.example)
-            for name, one in self.outline.parameters.items()
-        }
+        return {name: values.get(name, default) for name, default in defaults.items()}
 
 
 def _outline(document: Document) -> Outline:

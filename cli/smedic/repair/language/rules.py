@@ -6,60 +6,47 @@ The engine does not rely on the order. It asks Slurm before each disruptive step
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from smedic.repair.language import shell
-from smedic.repair.language.steps import (
-    FALSE,
-    FIXED_KEYS,
-    TEXT_KEYS,
-    TRUE,
-    WORDS,
-    Drain,
-    HandOver,
-    Requeue,
-    Resume,
-    RunCommand,
-    Step,
-    Wait,
-)
+from smedic.repair.language import shell, steps
+from smedic.repair.language.steps import FALSE, FIXED_KEYS, TEXT_KEYS, TRUE, WORDS, Step
 from smedic.repair.language.variables import BUILT_IN, NAME, Parameter, used_in
 from smedic.settings.document import Document
 from smedic.util.words import nearest
 
 
-def check_order(document: Document, steps: Sequence[Step]) -> None:
-    for n, step in enumerate(steps):
-        if problem := _wrong_keys(step) or _wrong_place(step, steps[:n]):
+def check_order(document: Document, found: Sequence[Step]) -> None:
+    for n, step in enumerate(found):
+        if problem := _wrong_keys(step) or _wrong_place(step, found[:n]):
             raise document.error(("steps", n), problem)
-    if _has(steps, Drain) and not _has(steps, Resume) and not _has(steps, HandOver):
-        raise document.error(("steps", len(steps) - 1), "after a `drain`, it must end with `resume` or `hold`")
+    if _has(found, steps.Drain) and not _has(found, steps.Resume) and not _has(found, steps.HandOver):
+        raise document.error(("steps", len(found) - 1), "after a `drain`, it must end with `resume` or `hold`")
 
 
 def _wrong_keys(step: Step) -> str | None:
-    if isinstance(step, Drain | Resume) and (key := _way_round(step)):
+    if isinstance(step, steps.Drain | steps.Resume) and (key := _way_round(step)):
         return f"`{WORDS[type(step)]}` cannot have `{key}`"
     return "choose one of `optional` and `escalate`" if step.optional and step.escalate else None
 
 
 def _wrong_place(step: Step, before: Sequence[Step]) -> str | None:
     word = WORDS[type(step)]
-    needs_hold = step.is_disruptive or isinstance(step, Wait | Requeue | Resume | HandOver)
-    if _has(before, HandOver):
+    needs_hold = step.is_disruptive or isinstance(step, steps.Wait | steps.Requeue | steps.Resume | steps.HandOver)
+    if _has(before, steps.HandOver):
         return "`hold` ends the run, so no step can follow it"
-    if _has(before, Resume) and (needs_hold or step.escalate or isinstance(step, Drain)):
+    if _has(before, steps.Resume) and (needs_hold or step.escalate or isinstance(step, steps.Drain)):
         return "after `resume` jobs may run there, so only harmless steps can follow"
-    if needs_hold and not _has(before, Drain):
+    if needs_hold and not _has(before, steps.Drain):
         needed = "a `drain` and a `wait`" if step.is_disruptive else "a `drain`"
-        otherwise = ", or `beside_jobs: true`" if isinstance(step, RunCommand) else ""
+        otherwise = ", or `beside_jobs: true`" if isinstance(step, steps.RunCommand) else ""
         return f"`{word}` needs {needed} before it{otherwise}"
-    flaws = [_way_round(one) for one in before if isinstance(one, Wait)]
+    flaws = [_way_round(one) for one in before if isinstance(one, steps.Wait)]
     if step.is_disruptive and all(flaws):
         hint = f"; one with `{flaws[-1]}` does not count, so add a plain one" if flaws else ""
         return f"`{word}` needs a `wait` before it, so that jobs can finish{hint}"
     return None
 
 
-def _has(steps: Sequence[Step], kind: type[Step]) -> bool:
-    return any(isinstance(step, kind) and not step.is_conditional for step in steps)
+def _has(found: Sequence[Step], kind: type[Step]) -> bool:
+    return any(isinstance(step, kind) and not step.is_conditional for step in found)
 
 
 def _way_round(step: Step) -> str | None:
@@ -77,12 +64,10 @@ def _in_value(key: str, text: str, parameters: Collection[str]) -> Iterator[str]
     for name in sorted(used_in(text)):
         if key in FIXED_KEYS:
             yield "a parameter cannot stand here"
+        elif name in BUILT_IN and name not in known:
+            yield f"${name} can stand only in a command or a text"
         elif name not in known:
-            yield (
-                f"${name} can stand only in a command or a text"
-                if name in BUILT_IN
-                else _unknown_parameter(name, known)
-            )
+            yield _unknown_parameter(name, known)
     if key == "if" and text.lower() not in (*TRUE, *FALSE) and not re.fullmatch(r"\$(\w+|\{\w+\})", text):
         example = text if text in parameters else next(iter(parameters), "name")
         yield f"expected one parameter and nothing else, such as ${example}"
