@@ -9,7 +9,6 @@ from smedic.collect.catalogue.selection import list_checks, partitions_of
 from smedic.commands import completion, options
 from smedic.remote.targets import split
 from smedic.report import checks as checks_report
-from smedic.report import nhc as nhc_report
 from smedic.settings.load import save
 from smedic.setup.nhc import import_conf
 from smedic.util.errors import SmedicError
@@ -54,8 +53,8 @@ def import_nhc(
     if output:
         save(output, result.settings)
     if json:
-        print(nhc_report.as_json(result, output))
+        print(checks_report.import_as_json(result, output))
     elif not output:
         print(result.settings, end="", flush=True)
-    print(nhc_report.summary(result, output), file=sys.stderr)
+    print(checks_report.import_summary(result, output), file=sys.stderr)
     raise typer.Exit(1 if result.untranslated else 0)

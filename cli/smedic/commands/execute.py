@@ -1,5 +1,6 @@
 import signal
 import sys
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -67,15 +68,12 @@ def execute(
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     started = context.clock.uptime()
+    run = partial(executing.execute, hosts, line, context.remote, seconds, sudo=sudo)
     if stream:
-        execution = executing.execute(
-            hosts, line, context.remote, seconds, sudo=sudo, stream=outputs.stream_line, done=outputs.stream_outcome
-        )
+        execution = run(stream=outputs.stream_line, done=outputs.stream_outcome)
     else:
         with progress_bar(len(hosts), "Running") as progress:
-            execution = executing.execute(
-                hosts, line, context.remote, seconds, sudo=sudo, stream=None, done=lambda *_: progress()
-            )
+            execution = run(stream=None, done=lambda *_: progress())
     took = context.clock.uptime() - started
     if json:
         print(outputs.as_json(execution, line, took))

@@ -11,6 +11,7 @@ from smedic.forensics.lemons import lemons as find_lemons
 from smedic.forensics.postmortem import postmortem as investigate
 from smedic.report import lemons as lemons_report
 from smedic.report import postmortem as postmortem_report
+from smedic.report.screen import print_report
 from smedic.util.errors import SmedicError
 
 
@@ -23,10 +24,7 @@ def postmortem(
 ) -> None:
     """Show which node and GPU probably killed a job, if any did."""
     found = investigate(job, _archive(options.context_from(config, transport, timeout=timeout)))
-    if json:
-        print(postmortem_report.as_json(found))
-    else:
-        postmortem_report.show(found)
+    print_report(json, postmortem_report.as_json, postmortem_report.lines, found)
 
 
 def lemons(
@@ -42,10 +40,7 @@ def lemons(
     if start > now:
         raise SmedicError(f"--since: {since} is in the future")
     found = find_lemons(start, _archive(context))
-    if json:
-        print(lemons_report.as_json(found, everyone=everyone))
-    else:
-        lemons_report.show(found, everyone=everyone)
+    print_report(json, lemons_report.as_json, lemons_report.lines, found, everyone=everyone)
 
 
 def _archive(context: Context) -> Archive:

@@ -25,6 +25,7 @@ from smedic.report import capacity as capacity_report
 from smedic.report import impact as impact_report
 from smedic.report import place as place_report
 from smedic.report import why as why_report
+from smedic.report.screen import print_report
 
 app = typer.Typer()
 
@@ -94,10 +95,7 @@ def place(
         return _snapshot(context, with_gpu_memory=bool(request.gpu_memory), user=request.user)
 
     proposal, missing = propose(command_line, context.user, read_snapshot)
-    if json:
-        print(place_report.as_json(proposal, missing))
-    else:
-        place_report.show(proposal, missing)
+    print_report(json, place_report.as_json, place_report.lines, proposal, missing)
     raise typer.Exit(proposal.exit_code)
 
 
@@ -128,19 +126,12 @@ def _given(command_line: typer.Context) -> tuple[dict[str, OptionValue], dict[st
     return inherited, typed
 
 
-def why(
-    job: options.JobId,
-    config: options.Config = None,
-    json: options.Json = False,
-) -> None:
+def why(job: options.JobId, config: options.Config = None, json: options.Json = False) -> None:
     """Say why a job is pending, and what would start it."""
     slurm = options.context_for_anyone(config).slurm
     snapshot = SchedulerSnapshot.read(slurm)
     found = explain(job, snapshot, slurm)
-    if json:
-        print(why_report.as_json(found, job, snapshot))
-    else:
-        why_report.show(found, snapshot)
+    print_report(json, partial(why_report.as_json, job_id=job), why_report.lines, found, snapshot)
 
 
 def capacity(
@@ -157,10 +148,7 @@ def capacity(
     snapshot = _snapshot(options.context_for_anyone(config))
     require("partition", named, snapshot.partitions)
     found = find_capacity(snapshot, list(dict.fromkeys(named or snapshot.partitions)), limit)
-    if json:
-        print(capacity_report.as_json(found))
-    else:
-        capacity_report.show(found)
+    print_report(json, capacity_report.as_json, capacity_report.lines, found)
 
 
 @targeted
@@ -171,10 +159,7 @@ def impact(targets: Targets, config: options.Config = None, json: options.Json =
     snapshot = _snapshot(context)
     require_nodes(names, snapshot)
     found = find_impact(names, snapshot)
-    if json:
-        print(impact_report.as_json(found))
-    else:
-        impact_report.show(found)
+    print_report(json, impact_report.as_json, impact_report.lines, found)
 
 
 def _snapshot(context: Context, *, with_gpu_memory: bool = False, user: str | None = None) -> SchedulerSnapshot:

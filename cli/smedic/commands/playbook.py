@@ -10,9 +10,10 @@ import typer
 
 from smedic.commands import completion, options
 from smedic.commands.base import Command
-from smedic.commands.repairs import answer, drive, finish
+from smedic.commands.repairs import drive, finish
 from smedic.commands.targeting import targeted
 from smedic.control.transaction import Transaction
+from smedic.model.findings import Status
 from smedic.placement.impact import in_drain_order
 from smedic.placement.snapshot import SchedulerSnapshot
 from smedic.remote.targets import Targets
@@ -22,7 +23,7 @@ from smedic.repair.language.json_schema import json_schema
 from smedic.repair.language.library import Library
 from smedic.report import document, playbooks
 from smedic.util.errors import SmedicError
-from smedic.util.words import count, one_line
+from smedic.util.words import count
 
 app = typer.Typer(help="List, check, run and stop playbooks, which are repairs and maintenance written as YAML.")
 Name = Annotated[
@@ -104,9 +105,8 @@ def run(
     chosen, cluster = select_to_work_on(targets, context)
     if library.get(name).drains and len(chosen) > 1:
         chosen = in_drain_order(chosen, SchedulerSnapshot.read(context.slurm))
-    plan, entries = planning.plan_run(
-        library, name, chosen, context.user, wishes, transaction := Transaction.read(context, cluster)
-    )
+    transaction = Transaction.read(context, cluster)
+    plan, entries = planning.plan_run(library, name, chosen, context.user, wishes, transaction)
     batch, limit = planning.real_batch(plan, entries, transaction)
     shown = replace(plan, batch=batch)
     has_work = any(entry.stage.is_open for entry in entries)
@@ -126,7 +126,7 @@ def run(
     entries, interrupted = drive(entries, context, unattended=False, stay=not no_wait)
     again = shlex.join(["smedic", *sys.argv[1:]])
     step = again if interrupted else playbooks.next_command(entries, "smedic remediate --apply")
-    finish(entries, step, json=json, interrupted=interrupted, run=shown)
+    finish(entries, playbooks.status_of(entries, skips_count=True), step, json=json, interrupted=interrupted, run=shown)
 
 
 @app.command(cls=Command)
@@ -141,8 +141,8 @@ def stop(targets: Targets, config: options.Config = None, json: options.Json = F
     names = select_names(targets, context)
     entries, troubles, is_done = runs.stop(names, context.user, context)
     for trouble in troubles:
-        print(f"smedic: {one_line(trouble, 1000)}", file=sys.stderr)
-    answer(entries, None, json=json, ok=is_done)
+        options.warn(trouble)
+    finish(entries, Status.PASS if is_done else Status.UNKNOWN, json=json)
 
 
 def _library(config: Path | None, drafts: tuple[Path, ...] = ()) -> Library:

@@ -61,7 +61,8 @@ def remediate(
     step = playbooks.next_command(entries, again if apply else f"{again} --apply")
     if not (entries or json or quiet):
         print("smedic holds no node there." if targets != Targets() else "smedic holds no node.")
-    finish(entries, step, json=json, interrupted=interrupted, applied=apply, only=news if quiet else None)
+    status = playbooks.status_of(entries, skips_count=False)
+    finish(news if quiet else entries, status, step, json=json, interrupted=interrupted, applied=apply)
 
 
 @targeted
@@ -70,10 +71,10 @@ def approve(targets: Targets, config: options.Config = None, json: options.Json 
     context = options.context_from(config)
     library = Library.load(context.settings)
     nodes, _ = select_nodes(targets, context)
-    names = [node.name for node in nodes]
-    entries = runs.approve(context, library, names, context.user)
-    ok = any(entry.stage.is_open for entry in entries)
-    answer(entries, "smedic remediate --apply" if ok else None, json=json, ok=ok)
+    entries = runs.approve(context, library, [node.name for node in nodes], context.user)
+    if any(entry.stage.is_open for entry in entries):
+        finish(entries, Status.PASS, "smedic remediate --apply", json=json)
+    finish(entries, Status.UNKNOWN, json=json)
 
 
 def drive(
@@ -95,33 +96,22 @@ def drive(
     if names and not quiet and sys.stderr.isatty():  # It sets the progress, and a ^C, apart from the report.
         print(file=sys.stderr)
     repairs = Store().clerk.ledger().repairs
-    return [
-        RepairStatus.of(repairs[e.node]) if e.node in names and e.node in repairs else e for e in entries
-    ], interrupted
+    after = [RepairStatus.of(repairs[e.node]) if e.node in names and e.node in repairs else e for e in entries]
+    return after, interrupted
 
 
 def finish(
     entries: Sequence[RepairStatus],
-    step: str | None,
+    status: Status,
+    step: str | None = None,
     *,
     json: bool,
-    interrupted: bool,
+    interrupted: bool = False,
     applied: bool = True,
     run: Run | None = None,
-    only: Sequence[RepairStatus] | None = None,
 ) -> NoReturn:
-    status, shown = playbooks.status_of(entries, skips_count=run is not None), entries if only is None else only
     if json:
-        print(playbooks.as_json(shown, status, applied=applied, run=run))
-    elif shown:
-        playbooks.show(shown, step)
-    raise typer.Exit(INTERRUPTED if interrupted else status.exit_code)
-
-
-def answer(entries: Sequence[RepairStatus], step: str | None, *, json: bool, ok: bool) -> NoReturn:
-    status = Status.PASS if ok else Status.UNKNOWN
-    if json:
-        print(playbooks.as_json(entries, status, applied=True))
-    else:
+        print(playbooks.as_json(entries, status, applied=applied, run=run))
+    elif entries:
         playbooks.show(entries, step)
-    raise typer.Exit(status.exit_code)
+    raise typer.Exit(INTERRUPTED if interrupted else status.exit_code)

@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from smedic.model.findings import worst
 from smedic.remote.targets import Targets
 from smedic.report import doctor as report
 from smedic.report.document import dump
+from smedic.report.screen import print_report
 from smedic.settings.load import find
 from smedic.settings.schema import Settings
 from smedic.setup import init as setup
@@ -61,8 +63,5 @@ def doctor(
     context = options.context_from(config, transport, fanout)
     diagnoses = list(diagnose(targets, context, config or find(), send=notify))
     status = worst(diagnosis.status for diagnosis in diagnoses)
-    if json:
-        print(report.as_json(diagnoses, status))
-    else:
-        report.show(diagnoses)
+    print_report(json, partial(report.as_json, status=status), report.lines, diagnoses)
     raise typer.Exit(status.exit_code)

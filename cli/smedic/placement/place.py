@@ -39,6 +39,9 @@ class Proposal:
     def line(self, options: Mapping[str, str]) -> str:
         return sbatch.line({**self.copied, **options})
 
+    def line_for(self, variant: Variant) -> str:
+        return self.line(sbatch.options_of(variant.request))
+
     @property
     def unknown(self) -> str | None:
         """A limit that cannot be seen from here, and may hold the job back."""

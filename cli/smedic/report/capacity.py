@@ -10,7 +10,7 @@ from rich.text import Text
 from smedic.placement.capacity import Capacity, Gang, GpuNode, NodeState, SpreadJob
 from smedic.report.document import dump
 from smedic.report.scheduling import leaves_in_words, missing_lines
-from smedic.report.screen import Cell, Line, at_most, columns, emit, plain, section
+from smedic.report.screen import Cell, Line, at_most, columns, plain, section
 from smedic.slurm.fields import GPU
 from smedic.util.nodesets import natural, nodes_in_words
 from smedic.util.words import age, count
@@ -25,11 +25,7 @@ _STRANDED_BY = {
 }
 
 
-def show(found: Capacity) -> None:
-    emit(_lines(found))
-
-
-def _lines(found: Capacity) -> Iterator[Line]:
+def lines(found: Capacity) -> Iterator[Line]:
     if not found.nodes:
         yield plain("Slurm has no GPU in these partitions.")
         return

@@ -1,6 +1,8 @@
-"""What `smedic checks` prints."""
+"""What `smedic checks` and `smedic import-nhc` print."""
 
+import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from rich.text import Text
 
@@ -9,6 +11,8 @@ from smedic.model.findings import Status
 from smedic.report.document import dump
 from smedic.report.screen import STYLES, Cell, columns, emit, plain, verbatim, with_next
 from smedic.settings.values import CheckSettings, spell
+from smedic.setup.nhc import Import, remarks
+from smedic.util.words import count
 
 
 def show(entries: Sequence[ListedCheck], *, in_full: bool) -> None:
@@ -49,3 +53,20 @@ def _settings(settings: CheckSettings, in_full: bool) -> Iterator[Text]:
 def as_json(entries: Sequence[ListedCheck], node: str | None) -> str:
     checks = [vars(entry) | {"settings": entry.settings.model_dump(mode="json", fallback=str)} for entry in entries]
     return dump(node=node, checks=checks)
+
+
+def import_summary(result: Import, written: Path | None) -> str:
+    total = len(result.lines)
+    ending = f"Translated {total - result.untranslated} of {count(total, 'line')}."
+    if written:
+        ending += f" Wrote {written}. Next: smedic sweep --config {shlex.quote(str(written))}"
+    return "\n".join([*remarks(result.lines), ending])
+
+
+def import_as_json(result: Import, written: Path | None) -> str:
+    lines = [
+        {"line": one.number, "text": one.text, "translated": one.why_not is None, "why": one.why_not}
+        | {"differences": one.differences}
+        for one in result.lines
+    ]
+    return dump(path=written and str(written), untranslated=result.untranslated, lines=lines, settings=result.settings)

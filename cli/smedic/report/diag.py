@@ -27,7 +27,8 @@ def progress(run: Diag) -> Iterator[Callable[[], None]]:
 
     def watch() -> None:
         nonlocal shown
-        stages = _stages(run)
+        names = grouped((run.progress_of(name), name) for name in run.tests)
+        stages = "; ".join(f"{fold(nodes)} {stage}" for stage, nodes in names.items())
         line = one_line(f"Level {run.options.level}, {age(run.context.clock.now() - run.began)}: {stages}", 10_000)
         # The terminal may have gone, and the nodes must still be given back.
         with suppress(OSError, SystemExit):
@@ -43,11 +44,6 @@ def progress(run: Diag) -> Iterator[Callable[[], None]]:
     finally:
         with suppress(OSError):
             live.stop()
-
-
-def _stages(run: Diag) -> str:
-    names = grouped((run.progress_of(name), name) for name in run.tests)
-    return "; ".join(f"{fold(nodes)} {stage}" for stage, nodes in names.items())
 
 
 def show(report: Report, level: int, *, verbose: bool) -> None:

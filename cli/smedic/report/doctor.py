@@ -1,13 +1,13 @@
 """What `smedic doctor` prints."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from rich.text import Text
 
 from smedic.model.findings import Status
 from smedic.report.document import dump
-from smedic.report.screen import STYLES, Cell, columns, emit, plain
+from smedic.report.screen import STYLES, Cell, Line, columns, plain
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ def broken(topic: str, message: str, mend: str) -> Diagnosis:
     return Diagnosis(topic, Status.FAIL, message, mend)
 
 
-def show(diagnoses: Sequence[Diagnosis]) -> None:
+def lines(diagnoses: Sequence[Diagnosis]) -> Iterator[Line]:
     rows: list[tuple[Cell, ...]] = []
     for one in sorted(diagnoses, key=lambda one: -one.status.rank):
         rows.append((Text(one.status.upper(), STYLES[one.status]), one.topic, one.message))
         if one.mend:
             rows.append(("", "", plain(f"-> {one.mend}", "bold")))
-    emit(columns(rows, indent=0))
+    return columns(rows, indent=0)
 
 
 def as_json(diagnoses: Sequence[Diagnosis], status: Status) -> str:

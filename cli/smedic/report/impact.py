@@ -9,7 +9,7 @@ from smedic.placement.request import request_of
 from smedic.placement.snapshot import SchedulerSnapshot
 from smedic.report.document import dump, stamp
 from smedic.report.scheduling import finite_stamp, missing_lines, when
-from smedic.report.screen import Line, at_most, emit, plain, section
+from smedic.report.screen import Line, at_most, plain, section
 from smedic.util.nodesets import nodes_in_words
 from smedic.util.words import age, count, one_line
 
@@ -47,11 +47,7 @@ def _end(one: RunningJob, now: float) -> str:
     return "suspended" if one.job.state == "SUSPENDED" else f"ends {when(one.job.ends(now), now)}"
 
 
-def show(found: Impact) -> None:
-    emit(_lines(found))
-
-
-def _lines(found: Impact) -> Iterator[Line]:
+def lines(found: Impact) -> Iterator[Line]:
     snapshot = found.snapshot
     yield plain(summary(found), "bold")
     running = [

@@ -11,17 +11,13 @@ from smedic.forensics.episodes import Episode
 from smedic.forensics.lemons import FaultRecord, Lemons
 from smedic.model.records import Event
 from smedic.report.document import dump, stamp
-from smedic.report.screen import Cell, Line, columns, emit, plain, with_next
+from smedic.report.screen import Cell, Line, columns, plain, with_next
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold
 from smedic.util.words import count, moment, one_line
 
 
-def show(found: Lemons, *, everyone: bool) -> None:
-    emit(_lines(found, everyone=everyone))
-
-
-def _lines(found: Lemons, *, everyone: bool) -> Iterator[Line]:
+def lines(found: Lemons, *, everyone: bool) -> Iterator[Line]:
     rows: list[tuple[Cell, ...]] = []
     for record in (record for record in found.records if everyone or record.is_lemon):
         first, *rest = reasons(record)

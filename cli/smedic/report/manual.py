@@ -31,13 +31,8 @@ def requeue_outcome(hits: Sequence[Hit]) -> list[str]:
 
 
 def hit_keys(hit: Hit) -> dict[str, Any]:
-    return {
-        "id": hit.job.id,
-        "user": hit.job.user,
-        "nodes": hit.job.nodes,
-        "requeued": hit.requeued,
-        "why_not": hit.why_not,
-    }
+    job = hit.job
+    return {"id": job.id, "user": job.user, "nodes": job.nodes, "requeued": hit.requeued, "why_not": hit.why_not}
 
 
 def show_change(change: Change, nothing: str, *, json: bool) -> None:

@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from smedic.placement import sbatch
 from smedic.placement.place import Proposal
 from smedic.placement.search import Blocker, Placement
-from smedic.placement.shortfall import Variant
 from smedic.report.document import dump, stamp
 from smedic.report.scheduling import leaves_in_words, missing_lines, when
-from smedic.report.screen import Line, emit, plain, section, verbatim
+from smedic.report.screen import Line, plain, section, verbatim
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold, natural, nodes_in_words
 from smedic.util.words import count
@@ -18,11 +16,7 @@ from smedic.util.words import count
 LISTED = 8
 
 
-def show(answer: Proposal, missing: Sequence[str]) -> None:
-    emit(_lines(answer, missing))
-
-
-def _lines(answer: Proposal, missing: Sequence[str]) -> Iterator[Line]:
+def lines(answer: Proposal, missing: Sequence[str]) -> Iterator[Line]:
     colour = "green" if answer.placement and not answer.unknown else "yellow"
     yield plain(message(answer), "red" if answer.excess else colour)
     yield from (plain(f"- {reason}") for reason in reasons(answer))
@@ -33,7 +27,7 @@ def _lines(answer: Proposal, missing: Sequence[str]) -> Iterator[Line]:
     if answer.variants:
         yield from (Text(), plain("There is room now for" if answer.unknown else "It would start now with", "bold"))
     for variant in answer.variants:
-        yield from (Text("  ") + plain(f"{variant.text}:"), verbatim(f"    {_line(answer, variant)}"))
+        yield from (Text("  ") + plain(f"{variant.text}:"), verbatim(f"    {answer.line_for(variant)}"))
     yield from missing_lines(missing)
     if answer.options:
         yield from (Text(), verbatim(f"sbatch {answer.line(answer.options)}", "bold"))
@@ -94,10 +88,6 @@ def _avoided(answer: Proposal, placement: Placement) -> Iterator[str]:
     yield from (f"avoids {fold(names)}: {why}" for why, names in list(avoided.items())[:LISTED])
 
 
-def _line(answer: Proposal, variant: Variant) -> str:
-    return answer.line(sbatch.options_of(variant.request))
-
-
 def as_json(answer: Proposal, missing: Sequence[str]) -> str:
     placement, later, snapshot = answer.placement, answer.later, answer.search.snapshot
     nodes = sorted(placement.nodes, key=natural) if placement else []
@@ -113,7 +103,7 @@ def as_json(answer: Proposal, missing: Sequence[str]) -> str:
         spares=answer.spares,
         earliest=later and {"at": stamp(later.at), "nodes": sorted(later.nodes, key=natural)},
         too_large=answer.excess and answer.excess.resource,
-        alternatives=[{"text": variant.text, "sbatch": _line(answer, variant)} for variant in answer.variants],
+        alternatives=[{"text": variant.text, "sbatch": answer.line_for(variant)} for variant in answer.variants],
         left_out=[{"nodes": group.nodes, "why": group.why} for group in answer.unusable],
         missing=missing,
     )

@@ -3,7 +3,7 @@
 import shlex
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from rich.text import Text
@@ -56,10 +56,8 @@ def playbook_keys(playbook: Playbook, library: Library) -> dict[str, object]:
 def show_playbook(playbook: Playbook, library: Library) -> None:
     """As its file, so that the output is the start of a site's own."""
     configured = library.settings.playbooks.parameters.get(playbook.name, {})
-    header = [
-        f"{playbook.name}, from {playbook.document.path}",
-        *(f"The settings give {k}={v}" for k, v in configured.items()),
-    ]
+    header = [f"{playbook.name}, from {playbook.document.path}"]
+    header += [f"The settings give {key}={value}" for key, value in configured.items()]
     print(*(f"# {one_line(line)}" for line in header), *map(printable, playbook.document.text.splitlines()), sep="\n")
 
 
@@ -144,13 +142,10 @@ def status_of(entries: Sequence[RepairStatus], *, skips_count: bool) -> Status:
     return worst([Status.PASS, *(e.stage.status for e in entries if skips_count or e.stage is not Stage.SKIPPED)])
 
 
-def entry_keys(entry: RepairStatus) -> Mapping[str, object]:
-    return {"name": entry.node, "playbook": entry.playbook, "state": entry.stage, "message": entry.note}
-
-
 def as_json(entries: Sequence[RepairStatus], status: Status, *, applied: bool, run: Run | None = None) -> str:
     more: dict[str, object] = {}
     if run:
         titles = [steps.title(step) for step in playbook_of(run, run.playbook).steps if step.wanted]
         more = {"playbook": run.playbook, "parameters": run.values[run.playbook], "steps": titles, "batch": run.batch}
-    return dump(status=status, applied=applied, nodes=[entry_keys(entry) for entry in entries], **more)
+    nodes = [{"name": one.node, "playbook": one.playbook, "state": one.stage, "message": one.note} for one in entries]
+    return dump(status=status, applied=applied, nodes=nodes, **more)

@@ -10,7 +10,7 @@ from rich.text import Text
 from smedic.forensics.postmortem import Postmortem
 from smedic.forensics.verdict import Blame, JobVerdict, WeighedEvidence, outcome
 from smedic.report.document import dump, stamp
-from smedic.report.screen import Cell, Line, Rows, and_more, emit, plain, section
+from smedic.report.screen import Cell, Line, Rows, and_more, plain, section
 from smedic.slurm.accounting import JobRun
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold
@@ -20,11 +20,7 @@ MOST_ROWS = 15
 _STYLES = {Blame.NODE: "bold red", Blame.APPLICATION: "bold yellow", Blame.NONE: "bold"}
 
 
-def show(found: Postmortem) -> None:
-    emit(_lines(found))
-
-
-def _lines(found: Postmortem) -> Iterator[Line]:
+def lines(found: Postmortem) -> Iterator[Line]:
     verdict = found.verdict
     yield plain(_heading(verdict.run))
     yield plain(verdict.message, _STYLES[verdict.blame])

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, ParamSpec
 
 from rich.console import Console
 from rich.text import Text
@@ -32,6 +32,7 @@ WIDEST = 28
 """A longer cell sticks out of its column."""
 BAR_WIDTH = 30
 
+P = ParamSpec("P")
 Cell = str | Text
 Rows = Sequence[Sequence[Cell]]
 
@@ -80,6 +81,16 @@ def emit(lines: Iterable[Line], *, stderr: bool = False) -> None:
             console.print(part, soft_wrap=True)
     else:  # Rich takes a hundred times as long over a line.
         console.file.writelines(f"{unwrapped(line).plain}\n" for line in lines)
+
+
+def print_report(
+    json: bool, as_json: Callable[P, str], lines: Callable[P, Iterable[Line]], /, *args: P.args, **kwargs: P.kwargs
+) -> None:
+    """Print one of a report's two forms. Both take the same arguments."""
+    if json:
+        print(as_json(*args, **kwargs))
+    else:
+        emit(lines(*args, **kwargs))
 
 
 def _safe(text: Text) -> Text:

@@ -9,16 +9,12 @@ from smedic.placement.snapshot import SchedulerSnapshot
 from smedic.placement.why.explanation import Explanation
 from smedic.report.document import dump, stamp
 from smedic.report.scheduling import missing_lines, when
-from smedic.report.screen import Line, emit, plain, verbatim
+from smedic.report.screen import Line, plain, verbatim
 from smedic.util.nodesets import fold
 from smedic.util.words import one_line
 
 
-def show(found: Explanation, snapshot: SchedulerSnapshot) -> None:
-    emit(_lines(found, snapshot))
-
-
-def _lines(found: Explanation, snapshot: SchedulerSnapshot) -> Iterator[Line]:
+def lines(found: Explanation, snapshot: SchedulerSnapshot) -> Iterator[Line]:
     job = found.job
     yield plain(f"Job {one_line(job.id, 60)}, {found.cause}:", "bold") + Text(" ") + plain(f"{found.message}.")
     if found.queue:
@@ -40,7 +36,7 @@ def _lines(found: Explanation, snapshot: SchedulerSnapshot) -> Iterator[Line]:
     yield from missing_lines(snapshot.missing if found.shape else ())
 
 
-def as_json(found: Explanation, job_id: str, snapshot: SchedulerSnapshot) -> str:
+def as_json(found: Explanation, snapshot: SchedulerSnapshot, job_id: str) -> str:
     start = found.start
     return dump(
         job=job_id,

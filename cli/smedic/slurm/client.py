@@ -100,7 +100,7 @@ class Slurm:
             with suppress(SlurmError):  # Someone who cannot read them through sudo cannot hold a node either.
                 text = self._run("scontrol", "--all", "show", "partition", through=self._sudo)
                 times = power_saving.parse_suspend_times(text)
-        replaces_drained = power_saving.is_parallelcluster(config)
+        replaces_drained = "/parallelcluster/" in config.text("SuspendProgram")
         if replaces_drained:
             with suppress(OSError):  # Only the head node has the file.
                 text = Path(power_saving.CLUSTERMGTD_CONF).read_text(errors="replace")

@@ -87,10 +87,6 @@ def parse_suspend_times(text: str) -> dict[str, float]:
     return times
 
 
-def is_parallelcluster(config: Config) -> bool:
-    return "/parallelcluster/" in config.text("SuspendProgram")
-
-
 def terminates_drained(clustermgtd_conf: str) -> bool:
     parser = configparser.ConfigParser(strict=False, interpolation=None)
     try:

@@ -14,7 +14,8 @@ from smedic.model.cards import Card
 from smedic.model.findings import Finding, Logged, Remedy, Status
 from smedic.model.samples import Kept
 from smedic.report import events
-from smedic.report.lemons import as_json, show
+from smedic.report.lemons import as_json, lines
+from smedic.report.screen import emit
 from smedic.slurm.accounting import Absence
 from smedic.slurm.client import SlurmError
 from smedic.slurm.config import Config
@@ -69,7 +70,7 @@ def hold(fake, names, *reasons):
 
 
 def test_a_healthy_cluster_lists_nobody(fake, capsys):
-    show(found(fake), everyone=True)
+    emit(lines(found(fake), everyone=True))
     assert "No lemon among 8 nodes" in capsys.readouterr().out
 
 

@@ -7,6 +7,7 @@ from made_up import HOUR
 from schedules import Schedule
 from smedic.placement.capacity import capacity
 from smedic.report import capacity as report
+from smedic.report.screen import emit
 
 
 def survey(cluster, time=HOUR):
@@ -69,7 +70,7 @@ def test_a_job_is_spread_only_if_fewer_switches_could_hold_it(cluster):
 
 def test_the_map_folds_nodes_that_look_the_same(cluster, capsys):
     cluster.drain("b4").run("a[1-3]", gpus=6)
-    report.show(capacity(cluster.snapshot(), ["gpu"], HOUR))
+    emit(report.lines(capacity(cluster.snapshot(), ["gpu"], HOUR)))
     assert capsys.readouterr().out.splitlines()[1:5] == [
         "  a  ........  8/8  h100        a4",
         "     ######..  2/8  h100        a[1-3]",
@@ -80,7 +81,7 @@ def test_the_map_folds_nodes_that_look_the_same(cluster, capsys):
 
 def shown(cluster, capsys, time=HOUR):
     snapshot = cluster.snapshot()
-    report.show(capacity(snapshot, list(snapshot.partitions), time))
+    emit(report.lines(capacity(snapshot, list(snapshot.partitions), time)))
     return capsys.readouterr().out
 
 

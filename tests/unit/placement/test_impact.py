@@ -7,6 +7,7 @@ from made_up import HOUR, NOW
 from smedic.placement.health import Health
 from smedic.placement.impact import FORECASTS, impact, in_drain_order
 from smedic.report import impact as report
+from smedic.report.screen import emit
 
 
 def test_a_gang_is_shown_with_its_full_size(cluster):
@@ -49,7 +50,7 @@ def test_replacements_are_healthy_alike_and_under_the_same_switch(cluster):
 
 def test_a_job_name_reaches_the_terminal_as_text(cluster, capsys):
     cluster.run("a1", name="[red]\x1b[2J")
-    report.show(impact(["a1"], cluster.snapshot()))
+    emit(report.lines(impact(["a1"], cluster.snapshot())))
     assert r"[red]\x1b[2J" in capsys.readouterr().out
 
 
@@ -63,7 +64,7 @@ def test_a_rolling_playbook_takes_last_what_gangs_need_most(cluster):
 
 
 def shown(names, snapshot, capsys):
-    report.show(impact(names, snapshot))
+    emit(report.lines(impact(names, snapshot)))
     return capsys.readouterr().out
 
 

@@ -7,6 +7,7 @@ from made_up import HOUR, MINUTE, NOW
 from schedules import Schedule, parse_request
 from smedic.placement.place import place
 from smedic.report import place as report
+from smedic.report.screen import emit
 from smedic.util.errors import SmedicError
 from smedic.util.nodesets import fold
 
@@ -200,5 +201,5 @@ def test_with_no_topology_it_says_so_and_places():
 
 
 def test_a_reason_reaches_the_terminal_as_text(cluster, capsys):
-    report.show(place(parse_request(GANG), cluster.drain("a1", "[red]\x1b[2J").snapshot()), [])
+    emit(report.lines(place(parse_request(GANG), cluster.drain("a1", "[red]\x1b[2J").snapshot()), []))
     assert r"[red]\x1b[2J" in capsys.readouterr().out

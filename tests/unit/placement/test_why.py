@@ -6,7 +6,8 @@ from accounts import Accounts
 from made_up import HOUR, MINUTE, NOW
 from schedules import Schedule, stamp
 from smedic.placement.why import why
-from smedic.report.why import show
+from smedic.report.screen import emit
+from smedic.report.why import lines
 from smedic.util.errors import SmedicError
 
 
@@ -293,5 +294,5 @@ def test_an_id_that_names_no_job(four, typed, error):
 
 def test_other_peoples_text_reaches_the_terminal_as_text(four, capsys):
     job = four.wait(reason="InvalidAccount", account="[red]x\x1b[2J\nJob 9")
-    show(explained(four, job), four.snapshot())
+    emit(lines(explained(four, job), four.snapshot()))
     assert r"account [red]x\x1b[2J Job 9 with" in capsys.readouterr().out
