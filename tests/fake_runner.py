@@ -12,9 +12,8 @@ from smedic.remote.detached import CommandState, Reply
 from smedic.repair import planning, runs
 from smedic.repair.advance import Playbooks
 from smedic.repair.diag import Diag
-from smedic.repair.interrupt import Interrupt
 from smedic.repair.language.library import Library
-from smedic.repair.runner import Runner
+from smedic.repair.runner import Interrupt, Runner
 from smedic.repair.step_context import Examine, Send
 
 QUICK_RESET = "summary: s\nanswers: reset\nsteps: [drain, wait, reset, resume]"

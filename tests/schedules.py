@@ -6,9 +6,8 @@ import time
 from collections import defaultdict
 
 from made_up import HOUR, MINUTE, NOW
-from smedic.placement.health import Health
 from smedic.placement.sbatch import read_script, request_from
-from smedic.placement.snapshot import SchedulerSnapshot
+from smedic.placement.snapshot import Health, SchedulerSnapshot
 from smedic.slurm.config import Config
 from smedic.slurm.job_details import parse_details
 from smedic.slurm.jobs import QueuedJob

@@ -1,6 +1,6 @@
 """Everything that a check may import. docs/api.md is generated from the docstrings of these names."""
 
-from smedic.model.checks import check
+from smedic.model.checks import Baseline, Counters, Sample, check
 from smedic.model.findings import (
     NO_GPU,
     TOOL_MISSING,
@@ -15,8 +15,6 @@ from smedic.model.findings import (
     warn,
 )
 from smedic.model.probes import ClockReading, Output, Replies, Unavailable, Unreadable, probe
-from smedic.model.samples import Baseline, Counters, Sample
-from smedic.parsers.boot import Boot
 from smedic.parsers.containers import Toolkit
 from smedic.parsers.dcgm import Diagnostic
 from smedic.parsers.dcgm.results import Cause, DiagnosticError, DiagnosticTest
@@ -24,8 +22,8 @@ from smedic.parsers.fabric_manager import FabricManager
 from smedic.parsers.filesystems import FileSystem, Usage
 from smedic.parsers.infiniband import Port, Ports
 from smedic.parsers.kernel_log import KernelEvent, KernelLog, last_of_each_kind
-from smedic.parsers.kernel_log.wordings import Sign
-from smedic.parsers.machine import Machine, Resources, Software
+from smedic.parsers.kernel_log.messages import Sign
+from smedic.parsers.machine import Boot, Machine, Resources, Software
 from smedic.parsers.nvidia_smi import DriverError, MigProfiles, NvidiaSmi
 from smedic.parsers.nvidia_smi.gpus import Cooling, Fabric, Gpu, Memory, remedy_for
 from smedic.parsers.nvidia_smi.links import GpuLinks, NvLinks, Topology

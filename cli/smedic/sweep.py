@@ -204,15 +204,11 @@ def _remark(record: NodeRecord) -> str | None:
 
 
 def _note_decision(transaction: Transaction, name: str, action: Action, findings: Sequence[Finding]) -> None:
-    record = transaction.record(name)
+    record, failure, now = transaction.record(name), most_severe(findings), transaction.clock.now()
     # A sweep that did not get to see a failure has decided nothing about it.
-    if most_severe(findings) or not most_severe(record.findings):
+    if failure or not most_severe(record.findings):
         if action.withheld and action.withheld != (record.action and record.action.withheld):
-            transaction.note(
-                event_about(
-                    record, most_severe(findings), EventKind.WITHHELD, action.why, transaction.clock.now(), SMEDIC
-                )
-            )
+            transaction.note(event_about(record, failure, EventKind.WITHHELD, action.why, now, SMEDIC))
         transaction.update(name, action=action)
 
 

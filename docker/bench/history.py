@@ -18,7 +18,7 @@ from smedic.checks.xid import Reading
 from smedic.collect.catalogue.selection import Selection
 from smedic.collect.examine import Examination
 from smedic.context import Context
-from smedic.model.cards import Card
+from smedic.model.cases import Card
 from smedic.model.findings import passed
 from smedic.model.records import Observation
 from smedic.settings.schema import DEFAULT_CHECKS, Settings

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from here import program, smedic
 from smedic.commands import COMMANDS, app, load
-from smedic.commands.targeting import targeted
+from smedic.commands.options import shared
 from smedic.remote.targets import Targets
 
 COMMAND = typer.main.get_command(app)
@@ -48,7 +48,7 @@ def test_each_target_option_reaches_its_field():
     seen, one = [], typer.Typer()
 
     @one.command()
-    @targeted
+    @shared
     def command(targets):
         seen.append(targets)
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from judging import DOCS
 from made_up import NOW
 from smedic.collect.catalogue.selection import Selection
-from smedic.commands import times
+from smedic.commands import options
 from smedic.commands.options import deadline
 from smedic.placement.sbatch import (
     OPTIONS,
@@ -175,6 +175,6 @@ def test_a_duration_is_finite_and_positive(text):
 
 @given(typed("2d", "17:30", "tomorrow", "2026-12-24 08:15:00+02:00", "20261224", "0001-01-01", "9999-12-31T23:59"))
 def test_a_time_can_be_shown(text):
-    for read in (times.past, times.future, times.after):
+    for read in (options.past, options.future, options.after):
         with suppress(SmedicError):
             assert moment(read(text, "--at", NOW))

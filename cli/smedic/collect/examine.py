@@ -8,10 +8,9 @@ from functools import partial
 
 from smedic.collect.catalogue.selection import Selection
 from smedic.collect.node_check import MORE_TIME, NodeCheck, Round
-from smedic.model.checks import Check, compare
+from smedic.model.checks import Check, Sample, compare
 from smedic.model.findings import Finding
 from smedic.model.records import NodeRecord, Observation
-from smedic.model.samples import Sample
 from smedic.remote.client import Remote
 from smedic.remote.script import ScriptOutput
 from smedic.remote.transport import Host, Problem

@@ -6,17 +6,16 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from smedic.collect.catalogue.selection import Configured, Selection
-from smedic.model.cards import Card
-from smedic.model.checks import Check, Facts, Verdict, crashed, judge
+from smedic.model.cases import Card
+from smedic.model.checks import Baseline, Check, Counters, Facts, Verdict, crashed, judge
 from smedic.model.findings import RESERVED, SSH, TOOL_MISSING, Finding, Status, skip, unknown
 from smedic.model.probes import PROBES, ClockReading, Output, Probe, Replies, Unavailable, facts_in, plain_probe
 from smedic.model.records import Evidence, NodeRecord, Observation
-from smedic.model.samples import Baseline, Counters
 from smedic.parsers.machine import Machine
 from smedic.parsers.nvidia_smi import DriverError, NvidiaSmi
 from smedic.parsers.nvidia_smi.gpus import Gpu
 from smedic.policy.holds import hold_on
-from smedic.policy.passing import HUNG_SWEEPS, after_second_reading, hang_failure, while_settling
+from smedic.policy.tracking import HUNG_SWEEPS, after_second_reading, hang_failure, while_settling
 from smedic.remote.script import ScriptOutput
 from smedic.remote.transport import Host, Problem
 from smedic.settings.values import CheckSettings

@@ -7,7 +7,6 @@ import typer
 
 from smedic.commands import options
 from smedic.commands.base import Command
-from smedic.commands.targeting import targeted
 from smedic.remote import execute as executing
 from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_for_exec
@@ -38,17 +37,15 @@ class ExecCommand(Command):
 
 
 @app.command("exec", cls=ExecCommand)
-@targeted
+@options.shared
 def execute(
     command_line: typer.Context,
     targets: Targets,
+    context: options.NodesContext,
     diff: Annotated[bool, typer.Option("--diff", help="Show how each output differs from the most common.")] = False,
     stream: Annotated[bool, typer.Option("--stream", help="Print 'host: line' as lines arrive.")] = False,
     sudo: Annotated[bool, typer.Option("--sudo", help="Run it as root, through sudo -n.")] = False,
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="Stop the command after this long.")] = "10m",
-    transport: options.Transport = None,
-    fanout: options.Fanout = None,
-    config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Run a shell command on many nodes, as pdsh does, and show equal output once.
@@ -59,7 +56,7 @@ def execute(
     line = " ".join(command_line.meta["command"])
     if not line.strip():
         raise SmedicError("the command is empty; give one as in smedic exec gpu01 -- uptime")
-    seconds, context = options.deadline(timeout), options.context_from(config, transport, fanout)
+    seconds = options.deadline(timeout)
     hosts, remark = select_for_exec(targets, context)
     if remark:
         options.warn(remark)

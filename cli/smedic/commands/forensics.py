@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from smedic.commands import options
-from smedic.commands.times import past
+from smedic.commands.options import past
 from smedic.context import Context
 from smedic.control.transaction import Transaction
 from smedic.forensics.archive import Archive

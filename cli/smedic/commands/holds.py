@@ -4,17 +4,15 @@ from typing import Annotated, Literal, NoReturn
 import typer
 
 from smedic.commands import options
-from smedic.commands.forecast import impact_line
-from smedic.commands.targeting import targeted
 from smedic.control.manual import cases as manual_cases
 from smedic.control.manual import holds
-from smedic.control.manual.requeue import jobs_hit, requeue_jobs, wait_until_idle
 from smedic.model.findings import Remedy, Status, worst
 from smedic.model.results import Report
 from smedic.policy.holds import hold_on
 from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_names, select_nodes
 from smedic.report import document, terminal
+from smedic.report.impact import impact_line
 from smedic.report.manual import hit_keys, job_forecast, requeue_outcome
 from smedic.report.node import case_keys
 from smedic.report.screen import emit, plain, progress_bar
@@ -22,16 +20,16 @@ from smedic.util.errors import SmedicError
 from smedic.util.nodesets import fold
 
 
-@targeted
+@options.shared
 def drain(
     targets: Targets,
+    context: options.StopContext,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, as sinfo -R will show it.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Also replace someone else's reason.")] = False,
     requeue: Annotated[bool, typer.Option("--requeue", help="Send running jobs back to the queue.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until the nodes are idle.")] = False,
     timeout: Annotated[str | None, typer.Option(metavar="DURATION", help="Give up waiting after this long.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show which jobs it would affect.")] = False,
-    config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Take nodes out of service. Running jobs finish, unless you requeue them.
@@ -44,7 +42,6 @@ def drain(
     if reason is None and not (requeue or wait or dry_run):
         raise SmedicError("say why, with --reason TEXT")
     limit = options.deadline(timeout) if timeout else None
-    context = options.context_to_stop(config)
     if reason is not None:
         reason = holds.hold_reason(reason, context.user)
     cluster = context.slurm.cluster()
@@ -57,7 +54,7 @@ def drain(
         sys.stdout.flush()
 
     report = holds.foresee_drain(chosen, reason, context, force=force)
-    hits = jobs_hit(cluster, _not_refused(report))
+    hits = holds.jobs_hit(cluster, _not_refused(report))
     if _not_refused(report) and (requeue or wait or dry_run):
         say(*job_forecast(hits, cluster.at, requeue=requeue))
     if reason and not dry_run:
@@ -67,12 +64,12 @@ def drain(
         terminal.show(report, impact=impact)
     statuses = [holds.status_of(report), Status.UNKNOWN if removed else Status.PASS]
     drained = [] if dry_run else _not_refused(report)
-    if requeue and drained and (hits := requeue_jobs(drained, context)):
+    if requeue and drained and (hits := holds.requeue_jobs(drained, context)):
         say(*requeue_outcome(hits))
         if not wait and not all(hit.requeued for hit in hits):
             statuses.append(Status.FAIL)
     if wait and drained:
-        for status, line in wait_until_idle(drained, context, limit):
+        for status, line in holds.wait_until_idle(drained, context, limit):
             say(f"{line[0].upper()}{line[1:]}.")
             if status:
                 statuses.append(status)
@@ -85,14 +82,11 @@ def _not_refused(report: Report) -> list[str]:
     return [node.name for node in report.nodes if node.action and not node.action.withheld]
 
 
-@targeted
+@options.shared
 def resume(
     targets: Targets,
+    context: options.ChecksContext,
     force: Annotated[bool, typer.Option("--force", help="Even if it fails, or someone else drained it.")] = False,
-    transport: options.Transport = None,
-    fanout: options.Fanout = None,
-    timeout: options.Timeout = None,
-    config: options.Config = None,
     json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -100,16 +94,16 @@ def resume(
 
     --force also records the nodes as repaired, which closes their faults. That works on nodes in service too.
     """
-    context = options.context_from(config, transport, fanout, timeout)
     chosen, cluster = select_nodes(targets, context)
     with progress_bar(len(chosen)) as progress:
         report = holds.resume(chosen, cluster, context, force=force, progress=progress)
     _finish(report, json=json, verbose=verbose)
 
 
-@targeted
+@options.shared
 def adopt(
     targets: Targets,
+    context: options.ChecksContext,
     remedy: Annotated[
         Literal["fix", "reset", "reboot", "replace"],
         typer.Option(
@@ -118,28 +112,20 @@ def adopt(
             help="The least that they need: fix, reset, reboot or replace. A sweep resumes them only if it is fix.",
         ),
     ] = "fix",
-    transport: options.Transport = None,
-    fanout: options.Fanout = None,
-    timeout: options.Timeout = None,
-    config: options.Config = None,
     json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Hand nodes that someone else drained over to smedic. The new reason includes the old one."""
-    context = options.context_from(config, transport, fanout, timeout)
     chosen, cluster = select_nodes(targets, context)
     with progress_bar(len(chosen)) as progress:
         report = holds.adopt(chosen, cluster, context, Remedy(remedy), progress)
     _finish(report, json=json, verbose=verbose)
 
 
-@targeted
+@options.shared
 def accept(
     targets: Targets,
-    transport: options.Transport = None,
-    fanout: options.Fanout = None,
-    timeout: options.Timeout = None,
-    config: options.Config = None,
+    context: options.ChecksContext,
     json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -148,20 +134,19 @@ def accept(
     From now on, sweeps expect these ports, GPUs, NVLinks and memory. Nodes that were held only because their hardware
     changed return to service.
     """
-    context = options.context_from(config, transport, fanout, timeout)
     chosen, cluster = select_nodes(targets, context)
     with progress_bar(len(chosen)) as progress:
         report = manual_cases.accept(chosen, cluster, context, progress)
     _finish(report, json=json, verbose=verbose)
 
 
-@targeted
+@options.shared
 def note(
     targets: Targets,
+    context: options.HeadContext,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The note, in quotes. Every user can read it.")],
     ticket: Annotated[str | None, typer.Option(metavar="ID", help="The ticket for this case.")] = None,
     ack: Annotated[bool, typer.Option("--ack", help="Acknowledge: the limits no longer count the nodes.")] = False,
-    config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Add a note to the open cases of nodes. Their holds stay as they are."""
@@ -170,7 +155,6 @@ def note(
     text = holds.plain_reason(text, "a note")
     if ticket is not None:
         ticket = holds.plain_reason(ticket, "--ticket")
-    context = options.context_from(config)
     names = select_names(targets, context)
     if len(targets.nodes) > 1 and (words := set(names).difference(context.slurm.cluster().nodes)):
         raise SmedicError(f"Slurm has no node {fold(words)}; if that is part of the note, put the note in quotes")

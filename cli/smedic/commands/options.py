@@ -1,22 +1,28 @@
-"""Options that several commands share, and the context that they describe."""
+"""The arguments and options that several commands share, and the context that they describe."""
 
+import functools
+import inspect
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime, time, timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from pydantic import TypeAdapter, ValidationError
 
+from smedic.commands import completion
 from smedic.context import Context
+from smedic.remote.targets import Targets
 from smedic.report.document import nagios_text
 from smedic.settings.load import SYSTEM_FILE, find, load, salvage
 from smedic.settings.schema import Settings
-from smedic.settings.values import Deadline
+from smedic.settings.values import Deadline, seconds
 from smedic.util.errors import COULD_NOT_LOOK, SmedicError
-from smedic.util.words import one_line
+from smedic.util.words import moment, one_line
 
 Partition = Annotated[list[str] | None, typer.Option("-p", "--partition", metavar="NAME", help="Only this partition.")]
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="812, an array task 812_3, or a component 812+1.")]
@@ -36,10 +42,14 @@ Config = Annotated[Path | None, typer.Option(metavar="FILE", help="The settings 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Nagios = Annotated[bool, typer.Option("--nagios", help="Print one line, as a Nagios plug-in.")]
 Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Also show the checks that pass.")]
+Words = list[str] | None
+LISTS = "gpu[01-04,07], @group, ^file, or - for standard input."
+LONGEST = 10 * 365 * 86400
+DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
 
 
 def context_from(
-    config: Path | None, transport: str | None = None, fanout: int | None = None, timeout: str | None = None
+    config: Config = None, transport: Transport = None, fanout: Fanout = None, timeout: Timeout = None
 ) -> Context:
     """The context for the settings file, with the options on top."""
     options = {
@@ -51,7 +61,7 @@ def context_from(
     return Context.of(load(config).model_copy(update=given))
 
 
-def context_to_stop(config: Path | None) -> Context:
+def context_to_stop(config: Config = None) -> Context:
     """The context for an emergency command, which must work even with a mistake in the settings."""
     try:
         return context_from(config)
@@ -60,7 +70,7 @@ def context_to_stop(config: Path | None) -> Context:
         return Context.of(salvage(config))
 
 
-def context_for_anyone(config: Path | None) -> Context:
+def context_for_anyone(config: Config = None) -> Context:
     """The context for a researcher's command. The site's settings can hold secrets, so they may be unreadable."""
     if not config and find() == SYSTEM_FILE and not os.access(SYSTEM_FILE, os.R_OK):
         return Context.of(Settings())
@@ -94,3 +104,99 @@ def deadline(text: str) -> float:
         return TypeAdapter(Deadline).validate_python(text)
     except ValidationError:
         raise SmedicError(f"--timeout: expected a duration such as 30s or 2m, up to 7d, not '{text}'") from None
+
+
+def _targets(
+    targets: Annotated[Words, typer.Argument(metavar="NODES", help="The same as -w.")] = None,
+    nodes: Annotated[Words, typer.Option("-w", "--nodes", metavar="LIST", help=f"These nodes: {LISTS}")] = None,
+    exclude: Annotated[Words, typer.Option("-x", "--exclude", metavar="LIST", help="Not these nodes.")] = None,
+    group: Annotated[
+        Words, typer.Option("-g", "--group", metavar="NAME", help="Only this group, such as category=dgx.")
+    ] = None,
+    partition: Partition = None,
+    state: Annotated[
+        Words,
+        typer.Option(
+            "--state", metavar="STATE", autocompletion=completion.states, help="Only nodes in this state, such as idle."
+        ),
+    ] = None,
+    job: Annotated[Words, typer.Option(metavar="ID", help="Only the nodes of this job.")] = None,
+) -> Targets:
+    chosen = Targets(*(tuple(words or ()) for words in (nodes, exclude, group, partition, state, job)))
+    return chosen.with_nodes(targets or ())
+
+
+# A command's parameter of one of these types stands for the options of the function, and gets what that returns.
+HeadContext = Annotated[Context, context_from, "config"]
+NodesContext = Annotated[Context, context_from, "transport fanout config"]
+ChecksContext = Annotated[Context, context_from, "transport fanout timeout config"]
+StopContext = Annotated[Context, context_to_stop, "config"]
+UsersContext = Annotated[Context, context_for_anyone, "config"]
+
+
+def shared(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the options behind the command's `targets` and `context`, in place of these parameters."""
+    parameters, builders = [], {}
+    for one in inspect.signature(command).parameters.values():
+        if one.annotation is Targets:
+            builders[one.name] = _targets, list(inspect.signature(_targets).parameters)
+        elif one.name == "context":
+            build, words = one.annotation.__metadata__
+            builders[one.name] = build, words.split()
+        else:
+            parameters.append(one)
+            continue
+        build, names = builders[one.name]
+        parameters += [inspect.signature(build).parameters[name] for name in names]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        built = {name: build(**{key: given.pop(key) for key in keys}) for name, (build, keys) in builders.items()}
+        command(**built, **given)
+
+    signature = inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in parameters])
+    run.__signature__ = signature  # type: ignore[attr-defined]
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    return run
+
+
+def past(text: str, option: str, now: float) -> float:
+    """A duration before `now`, such as `2d`, or a date."""
+    return _point(text, option, now, direction=-1)
+
+
+def future(text: str, option: str, now: float) -> float:
+    """A duration after `now`, such as `4h`, or a date."""
+    at = _point(text, option, now, direction=1)
+    if at <= now:
+        raise SmedicError(f"{option}: {moment(at)} is not in the future")
+    if at >= now + LONGEST:
+        raise SmedicError(f"{option}: {moment(at)} is more than ten years from now")
+    return at
+
+
+def after(text: str, option: str, now: float) -> float:
+    """A duration after `now`, and never a date."""
+    if not re.fullmatch(r"\s*[\d.][\w. ]*[a-zA-Z]\s*", text):
+        raise SmedicError(f"{option}: expected a duration with its unit, such as 30m, 4h or 2d, not '{text}'")
+    return future(text, option, now)
+
+
+def _point(text: str, option: str, now: float, direction: int) -> float:
+    word, today = text.strip().lower(), datetime.fromtimestamp(now).date()
+    try:
+        if word in DAYS:
+            return datetime.combine(today + timedelta(DAYS[word]), time()).timestamp()
+        if clock := re.fullmatch(r"(\d{1,2}):(\d\d)", word):
+            at = datetime.combine(today, time(int(clock[1]), int(clock[2])))
+            if (at.timestamp() - now) * direction <= 0:
+                at += timedelta(direction)
+            return at.timestamp()
+        if re.match(r"\d{4}-|\d{8}", word):
+            return datetime.fromisoformat(word.upper()).timestamp()
+        if not word[-1:].isalpha():
+            raise ValueError("a bare number would count as seconds, which nobody means here")
+        return now + direction * min(seconds(word), 2 * LONGEST)
+    except (ValueError, OverflowError):
+        expected = "a duration such as 4h or 2d, or a time such as 17:30, 2026-12-24 or '2026-12-24 08:00'"
+        raise SmedicError(f"{option}: expected {expected}, not '{text}'") from None

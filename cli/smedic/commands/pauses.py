@@ -3,8 +3,7 @@ from typing import Annotated
 import typer
 
 from smedic.commands import completion, options
-from smedic.commands.targeting import targeted
-from smedic.commands.times import after, future
+from smedic.commands.options import after, future
 from smedic.control.manual import holds, pauses
 from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_scope
@@ -17,21 +16,20 @@ Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, as status
 End = Annotated[bool, typer.Option("--end", help="End it now.")]
 
 
-@targeted
+@options.shared
 def pause(
     targets: Targets,
+    context: options.StopContext,
     duration: For = None,
     until: Until = None,
     reason: Reason = None,
     end: End = False,
-    config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Stop all automatic drains and resumes for a while.
 
     With no targets it pauses the whole cluster. Sweeps go on checking and reporting.
     """
-    context = options.context_to_stop(config)
     ends = _ends(duration, until, context.clock.now(), end=end)
     names = select_scope(targets, context)
     if end:
@@ -44,7 +42,7 @@ def pause(
     raise typer.Exit(bool(change.warnings))
 
 
-@targeted
+@options.shared
 def silence(
     *,
     check: Annotated[
@@ -52,6 +50,7 @@ def silence(
         typer.Argument(metavar="CHECK", autocompletion=completion.checks, help="A check or one code: ecc, ecc/off."),
     ] = None,
     targets: Targets,
+    context: options.HeadContext,
     named: Annotated[
         str | None,
         typer.Option("--check", metavar="CHECK", autocompletion=completion.checks, help="The same as CHECK."),
@@ -61,7 +60,6 @@ def silence(
     reason: Reason = None,
     baseline: Annotated[bool, typer.Option("--baseline", help="Silence the present warnings, with no end.")] = False,
     end: End = False,
-    config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Keep a check from notifying and draining for a while.
@@ -73,7 +71,6 @@ def silence(
             targets = targets.with_nodes([check])
         check = named
     options.one_of(baseline=baseline, end=end)
-    context = options.context_from(config)
     ends = _ends(duration, until, context.clock.now(), end=end)
     text = "" if reason is None else holds.plain_reason(reason)
     names = select_scope(targets, context)

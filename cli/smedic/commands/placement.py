@@ -7,17 +7,15 @@ import typer
 
 from smedic.commands import options
 from smedic.commands.base import Command
-from smedic.commands.targeting import targeted
 from smedic.context import Context
 from smedic.placement import place as placing
 from smedic.placement import sbatch
 from smedic.placement.capacity import capacity as find_capacity
-from smedic.placement.health import read_health
 from smedic.placement.impact import impact as find_impact
 from smedic.placement.place import Proposal
 from smedic.placement.request import JobRequest
 from smedic.placement.sbatch import OPTIONS, OptionValue, Script, load_script, request_from
-from smedic.placement.snapshot import SchedulerSnapshot, require, require_nodes
+from smedic.placement.snapshot import SchedulerSnapshot, read_health, require, require_nodes
 from smedic.placement.why import why as explain
 from smedic.remote.targets import Targets, split
 from smedic.remote.targets.select import select_names
@@ -151,10 +149,9 @@ def capacity(
     print_report(json, capacity_report.as_json, capacity_report.lines, found)
 
 
-@targeted
-def impact(targets: Targets, config: options.Config = None, json: options.Json = False) -> None:
+@options.shared
+def impact(targets: Targets, context: options.UsersContext, json: options.Json = False) -> None:
     """Show what draining these nodes would cost running and pending jobs."""
-    context = options.context_for_anyone(config)
     names = select_names(targets, context)
     snapshot = _snapshot(context)
     require_nodes(names, snapshot)

@@ -11,7 +11,6 @@ import typer
 from smedic.commands import completion, options
 from smedic.commands.base import Command
 from smedic.commands.repairs import drive, finish
-from smedic.commands.targeting import targeted
 from smedic.control.transaction import Transaction
 from smedic.model.findings import Status
 from smedic.placement.impact import in_drain_order
@@ -71,10 +70,11 @@ def schema() -> None:
 
 
 @app.command(cls=Command)
-@targeted
+@options.shared
 def run(
     name: Name,
     targets: Targets,
+    context: options.NodesContext,
     values: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="A parameter. NAME alone reads $NAME."),
@@ -88,9 +88,6 @@ def run(
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Leave busy nodes to a later remediate --apply.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Try a third time, or take over someone's hold.")] = False,
     ignore_limits: Annotated[bool, typer.Option("--ignore-limits", help="Drain a whole batch at once.")] = False,
-    transport: options.Transport = None,
-    fanout: options.Fanout = None,
-    config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Run a playbook on nodes. It first prints the plan and asks.
@@ -98,7 +95,6 @@ def run(
     Ctrl-C interrupts it, and the same command continues it. Exit codes: 0 done, 1 waiting, 2 needs a person, 3 stopped
     or skipped, 130 interrupted.
     """
-    context = options.context_from(config, transport, fanout)
     library = Library.load(context.settings)
     wishes = planning.RunOptions(_pairs(values or []), batch, max_failures, force, ignore_limits)
     library.get(name).values(wishes.values, "--set")
@@ -130,14 +126,13 @@ def run(
 
 
 @app.command(cls=Command)
-@targeted
-def stop(targets: Targets, config: options.Config = None, json: options.Json = False) -> None:
+@options.shared
+def stop(targets: Targets, context: options.StopContext, json: options.Json = False) -> None:
     """Stop the playbooks on these nodes.
 
     A command that has already started runs to its end, and no job starts there until then. A node returns to service
     only if it was in service before and the playbook has not changed it. The others stay held.
     """
-    context = options.context_to_stop(config)
     names = select_names(targets, context)
     entries, troubles, is_done = runs.stop(names, context.user, context)
     for trouble in troubles:

@@ -9,7 +9,6 @@ from typing import Annotated, NoReturn
 import typer
 
 from smedic.commands import options
-from smedic.commands.targeting import targeted
 from smedic.context import Context
 from smedic.control.transaction import Transaction
 from smedic.history.repairs import Run, Stage
@@ -20,24 +19,21 @@ from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_nodes, select_to_work_on
 from smedic.repair import planning, runs
 from smedic.repair.advance import Playbooks
-from smedic.repair.interrupt import raising_interrupt
 from smedic.repair.language.library import Library
 from smedic.repair.planning import RepairStatus
-from smedic.repair.runner import Runner
+from smedic.repair.runner import Runner, raising_interrupt
 from smedic.report import playbooks
 from smedic.report.playbooks import progress
 from smedic.util.errors import INTERRUPTED
 from smedic.util.nodesets import fold
 
 
-@targeted
+@options.shared
 def remediate(
     targets: Targets,
+    context: options.NodesContext,
     apply: Annotated[bool, typer.Option("--apply", help="Run the playbooks that are unattended or approved.")] = False,
     quiet: Annotated[bool, typer.Option("-q", "--quiet", help="Print only repairs that have ended, for cron.")] = False,
-    transport: options.Transport = None,
-    fanout: options.Fanout = None,
-    config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Repair the nodes that smedic holds. Without --apply, only show the playbook that each would get.
@@ -46,7 +42,6 @@ def remediate(
 
     Exit codes: 0 done, 1 waiting, 2 needs a person, 3 stopped.
     """
-    context = options.context_from(config, transport, fanout)
     library = Library.load(context.settings)
     chosen, cluster = select_to_work_on(targets, context, all_by_default=True)
     again, interrupted = shlex.join(["smedic", *sys.argv[1:]]), False
@@ -65,10 +60,9 @@ def remediate(
     finish(news if quiet else entries, status, step, json=json, interrupted=interrupted, applied=apply)
 
 
-@targeted
-def approve(targets: Targets, config: options.Config = None, json: options.Json = False) -> None:
+@options.shared
+def approve(targets: Targets, context: options.HeadContext, json: options.Json = False) -> None:
     """Approve the playbooks that wait on these nodes. The next remediate --apply runs them."""
-    context = options.context_from(config)
     library = Library.load(context.settings)
     nodes, _ = select_nodes(targets, context)
     entries = runs.approve(context, library, [node.name for node in nodes], context.user)

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from smedic.commands import options
-from smedic.commands.targeting import targeted
 from smedic.context import Context
 from smedic.model.findings import worst
 from smedic.remote.targets import Targets
@@ -50,7 +49,7 @@ def init(
     print("Next: smedic doctor")
 
 
-@targeted
+@options.shared
 def doctor(
     targets: Targets,
     notify: Annotated[bool, typer.Option("--notify", help="Also send a test message.")] = False,

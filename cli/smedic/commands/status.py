@@ -5,8 +5,7 @@ from typing import Annotated
 import typer
 
 from smedic.commands import completion, options
-from smedic.commands.targeting import targeted
-from smedic.commands.times import past
+from smedic.commands.options import past
 from smedic.context import Context
 from smedic.control.manual.pauses import subject_of
 from smedic.control.transaction import Transaction
@@ -60,16 +59,15 @@ def status(
         status_report.show(seen)
 
 
-@targeted
+@options.shared
 def node(
     targets: Targets,
+    context: options.HeadContext,
     evidence: Annotated[bool, typer.Option("--evidence", help="Print the raw output behind its failures.")] = False,
-    config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Show one node, and why smedic did or did not act on it."""
     options.one_of(evidence=evidence, json=json)
-    context = options.context_from(config)
     name = select_one(targets, context)
     found = node_details(name, _read_cluster(context))
     if evidence and not found.current_evidence:
@@ -82,9 +80,10 @@ def node(
         node_report.show(found)
 
 
-@targeted
+@options.shared
 def history(
     targets: Targets,
+    context: options.HeadContext,
     node: Annotated[list[str] | None, typer.Option(hidden=True, help="The same as -w.")] = None,
     check: Annotated[
         list[str] | None,
@@ -92,11 +91,9 @@ def history(
     ] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Only since this: 2d, 2026-12-24.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Only before this.")] = None,
-    config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Show what happened, who did it and why."""
-    context = options.context_from(config)
     now = context.clock.now()
     checks = [word.lower() for word in split(check or ())]
     targets = targets.with_nodes(node or ())
@@ -124,7 +121,7 @@ def history(
         print(f"Nothing of the kind is on record in {state_folder()}.")
 
 
-@targeted
+@options.shared
 def bundle(
     targets: Targets,
     output: Annotated[

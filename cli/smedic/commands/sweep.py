@@ -8,19 +8,18 @@ import typer
 from smedic import sweep as sweeping
 from smedic.collect.catalogue.selection import Selection
 from smedic.commands import completion, options
-from smedic.commands.forecast import impact_line
-from smedic.commands.targeting import targeted
 from smedic.model.findings import Status, worst
 from smedic.model.records import THIS_HOST
 from smedic.model.results import Kind, Report
 from smedic.remote.targets import Targets, split
 from smedic.remote.targets.select import select_for_sweep
 from smedic.report import document, terminal
+from smedic.report.impact import impact_line
 from smedic.report.screen import progress_bar
 from smedic.settings.load import find
 
 
-@targeted
+@options.shared
 def sweep(
     targets: Targets,
     check: Annotated[

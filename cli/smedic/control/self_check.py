@@ -37,10 +37,8 @@ def check_this_node(settings: Settings, log: Callable[[str], None]) -> bool:
     # This runs for every job on every node, so a healthy node asks the controller only for its own record.
     node = slurm.node(os.environ.get("SLURMD_NODENAME") or this_machine(slurm.cluster()).name)
     name, defaults = node.name, Selection(settings)
-    checks = [
-        check.name for check, _ in defaults.for_node(name, node.partitions) if check.name in settings.hooks.checks
-    ]
-    if not checks:
+    usual = [check.name for check, _ in defaults.for_node(name, node.partitions)]
+    if not (checks := [check for check in usual if check in settings.hooks.checks]):
         return False
     # Only the history knows what the node had, and which changes were accepted.
     records = {name: NodeRecord(name).expecting_nothing(checks)}

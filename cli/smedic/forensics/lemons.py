@@ -8,7 +8,7 @@ from statistics import median_low
 from typing import TYPE_CHECKING
 
 from smedic.forensics.episodes import Episode, episodes
-from smedic.model.cards import Card
+from smedic.model.cases import Card
 from smedic.model.records import Event, EventKind, NodeRecord
 from smedic.slurm.accounting import NODE_FAILURES, JobRun
 from smedic.util.grouping import grouped

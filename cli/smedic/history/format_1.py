@@ -12,8 +12,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from smedic.model.cards import Card, serial_of
-from smedic.model.cases import Case, Fault, Outage, Owner, Streak
+from smedic.model.cases import Card, Case, Fault, Outage, Owner, Streak, serial_of
 from smedic.model.findings import DIAG, Finding, Remedy, Status
 from smedic.model.records import THIS_HOST, Changes, Event, EventKind, Intent, Message, NodeRecord, Timestamps
 from smedic.policy.holds import PLANNED, SMEDIC, with_level

@@ -34,9 +34,9 @@ class Stage(StrEnum):
     def status(self) -> Status:
         if self in (Stage.PERSON, Stage.FAILED):
             return Status.FAIL
-        return {Stage.DONE: Status.PASS, Stage.STOPPED: Status.UNKNOWN, Stage.SKIPPED: Status.UNKNOWN}.get(
-            self, Status.WARN
-        )
+        if self in (Stage.STOPPED, Stage.SKIPPED):
+            return Status.UNKNOWN
+        return Status.PASS if self is Stage.DONE else Status.WARN
 
 
 @dataclass

@@ -11,7 +11,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, cast
 
-from smedic.history import clerk, database, documents, lock
+from smedic.history import clerk, database, documents
 from smedic.history.clerk import Clerk
 from smedic.history.database import HistoryError
 from smedic.history.repairs import Ledger
@@ -19,7 +19,7 @@ from smedic.policy.controls import Controls
 from smedic.util.words import one_line
 
 SYSTEM_FOLDER = Path("/var/lib/smedic")
-CLERK_TIMEOUT = lock.LOCK_TIMEOUT + 60
+CLERK_TIMEOUT = clerk.LOCK_TIMEOUT + 60
 """Seconds to wait for sudo and the clerk."""
 
 

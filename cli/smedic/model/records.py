@@ -6,13 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from smedic.model.cards import Card, serial_of
-from smedic.model.cases import Case
-from smedic.model.checks import Check
+from smedic.model.cases import Card, Case, serial_of
+from smedic.model.checks import Check, Kept, Sample
 from smedic.model.findings import STAND_INS, Finding, Logged, Status, worst
 from smedic.model.probes import Output
 from smedic.model.results import Action
-from smedic.model.samples import Kept, Sample
 
 THIS_HOST = "this host"
 """The name under which findings about the sweeping host are kept."""

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from smedic.model.probes import Output, probe
-from smedic.parsers.boot import BOOT_ID
+from smedic.parsers.machine import BOOT_ID
 
 _PROPERTIES = "LoadState,ActiveState,SubState,Job,InvocationID,NRestarts"
 COMMAND = f"""

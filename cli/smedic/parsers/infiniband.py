@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from smedic.model.probes import MAX_DIGITS, Output, Unreadable, probe
-from smedic.parsers.boot import BOOT, Boot, read_boot
+from smedic.parsers.machine import BOOT, Boot, read_boot
 
 FLAPS = "link_downed"
 ERRORS = ("symbol_error", "port_rcv_errors", "local_link_integrity_errors", "link_error_recovery")

@@ -1,10 +1,18 @@
-"""What a node is made of: its PCI devices, CPUs, memory and software. None of it needs a working GPU driver."""
+"""What a node is made of, and which boot it is in. None of it needs a working GPU driver."""
 
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from smedic.model.probes import Output, not_understood, probe
 
+BOOT_ID = "sysctl -n kernel.random.boot_id 2>/dev/null || cat /proc/sys/kernel/random/boot_id 2>/dev/null"
+BOOT_TIME = "TZ=UTC uptime -s 2>/dev/null"
+BOOT = f"""
+read -r uptime _ </proc/uptime
+id=$({BOOT_ID})
+echo boot "$uptime" "$id"
+""".strip()
 # B200 boards show no NVSwitch on the bus. Their ConnectX functions carry a mark instead, which only root can read.
 PCI_SCAN = """
 for device in /sys/bus/pci/devices/*; do
@@ -24,6 +32,31 @@ read -r bios </sys/class/dmi/id/bios_version && echo "bios $bios"
 ! command -v ofed_info >/dev/null || echo "ofed $(ofed_info -s)"
 ! command -v dcgmi >/dev/null || dcgmi --version
 """
+
+
+@dataclass(frozen=True)
+class Boot:
+    id: str
+    """The kernel's boot id. Empty in a sandbox that hides it."""
+    uptime: float
+    """Seconds since the boot."""
+
+    def continues(self, earlier: "Boot | None") -> bool:
+        """Whether `earlier` was read in the same boot. Without an id, the uptime decides."""
+        return earlier is not None and earlier.id == self.id and (bool(self.id) or earlier.uptime <= self.uptime)
+
+
+def read_boot(text: str) -> Boot | None:
+    found = re.match(r"boot (\d{1,20}(?:\.\d+)?) (\S*)$", text, re.MULTILINE)
+    return Boot(found[2], float(found[1])) if found else None
+
+
+def read_boot_time(text: str) -> float | None:
+    """Read the output of `BOOT_TIME` as a Unix time, by the node's own clock."""
+    try:
+        return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
+    except ValueError:
+        return None
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from smedic.placement.choose import Offer
-from smedic.placement.health import Health
 from smedic.placement.request import JobRequest
-from smedic.placement.snapshot import SchedulerSnapshot
+from smedic.placement.snapshot import Health, SchedulerSnapshot
 from smedic.slurm.fields import GPU, Gres, amount, mebibytes, pairs, words
 from smedic.slurm.jobs import QueuedJob
 from smedic.slurm.nodes import Amounts, NodeResources

@@ -8,11 +8,10 @@ Planned work that loses its hold half way is a fault too, which only a person en
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from smedic.model.cards import serial_of
-from smedic.model.cases import Attempt, Case, Fault, Outage, Owner, Work
-from smedic.model.findings import DIAG, PLAYBOOK, STAND_INS, Finding, Remedy, Status, is_blind
+from smedic.model.cases import Attempt, Case, Fault, Outage, Owner, Work, serial_of
+from smedic.model.findings import DIAG, STAND_INS, Finding, Remedy, Status, is_blind
 from smedic.model.records import NodeRecord, Observation
-from smedic.policy.holds import Hold, hold_on
+from smedic.policy.holds import PLANNED, Hold, hold_on, stand_in
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
 
@@ -52,7 +51,7 @@ def _in_service(case: Case, now: float) -> Case:
     case = replace(case, outages=outages, streak=None)
     if not case.unfinished:
         return replace(case, needs_a_person=None)
-    finding = Finding(Status.FAIL, case.unfinished, "planned work is unfinished", remedy=Remedy.FIX, check=PLAYBOOK)
+    finding = stand_in(PLANNED + case.unfinished, "planned work is unfinished")
     why = case.needs_a_person or f"{case.unfinished} lost its hold before its last step"
     return _with_failure(replace(case, needs_a_person=why), finding, now, None)
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from smedic.model.findings import DIAG, SSH, Finding, Remedy, Status, fail, most_severe, skip, unknown
+from smedic.model.findings import DIAG, SSH, Finding, Status, most_severe, skip, unknown
 from smedic.model.results import Action, Kind
 from smedic.policy.drains import why_not_drain
-from smedic.policy.holds import DIAGNOSING, Hold, Lease, hold_on, reason_for
+from smedic.policy.holds import DIAGNOSING, Hold, Lease, hold_on, reason_for, stand_in
 from smedic.policy.power import why_not_work
 from smedic.policy.requests import Actor, Background, Ground, Request
 from smedic.settings.schema import Settings
@@ -108,8 +108,7 @@ class Claim:
 
     @property
     def _cause(self) -> Finding:
-        check, _, code = DIAGNOSING.partition("/")
-        return (self.before and self.before.stated) or fail(code, f"level {self.level}", Remedy.FIX).of(check)
+        return (self.before and self.before.stated) or stand_in(DIAGNOSING, f"level {self.level}")
 
     def _reason(self, cause: Finding, lease: Lease | None = None) -> str:
         return reason_for(cause, self.before.kept if self.before else "", lease)

@@ -131,16 +131,19 @@ class Hold:
     @property
     def stated(self) -> Finding | None:
         """The cause, or what stands in its place."""
-        if not self.label:
-            return None
-        check, _, code = self.label.partition("/")
-        return with_level(Finding(Status.FAIL, code, self.message, remedy=self.remedy, check=check))
+        return with_level(stand_in(self.label, self.message, self.remedy)) if self.label else None
 
     @property
     def gpu(self) -> int | None:
         """The GPU that the reason names."""
         named = re.search(r"\bGPU (\d+) ", self.message)
         return int(named[1]) if named else None
+
+
+def stand_in(label: str, message: str, remedy: Remedy | None = Remedy.FIX) -> Finding:
+    """A failure that no check has made: what a reason says, or is to say."""
+    check, _, code = label.partition("/")
+    return Finding(Status.FAIL, code, message, remedy=remedy, check=check)
 
 
 def with_level(finding: Finding) -> Finding:

@@ -116,10 +116,8 @@ def why_changed(node: Node, seen: Node | None) -> Refusal | None:
     if seen is None or hold_on(node) == hold_on(seen):
         return None
     hold = hold_on(node)
-    return Refusal(
-        Ground.CHANGED,
-        f"its hold has changed, and it is now {hold.description}" if hold else "its hold has been lifted",
-    )
+    why = f"its hold has changed, and it is now {hold.description}" if hold else "its hold has been lifted"
+    return Refusal(Ground.CHANGED, why)
 
 
 def why_busy(node: Node, cluster: Cluster, background: Background) -> Refusal | None:

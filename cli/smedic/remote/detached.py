@@ -12,7 +12,7 @@ from itertools import takewhile
 from typing import Literal
 
 from smedic.model.probes import Output, Probe, Unavailable, plain_probe
-from smedic.parsers.boot import BOOT_ID
+from smedic.parsers.machine import BOOT_ID
 from smedic.parsers.nvidia_smi.processes import HAS_JOB
 from smedic.util.words import one_line
 

@@ -12,7 +12,7 @@ from importlib.resources import files
 
 from smedic.model.findings import TOOL_MISSING
 from smedic.model.probes import ClockReading, Output, Probe, Unavailable
-from smedic.parsers.boot import BOOT_ID, BOOT_TIME, read_boot_time
+from smedic.parsers.machine import BOOT_ID, BOOT_TIME, read_boot_time
 from smedic.remote.transport import Line
 from smedic.util.words import span
 

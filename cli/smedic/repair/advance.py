@@ -11,7 +11,7 @@ from smedic.context import Context
 from smedic.control import guards
 from smedic.history.repairs import Repair, Stage
 from smedic.model.findings import Remedy
-from smedic.repair import commands, gates, holding, next_playbook
+from smedic.repair import check_phases, commands, gates, holding
 from smedic.repair.language import steps
 from smedic.repair.phases import PHASES
 from smedic.repair.runner import Next
@@ -178,7 +178,7 @@ def _fail(ctx: StepContext, failure: Failed) -> None:
     elif step.optional and not failure.final:
         ctx.tell(*words(after="; it goes on"))
         repair.move_to(repair.step + 1)
-    elif (fault := failure.next_fault) and (playbook := next_playbook.add_to_run(ctx, fault)):
+    elif (fault := failure.next_fault) and (playbook := check_phases.add_to_run(ctx, fault)):
         ctx.tell(f"it has ended; {playbook} is next, for {fault.label}")
         _switch_to(ctx, playbook, f"{fault.label} is left after {repair.playbook}")
         gpu = "" if fault.gpu is None else str(fault.gpu)
@@ -232,8 +232,8 @@ def _finish(ctx: StepContext) -> Waiting | RepairEnd:
     if not repair.holds:
         return RepairEnd(Stage.DONE, "back in service" if repair.released else "all steps have run")
     last = [type(step) for step in ctx.playbook.steps[: repair.step] if step.wanted][-2:]
-    if repair.giving_up is None or last[-1:] == [steps.HandOver]:  # No step has failed.
-        holding.mark_finished(ctx)
+    if last[-1:] == [steps.HandOver] and ctx.record.case and ctx.record.case.unfinished == repair.playbook:
+        ctx.transaction.finished(repair.node)  # No step has failed.
     why = repair.giving_up = repair.giving_up or f"{repair.playbook} has ended without resuming it"
     if trouble := holding.leave(ctx, why, repair.needs):
         return trouble

@@ -1,24 +1,28 @@
 """The phases of the steps that run the checks: `check`, `compare`, `resume`, and the survey before a disruption.
 
 After a reset or a boot, links, fabric and driver get `settle_time` before a playbook holds them against the node.
+When a repair has mended its own fault and the node has another one, the playbook for that fault is next.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from smedic.checks.drift import TRAITS
+from smedic.collect.catalogue import catalogue
 from smedic.control import guards
 from smedic.history.repairs import Repair
-from smedic.model.cards import serial_of
+from smedic.model.cases import serial_of
 from smedic.model.findings import DIAG, STAND_INS, Finding, Remedy, Status, most_severe
 from smedic.model.records import NodeRecord, Observation
-from smedic.policy.passing import while_settling
 from smedic.policy.requests import Ground
 from smedic.policy.returns import why_not_resume
-from smedic.repair import holding, next_playbook
+from smedic.policy.tracking import while_settling
+from smedic.repair import holding
 from smedic.repair.command_phases import no_answer
 from smedic.repair.language import steps
-from smedic.repair.step_context import Done, Examine, Failed, Outcome, StepContext, Waiting
+from smedic.repair.language.playbook import Playbook
+from smedic.repair.step_context import Done, Examine, Failed, Outcome, StepContext, Waiting, playbook_of
+from smedic.util.errors import SmedicError
 from smedic.util.words import span
 
 SETTLING = "settling"
@@ -49,12 +53,12 @@ def check(ctx: StepContext, step: steps.RunChecks) -> Outcome:
     must_pass = [name for name in step.must_pass if ctx.node.gpus or name not in without_gpus]
     unsilenced = _unsilenced(ctx, seen)
     if not isinstance(step, steps.Resume):
-        unsilenced = tuple(f for f in unsilenced if f.check in must_pass or not next_playbook.can_wait(ctx, f))
+        unsilenced = tuple(f for f in unsilenced if f.check in must_pass or not can_wait(ctx, f))
     failure = why_not_healthy(seen.findings, unsilenced, ctx.cause, must_pass)
     if failure and isinstance(step, steps.Resume):
-        own = [f for f in unsilenced if f.check in must_pass or not next_playbook.playbook_for(ctx, f)]
+        own = [f for f in unsilenced if f.check in must_pass or not playbook_for(ctx, f)]
         if not why_not_healthy(seen.findings, own, ctx.cause, must_pass):
-            failure = replace(failure, next_fault=next_playbook.fault_for(ctx, step))
+            failure = replace(failure, next_fault=fault_for(ctx, step))
     return _wait_to_settle(ctx, unsilenced, failure) or failure or Done()
 
 
@@ -76,7 +80,7 @@ def resume(ctx: StepContext, step: steps.Resume) -> Outcome:
     )
     if refusal := why_not_resume(ctx.node, request, ctx.transaction.cluster, ctx.transaction.background):
         if refusal.ground is Ground.FAULT:
-            return Failed(refusal.why, for_good=True, next_fault=next_playbook.fault_for(ctx, step))
+            return Failed(refusal.why, for_good=True, next_fault=fault_for(ctx, step))
         if refusal.ground is Ground.BLIND:
             return Failed(refusal.why, blind=True, for_good=True)
         return ctx.within(step, Waiting(refusal.why, long=False, again_in=ctx.settings.playbooks.pause))
@@ -179,3 +183,51 @@ def differences(record: NodeRecord, unsilenced: Sequence[Finding], cause: Findin
 
 def _unsilenced(ctx: StepContext, seen: Observation) -> tuple[Finding, ...]:
     return ctx.transaction.controls.unsilenced(ctx.repair.node, seen.findings)
+
+
+def playbook_for(ctx: StepContext, fault: Finding) -> Playbook | None:
+    """The playbook that may follow the present one for this fault."""
+    run, repair = ctx.run, ctx.repair
+    if fault.status is not Status.FAIL or not playbook_of(run, run.playbook).outline.answers:
+        return None  # Planned work that leaves a fault has failed.
+    if not isinstance([step for step in ctx.playbook.steps if step.wanted][-1], steps.Resume):
+        return None  # The steps after its `resume` would never run.
+    been_through = {run.playbook, *repair.earlier, repair.playbook}
+    if any(playbook_of(run, name).fit(fault) for name in been_through) or not ctx.transaction.library:
+        return None
+    playbook = ctx.transaction.library.answer(fault)
+    return playbook if playbook and playbook.name not in been_through and not playbook.outline.vouches else None
+
+
+def can_wait(ctx: StepContext, fault: Finding) -> bool:
+    """Whether the steps may go on in spite of the fault: it is a `fix` outside the GPUs, and its playbook is next."""
+    if fault.remedy is not Remedy.FIX or not playbook_for(ctx, fault):
+        return False
+    check = catalogue(ctx.settings).get(fault.check)
+    return bool(check and not check.needs_gpu)
+
+
+def fault_for(ctx: StepContext, step: steps.Resume) -> Finding | None:
+    """The gravest of the case's open faults, if each of them has a playbook that may follow."""
+    case = ctx.record.case
+    open_faults = tuple(fault.finding for fault in case.open_faults) if case else ()
+    faults = ctx.transaction.controls.unsilenced(ctx.repair.node, open_faults)
+    if not faults or not all(playbook_for(ctx, fault) for fault in faults):
+        return None
+    fault = max(faults, key=lambda one: one.gravity)
+    # A grave fault after a repair is what the step's own escalation is for.
+    return fault if fault.remedy is Remedy.FIX or not step.escalate else None
+
+
+def add_to_run(ctx: StepContext, fault: Finding) -> str | None:
+    """Store the fault's playbook in the run, with all that it escalates to. Returns its name."""
+    playbook, library, run = playbook_for(ctx, fault), ctx.transaction.library, ctx.run
+    if not playbook or not library:
+        return None
+    try:
+        values = library.values(playbook.name, {})
+    except SmedicError:  # It has a parameter that only a person can give.
+        return None
+    run.sources = {name: one.source for name, one in library.chain(playbook.name).items()} | run.sources
+    run.values = values | run.values
+    return playbook.name

@@ -9,8 +9,7 @@ from smedic.policy.diag import timeout_of
 from smedic.remote.detached import CommandState, DetachedCommand, JobGuard, Reply
 from smedic.repair import commands, diagnostic, scripts
 from smedic.repair.language import steps
-from smedic.repair.language.shell import shell_command
-from smedic.repair.language.variables import used_in
+from smedic.repair.language.variables import shell_command, used_in
 from smedic.repair.step_context import Done, Failed, Outcome, Send, StepContext, Waiting
 from smedic.util.processes import login
 from smedic.util.words import one_line, span

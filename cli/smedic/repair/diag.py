@@ -23,8 +23,7 @@ from smedic.policy.requests import Actor
 from smedic.policy.returns import why_not_resume
 from smedic.remote.detached import CommandState, Reply
 from smedic.repair import commands, diagnostic, holding
-from smedic.repair.interrupt import Interrupt
-from smedic.repair.runner import Next, Runner
+from smedic.repair.runner import Interrupt, Next, Runner
 from smedic.repair.step_context import Done, Examine, Failed, RemoteRequest, Send, StepContext, Waiting
 from smedic.repair.transaction import RepairTransaction
 from smedic.slurm.client import SlurmError

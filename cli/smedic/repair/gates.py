@@ -6,6 +6,7 @@ from smedic.control.transaction import Transaction
 from smedic.history.repairs import PlaybookAttempt, Repair, Run, Stage
 from smedic.model.findings import Remedy
 from smedic.policy.diag import timeout_of
+from smedic.policy.drains import why_not_drain
 from smedic.policy.power import why_not_work
 from smedic.policy.requests import why_hands_off
 from smedic.repair import holding
@@ -35,11 +36,12 @@ def why_lost(ctx: StepContext) -> str | None:
 def why_left_out(
     node: Node, playbook: Playbook, run: Run | None, transaction: Transaction, *, retries: bool = False
 ) -> str | None:
-    request = holding.request_to_take(node, playbook, run, retries=retries)
-    if why := holding.why_never(node, playbook, request, transaction.cluster, transaction.background):
-        return why
+    """Why the playbook leaves the node out. What time alone will remove, it waits for."""
     if not playbook.drains:
-        return None
+        return f"Slurm shows it as {node.full_state}" if node.is_off or node.is_rebooting else None
+    request = holding.request_to_take(node, playbook, run, retries=retries)
+    if (refusal := why_not_drain(node, request, transaction.cluster, transaction.background)) and not refusal.passes:
+        return refusal.why
     return why_not_work(node, transaction.cluster, longest(playbook.steps, transaction.settings))
 
 
@@ -64,10 +66,8 @@ def why_unapproved(ctx: StepContext) -> Waiting | None:
     repair = ctx.repair
     if repair.approved_by or (ctx.is_automatic and repair.playbook in ctx.settings.playbooks.unattended):
         return None
-    return Waiting(
-        repair.variables.get("failure", "start") if not repair.step else f"go on with {ctx.title}",
-        stage=Stage.APPROVAL,
-    )
+    what = f"go on with {ctx.title}" if repair.step else repair.variables.get("failure", "start")
+    return Waiting(what, stage=Stage.APPROVAL)
 
 
 def has_room(run: Run, repairs: list[Repair]) -> bool:

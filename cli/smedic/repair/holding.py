@@ -3,17 +3,16 @@
 from dataclasses import replace
 
 from smedic.history.repairs import Repair, Run
-from smedic.model.findings import PLAYBOOK, Finding, Remedy, Status, most_severe
+from smedic.model.findings import Finding, Remedy, most_severe
 from smedic.model.records import EventKind
 from smedic.model.results import Action, Kind
 from smedic.policy import cases
 from smedic.policy.drains import why_not_drain
-from smedic.policy.holds import SMEDIC, Hold, Lease, handing_over, hold_on, keeping, reason_for
+from smedic.policy.holds import PLANNED, SMEDIC, Hold, Lease, handing_over, hold_on, keeping, reason_for, stand_in
 from smedic.policy.limits import Budget
-from smedic.policy.requests import Actor, Background, Request
+from smedic.policy.requests import Actor, Request
 from smedic.repair.language.playbook import Playbook
 from smedic.repair.step_context import TICKET, Done, StepContext, Waiting, playbook_of
-from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
 from smedic.util.words import one_line
 
@@ -35,14 +34,6 @@ def request_to_take(node: Node, playbook: Playbook, run: Run | None, *, retries:
     return Request(
         Actor.PLAYBOOK, who, node, force=force, vouches=vouches, mends=bool(outline.answers), retries=retries
     )
-
-
-def why_never(node: Node, playbook: Playbook, request: Request, cluster: Cluster, background: Background) -> str | None:
-    """Why the playbook leaves the node out. What time alone will remove, it waits for."""
-    if not playbook.drains:
-        return f"Slurm shows it as {node.full_state}" if node.is_off or node.is_rebooting else None
-    refusal = why_not_drain(node, request, cluster, background)
-    return refusal.why if refusal and not refusal.passes else None
 
 
 def take(ctx: StepContext) -> Done | Waiting:
@@ -95,11 +86,6 @@ def mark_unfinished(ctx: StepContext) -> None:
     is_a_repair = ctx.cause and playbook_of(run, run.playbook).outline.answers
     if ctx.repair.holds and case and not (case.unfinished or is_a_repair or ctx.is_automatic):
         ctx.transaction.update_case(case.node, unfinished=run.playbook)
-
-
-def mark_finished(ctx: StepContext) -> None:
-    if ctx.record.case and ctx.record.case.unfinished == ctx.repair.playbook:
-        ctx.transaction.finished(ctx.repair.node)
 
 
 def own_request(ctx: StepContext) -> Request:
@@ -157,7 +143,7 @@ def handed_to_a_person(hold: Hold, why: str) -> tuple[Action, Request]:
 
 
 def _planned(ctx: StepContext) -> Finding:
-    return Finding(Status.FAIL, ctx.repair.playbook, "planned work", remedy=Remedy.FIX, check=PLAYBOOK)
+    return stand_in(PLANNED + ctx.repair.playbook, "planned work")
 
 
 def _stated(ctx: StepContext) -> Finding:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from smedic.control.manual.requeue import jobs_hit, requeue_one
+from smedic.control.manual.holds import jobs_hit, requeue_one
 from smedic.history.repairs import Stage
 from smedic.repair import gates, holding
 from smedic.repair.check_phases import check, compare, resume, survey, survey_once_settled

@@ -123,9 +123,8 @@ def real_batch(run: Run, entries: Sequence[RepairStatus], transaction: Transacti
     nodes = [transaction.cluster.nodes[entry.node] for entry in entries if entry.stage.is_open]
     if run.ignore_limits or not playbook_of(run, run.playbook).drains:
         return run.batch, None
-    budget = Budget(
-        transaction.cluster, transaction.settings.limits, transaction.cluster.at, transaction.background.acknowledged
-    )
+    cluster = transaction.cluster
+    budget = Budget(cluster, transaction.settings.limits, cluster.at, transaction.background.acknowledged)
     taken, limit = 0, None
     for node in nodes:
         if not hold_on(node) and (why := budget.why_no_room(node, None)):
@@ -142,10 +141,8 @@ def outlook(transaction: Transaction) -> dict[str, RepairStatus]:
     with transaction.tolerant():
         ledger, nodes = transaction.store.ledger().public(), list(transaction.cluster.nodes.values())
         if ledger.repairs or any(_is_smedics(node, transaction) for node in nodes):
-            return {
-                entry.node: entry
-                for entry in plan_remedies(Library.load(transaction.settings), nodes, transaction, ledger)
-            }
+            entries = plan_remedies(Library.load(transaction.settings), nodes, transaction, ledger)
+            return {entry.node: entry for entry in entries}
     return {}
 
 
@@ -180,9 +177,8 @@ def _remedy(node: Node, hold: Hold, library: Library, transaction: Transaction, 
     if hold.lease and hold.lease.is_a_playbooks:
         return RepairStatus(name, None, Stage.PERSON, LOST, hold.description, is_new=True)
     if not (cause and playbook):
-        return RepairStatus(
-            name, None, Stage.SKIPPED, f"no playbook answers {cause.label if cause else hold.label or 'its hold'}"
-        )
+        what = cause.label if cause else hold.label or "its hold"
+        return RepairStatus(name, None, Stage.SKIPPED, f"no playbook answers {what}")
     verdicts = {finding.status for finding in record.findings if finding.check == cause.check}
     is_clean = record.case and record.case.streak
     if cause.remedy is Remedy.FIX and verdicts and verdicts <= {Status.PASS, Status.WARN} and is_clean:

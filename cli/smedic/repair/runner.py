@@ -8,8 +8,9 @@
 It can be killed at any point, because nothing is requested before it is stored, and a request can be made twice.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+import signal
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -23,7 +24,6 @@ from smedic.model.records import Observation
 from smedic.remote.detached import STOPPING, CommandState, JobGuard, Reply
 from smedic.remote.transport import Host
 from smedic.repair.check_phases import allow_for_settling
-from smedic.repair.interrupt import Interrupt
 from smedic.repair.step_context import Answer, Examine, Failed, Pack, RemoteRequest, Send, StepContext, Waiting
 from smedic.repair.transaction import RepairTransaction
 from smedic.slurm.client import SlurmError
@@ -41,6 +41,48 @@ Watch = Callable[[list[tuple[str, str]]], None]
 """It is called before and after each round's requests, with the new lines of progress by node."""
 Next = RemoteRequest | Waiting | None
 """What a repair needs to go on. None once it has ended."""
+
+
+@dataclass
+class Interrupt:
+    raises: bool = False
+    happened: bool = False
+
+    def raise_again(self) -> None:
+        """Pydantic's core drops a KeyboardInterrupt that arrives while it builds a validator."""
+        if self.happened and self.raises:
+            raise KeyboardInterrupt
+
+
+@contextmanager
+def raising_interrupt() -> Iterator[Interrupt]:
+    """Ctrl-C raises KeyboardInterrupt as usual. It is also noted, so that it cannot get lost."""
+    interrupt, before = Interrupt(raises=True), signal.getsignal(signal.SIGINT)
+
+    def note(*_: object) -> None:
+        interrupt.happened = True
+        raise KeyboardInterrupt
+
+    if before is signal.default_int_handler:  # A shell has its background jobs ignore it.
+        signal.signal(signal.SIGINT, note)
+    try:
+        yield interrupt
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def deferred_interrupt() -> Interrupt:
+    """From now on Ctrl-C, SIGTERM and a closed terminal are only noted. A second Ctrl-C kills."""
+    interrupt = Interrupt()
+
+    def note(*_: object) -> None:
+        interrupt.happened = True
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, note)
+    return interrupt
 
 
 class Procedure(Protocol):

@@ -48,17 +48,12 @@ def begin(run: Run, entries: Sequence[RepairStatus], who: str, context: Context)
 def admit(context: Context, reporter: Reporter, library: Library, names: Collection[str]) -> list[RepairStatus]:
     """Begins the repairs that may run unattended."""
     with RepairTransaction.open_ledger(context, reporter) as transaction:
-        removed = [
-            r
-            for r in transaction.ledger.repairs.values()
-            if r.stage.is_open and r.node not in transaction.cluster.nodes
-        ]
+        unfinished = (repair for repair in transaction.ledger.repairs.values() if repair.stage.is_open)
+        removed = [repair for repair in unfinished if repair.node not in transaction.cluster.nodes]
         for repair in removed:  # No target can name them, and their runs would wait for them.
             end(StepContext(repair, transaction), RepairEnd(Stage.STOPPED, "Slurm no longer has it"))
-        entries = [
-            *_remedies(transaction, library, names),
-            *(replace(RepairStatus.of(repair), is_new=True) for repair in removed),
-        ]
+        entries = _remedies(transaction, library, names)
+        entries += [replace(RepairStatus.of(repair), is_new=True) for repair in removed]
         going_on = [entry.node for entry in entries if entry.stage.is_open and not entry.is_new]
         for entry in entries:
             if entry.is_new and entry.playbook and entry.stage is Stage.QUEUED:

@@ -9,7 +9,7 @@ from typing import Any
 
 from smedic.model.findings import Finding, Status, worst
 from smedic.model.records import THIS_HOST
-from smedic.model.results import NodeResult, Report
+from smedic.model.results import Incident, NodeResult, Report
 from smedic.util.nodesets import fold
 from smedic.util.words import one_line
 
@@ -31,7 +31,7 @@ def as_json(report: Report, status: Status, only: Report | None = None, **more: 
         counts={status: counts[status] for status in Status},
         seconds=None if report.seconds is None else round(report.seconds, 3),
         nodes=[_node(node) for node in shown.nodes],
-        incidents=[_incident(**asdict(incident)) for incident in shown.incidents],
+        incidents=[_incident(incident) for incident in shown.incidents],
         this_host=[finding_keys(finding) for finding in shown.this_host],
         **more,
     )
@@ -54,9 +54,9 @@ def stamp(at: float | None) -> str | None:
     return None if at is None else datetime.fromtimestamp(at).astimezone().isoformat(timespec="seconds")
 
 
-def _incident(label: str, nodes: tuple[str, ...], out_of: int) -> dict[str, Any]:
-    check, _, code = label.partition("/")
-    return {"check": check, "code": code, "nodes": nodes, "out_of": out_of}
+def _incident(incident: Incident) -> dict[str, Any]:
+    check, _, code = incident.label.partition("/")
+    return {"check": check, "code": code, "nodes": incident.nodes, "out_of": incident.out_of}
 
 
 def nagios_line(statuses: Iterable[tuple[str, Status]], held: int, doubt: str | None = None) -> tuple[str, int]:

@@ -4,12 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from smedic.placement.impact import Impact, PendingImpact, RunningJob
+from smedic.context import Context
+from smedic.placement.impact import Impact, PendingImpact, RunningJob, impact
 from smedic.placement.request import request_of
 from smedic.placement.snapshot import SchedulerSnapshot
 from smedic.report.document import dump, stamp
 from smedic.report.scheduling import finite_stamp, missing_lines, when
 from smedic.report.screen import Line, at_most, plain, section
+from smedic.slurm.client import SlurmError
 from smedic.util.nodesets import nodes_in_words
 from smedic.util.words import age, count, one_line
 
@@ -119,3 +121,17 @@ def as_json(found: Impact) -> str:
         unexamined=found.unexamined,
         missing=snapshot.missing,
     )
+
+
+def impact_line(names: list[str], context: Context) -> str | None:
+    """What draining these nodes costs. It never raises, since the drain itself has succeeded."""
+    if not names:
+        return None
+    try:
+        snapshot = SchedulerSnapshot.read(context.slurm)
+        known = snapshot.nodes.keys() & names
+        return summary(impact(known, snapshot)) if known else None
+    except SlurmError as error:
+        return f"Impact: not known, since {error}."
+    except Exception as error:
+        return f"Impact: not known, because of a bug in smedic: {error!r}."

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from smedic.control.manual.holds import Hit
 from smedic.control.manual.pauses import Change
-from smedic.control.manual.requeue import Hit
 from smedic.policy.controls import Pause, Silence
 from smedic.report.document import dump, stamp
 from smedic.report.screen import emit, plain

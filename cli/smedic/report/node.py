@@ -15,8 +15,7 @@ from rich.text import Text
 
 from smedic.context import Context
 from smedic.control.transaction import Transaction
-from smedic.model.cards import Card
-from smedic.model.cases import Case, Owner
+from smedic.model.cases import Card, Case, Owner
 from smedic.model.findings import Status
 from smedic.model.probes import Output, Probe
 from smedic.remote.script import ScriptOutput

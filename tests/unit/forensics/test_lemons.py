@@ -10,9 +10,9 @@ from made_up import DAY, DOUBLE_BIT, FABRIC_DOWN, HELD_FOR_ECC, HOUR, blind
 from smedic.forensics.archive import Archive
 from smedic.forensics.lemons import lemons
 from smedic.history import database
-from smedic.model.cards import Card
+from smedic.model.cases import Card
+from smedic.model.checks import Kept
 from smedic.model.findings import Finding, Logged, Remedy, Status
-from smedic.model.samples import Kept
 from smedic.report import events
 from smedic.report.lemons import as_json, lines
 from smedic.report.screen import emit

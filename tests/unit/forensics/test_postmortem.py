@@ -11,8 +11,8 @@ from schedules import Schedule
 from smedic.collect.examine import Examination
 from smedic.forensics.archive import Archive
 from smedic.forensics.postmortem import postmortem
+from smedic.model.checks import Kept
 from smedic.model.findings import Logged, Remedy, fail, unknown
-from smedic.model.samples import Kept
 from smedic.slurm.config import Config
 
 

@@ -7,7 +7,7 @@ import pytest
 from fake_cluster import FakeCluster, seen
 from made_up import DOUBLE_BIT, ECC_OFF, NO_ANSWER, SKEW, blind
 from smedic.history import database
-from smedic.model.cards import Card
+from smedic.model.cases import Card
 from smedic.model.findings import Finding, Remedy, Status
 from smedic.model.probes import Output
 from smedic.model.records import Evidence, Observation

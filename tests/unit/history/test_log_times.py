@@ -4,9 +4,9 @@ from made_up import DOUBLE_BIT
 from smedic.context import Context
 from smedic.control.transaction import Transaction
 from smedic.history.store import Store
+from smedic.model.checks import Kept
 from smedic.model.findings import Logged
 from smedic.model.records import Observation
-from smedic.model.samples import Kept
 from smedic.settings.schema import Settings
 
 

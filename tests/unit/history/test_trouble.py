@@ -11,7 +11,7 @@ import pytest
 
 from fake_cluster import Killed
 from made_up import DOUBLE_BIT, SKEW, blind
-from smedic.history import database, lock
+from smedic.history import clerk, database
 from smedic.history.clerk import Clerk
 from smedic.model.findings import Remedy, fail
 
@@ -76,7 +76,7 @@ def held_by_a_stuck_run(path):
 )
 def test_trouble_is_reported_and_stops_resumes_but_no_drain(fake, monkeypatch, trouble):
     monkeypatch.setattr(database, "BUSY_SECONDS", 0.01)
-    monkeypatch.setattr(lock, "LOCK_TIMEOUT", 0.1)
+    monkeypatch.setattr(clerk, "LOCK_TIMEOUT", 0.1)
     fake.set("gpu01", SKEW)
     fake.sweep()
     fake.set("gpu01")
@@ -149,7 +149,7 @@ def test_a_resume_by_a_killed_run_counts_as_smedics_own(fake):
 
 
 def test_runs_still_take_turns_when_the_folder_is_deleted_under_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(lock, "LOCK_TIMEOUT", 0.1)
+    monkeypatch.setattr(clerk, "LOCK_TIMEOUT", 0.1)
     folder = tmp_path / "state"
     first, second = Clerk(folder), Clerk(folder)
     assert first.lock() is None

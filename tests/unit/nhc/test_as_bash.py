@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from smedic.settings.values import matches
 from smedic.setup.nhc.conf import read_lines, split
-from smedic.setup.nhc.parts import Untranslatable
-from smedic.setup.nhc.patterns import Match
+from smedic.setup.nhc.patterns import Match, Untranslatable
 
 TEXTS = ["", "a", "ab", "a.b", "a b", "b1", "a*", "[a]", "a\\b", "A-", "a]", "d", "a$", "a|b", "a{1}", "!a", "^"]
 

@@ -5,7 +5,7 @@ import pytest
 from made_up import DOUBLE_BIT, ECC_OFF, HELD_FOR_ECC, NO_ANSWER, REMAP_FAILED, SKEW
 from smedic.control.manual import cases as manual_cases
 from smedic.control.manual import pauses
-from smedic.history import database, lock
+from smedic.history import clerk, database
 from smedic.history.database import HistoryError
 from smedic.notify import Destination
 from smedic.slurm.jobs import Job
@@ -192,7 +192,7 @@ def test_a_message_that_is_being_sent_holds_no_lock_and_is_sent_by_no_other_run(
             assert fake.report.this_host == ()
         return True
 
-    monkeypatch.setattr(lock, "LOCK_TIMEOUT", 0.1)
+    monkeypatch.setattr(clerk, "LOCK_TIMEOUT", 0.1)
     monkeypatch.setattr(Destination, "send", send_slowly)
     fake.set("gpu01", DOUBLE_BIT)
     fake.sweep(2)

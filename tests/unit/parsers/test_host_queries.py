@@ -5,7 +5,7 @@ import os
 from shell import install, run
 from smedic.api import Resources, Software
 from smedic.model.probes import PROBES
-from smedic.parsers.boot import BOOT, read_boot
+from smedic.parsers.machine import BOOT, read_boot
 
 
 def test_the_boot_is_the_same_without_sysctl(tmp_path):

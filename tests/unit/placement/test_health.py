@@ -2,8 +2,8 @@ from dataclasses import replace
 
 from made_up import DOUBLE_BIT, ECC_OFF, FABRIC_DOWN, NO_ANSWER
 from smedic.history import database
-from smedic.model.cards import Card
-from smedic.placement.health import read_health
+from smedic.model.cases import Card
+from smedic.placement.snapshot import read_health
 
 DAY = 86400
 

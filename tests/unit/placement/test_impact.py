@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from made_up import HOUR, NOW
-from smedic.placement.health import Health
 from smedic.placement.impact import FORECASTS, impact, in_drain_order
+from smedic.placement.snapshot import Health
 from smedic.report import impact as report
 from smedic.report.screen import emit
 

@@ -8,10 +8,9 @@ from made_up import DAY, DOUBLE_BIT, HELD_FOR_ECC, HOUR, NO_ANSWER, REMAP_FAILED
 from smedic.control.manual import cases as manual_cases
 from smedic.control.manual import pauses
 from smedic.history import database
-from smedic.model.cards import Card
-from smedic.model.cases import Case, Fault, Outage
+from smedic.model.cases import Card, Case, Fault, Outage
 from smedic.model.findings import Remedy, fail
-from smedic.placement.health import read_health
+from smedic.placement.snapshot import read_health
 from smedic.policy.holds import with_level
 from smedic.slurm.jobs import Job
 from smedic.status.overview import Overview

@@ -6,7 +6,7 @@ from fake_cluster import seen
 from made_up import NO_ANSWER, blind
 from smedic.api import Diagnostic, NvidiaSmi
 from smedic.model.probes import PROBES
-from smedic.policy.passing import hang_failure
+from smedic.policy.tracking import hang_failure
 from smedic.sweep import Mode
 
 SWEEPS = {

@@ -11,7 +11,7 @@ import pytest
 
 import shell
 from smedic.remote.detached import CommandState, DetachedCommand, JobGuard, Reply, read_reply
-from smedic.repair.language.shell import shell_command
+from smedic.repair.language.variables import shell_command
 
 
 class Node:

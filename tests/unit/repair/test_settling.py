@@ -8,7 +8,7 @@ from fake_cluster import seen
 from made_up import DOUBLE_BIT, HELD_FOR_ECC, SKEW, blind
 from smedic.model.findings import Remedy, fail
 from smedic.model.probes import Output
-from smedic.policy.passing import while_settling
+from smedic.policy.tracking import while_settling
 from smedic.remote.detached import CommandState, Reply
 from smedic.repair import scripts
 from smedic.repair.step_context import Examine, Send

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from smedic.repair.language.rules import misuse
-from smedic.repair.language.shell import shell_command
-from smedic.repair.language.variables import Parameter
+from smedic.repair.language.playbook import misuse
+from smedic.repair.language.variables import Parameter, shell_command
 
 PARAMETERS = {"x": Parameter(), "n": Parameter(type="integer")}
 SHELLS = [name for name in ("sh", "bash") if shutil.which(name)]

@@ -3,8 +3,7 @@ from dataclasses import replace
 import pytest
 
 from made_up import DOUBLE_BIT, ECC_OFF, FABRIC_DOWN, HEALTHY, NOW, REMAP_FAILED, blind
-from smedic.model.cards import Card
-from smedic.model.cases import Case
+from smedic.model.cases import Card, Case
 from smedic.model.findings import Status
 from smedic.model.records import NodeRecord, Standing
 from smedic.repair.check_phases import changes, differences, why_not_healthy

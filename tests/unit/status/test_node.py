@@ -6,7 +6,7 @@ from rich.text import Text
 from made_up import DOUBLE_BIT, DRIVER_HANGS, FABRIC_DOWN, HELD_FOR_FABRIC, NO_ANSWER, REMAP_FAILED, node
 from printed.smi import HOPPER, VOLATILE, report
 from smedic.control.manual import pauses
-from smedic.model.cards import Card
+from smedic.model.cases import Card
 from smedic.model.probes import Output
 from smedic.model.records import Evidence
 from smedic.report.node import as_text, show

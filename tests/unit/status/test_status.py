@@ -10,8 +10,7 @@ from fake_cluster import FakeCluster
 from made_up import DOUBLE_BIT, DRIVER_HANGS, ECC_OFF, FABRIC_DOWN, HELD_FOR_ECC, NO_ANSWER, REMAP_FAILED, SKEW
 from smedic.control.manual import pauses
 from smedic.control.manual.cases import note
-from smedic.model.cards import Card
-from smedic.model.cases import Case, Outage
+from smedic.model.cases import Card, Case, Outage
 from smedic.model.findings import warn
 from smedic.report import status
 from smedic.report.status import as_html, availability

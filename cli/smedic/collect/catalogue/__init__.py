@@ -18,10 +18,9 @@ from types import ModuleType
 from pydantic import ConfigDict
 
 from smedic.collect.catalogue.commands import judge_command
-from smedic.model.checks import NOT_CHECKS, Check, declared_in
+from smedic.model.checks import NOT_CHECKS, Baseline, Check, Sample, declared_in
 from smedic.model.findings import Finding, unknown
 from smedic.model.probes import PROBES, ClockReading, Replies
-from smedic.model.samples import Baseline, Sample
 from smedic.settings.schema import DEFAULT_CHECKS, Override, Settings
 from smedic.settings.values import CheckSettings
 from smedic.slurm.job_details import Allocations, Idle

@@ -14,7 +14,7 @@ from smedic.model.probes import PROBES, Output, Probe
 from smedic.model.results import NodeResult, Report
 from smedic.parsers.notes import without_notes
 from smedic.parsers.nvidia_smi import LostGpu, NvidiaSmi
-from smedic.parsers.nvidia_smi.excerpts import Excerpt, csv, lines, table
+from smedic.parsers.nvidia_smi.excerpts import Excerpt, lines, rows
 from smedic.parsers.nvidia_smi.fields import LOST, MAX_GPUS
 from smedic.parsers.nvidia_smi.gpus import Gpu
 from smedic.parsers.nvidia_smi.names import AMBIGUOUS, without_names
@@ -128,7 +128,7 @@ def _judge_facts(facts: Facts, checks: Configured, asked_for: int | None) -> Ver
 def _read_excerpts(text: str, *, has_report: bool) -> list[Excerpt]:
     """Find the values of GPUs in a paste. `has_report` leaves out the lines of `-q`, which are parsed already."""
     text = without_notes(without_names(text))
-    found = [*table.read(text), *csv.read(text)]
+    found = [*rows.read_table(text), *rows.read_csv(text)]
     # If a report's GPUs cannot be told from imitations, its single lines cannot be trusted either.
     if not has_report and not (AMBIGUOUS in text and any(start in text for start in _REPORTS)):
         found += lines.read(text, has_gaps=AMBIGUOUS in text)

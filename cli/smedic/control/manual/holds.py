@@ -1,27 +1,31 @@
-"""A person's `drain`, `adopt` and `resume`."""
+"""A person's `drain`, `adopt` and `resume`, and getting the jobs off nodes that are drained."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from smedic.collect.catalogue.selection import Selection
 from smedic.collect.examine import Examination
 from smedic.context import Context
-from smedic.control import guards, power_saving
+from smedic.control import act, guards, power_saving
 from smedic.control.act import Plan
 from smedic.control.transaction import Transaction
 from smedic.history.store import Store
-from smedic.model.findings import Remedy, Status, fail, most_severe, worst
-from smedic.model.records import EventKind, NodeRecord
+from smedic.model.findings import Remedy, Status, most_severe, worst
+from smedic.model.records import Event, EventKind, Intent, NodeRecord
 from smedic.model.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.policy.drains import why_not_drain
-from smedic.policy.holds import ADOPTED, MAX_REASON, PREFIX, hold_on, holder, keeping, reason_for, signed
+from smedic.policy.holds import ADOPTED, MAX_REASON, PREFIX, hold_on, holder, keeping, reason_for, signed, stand_in
 from smedic.policy.requests import Actor, Background, Request, forced_resume
 from smedic.remote.targets.select import refuse_unreachable
 from smedic.remote.transport import Host
+from smedic.slurm.client import SlurmError
 from smedic.slurm.cluster import Cluster
+from smedic.slurm.jobs import Job
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
-from smedic.util.nodesets import fold
+from smedic.util.nodesets import fold, natural
+
+LONGEST_POLL = 30
 
 
 def plain_reason(text: str, option: str = "--reason") -> str:
@@ -123,8 +127,7 @@ def adopt(
     """
 
     def plan(node: Node, record: NodeRecord) -> Plan:
-        check, _, code = ADOPTED.partition("/")
-        nothing_worse = fail(code, f"by {context.user}", remedy).of(check)
+        nothing_worse = stand_in(ADOPTED, f"by {context.user}", remedy)
         cause = most_severe(filter(None, [record.held_for, nothing_worse])) or nothing_worse
         is_mild = cause.remedy is Remedy.FIX and not (record.case and record.case.unfinished)
         outlook = "a sweep resumes it once it is clean" if is_mild else "only a person resumes it"
@@ -193,3 +196,70 @@ def status_of(report: Report) -> Status:
             blind = node.action.withheld is Withheld.ERROR or node.status is Status.UNKNOWN
             statuses.append(Status.UNKNOWN if blind else Status.FAIL)
     return worst(statuses)
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A job on one of the nodes."""
+
+    job: Job
+    nodes: tuple[str, ...]
+    requeued: bool = False
+    why_not: str | None = None
+
+
+def jobs_hit(cluster: Cluster, names: Collection[str]) -> list[Hit]:
+    shared = ((job, tuple(name for name in job.nodes if name in names)) for job in cluster.jobs)
+    hits = (Hit(job, nodes, why_not=job.why_no_requeue) for job, nodes in shared if nodes and job.state != "COMPLETING")
+    return sorted(hits, key=lambda hit: natural(hit.job.id))
+
+
+def requeue_jobs(names: Collection[str], context: Context) -> list[Hit]:
+    """Requeue the jobs on the held nodes. Slurm is read anew, because a job may have landed just before the drain."""
+    slurm = context.slurm
+    with Transaction.open(context) as transaction:
+        cluster = slurm.cluster()
+        held = {name for name in names if name in cluster.nodes and hold_on(cluster.nodes[name])}
+        return [hit if hit.why_not else requeue_one(hit, transaction, context.user) for hit in jobs_hit(cluster, held)]
+
+
+def requeue_one(hit: Hit, transaction: Transaction, who: str) -> Hit:
+    event = Event(
+        transaction.clock.now(), "", EventKind.REQUEUE, "a job", who, private=f"job {hit.job.id} of {hit.job.user}"
+    )
+    intents = [Intent(replace(event, node=name), None) for name in hit.nodes]
+    transaction.intend(intents)
+    if complaint := act.requeue(transaction.slurm, hit.job):
+        for intent in intents:
+            transaction.give_up(intent, "Slurm refused it", private=complaint)
+        return replace(hit, why_not=complaint)
+    for intent in intents:
+        transaction.confirm(intent)
+    return replace(hit, requeued=True)
+
+
+def wait_until_idle(
+    names: Collection[str], context: Context, limit: float | None
+) -> Iterator[tuple[Status | None, str]]:
+    """Says what it waits for whenever that changes, and ends with a status. It outlasts a restart of the controller."""
+    end, pause, said = context.clock.uptime() + (limit or float("inf")), 0.5, None
+    while True:
+        try:
+            cluster = context.slurm.cluster()
+        except SlurmError as error:
+            state = f"waiting for Slurm: {error}"
+        else:
+            if lifted := [name for name in names if name not in cluster.nodes or not hold_on(cluster.nodes[name])]:
+                yield Status.FAIL, f"someone has resumed {fold(lifted)}"
+                return
+            if not (busy := [name for name in names if not cluster.is_idle(cluster.nodes[name])]):
+                yield Status.PASS, f"idle: {fold(names)}"
+                return
+            state = f"waiting for {fold(busy)}"
+        if context.clock.uptime() >= end:
+            yield Status.UNKNOWN, f"gave up {state}"
+            return
+        if state != said:
+            yield None, (said := state)
+        pause = min(pause * 1.2, LONGEST_POLL)
+        context.clock.sleep(min(pause, max(end - context.clock.uptime(), 0)))

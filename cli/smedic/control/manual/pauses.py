@@ -21,7 +21,7 @@ from smedic.policy.controls import Controls, Pause, Silence
 from smedic.remote.execute import execute
 from smedic.remote.transport import Host
 from smedic.slurm.client import NoSlurm, SlurmError
-from smedic.slurm.hooks import hooks_in
+from smedic.slurm.config import hooks_in
 from smedic.util.errors import SmedicError
 from smedic.util.nodesets import fold
 from smedic.util.words import nearest
@@ -49,10 +49,8 @@ def silence(subject: str, names: Names, until: float, reason: str, context: Cont
     new = Silence(fold(names) if names else None, until, context.user, reason, *subject_of(subject, context))
 
     def plan(transaction: Transaction) -> Change:
-        hides = any(
-            new.hides(name, f) for name, record in transaction.state.records.items() for f in record.shown.findings
-        )
-        if new.code and not hides:
+        records = transaction.state.records.values()
+        if new.code and not any(new.hides(record.name, f) for record in records for f in record.shown.findings):
             return Change([new], notes=(f"none of these nodes has {subject} at present",))
         return Change([new])
 
@@ -65,16 +63,14 @@ def baseline(subject: str | None, names: Names, until: float | None, reason: str
 
     def plan(transaction: Transaction) -> Change:
         if not transaction.last_checked:
-            raise SmedicError(
-                next(iter(transaction.troubles), "there is no sweep to take a baseline from; run one first")
-            )
+            why = next(iter(transaction.troubles), "there is no sweep to take a baseline from; run one first")
+            raise SmedicError(why)
         warned: dict[tuple[str, str], set[str]] = defaultdict(set)
         for name, record in transaction.state.records.items():
-            for finding in transaction.controls.unsilenced(name, record.shown.findings):
-                chosen = (
-                    (names is None or name in names) and check in (None, finding.check) and code in (None, finding.code)
-                )
-                if chosen and finding.status is Status.WARN and name != THIS_HOST:
+            is_meant = name != THIS_HOST and (names is None or name in names)
+            for finding in transaction.controls.unsilenced(name, record.shown.findings) if is_meant else ():
+                is_chosen = check in (None, finding.check) and code in (None, finding.code)
+                if is_chosen and finding.status is Status.WARN:
                     warned[finding.check, finding.code].add(name)
         return Change(
             [Silence(fold(on), until, context.user, reason, *key, baseline=True) for key, on in warned.items()]

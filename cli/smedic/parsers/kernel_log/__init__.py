@@ -5,9 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from smedic.model.probes import Output, Unreadable, probe
-from smedic.parsers.boot import Boot, read_boot
-from smedic.parsers.kernel_log.messages import KMSG, PREFIXES, LogMessage, last_boot
-from smedic.parsers.kernel_log.wordings import COMMAND, FLOODED, HARMLESS, WITHOUT_A_NUMBER, Sign, without_blanks
+from smedic.parsers.kernel_log.messages import (
+    COMMAND,
+    FLOODED,
+    HARMLESS,
+    KMSG,
+    PREFIXES,
+    WITHOUT_A_NUMBER,
+    LogMessage,
+    Sign,
+    last_boot,
+    without_blanks,
+)
+from smedic.parsers.machine import Boot, read_boot
 from smedic.util.words import one_line
 
 _ADDRESS = r"([0-9a-fA-F]{4}:\w\w:\w\w)"

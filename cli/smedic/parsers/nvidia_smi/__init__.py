@@ -8,8 +8,17 @@ from itertools import count
 from xml.etree import ElementTree
 
 from smedic.model.probes import CUT_OFF, SEVERAL_REPORTS, Output, Unreadable, not_understood
-from smedic.parsers.nvidia_smi import text as plain
-from smedic.parsers.nvidia_smi.fields import ADDRESS, LOST, MAX_GPUS, Fields, bus_id, smi_probe
+from smedic.parsers.nvidia_smi.fields import (
+    ADDRESS,
+    LOST,
+    MAX_GPUS,
+    PLAIN_REPORT,
+    Fields,
+    bus_id,
+    is_whole_report,
+    plain_as_xml,
+    smi_probe,
+)
 from smedic.parsers.nvidia_smi.gpus import Gpu, read_gpu
 from smedic.parsers.nvidia_smi.names import AMBIGUOUS, without_names
 
@@ -150,7 +159,7 @@ class NvidiaSmi:
 @smi_probe(
     "nvidia-smi",
     COMMAND,
-    looks_like=rf"</?nvidia_smi_log|{plain.LOOKS_LIKE}|{_LOOKS_LIKE_ERROR}",
+    looks_like=rf"</?nvidia_smi_log|{PLAIN_REPORT}|{_LOOKS_LIKE_ERROR}",
     trim=TRIM,
     telling=TELLING,
 )
@@ -160,9 +169,9 @@ def parse(output: Output) -> NvidiaSmi:
     error, lost = _errors_in(messages)
     if not error and not lost:
         error = _EXIT_CODES.get(output.exit_code)
-    is_text = OPEN not in text and plain.LOOKS_LIKE in text
+    is_text = OPEN not in text and PLAIN_REPORT in text
     try:
-        root = plain.document(text) if is_text else _document(text, output)
+        root = plain_as_xml(text) if is_text else _document(text, output)
         if AMBIGUOUS in text:
             raise Unreadable("lists more GPUs than it counts: several reports, or a process's name that imitates a GPU")
     except Unreadable:
@@ -192,7 +201,7 @@ def parse(output: Output) -> NvidiaSmi:
         else:
             gpus.append(gpu)
     culprits = _corrupt_inforoms(messages, {gpu.bus_id: gpu.index for gpu in gpus}) if error else ()
-    partial = is_text and not plain.is_whole(root)
+    partial = is_text and not is_whole_report(root)
     attached = Fields(root).number("attached_gpus") or 0
     return NvidiaSmi(_driver(root), tuple(gpus), tuple(named), error, culprits, partial, attached)
 

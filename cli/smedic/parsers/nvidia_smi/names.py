@@ -13,8 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
-from smedic.parsers.nvidia_smi.fields import ADDRESS, LOST, NEEDS_RESET, QUERY_FAILED
-from smedic.parsers.nvidia_smi.text import GPU
+from smedic.parsers.nvidia_smi.fields import ADDRESS, GPU, LOST, NEEDS_RESET, QUERY_FAILED
 
 AMBIGUOUS = "<too_many_gpus/>"
 """Replaces the names where the real GPUs cannot be told from imitations."""

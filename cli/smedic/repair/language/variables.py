@@ -1,7 +1,9 @@
-"""Parameters, and the variables that smedic sets."""
+"""Parameters and smedic's own variables. A command gets each in its environment, as one word and never as code."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
 from string import Template
 from typing import Annotated, Any, Literal
 
@@ -28,6 +30,15 @@ _TYPES: dict[str, tuple[Any, str, str]] = {
     "path": (Annotated[str, Field(pattern=r"^/[^\x00]*$")], "an absolute path", "/"),
 }
 """The type to validate by, its name in an error, and a value with which to check a playbook."""
+_TOKEN = re.compile(
+    r"""\\. | \$\$ | \$\(\( | \$\( | \$\{\w* | (?:\$|\b)[A-Za-z_]\w* | [()}"'`\n] | (?<![^\s;&|(])\#
+    | <<< | <<-?[ \t]*(?P<quote>['"\\]?)(?P<mark>[\w.-]+)['"]?""",
+    re.VERBOSE | re.DOTALL,
+)
+_ANY_USE = re.compile(r"\$\{?(\w+)")
+_BEFORE_CODE = re.compile(r"\b(?:trap|eval|(?:ba|da)?sh(?: +-\w+)* +-\w*c) +\Z")
+"""Single quotes after these hold more shell, which has the same environment."""
+_HERE = "<<"
 
 
 class Parameter(Section):
@@ -65,3 +76,81 @@ def used_in(text: str) -> set[str]:
 
 def filled(text: str, variables: Mapping[str, str]) -> str:
     return Template(text).safe_substitute(variables)
+
+
+class Place(Enum):
+    CODE = auto()
+    ARITHMETIC = auto()
+    LITERAL = auto()
+    """In single quotes, or in a here-document with a quoted mark."""
+
+
+@dataclass(frozen=True)
+class Use:
+    name: str
+    start: int
+    end: int
+    place: Place
+    operator: str = ""
+    """What follows the name in `${name:-word}` and its kin, less the colon."""
+
+
+def shell_command(script: str, variables: Mapping[str, str]) -> tuple[str, ...]:
+    """The arguments of a detached command. Its leading `name=value` words stay out of every process's arguments."""
+    # `${x+"$x"}` is one word, whether or not it stands in double quotes.
+    # `${x:+words}` yields those words and not the value.
+    own = [use for use in uses(script) if use.name in variables and use.place is Place.CODE and use.operator != "+"]
+    additions = [*((use.start, f'${{{use.name}+"') for use in own), *((use.end, '"}') for use in own)]
+    for at, text in sorted(additions, reverse=True):
+        script = script[:at] + text + script[at:]
+    return *(f"{name}={value}" for name, value in variables.items()), "sh", "-euc", script
+
+
+def sets(script: str, name: str) -> bool:
+    return bool(re.search(rf"(?<![^\s;&|(`']){name}=|\b(?:for|read|getopts) [^;\n$]*\b{name}\b", script))
+
+
+def uses(script: str, at: int = 0, end: int | None = None, within: str = "") -> Iterator[Use]:
+    end = len(script) if end is None else end
+    opened, documents = [(within, at)], list[re.Match[str]]()
+    while token := _TOKEN.search(script, at, end):
+        word, at = token[0], token.end()
+        top, began = opened[-1]
+        around = next(one for one, _ in reversed(opened) if one != "(" and not one.startswith("${"))
+        is_text, place = around in ('"', _HERE), Place.ARITHMETIC if around == "$((" else Place.CODE
+        if word == "}" and top.startswith("${"):
+            opened.pop()
+            yield Use(top[2:], began, at, place, script[began + len(top) : at - 1].lstrip(":")[:1])
+        elif (word in '"`' and word == top) or (word == ")" and top in ("(", "$(", "$((")):
+            opened.pop()
+        elif word.startswith(("$(", "${", "`")) or (word == '"' and top != _HERE) or (word == "(" and not is_text):
+            opened.append((word, token.start()))
+            if word == "$((":
+                opened.append(("(", at))
+        elif word.removeprefix("$").isidentifier() and (word[0] == "$" or place is Place.ARITHMETIC):
+            yield Use(word.removeprefix("$"), token.start(), at, place)
+        elif is_text or place is Place.ARITHMETIC:
+            at = token.start() + len(_HERE) if token["mark"] else at
+        elif word == "'":
+            close = _find("'", script, at, end)[0]
+            is_code = _BEFORE_CODE.search(script, max(token.start() - 100, 0), token.start())
+            yield from uses(script, at, close) if is_code else _literal(script, at, close)
+            at = close + 1
+        elif word == "#" and not top.startswith("${"):
+            at = _find("\n", script, at, end)[0]
+        elif token["mark"]:
+            documents.append(token)
+        while word == "\n" and documents and not is_text:
+            head = documents.pop(0)
+            close, after = _find(rf"(?m)^\t*{re.escape(head['mark'])}$\n?", script, at, end)
+            yield from _literal(script, at, close) if head["quote"] else uses(script, at, close, _HERE)
+            at = after
+
+
+def _find(pattern: str, script: str, at: int, end: int) -> tuple[int, int]:
+    found = re.compile(pattern).search(script, at, end)
+    return found.span() if found else (end, end)
+
+
+def _literal(script: str, at: int, end: int) -> Iterator[Use]:
+    return (Use(use[1], *use.span(), Place.LITERAL) for use in _ANY_USE.finditer(script, at, end))

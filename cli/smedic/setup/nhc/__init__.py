@@ -17,8 +17,7 @@ from smedic.collect.catalogue import built_in
 from smedic.settings.document import Document
 from smedic.settings.load import validated
 from smedic.setup.nhc.conf import ConfLine, read_lines
-from smedic.setup.nhc.parts import CommandCheck, Setting
-from smedic.setup.nhc.patterns import EVERY_NODE, Target
+from smedic.setup.nhc.patterns import EVERY_NODE, CommandCheck, Setting, Target
 from smedic.setup.nhc.translate import Translation, translate
 from smedic.util.files import errors_at
 from smedic.util.grouping import grouped

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from smedic.setup.nhc.parts import Untranslatable
+from smedic.setup.nhc.patterns import Untranslatable
 from smedic.util.errors import SmedicError
 from smedic.util.files import read_text
 

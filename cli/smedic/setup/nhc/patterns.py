@@ -1,13 +1,13 @@
-"""Translates NHC's match strings, and the targets that stand before the `||` of a line."""
+"""What a line of nhc.conf turns into, and how NHC's match strings and targets are translated."""
 
 import re
 import shlex
 import warnings
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
 
 from smedic.settings.schema import Override
-from smedic.setup.nhc.parts import Difference, Untranslatable
 from smedic.util.errors import SmedicError
 from smedic.util.nodesets import HOST_NAME, expand
 
@@ -30,6 +30,52 @@ _CLASSES = {
 _GNU_ESCAPES = {r"\<": r"\b(?=\w)", r"\>": r"\b(?<=\w)", r"\`": "^", r"\'": "$"}
 _NODE = re.compile(r"\w[\w-]*\d[A-Za-z0-9.-]*", re.ASCII)
 _SPAN = re.compile(r"(\w[\w-]*)\[(\d{1,18})-(\d{1,18})\]([A-Za-z0-9.-]*)", re.ASCII)
+
+
+class Untranslatable(Exception):
+    """The reason why a line is left out."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A setting of a built-in check. A value that is a dictionary is one entry of a list."""
+
+    check: str
+    key: str
+    value: object
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class CommandCheck:
+    """A check that runs a command. Without further `settings`, it has the exit codes of a Nagios plug-in."""
+
+    topic: str
+    text: str
+    settings: Mapping[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A way in which the translation is weaker or stricter than the line."""
+
+    message: str
+
+
+Parts = Iterator[Setting | CommandCheck | Difference]
+Rule = Callable[[list[str]], Parts]
+
+FAIL = """fail() { printf '%s\\n' "$*"; exit 2; }"""
+
+
+def script(*lines: str) -> str:
+    return "\n".join([FAIL, *lines, ""])
+
+
+def require(test: str, message: str, *, negated: bool = False) -> str:
+    """A line of shell that fails the check unless `test` succeeds. If negated, it fails when `test` succeeds."""
+    quoted = shlex.quote(message.replace("|", " or "))  # A `|` would start a plug-in's performance data.
+    return f"! {test} || fail {quoted}" if negated else f"{test} || fail {quoted}"
 
 
 @dataclass(frozen=True)

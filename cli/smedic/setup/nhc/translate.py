@@ -11,8 +11,7 @@ from pydantic import ValidationError
 from smedic.collect.catalogue import built_in
 from smedic.collect.catalogue.commands import CommandSettings
 from smedic.setup.nhc.conf import ConfLine, split
-from smedic.setup.nhc.parts import CommandCheck, Difference, Setting, Untranslatable
-from smedic.setup.nhc.patterns import EVERY_NODE, Target, read_target
+from smedic.setup.nhc.patterns import EVERY_NODE, CommandCheck, Difference, Setting, Target, Untranslatable, read_target
 from smedic.setup.nhc.rules import RULES
 from smedic.util.words import closest
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from smedic.parsers.nvidia_smi.excerpts import ANY_VALUE, REASON, VOLATILE, Excerpt
-from smedic.parsers.nvidia_smi.fields import ADDRESS, LOST, NEEDS_RESET, bus_id
-from smedic.parsers.nvidia_smi.text import path_of
+from smedic.parsers.nvidia_smi.fields import ADDRESS, LOST, NEEDS_RESET, bus_id, path_of
 
 _BLOCKS = {
     "remapped_rows": "remapped_row_corr remapped_row_unc remapped_row_pending remapped_row_failure",

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from smedic.setup.nhc.parts import Rule
+from smedic.setup.nhc.patterns import Rule
 from smedic.setup.nhc.rules import hardware, system
 
 RULES: dict[str, Rule] = {

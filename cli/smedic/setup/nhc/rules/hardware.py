@@ -3,8 +3,7 @@
 import re
 
 from smedic.setup.nhc.conf import integer, kilobytes, options, positional
-from smedic.setup.nhc.parts import CommandCheck, Difference, Parts, Setting, Untranslatable, require, script
-from smedic.setup.nhc.patterns import Match
+from smedic.setup.nhc.patterns import CommandCheck, Difference, Match, Parts, Setting, Untranslatable, require, script
 
 MCELOG = """\
 mcelog --client 2>&1 | awk '/^(un)?corrected memory errors:/ { kind = $1; today = NR + 2 }

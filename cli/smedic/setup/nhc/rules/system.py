@@ -7,8 +7,7 @@ from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from smedic.setup.nhc.conf import UNITS, Options, absolute, integer, kilobytes, options, positional, quantity
-from smedic.setup.nhc.parts import CommandCheck, Difference, Parts, Setting, Untranslatable, require, script
-from smedic.setup.nhc.patterns import Match
+from smedic.setup.nhc.patterns import CommandCheck, Difference, Match, Parts, Setting, Untranslatable, require, script
 
 BUILT_INS = (".", "[[", "cd", "command", "eval", "hash", "source", "type", "ulimit")
 SPARE = 5
