@@ -123,7 +123,7 @@ SABOTAGE = {
     ),
     "no_hold_forgotten": (a_diagnostic_that_is_killed, " and self.lease.until > now", ""),
     "no_fault_missed": (a_fault("ecc-dbe"), "yield from _faults(gpu)", "pass"),
-    "no_fault_forgotten": (a_resume_after_a_failed_diagnostic, "not (fault.needs_test or fault.needs_remedy) and ", ""),
+    "no_fault_forgotten": (a_resume_after_a_failed_diagnostic, "not fault.is_lasting and ", ""),
     "no_crash": (a_fault("ecc-dbe"), "decision.incidents, ", "decision.incident, "),
 }
 
