@@ -38,7 +38,7 @@ JOBS = {
         CommandEntry("resume", "holds:resume", "Check nodes, and return the healthy ones to service."),
         CommandEntry("adopt", "holds:adopt", "Hand nodes that someone else drained over to smedic."),
         CommandEntry("accept", "holds:accept", "Accept the hardware that nodes have now as correct."),
-        CommandEntry("note", "holds:note", "Add a note or a ticket to the open cases of nodes."),
+        CommandEntry("note", "note:note", "Add a note or a ticket to the open cases of nodes."),
         CommandEntry("pause", "pauses:pause", "Stop automatic drains and resumes for a while."),
         CommandEntry("silence", "pauses:silence", "Keep one check from notifying and draining for a while."),
     ),

@@ -7,17 +7,15 @@ import typer
 
 from smedic.commands import options
 from smedic.commands.base import Command
-from smedic.commands.targeting import targeted
 from smedic.context import Context
 from smedic.placement import place as placing
 from smedic.placement import sbatch
 from smedic.placement.capacity import capacity as find_capacity
-from smedic.placement.health import read_health
 from smedic.placement.impact import impact as find_impact
 from smedic.placement.place import Proposal
 from smedic.placement.request import JobRequest
 from smedic.placement.sbatch import OPTIONS, OptionValue, Script, load_script, request_from
-from smedic.placement.snapshot import SchedulerSnapshot, require, require_nodes
+from smedic.placement.snapshot import SchedulerSnapshot, read_health, require, require_nodes
 from smedic.placement.why import why as explain
 from smedic.remote.targets import Targets, split
 from smedic.remote.targets.select import select_names
@@ -25,6 +23,7 @@ from smedic.report import capacity as capacity_report
 from smedic.report import impact as impact_report
 from smedic.report import place as place_report
 from smedic.report import why as why_report
+from smedic.report.screen import print_report
 
 app = typer.Typer()
 
@@ -94,10 +93,7 @@ def place(
         return _snapshot(context, with_gpu_memory=bool(request.gpu_memory), user=request.user)
 
     proposal, missing = propose(command_line, context.user, read_snapshot)
-    if json:
-        print(place_report.as_json(proposal, missing))
-    else:
-        place_report.show(proposal, missing)
+    print_report(json, place_report.as_json, place_report.lines, proposal, missing)
     raise typer.Exit(proposal.exit_code)
 
 
@@ -128,19 +124,12 @@ def _given(command_line: typer.Context) -> tuple[dict[str, OptionValue], dict[st
     return inherited, typed
 
 
-def why(
-    job: options.JobId,
-    config: options.Config = None,
-    json: options.Json = False,
-) -> None:
+def why(job: options.JobId, config: options.Config = None, json: options.Json = False) -> None:
     """Say why a job is pending, and what would start it."""
     slurm = options.context_for_anyone(config).slurm
     snapshot = SchedulerSnapshot.read(slurm)
     found = explain(job, snapshot, slurm)
-    if json:
-        print(why_report.as_json(found, job, snapshot))
-    else:
-        why_report.show(found, snapshot)
+    print_report(json, partial(why_report.as_json, job_id=job), why_report.lines, found, snapshot)
 
 
 def capacity(
@@ -157,24 +146,17 @@ def capacity(
     snapshot = _snapshot(options.context_for_anyone(config))
     require("partition", named, snapshot.partitions)
     found = find_capacity(snapshot, list(dict.fromkeys(named or snapshot.partitions)), limit)
-    if json:
-        print(capacity_report.as_json(found))
-    else:
-        capacity_report.show(found)
+    print_report(json, capacity_report.as_json, capacity_report.lines, found)
 
 
-@targeted
-def impact(targets: Targets, config: options.Config = None, json: options.Json = False) -> None:
+@options.shared
+def impact(targets: Targets, context: options.UsersContext, json: options.Json = False) -> None:
     """Show what draining these nodes would cost running and pending jobs."""
-    context = options.context_for_anyone(config)
     names = select_names(targets, context)
     snapshot = _snapshot(context)
     require_nodes(names, snapshot)
     found = find_impact(names, snapshot)
-    if json:
-        print(impact_report.as_json(found))
-    else:
-        impact_report.show(found)
+    print_report(json, impact_report.as_json, impact_report.lines, found)
 
 
 def _snapshot(context: Context, *, with_gpu_memory: bool = False, user: str | None = None) -> SchedulerSnapshot:

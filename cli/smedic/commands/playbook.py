@@ -10,9 +10,9 @@ import typer
 
 from smedic.commands import completion, options
 from smedic.commands.base import Command
-from smedic.commands.repairs import answer, drive, finish
-from smedic.commands.targeting import targeted
+from smedic.commands.repairs import drive, finish
 from smedic.control.transaction import Transaction
+from smedic.model.findings import Status
 from smedic.placement.impact import in_drain_order
 from smedic.placement.snapshot import SchedulerSnapshot
 from smedic.remote.targets import Targets
@@ -22,7 +22,7 @@ from smedic.repair.language.json_schema import json_schema
 from smedic.repair.language.library import Library
 from smedic.report import document, playbooks
 from smedic.util.errors import SmedicError
-from smedic.util.words import count, one_line
+from smedic.util.words import count
 
 app = typer.Typer(help="List, check, run and stop playbooks, which are repairs and maintenance written as YAML.")
 Name = Annotated[
@@ -70,10 +70,11 @@ def schema() -> None:
 
 
 @app.command(cls=Command)
-@targeted
+@options.shared
 def run(
     name: Name,
     targets: Targets,
+    context: options.NodesContext,
     values: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="A parameter. NAME alone reads $NAME."),
@@ -87,9 +88,6 @@ def run(
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Leave busy nodes to a later remediate --apply.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Try a third time, or take over someone's hold.")] = False,
     ignore_limits: Annotated[bool, typer.Option("--ignore-limits", help="Drain a whole batch at once.")] = False,
-    transport: options.Transport = None,
-    fanout: options.Fanout = None,
-    config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Run a playbook on nodes. It first prints the plan and asks.
@@ -97,16 +95,14 @@ def run(
     Ctrl-C interrupts it, and the same command continues it. Exit codes: 0 done, 1 waiting, 2 needs a person, 3 stopped
     or skipped, 130 interrupted.
     """
-    context = options.context_from(config, transport, fanout)
     library = Library.load(context.settings)
     wishes = planning.RunOptions(_pairs(values or []), batch, max_failures, force, ignore_limits)
     library.get(name).values(wishes.values, "--set")
     chosen, cluster = select_to_work_on(targets, context)
     if library.get(name).drains and len(chosen) > 1:
         chosen = in_drain_order(chosen, SchedulerSnapshot.read(context.slurm))
-    plan, entries = planning.plan_run(
-        library, name, chosen, context.user, wishes, transaction := Transaction.read(context, cluster)
-    )
+    transaction = Transaction.read(context, cluster)
+    plan, entries = planning.plan_run(library, name, chosen, context.user, wishes, transaction)
     batch, limit = planning.real_batch(plan, entries, transaction)
     shown = replace(plan, batch=batch)
     has_work = any(entry.stage.is_open for entry in entries)
@@ -126,23 +122,22 @@ def run(
     entries, interrupted = drive(entries, context, unattended=False, stay=not no_wait)
     again = shlex.join(["smedic", *sys.argv[1:]])
     step = again if interrupted else playbooks.next_command(entries, "smedic remediate --apply")
-    finish(entries, step, json=json, interrupted=interrupted, run=shown)
+    finish(entries, playbooks.status_of(entries, skips_count=True), step, json=json, interrupted=interrupted, run=shown)
 
 
 @app.command(cls=Command)
-@targeted
-def stop(targets: Targets, config: options.Config = None, json: options.Json = False) -> None:
+@options.shared
+def stop(targets: Targets, context: options.StopContext, json: options.Json = False) -> None:
     """Stop the playbooks on these nodes.
 
     A command that has already started runs to its end, and no job starts there until then. A node returns to service
     only if it was in service before and the playbook has not changed it. The others stay held.
     """
-    context = options.context_to_stop(config)
     names = select_names(targets, context)
     entries, troubles, is_done = runs.stop(names, context.user, context)
     for trouble in troubles:
-        print(f"smedic: {one_line(trouble, 1000)}", file=sys.stderr)
-    answer(entries, None, json=json, ok=is_done)
+        options.warn(trouble)
+    finish(entries, Status.PASS if is_done else Status.UNKNOWN, json=json)
 
 
 def _library(config: Path | None, drafts: tuple[Path, ...] = ()) -> Library:

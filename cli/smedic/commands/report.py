@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from smedic.commands import options
-from smedic.commands.targeting import targeted
-from smedic.commands.times import past
+from smedic.commands.options import past
 from smedic.control.transaction import Transaction
 from smedic.reliability.period import period_report
 from smedic.reliability.summary import DAY, Span
@@ -19,9 +18,10 @@ from smedic.util.errors import SmedicError
 from smedic.util.words import moment
 
 
-@targeted
+@options.shared
 def report(
     targets: Targets,
+    context: options.UsersContext,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="The period's start: 30d, 2026-10-01. By default it lasts 7d.")
     ] = None,
@@ -30,14 +30,12 @@ def report(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a web page to FILE, or - for stdout.")
     ] = None,
-    config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Show a period's availability, and what its faults cost. It needs neither SSH nor root."""
     if str(html).startswith("--"):
         raise SmedicError("--html needs the name of a file, or - for stdout")
     options.one_of(json=json, csv=csv, html=bool(html))
-    context = options.context_for_anyone(config)
     asked = _period(since, until, context.clock.now())
     cluster = context.slurm.cluster()
     names = None if targets == Targets() else select_names(targets, context, cluster, all_by_default=True)

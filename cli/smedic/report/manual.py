@@ -4,8 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from smedic.control.manual.holds import Hit
 from smedic.control.manual.pauses import Change
-from smedic.control.manual.requeue import Hit
 from smedic.policy.controls import Pause, Silence
 from smedic.report.document import dump, stamp
 from smedic.report.screen import emit, plain
@@ -31,13 +31,8 @@ def requeue_outcome(hits: Sequence[Hit]) -> list[str]:
 
 
 def hit_keys(hit: Hit) -> dict[str, Any]:
-    return {
-        "id": hit.job.id,
-        "user": hit.job.user,
-        "nodes": hit.job.nodes,
-        "requeued": hit.requeued,
-        "why_not": hit.why_not,
-    }
+    job = hit.job
+    return {"id": job.id, "user": job.user, "nodes": job.nodes, "requeued": hit.requeued, "why_not": hit.why_not}
 
 
 def show_change(change: Change, nothing: str, *, json: bool) -> None:

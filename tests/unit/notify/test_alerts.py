@@ -5,7 +5,7 @@ import pytest
 from made_up import DOUBLE_BIT, ECC_OFF, HEALTHY, HELD_FOR_ECC, REMAP_FAILED, SKEW, blind
 from smedic.control.manual import cases as manual_cases
 from smedic.control.manual import pauses
-from smedic.history import database, lock
+from smedic.history import clerk, database
 from smedic.history.database import HistoryError
 from smedic.notify import delivery
 from smedic.slurm.jobs import Job
@@ -200,7 +200,7 @@ def test_a_message_that_is_being_sent_holds_no_lock_and_is_sent_by_no_other_run(
             assert fake.report.this_host == ()
         return True
 
-    monkeypatch.setattr(lock, "LOCK_TIMEOUT", 0.1)
+    monkeypatch.setattr(clerk, "LOCK_TIMEOUT", 0.1)
     monkeypatch.setattr(delivery, "send", send_slowly)
     fake.set("gpu01", DOUBLE_BIT)
     fake.sweep(2)

@@ -15,7 +15,7 @@ from made_up import DAY, DOUBLE_BIT, FABRIC_DOWN, HOUR, NOW
 from past import run
 from smedic.control.manual.cases import note
 from smedic.history import database
-from smedic.model.cards import Card
+from smedic.model.cases import Card
 from smedic.model.records import Changes
 from smedic.reliability.period import period_report
 from smedic.reliability.summary import Span

@@ -3,8 +3,7 @@ from dataclasses import replace
 import pytest
 
 from made_up import DOUBLE_BIT, HOUR, NO_ANSWER, NOW, node
-from smedic.model.cards import Card
-from smedic.model.cases import Attempt, Case, Fault, Outage, Owner, Period
+from smedic.model.cases import Attempt, Card, Case, Fault, Outage, Owner, Period
 from smedic.policy.cases import physical_gpus
 from smedic.reliability.summary import Span, summarize
 from smedic.slurm.nodes import parse_nodes

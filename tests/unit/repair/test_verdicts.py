@@ -3,8 +3,7 @@ from dataclasses import replace
 import pytest
 
 from made_up import DOUBLE_BIT, ECC_OFF, FABRIC_DOWN, HEALTHY, NOW, REMAP_FAILED, blind
-from smedic.model.cards import Card
-from smedic.model.cases import Case
+from smedic.model.cases import Card, Case
 from smedic.model.findings import Status
 from smedic.model.records import NodeRecord, Standing
 from smedic.repair.check_phases import changes, differences, why_not_healthy
@@ -27,7 +26,7 @@ def record(*findings, before="", now=""):
         ([SKIPPED], None, [], None),
         ([HEALTHY, FABRIC_DOWN], DOUBLE_BIT, [], ("it fails fabric/not-running", "try again")),
         ([FABRIC_DOWN, DOUBLE_BIT], None, [], ("it fails ecc/uncorrectable", "escalate")),
-        ([HEALTHY, blind("xid")], DOUBLE_BIT, [], ("xid is unknown", "blind")),
+        ([HEALTHY, blind("xid")], DOUBLE_BIT, [], ("the xid check gave no result", "blind")),
         ([ECC_OFF], None, ["ecc"], ("ecc must pass", "blind")),
         ([SKIPPED], None, ["ecc"], ("ecc did not run", "blind")),
         ([SKIPPED], DOUBLE_BIT, [], ("ecc did not run", "blind")),

@@ -12,8 +12,7 @@ from made_up import DOUBLE_BIT, DRIVER_HANGS, ECC_OFF, FABRIC_DOWN, HELD_FOR_ECC
 from smedic.control.manual import pauses
 from smedic.control.manual.cases import note
 from smedic.history import database
-from smedic.model.cards import Card
-from smedic.model.cases import Case, Outage
+from smedic.model.cases import Card, Case, Outage
 from smedic.model.findings import warn
 from smedic.model.records import Changes, Timestamps
 from smedic.report import status
