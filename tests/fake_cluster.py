@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from judging import brief
-from made_up import HEALTHY, NOW, node
+from made_up import HEALTHY, NO_ANSWER, NOW, node
 from printed import healthy
 from smedic.collect.catalogue.selection import Selection
 from smedic.collect.examine import Examination, Examiner
@@ -189,6 +189,19 @@ class FakeCluster:
 
     def set(self, names, *findings, **more):
         self.faults |= dict.fromkeys(names.split(), seen(*findings, **more))
+
+    def go_down(self, names):
+        """They stop answering, and Slurm gives them up."""
+        down = {"state": "DOWN", "flags": frozenset(["NOT_RESPONDING"])}
+        for name in names.split():
+            reason = Reason("Not responding", "slurm", self.now)
+            self.slurm.nodes[name] = replace(self.slurm.nodes[name], reason=reason, **down)
+        self.set(names, NO_ANSWER)
+
+    def come_back(self, names):
+        for name in names.split():
+            self.slurm.nodes[name] = replace(self.slurm.nodes[name], state="IDLE", flags=frozenset(), reason=None)
+        self.set(names)
 
     def start(self, mode=CRON, only=None):
         """Collect now. What it returns finishes the sweep."""

@@ -16,7 +16,7 @@ class Handler(BaseHTTPRequestHandler):
         if os.path.exists("{REFUSE}"):
             return self.send_error(500)
         with open("/root/messages", "ab") as file:
-            file.write(body + b"\\n")
+            file.write(body.strip() + b"\\n")
         self.send_response(200)
         self.end_headers()
         if os.path.exists("{DRIP}"):

@@ -69,7 +69,7 @@ class Night(RepairAdmin):
             alerts=sorted(f"{one['severity']} {one.get('node', one['alertname'])}" for one in labels),
             heartbeats=len(alerts) - len(labels),
             paged=sorted(payload["source"] for payload in pager["open"].values()),
-            chat=[message["title"].partition(" [")[2].replace("]:", "").partition(":")[0] for message in new],
+            chat=[message["title"].partition(" [")[2].replace("]:", "", 1).partition(":")[0] for message in new],
             text="\n".join(message["message"] for message in new),
         )
 

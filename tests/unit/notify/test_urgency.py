@@ -1,7 +1,5 @@
 """What is a page, a ticket or information, and that every case is told from its start to its end."""
 
-from dataclasses import replace
-
 import pytest
 
 from made_up import DOUBLE_BIT, HELD_FOR_ECC, NO_ANSWER, REMAP_FAILED, SKEW, blind
@@ -13,24 +11,9 @@ from smedic.notify.repairs import OnCallReporter
 from smedic.slurm.accounting import JobRun
 from smedic.slurm.client import SlurmError
 from smedic.slurm.jobs import Job
-from smedic.slurm.nodes import Reason
 from smedic.sweep import Mode
 
 ALL = "gpu01 gpu02 gpu03 gpu04 gpu05 gpu06 gpu07 gpu08"
-
-
-def go_down(fake, names):
-    for name in names.split():
-        reason = Reason("Not responding", "slurm", fake.now)
-        node = fake.slurm.nodes[name]
-        fake.slurm.nodes[name] = replace(node, state="DOWN", flags=frozenset(["NOT_RESPONDING"]), reason=reason)
-    fake.set(names, NO_ANSWER)
-
-
-def come_back(fake, names):
-    for name in names.split():
-        fake.slurm.nodes[name] = replace(fake.slurm.nodes[name], state="IDLE", flags=frozenset(), reason=None)
-    fake.set(names)
 
 
 @pytest.fixture
@@ -97,7 +80,7 @@ def test_the_wait_for_an_approval_is_on_record_also_with_nowhere_to_notify(fake,
 
 def test_nodes_that_go_down_together_are_one_page_with_their_jobs_and_one_end(fake, webhook):
     fake.sweep()
-    go_down(fake, "gpu01 gpu02")
+    fake.go_down("gpu01 gpu02")
     fake.slurm.runs = [
         JobRun("812", "812", "NODE_FAIL", fake.now - 9000, fake.now, ("gpu01", "gpu02"), "ann"),
         JobRun("811", "811", "FAILED", fake.now - 9000, fake.now, ("gpu01",), "ann"),
@@ -113,7 +96,7 @@ def test_nodes_that_go_down_together_are_one_page_with_their_jobs_and_one_end(fa
         "This repeats every hour. To stop it: smedic note 'gpu[01-02]' TEXT --ack",
         "Next: smedic node gpu01",
     ]
-    come_back(fake, "gpu01 gpu02")
+    fake.come_back("gpu01 gpu02")
     fake.sweep(2)
     assert webhook.titles() == ["info gpu[01-02]: 2 cases closed"]
 
@@ -152,7 +135,7 @@ def test_a_node_that_a_person_holds_may_go_silent_without_a_page(fake, webhook):
 
 def test_different_troubles_under_one_switch_are_one_message(fake, webhook):
     fake.set("gpu05", DOUBLE_BIT)
-    go_down(fake, "gpu06")
+    fake.go_down("gpu06")
     fake.set("gpu01", REMAP_FAILED)
     fake.sweep()
     assert webhook.titles() == [
