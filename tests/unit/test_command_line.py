@@ -49,7 +49,7 @@ def test_each_target_option_reaches_its_field():
 
     @one.command()
     @shared
-    def command(targets):
+    def command(targets: Targets):
         seen.append(targets)
 
     CliRunner().invoke(one, "--job 7 --state idle -p gpu -g all -x c -w b a", catch_exceptions=False)

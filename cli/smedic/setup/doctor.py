@@ -27,7 +27,8 @@ from smedic.setup.init import PROLOG_NEEDS, program_path, with_flag
 from smedic.setup.nodes import Hooks, diagnose_nodes
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster
-from smedic.slurm.config import Config, hooks_in, mentions
+from smedic.slurm.config import Config
+from smedic.slurm.hooks import hooks_in, mentions
 from smedic.slurm.power_saving import CLUSTERMGTD_CONF
 from smedic.util.errors import SmedicError
 from smedic.util.nodesets import fold, nodes_in_words

@@ -13,7 +13,8 @@ from smedic.history.store import SYSTEM_FOLDER, Store
 from smedic.settings.load import SYSTEM_FILE, save, user_file
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm
-from smedic.slurm.config import SLURM_KEYS, Config
+from smedic.slurm.config import Config
+from smedic.slurm.hooks import SLURM_KEYS
 from smedic.util.files import make_folder
 from smedic.util.words import count, one_line
 

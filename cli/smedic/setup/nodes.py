@@ -24,7 +24,8 @@ from smedic.settings.document import Document
 from smedic.settings.load import SYSTEM_FILE
 from smedic.settings.schema import Settings
 from smedic.slurm.cluster import Cluster
-from smedic.slurm.config import SLURM_KEYS, Config, hooks_in, mentions
+from smedic.slurm.config import Config
+from smedic.slurm.hooks import SLURM_KEYS, hooks_in, mentions
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
 from smedic.util.nodesets import fold

@@ -1,16 +1,10 @@
-"""Parses `scontrol show config`, and finds out which of Slurm's hooks run smedic."""
+"""Parses `scontrol show config`."""
 
-import contextlib
-import glob
-import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from smedic.slurm.fields import whole
 from smedic.util.grouping import grouped
-
-SLURM_KEYS = {"prolog": "Prolog", "epilog": "Epilog", "healthcheck": "HealthCheckProgram"}
 
 
 @dataclass(frozen=True)
@@ -38,16 +32,3 @@ def parse_config(text: str) -> Config:
     if "SLURM_VERSION" not in values:
         raise ValueError("no SLURM_VERSION")
     return Config(values)
-
-
-def hooks_in(config: Config) -> list[str]:
-    """The hooks that run smedic, judging by their paths and by this host's copies of their scripts."""
-    return [kind for kind, key in SLURM_KEYS.items() if any(mentions(path, "smedic") for path in config.all(key))]
-
-
-def mentions(pattern: str, word: str) -> bool:
-    for path in [pattern, *glob.glob(pattern)]:  # noqa: PTH207
-        with contextlib.suppress(OSError):
-            if word in os.path.basename(path) or word.encode() in Path(path).read_bytes():  # noqa: PTH119
-                return True
-    return False

@@ -103,8 +103,8 @@ SABOTAGE = {
     ),
     "no_work_without_a_hold": (
         a_resume_while_a_diagnostic_waits,
-        "because = self._why_not_held(test, ctx) or self._renew_lease(test, ctx)",
-        "because, self.still_holds = None, lambda *_: True",
+        "because = test.why_not_held(ctx.transaction.cluster.nodes.get(test.repair.node)) or self._renew_lease(",
+        "because, self.still_holds = None, (lambda *_: True) or (",
     ),
     "no_healthy_node_drained": (
         a_fault("ecc-history"),

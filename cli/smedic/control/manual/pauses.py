@@ -21,7 +21,7 @@ from smedic.policy.controls import Controls, Pause, Silence
 from smedic.remote.execute import execute
 from smedic.remote.transport import Host
 from smedic.slurm.client import NoSlurm, SlurmError
-from smedic.slurm.config import hooks_in
+from smedic.slurm.hooks import hooks_in
 from smedic.util.errors import SmedicError
 from smedic.util.nodesets import fold
 from smedic.util.words import nearest
