@@ -21,3 +21,5 @@ playbooks:
   pause: 1s
   postpone: 2s
   lease: 20s
+# Nothing listens there. It makes every run work out its alerts and queue them.
+notify: {urls: "info pagerduty+http://key@127.0.0.1:1"}
