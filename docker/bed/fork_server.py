@@ -21,6 +21,14 @@ import pydantic
 
 import smedic
 from smedic.__main__ import main
+from smedic.history.database import adapter
+from smedic.history.repairs import Ledger
+from smedic.model.alerts import AlertState
+from smedic.model.cases import Case
+from smedic.model.records import Intent, Message, NodeRecord, Timestamps
+from smedic.policy.controls import Controls
+from smedic.repair.language.library import Library
+from smedic.settings.schema import Settings
 
 
 def serve() -> None:
@@ -31,7 +39,7 @@ def serve() -> None:
 
 
 def _load_everything() -> None:
-    """Also what smedic leaves until it is needed: its commands, its validators and Apprise's plug-ins."""
+    """Also what smedic leaves until it is needed: commands, validators, playbooks and Apprise's plug-ins."""
     gc.disable()
     for module in pkgutil.walk_packages(smedic.__path__, "smedic."):
         importlib.import_module(module.name)
@@ -40,6 +48,9 @@ def _load_everything() -> None:
         models += model.__subclasses__()
         if model.__module__.startswith("smedic."):
             model.model_rebuild(raise_errors=False)
+    for kind in (AlertState, Case, Controls, Intent, Ledger, Message, NodeRecord, Timestamps):
+        adapter(kind)
+    Library.load(Settings())
     apprise.Apprise.instantiate("json://127.0.0.1")
     # Otherwise each fork's garbage collector would touch, and so copy, every page.
     gc.freeze()

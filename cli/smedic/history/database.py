@@ -173,7 +173,7 @@ def short_cases(folder: Path, since: float) -> Iterator[Case]:
     with _reading(folder, HISTORY) as db:
         rows = db.execute(query, (since,)).fetchall()
     with _explained(folder / HISTORY):  # The file is closed by now, so that a slow reader keeps no sweep waiting.
-        yield from (_adapter(Case).validate_json(text) for (text,) in rows)
+        yield from (adapter(Case).validate_json(text) for (text,) in rows)
 
 
 def commit(folder: Path, batch: Changes) -> None:
@@ -265,15 +265,16 @@ def _insert(db: sqlite3.Connection, batch: Changes) -> None:
         db.executemany(f"DELETE FROM {table} WHERE id = ?", [(id,) for id in batch.settled])
 
 
-_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+"""Building one takes far longer than using it."""
 
 
 def _json(value: object) -> str:
-    return _adapter(type(value)).dump_json(value).decode()
+    return adapter(type(value)).dump_json(value).decode()
 
 
 def _documents(db: sqlite3.Connection, kind: type[T], query: str, *values: object) -> list[T]:
-    return [_adapter(kind).validate_json(text) for (text,) in db.execute(query, values)]
+    return [adapter(kind).validate_json(text) for (text,) in db.execute(query, values)]
 
 
 def _records(db: sqlite3.Connection, query: str, *values: object) -> list[NodeRecord]:

@@ -6,12 +6,12 @@ Where the folder takes no write, they can be put into memory. That copy counts u
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from smedic.history import format_1
-from smedic.history.database import PUBLIC, HistoryError
+from smedic.history.database import PUBLIC, HistoryError, adapter
 from smedic.history.gap_marker import find_in_memory, in_memory
 from smedic.history.repairs import Ledger
 from smedic.model.alerts import AlertState
@@ -98,7 +98,7 @@ def settle(folder: Path) -> None:
 
 
 def _dump(document: Stored) -> bytes:
-    return TypeAdapter(type(document)).dump_json(document, indent=1 if isinstance(document, Controls) else None)
+    return adapter(type(document)).dump_json(document, indent=1 if isinstance(document, Controls) else None)
 
 
 def _controls_in(path: Path) -> Controls:
@@ -110,21 +110,22 @@ def _alerts_in(path: Path) -> AlertState:
 
 
 def _ledger_in(path: Path) -> Ledger:
-    return _parse(path, format_1.upgrade_ledger(_bytes_of(path)), Ledger, "and the nodes under repair go to a person")
+    text = _bytes_of(path)
+    return _parse(path, text and format_1.upgrade_ledger(text), Ledger, "and the nodes under repair go to a person")
 
 
-def _bytes_of(path: Path) -> bytes:
+def _bytes_of(path: Path) -> bytes | None:
     try:
         return path.read_bytes()
     except FileNotFoundError:
-        return b"{}"
+        return None
     except OSError as error:
         raise HistoryError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _parse(path: Path, text: bytes, kind: type[T], afterwards: str) -> T:
+def _parse(path: Path, text: bytes | None, kind: type[T], afterwards: str) -> T:
     try:
-        return TypeAdapter(kind).validate_json(text)
+        return cast(T, adapter(kind).validate_json(text)) if text is not None else kind()
     except ValidationError as errors:
         if any(error["loc"] == ("version",) for error in errors.errors()):
             raise HistoryError(f"{path} is from a newer smedic; upgrade this one") from None

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import smedic
@@ -137,4 +138,10 @@ def _files(folder: Path) -> dict[str, Path]:
 def _read(path: Path) -> Playbook:
     if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", path.stem) and path.parent != Path("/dev/fd"):  # A draft in <(...).
         raise SmedicError(f"{path}: name a playbook with up to 40 small letters, digits, - and _")
+    return _shipped(path) if path.parent == SHIPPED else Playbook.read(path.stem, path)
+
+
+@cache
+def _shipped(path: Path) -> Playbook:
+    """A long run loads the library again and again, to see the site's changes."""
     return Playbook.read(path.stem, path)
