@@ -149,11 +149,19 @@ def main(folder: Path) -> None:
     print(f"| A year of {NODES:,} nodes | CPU time | Wall time | Peak memory, at most 300 MB | Calls of sacct |")
     print("|---|--:|--:|--:|--:|")
     for option, did_its_work in OUTPUTS.items():
-        (folder / "calls").write_text("")
-        arguments = f"report --since {DAYS}d {option}".strip()
-        cost = median([measure(f"{command_line(folder)} {arguments}", did_its_work) for _ in range(ROUNDS)])
-        calls = (folder / "calls").read_text().count("/sacct ") // ROUNDS
-        print(f"| `{arguments}` | {cost.cpu:.1f} s | {cost.wall:.1f} s | {cost.megabytes:.0f} MB | {calls} |")
+        _row(folder, f"`{option}`" if option else "Text", option, did_its_work)
+    (folder / "config").write_text((folder / "config").read_text().replace("slurmdbd", "none"))
+    _row(
+        folder, "Text, without accounting", "", lambda text: "The period before is" in text and "no accounting" in text
+    )
+
+
+def _row(folder: Path, name: str, option: str, did_its_work: Callable[[str], bool]) -> None:
+    (folder / "calls").write_text("")
+    command = f"{command_line(folder)} report --since {DAYS}d {option}"
+    cost = median([measure(command, did_its_work) for _ in range(ROUNDS)])
+    calls = (folder / "calls").read_text().count("/sacct ") // ROUNDS
+    print(f"| {name} | {cost.cpu:.1f} s | {cost.wall:.1f} s | {cost.megabytes:.0f} MB | {calls} |")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from smedic.reliability.sums import CauseTotal, Figures
 from smedic.report.screen import Cell, Line, columns, emit, plain
 from smedic.util.words import age, count, moment, one_line
 
-MOST_ROWS = 10
+MOST_ROWS, MOST_OPEN_CASES = 10, 30
 NO_VALUE = "-"
 _STAGES = {
     "drain": "Fault to drain",
@@ -53,7 +53,7 @@ def _lines(report: PeriodReport) -> Iterator[Line]:
         yield from columns([(name, plain(value, "bold"), change) for name, value, change in figures], indent=0)
         yield Text()
         yield from map(plain, remarks(report))
-    for table in (causes(report), times(report), worst_nodes(report), open_cases(report, MOST_ROWS)):
+    for table in (causes(report), times(report), worst_nodes(report), open_cases(report, MOST_OPEN_CASES)):
         yield from _table(table)
 
 
