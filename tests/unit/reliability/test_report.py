@@ -6,7 +6,10 @@ import json
 import math
 import os
 import re
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -187,6 +190,16 @@ def test_the_period_before_is_compared_and_cases_are_cut_at_the_border(site, cap
     assert (found["availability"], found["previous"]["availability"], found["partial"]) == (0.5, 0.75, False)
     assert (found["cases"][0]["gpu_hours_lost"], found["previous"]["gpu_hours_lost"]) == (16, 8)
     assert "up from 8.0" in outputs(report(site, site.now - 2 * HOUR), capsys)[0]
+
+
+def test_a_history_of_format_1_is_reported_as_it_is(fake):
+    with closing(sqlite3.connect(fake.folder / database.HISTORY)) as db:
+        db.executescript((Path(__file__).parents[1] / "history/format-1/history.sql").read_text())
+    with_config(fake)
+    fake.now += HOUR
+    found = document(fake, NOW, names=["gpu01", "gpu02"])
+    closed = [(case["cause"], case["gpu_hours_lost"], case["waited_seconds"]) for case in found["cases"][:2]]
+    assert closed == [("clock/skew", 1.3333, None), ("ecc/uncorrectable", 3.3333, None)]
 
 
 def test_a_node_that_nobody_knows_is_refused(site):
