@@ -212,7 +212,7 @@ class Transaction:
             at = min(after.case.stamp or now, now)
             self.note(tracking.event_about(after, hold.cause, EventKind.HELD, hold.description, at, hold.holder))
             if hold.ours:  # A hook's drain is news, even for a fault that was news before.
-                self.update(name, told=Told())
+                self.update(name, told=Told(digested=after.told.digested))
 
     def observe(
         self, name: str, seen: Observation, started: float, hold: Hold | None = None, *, on_duty: bool = False

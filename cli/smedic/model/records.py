@@ -96,6 +96,8 @@ class Told:
     """What `--quiet` has printed."""
     paged: tuple[str, ...] = ()
     """What was sent before there was an alerts.json. The first sweep takes it over."""
+    digested: tuple[str, ...] = ()
+    """The headings under which the last digest has listed the node."""
 
 
 @dataclass(frozen=True)

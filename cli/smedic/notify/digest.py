@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 
 from smedic.control.transaction import Transaction
@@ -33,7 +34,7 @@ def digest(transaction: Transaction, alerts: Mapping[str, Alert], now: float) ->
     if not last:
         return None
     passing = _passing(transaction, last)
-    if not (topics := _standing(transaction, last) | passing) and not alerts:
+    if not (topics := _standing(transaction) | passing) and not alerts:
         return None
     switches = transaction.slurm.topology().leaves if transaction.cluster.nodes else {}
     cases = folded(_open_cases(alerts, transaction, now))
@@ -57,20 +58,22 @@ def _open_cases(alerts: Mapping[str, Alert], transaction: Transaction, now: floa
             yield alert.node, f"{alert.summary} ({terms})"
 
 
-def _standing(transaction: Transaction, last: float) -> Topics:
-    """The warnings and the lasting unknowns. Those that are new since the last digest come first."""
+def _standing(transaction: Transaction) -> Topics:
+    """The warnings and the lasting unknowns. Those that no digest has listed yet come first."""
     new: Topics = defaultdict(dict)
     older: Topics = defaultdict(dict)
-    for name, record in transaction.state.records.items():
+    for name, record in list(transaction.state.records.items()):
+        lasting = (one.finding for one in record.standing if one.finding.status is Status.WARN or one.sweeps >= LASTING)
         # What a failure blinds is no news, and a node that does not answer has a case.
         wanted = (Status.WARN,) if record.case else (Status.WARN, Status.UNKNOWN)
-        for one in record.standing:
-            finding = one.finding
-            is_lasting = finding.status is Status.WARN or one.sweeps >= LASTING
-            if finding.status in wanted and is_lasting and not transaction.controls.silence_on(name, finding):
-                heading = f"{finding.status} {finding.label}"
-                topics, heading = (new, heading) if one.since > last else (older, f"{heading}, as before")
-                topics[heading][name] = finding.message
+        unsilenced = transaction.controls.unsilenced(name, tuple(lasting))
+        current = {f"{f.status} {f.label}": f.message for f in unsilenced if f.status in wanted}
+        for heading, text in current.items():
+            if heading in record.told.digested:
+                older[f"{heading}, as before"][name] = text
+            else:
+                new[heading][name] = text
+        transaction.update(name, told=replace(record.told, digested=tuple(current)))
     return new | older
 
 

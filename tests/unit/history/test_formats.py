@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 from dataclasses import astuple, replace
 from pathlib import Path
+from random import Random
 
 import pytest
 from pydantic import TypeAdapter
@@ -13,6 +14,7 @@ from pydantic import TypeAdapter
 from smedic.history import database
 from smedic.history.store import Store
 from smedic.model.findings import Finding
+from smedic.model.records import EventKind
 
 
 @pytest.fixture
@@ -62,6 +64,25 @@ def test_format_1_is_read_with_no_field_lost(format_1, upgraded):
         assert documents
         assert holds_all_of([as_stored(value) for value in values], documents)
     assert [astuple(replace(e, text=e.private or e.text))[:9] for e in database.events(format_1)] == events
+
+
+def test_the_upgrade_keeps_every_event_whatever_its_time_kind_and_words(format_1):
+    random = Random(1)
+    words = ["smedic: a/b (fix): x; needs a person: y", "after reboot; z", "reboot: y", "held: for a person", "", "é\n"]
+    times = [1_700_000_000 + fraction for fraction in (0, 0.5, 0.9999996, 1)]
+    with contextlib.closing(sqlite3.connect(format_1 / "history.db")) as db, db:
+        for _ in range(2000):
+            row = (
+                random.choice(times),
+                random.choice([*EventKind]),
+                random.choice(words),
+                random.choice(["smedic", "al"]),
+            )
+            db.execute("INSERT INTO events (node, at, kind, text, who) VALUES ('gpu01', ?, ?, ?, ?)", row)
+        events = db.execute("SELECT * FROM events ORDER BY at, rowid").fetchall()
+    Store().clerk.upgrade()
+    kept = (replace(e, text=e.text if e.private is None else e.private) for e in database.events(format_1))
+    assert [astuple(event)[:9] for event in kept] == events
 
 
 def test_a_user_who_has_format_1_open_and_locked_does_not_hold_up_the_upgrade(format_1, fake):

@@ -204,7 +204,11 @@ def test_status_shows_a_failure_and_the_silence_that_followed(fake):
     fake.set("gpu01", NO_ANSWER)
     fake.sweep(mode=Mode(quiet=True))
     lines = [remark.text for remark in Overview(fake.transaction()).remarks["gpu01"]]
-    assert [line.partition(":")[0] for line in lines] == ["clock/skew", "unknown ssh/timeout"]
+    assert [line.partition(":")[0] for line in lines] == [
+        "clock/skew",
+        "case open; not acknowledged",
+        "unknown ssh/timeout",
+    ]
 
 
 @pytest.mark.parametrize(
