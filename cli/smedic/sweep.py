@@ -182,7 +182,6 @@ class Sweep:
     def _notify(self, transaction: Transaction, report: Report) -> None:
         """Note which cases wait for a person, and send what is new. It releases the lock before it sends."""
         mode, is_set = self.mode, transaction.settings.notify.is_set
-        is_sites = transaction.state.timestamps.settings_file in (None, mode.settings_file)
         has_cases = any(record.case for record in transaction.state.records.values())
         if not (is_set or has_cases or transaction.store.has_alerts):
             return
@@ -193,9 +192,9 @@ class Sweep:
         concerns = concerns_of(transaction)
         record_waits(concerns, transaction)
         if is_set:
-            sites_file = mode.settings_file if is_sites else None
-            occasions.after_sweep(transaction, concerns, report, is_routine=mode.is_routine, sites_file=sites_file)
-        elif is_sites and transaction.store.has_alerts:
+            sweeper = occasions.Sweeper(mode.settings_file, mode.is_routine, is_cron=mode.quiet)
+            occasions.after_sweep(transaction, concerns, report, sweeper)
+        elif mode.is_routine and transaction.store.has_alerts:
             occasions.forget_destinations(transaction, mode.settings_file)
 
 

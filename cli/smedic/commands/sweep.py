@@ -74,10 +74,10 @@ def _paging_on_failure(config: Path | None, mode: sweeping.Mode) -> Iterator[Non
     try:
         yield
     except Exception as error:
-        if mode.is_routine:
+        if mode.is_routine and not sys.stderr.isatty():
             from smedic.notify import occasions
 
-            occasions.after_failed_sweep(error, config, mode.settings_file, is_whole=mode.whole)
+            occasions.after_failed_sweep(error, config, mode.settings_file)
         raise
 
 

@@ -85,6 +85,8 @@ class Repair:
     released: bool = False
     is_retry: bool = False
     """The same person's last run of the playbook has failed on the node."""
+    found_unfinished: bool = False
+    """An earlier run had left planned work unfinished when this one took the node."""
 
     step: int = 0
     phase: str = ""

@@ -52,6 +52,8 @@ class Alert:
     """Nothing is wrong: it is planned work, or a person's hold."""
     is_covered: bool = False
     """The alert for a common cause speaks for it."""
+    settings_file: str | None = None
+    """For a trouble that only the sweeps with these settings have."""
 
     told: float = 0
     highest: Urgency = Urgency.INFO
@@ -77,6 +79,15 @@ class Destination:
         return hashlib.sha256(self.url.encode()).hexdigest()[:8]
 
 
+@dataclass(frozen=True)
+class Site:
+    """The last good destinations of a settings file that cron uses. Most sites have one such file."""
+
+    destinations: list[Destination]
+    until: float
+    """After this its sweeps are long overdue, and a sweep with other settings forgets it."""
+
+
 @dataclass
 class AlertState:
     """It has a file of its own, so that a broken history can be reported, and a lost one leaves no alert open."""
@@ -85,11 +96,12 @@ class AlertState:
     """The open ones, by node or by trouble."""
     closed_until: float | None = None
     """The cases that have closed by then have been told."""
-    destinations: list[Destination] = field(default_factory=list)
-    """The site's last good ones, for when the settings do not load."""
+    sites: dict[str, Site] = field(default_factory=dict)
+    """By settings file."""
     former: list[str] = field(default_factory=list)
     """The ids of the site's earlier destinations for which messages wait."""
-    settings_file: str | None = None
+    unsent_ends: list[Alert] = field(default_factory=list)
+    """Those that have ended while the outbox could not be kept."""
     judged_runs: dict[str, float] = field(default_factory=dict)
     """The runs whose owners have had a mail or need none, with their ends."""
     version: Literal[1] = 1

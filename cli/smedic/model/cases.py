@@ -193,6 +193,7 @@ class Case:
     notes: tuple[Note, ...] = ()
     ticket: str | None = None
     acknowledged_by: str | None = None
+    acknowledged_at: float | None = None
 
     physical_gpus: int | None = None
     """Like `gpus`, but a card with MIG instances is one. None in older cases."""

@@ -267,6 +267,10 @@ class Message:
     sender: str | None = None
     """The process that is sending it, if that is still alive."""
     is_ticket: bool = False
+    is_routine: bool = False
+    """It must wake nobody: the digest, an end, or planned work."""
+    is_reminder: bool = False
+    """It only repeats a page, so the next reminder takes its place."""
     alert: Alert | None = None
     is_over: bool = False
     """These two take the place of the text, for a receiver that keeps alerts."""

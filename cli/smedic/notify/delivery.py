@@ -18,6 +18,7 @@ from smedic.util.grouping import grouped
 from smedic.util.processes import is_alive, living_name
 from smedic.util.words import count, moment
 
+REPEAT_AFTER = 3600
 GIVE_UP_AFTER = 7 * 86400
 LATE = 60
 REQUEST_TIMEOUT = 10
@@ -73,7 +74,8 @@ def _free(known: Mapping[str, Destination], transaction: Transaction) -> list[Me
     outbox = transaction.state.outbox
     busy = {_thread(message) for message in outbox if is_alive(message.sender)}
     last = {_thread(message): message for message in outbox}
-    is_old = {one.id for one in outbox if transaction.timekeeper.now - one.at > GIVE_UP_AFTER}
+    now = transaction.timekeeper.now
+    is_old = {one.id for one in outbox if now - one.at >= (REPEAT_AFTER if one.is_reminder else GIVE_UP_AFTER)}
     free = [one for one in outbox if _thread(one) not in busy]
     remove([one for one in free if one.id in is_old or one is not last[_thread(one)]], transaction)
     # Another admin's settings may name other destinations, whose messages are theirs to send.

@@ -108,7 +108,7 @@ def send(destination: Destination, message: Message, timeout: float) -> bool:
 def send_test(destination: Destination, user: str, now: float, timeout: float) -> bool:
     """For Alertmanager and PagerDuty the test is an alert that opens and ends. A mail for owners goes to `user`."""
     words = "Someone ran smedic doctor --notify. Nothing is wrong."
-    alert = Alert(f"test/{now:.0f}", Urgency.INFO, "test", "a test", (words,), since=now)
+    alert = Alert(f"{socket.gethostname()}/test/{now:.0f}", Urgency.INFO, "test", "a test", (words,), since=now)
     test = Message(now, "smedic: a test", words, urgent=False, owner=user)
     match service_of(destination):
         case Service.ALERTMANAGER:
@@ -132,7 +132,7 @@ def _send_event(destination: Destination, alert: Alert, timeout: float, *, is_ov
     event: dict[str, object] = {
         "routing_key": unquote(key),
         "event_action": "resolve" if is_over else "trigger",
-        "dedup_key": f"smedic/{socket.gethostname()}/{alert.key}"[-255:],
+        "dedup_key": f"smedic/{alert.key}"[:255],
     }
     if not is_over:
         payload = {

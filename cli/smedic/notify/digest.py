@@ -7,10 +7,10 @@ from datetime import date, datetime, timedelta
 
 from smedic.control.transaction import Transaction
 from smedic.history import database
-from smedic.model.alerts import Alert, Urgency
+from smedic.model.alerts import Alert
 from smedic.model.findings import Finding, Status
 from smedic.model.records import EventKind, Message
-from smedic.notify.messages import folded, message, shared_switch, shortened
+from smedic.notify.messages import folded, routine, shared_switch, shortened
 from smedic.policy.holds import SMEDIC
 from smedic.status.views import ticket_and_ack
 from smedic.util.nodesets import nodes_in_words
@@ -46,7 +46,7 @@ def digest(transaction: Transaction, alerts: Mapping[str, Alert], now: float) ->
     ]
     others = {name for names in topics.values() for name in names}
     title = f"daily digest, {count(sum(bool(alert.node) for alert in alerts.values()), 'open case')}"
-    return message(now, f"{title} and notes on {count(len(others), 'node')}" if others else title, lines, Urgency.INFO)
+    return routine(now, f"{title} and notes on {count(len(others), 'node')}" if others else title, lines)
 
 
 def _open_cases(alerts: Mapping[str, Alert], transaction: Transaction, now: float) -> Iterator[tuple[str, str]]:

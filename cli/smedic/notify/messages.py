@@ -3,6 +3,7 @@
 import shlex
 import socket
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from smedic.model.alerts import Alert, Urgency, most_urgent
 from smedic.model.cases import Case, Owner
@@ -21,6 +22,10 @@ def message(now: float, title: str, lines: Sequence[str], urgency: Urgency, *, m
     if not may_mention:
         title, body = inert(title), inert(body)
     return Message(now, title, body, urgent=urgency is Urgency.PAGE, is_ticket=urgency is Urgency.TICKET)
+
+
+def routine(now: float, title: str, lines: Sequence[str]) -> Message:
+    return replace(message(now, title, lines, Urgency.INFO), is_routine=True)
 
 
 def shortened(lines: list[str]) -> list[str]:
@@ -52,7 +57,10 @@ def body_of(alerts: Sequence[Alert], switches: Mapping[str, str]) -> list[str]:
     return [*lines, *shared_switch(nodes, switches), *commands, f"Next: smedic node {first.node}"]
 
 
-def about_alerts(alerts: Sequence[Alert], switches: Mapping[str, str], now: float) -> Iterator[Message]:
+def about_alerts(
+    alerts: Sequence[Alert], reminders: Collection[str], switches: Mapping[str, str], now: float
+) -> Iterator[Message]:
+    """`reminders` are the keys of those that have nothing new."""
     ordered = sorted(alerts, key=lambda alert: (-alert.urgency.rank, natural(alert.node or "")))
     for group in _groups(ordered, switches):
         title = group[0].headline
@@ -60,7 +68,9 @@ def about_alerts(alerts: Sequence[Alert], switches: Mapping[str, str], now: floa
             summaries, kinds = {alert.summary for alert in group}, sorted({alert.kind for alert in group})
             what = summaries.pop() if len(summaries) == 1 else f"{count(len(group), 'node')}: {', '.join(kinds)}"
             title = f"{nodes_in_words([alert.node for alert in group if alert.node])}: {what}"
-        yield message(now, title, body_of(group, switches), most_urgent(*(alert.urgency for alert in group)))
+        one = message(now, title, body_of(group, switches), most_urgent(*(alert.urgency for alert in group)))
+        is_routine, is_reminder = all(a.is_routine for a in group), all(a.key in reminders for a in group)
+        yield replace(one, is_routine=is_routine, is_reminder=is_reminder)
 
 
 def _groups(alerts: Sequence[Alert], switches: Mapping[str, str]) -> list[list[Alert]]:
@@ -80,16 +90,16 @@ def about_ends(ends: Sequence[tuple[Alert, Case | None]], now: float) -> Iterato
     if nodes:
         lines = folded((name, _how_it_ended(*nodes[name])) for name in sorted(nodes, key=natural))
         title = lines[0] if len(nodes) == 1 else f"{nodes_in_words(nodes)}: {count(len(nodes), 'case')} closed"
-        yield message(now, title, shortened(lines), Urgency.INFO)
+        yield routine(now, title, shortened(lines))
     for alert, _ in ends:
         if not alert.node:
             lines = [f"This has ended after {age(now - alert.since)}: {alert.summary}"]
-            yield message(now, f"ended: {alert.summary}", lines, Urgency.INFO)
+            yield routine(now, f"ended: {alert.summary}", lines)
 
 
 def _how_it_ended(alert: Alert, case: Case | None) -> str:
     if not case:
-        return f"no longer on record: {alert.summary}" if alert.case else f"ended: {alert.summary}"
+        return f"no longer swept, or no longer on record: {alert.summary}" if alert.case else f"ended: {alert.summary}"
     lasted = age((case.closed or case.opened) - case.opened)
     was = f"{case.cause.label}: {case.cause.message}" if case.cause else case.hold or alert.summary
     if case.removed:

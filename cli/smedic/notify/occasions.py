@@ -1,14 +1,16 @@
 """When those on call are told. `alerts.py` says what is open, `pager.py` what is new, and `delivery.py` sends it."""
 
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from smedic.context import Context
 from smedic.control.transaction import Transaction
 from smedic.history.store import Store
 from smedic.model.alerts import Alert, Urgency
+from smedic.model.findings import Status
 from smedic.model.results import Report
 from smedic.notify import alerts
 from smedic.notify.destinations import destinations
@@ -20,56 +22,68 @@ from smedic.status.concerns import Concerns, concerns_of
 from smedic.util.errors import SmedicError
 
 
-def after_sweep(
-    transaction: Transaction, concerns: Concerns, report: Report, *, is_routine: bool, sites_file: str | None
-) -> None:
-    """Tell what is new, and release the lock. `sites_file` is given if the sweep has read the site's own settings."""
+@dataclass(frozen=True)
+class Sweeper:
+    """Who has started a sweep, as far as its options tell."""
+
+    settings_file: str
+    is_routine: bool
+    """It tells of all cases, and not only of those of its targets."""
+    is_cron: bool
+    """Its destinations are the site's, so other runs use them too."""
+
+
+def after_sweep(transaction: Transaction, concerns: Concerns, report: Report, sweeper: Sweeper) -> None:
+    """Tell what is new, and release the lock."""
     transaction.save()  # This shows whether the history can record what is about to be sent.
-    pager, trouble = Pager(transaction), None
+    pager, file = Pager(transaction), sweeper.settings_file
+    is_sites = sweeper.is_cron or (sweeper.is_routine and pager.knows(file))
+    before, remarks = pager.state.alerts, {node.name: node.remark for node in report.nodes}
+    current = alerts.open_alerts(concerns, transaction, before, remarks)
+    if not sweeper.is_routine:
+        current = _limited_to([*remarks, *_without_node(current)], current, before)
+    if not transaction.has_state:
+        current = _unconfirmed(before) | current
+    current |= _troubles_of_other_sweeps(pager, file if is_sites else None)
+
     try:
         own = destinations(transaction.settings.notify)
     except SmedicError as error:
-        # An admin who may not read the file leaves the news to cron.
-        if sites_file is None or not pager.destinations or not transaction.store.is_ours:
-            raise
-        trouble = str(error)
-        pager.troubles.append(trouble)
-    else:
-        if sites_file is None:
-            pager.add_destinations(own)
-        else:
-            pager.set_destinations(own, sites_file)
+        if not (is_sites and file in pager.state.sites and (sweeper.is_cron or transaction.store.is_ours)):
+            raise  # An admin who may not read the file leaves the news to cron.
+        own = pager.state.sites[file].destinations
+        pager.troubles.append(str(error))
+        lines = [str(error), "smedic uses the last good destinations."]
+        trouble = alerts.own_trouble(alerts.DESTINATIONS, "notify does not load", lines, pager.now, file)
+        current[trouble.key] = trouble
+    if is_sites:
+        pager.set_destinations(file, own)
+    pager.add_destinations(own)
 
-    before, remarks = pager.state.alerts, {node.name: node.remark for node in report.nodes}
-    current = alerts.open_alerts(concerns, transaction, before, remarks)
-    if not is_routine:
-        current = _only(current, before, [*remarks, *(subject for subject in current if not current[subject].node)])
-    if not transaction.is_reliable:  # A case that only the history knows has not ended.
-        current = {subject: alert for subject, alert in before.items() if alert.node} | current
-    if trouble:
-        lines = [trouble, "smedic uses the last good destinations."]
-        current[alerts.DESTINATIONS] = alerts.own_trouble(alerts.DESTINATIONS, "notify does not load", lines, pager.now)
-    if sites_file is None:
-        current |= {key: before[key] for key in (alerts.SWEEP, alerts.DESTINATIONS) if key in before}
     pager.update(current, muted=_told_before_alerts_were_kept(transaction))
     if transaction.is_reliable and (daily := digest(transaction, pager.state.alerts, pager.now)):
-        pager.post(daily, is_routine=True)
+        pager.post(daily)
     try:
-        pager.deliver(heartbeat=is_routine and sites_file is not None)
+        pager.deliver(heartbeat=is_sites)
     finally:
-        if is_routine and transaction.is_reliable and any(one.is_for_owners for one in pager.state.destinations):
-            from smedic.notify.owners import mail_owners
+        if is_sites and transaction.is_reliable and any(destination.is_for_owners for destination in own):
+            from smedic.notify.owners import mail_owners  # Few sites need all that it loads.
 
             mail_owners(transaction.context, pager.state.judged_runs)
 
 
 def update_nodes(pager: Pager, concerns: Concerns, names: Collection[str], *, have_heard: bool = False) -> None:
     """Update the alerts of some nodes between sweeps. With `have_heard`, people need no message below a page."""
-    pager.add_destinations(destinations(pager.transaction.settings.notify))
+    try:
+        pager.add_destinations(destinations(pager.transaction.settings.notify))
+    except SmedicError:
+        if not pager.destinations:
+            raise
     before = pager.state.alerts
     current = alerts.open_alerts(concerns, pager.transaction, before, {})
-    common = [subject for subject, alert in before.items() if not alert.node and subject in current]
-    current = {s: alert for s, alert in before.items() if not alert.node} | _only(current, before, [*names, *common])
+    # An acknowledgement can lower a common cause, but only a sweep opens or ends one.
+    common = {subject: current.get(subject, before[subject]) for subject in _without_node(before)}
+    current = _limited_to(names, current, before) | common
     muted = [name for name in names if have_heard and name in current and current[name].urgency is not Urgency.PAGE]
     pager.update(current, muted=muted)
 
@@ -84,18 +98,16 @@ def after_acknowledging(context: Context, names: Collection[str]) -> None:
             pager.deliver()
 
 
-def after_failed_sweep(error: Exception, config: Path | None, settings_file: str, *, is_whole: bool) -> None:
-    """Page for a sweep that could not run. One that is not whole may only have had a typing error in its targets."""
-    words = str(error) if isinstance(error, SmedicError) else f"a bug in smedic: {type(error).__name__}"
+def after_failed_sweep(error: Exception, config: Path | None, settings_file: str) -> None:
+    """Page for a routine sweep that could not run."""
     try:
         settings = load(config)
     except SmedicError as mistake:
-        page_for_sweep(Context.of(salvage(config)), settings_file, "the settings do not load", str(mistake))
-        return
-    if isinstance(error, SlurmError):
-        page_for_sweep(Context.of(settings), settings_file, "the Slurm controller does not answer", words)
-    elif is_whole or not isinstance(error, SmedicError):
-        page_for_sweep(Context.of(settings), settings_file, "sweeps cannot run", words)
+        settings, summary, error = salvage(config), "the settings do not load", mistake
+    else:
+        summary = "the Slurm controller does not answer" if isinstance(error, SlurmError) else "sweeps cannot run"
+    words = str(error) if isinstance(error, SmedicError) else f"a bug in smedic: {type(error).__name__}"
+    page_for_sweep(Context.of(settings), settings_file, summary, re.sub(r"\w+://\S+", "(a URL)", words))
 
 
 def page_for_sweep(context: Context, settings_file: str, summary: str, error: str) -> None:
@@ -104,32 +116,56 @@ def page_for_sweep(context: Context, settings_file: str, summary: str, error: st
         return
     with suppress(SmedicError), Transaction.open(context) as transaction:
         pager = Pager(transaction)
-        if pager.state.settings_file not in (None, settings_file):
+        if not pager.knows(settings_file):
             return
+        own = site.destinations if (site := pager.state.sites.get(settings_file)) else []
         with suppress(SmedicError):
-            pager.set_destinations(destinations(context.settings.notify), settings_file)
+            own = destinations(context.settings.notify)
+        pager.set_destinations(settings_file, own)
         lines = [error, "Until that is mended no node is checked, drained or resumed."]
-        trouble = alerts.own_trouble(alerts.SWEEP, summary, lines, pager.now)
-        pager.update({**pager.state.alerts, alerts.SWEEP: trouble})
+        trouble = alerts.own_trouble(alerts.SWEEP, summary, lines, pager.now, settings_file)
+        pager.update({**pager.state.alerts, trouble.key: trouble})
         pager.deliver(heartbeat=True)
 
 
 def forget_destinations(transaction: Transaction, settings_file: str) -> None:
-    """The site's settings no longer name any."""
+    """These settings no longer name any."""
     pager = Pager(transaction)
-    pager.set_destinations([], settings_file)
-    pager.save()
+    if settings_file in pager.state.sites:
+        pager.set_destinations(settings_file, [])
+        pager.save()
 
 
-def _only(current: Mapping[str, Alert], before: Mapping[str, Alert], subjects: Collection[str]) -> dict[str, Alert]:
+def _without_node(some: Mapping[str, Alert]) -> list[str]:
+    return [subject for subject, alert in some.items() if not alert.node]
+
+
+def _limited_to(
+    subjects: Collection[str], current: Mapping[str, Alert], before: Mapping[str, Alert]
+) -> dict[str, Alert]:
     """The current alerts of these subjects. Every other alert that is still open stays as it was told."""
-    is_open = {subject for subject, old in before.items() if subject in current and current[subject].case == old.case}
-    return {subject: before[subject] for subject in is_open} | {s: current[s] for s in subjects if s in current}
+    still_open = {name: old for name, old in before.items() if name in current and current[name].case == old.case}
+    return still_open | {subject: current[subject] for subject in subjects if subject in current}
+
+
+def _unconfirmed(before: Mapping[str, Alert]) -> dict[str, Alert]:
+    """While the history cannot be read, nobody can tell whether a case has ended. It stays, but pages no more."""
+    of_nodes = {subject: alert for subject, alert in before.items() if alert.node}
+    pages = (subject for subject, alert in of_nodes.items() if alert.urgency is Urgency.PAGE)
+    return of_nodes | {subject: replace(of_nodes[subject], urgency=Urgency.TICKET) for subject in pages}
+
+
+def _troubles_of_other_sweeps(pager: Pager, own_file: str | None) -> dict[str, Alert]:
+    """A trouble with one settings file ends when a sweep with that file works, or when cron no longer uses it."""
+    others = {file for file, site in pager.state.sites.items() if file != own_file and pager.now <= site.until}
+    return {subject: alert for subject, alert in pager.state.alerts.items() if alert.settings_file in others}
 
 
 def _told_before_alerts_were_kept(transaction: Transaction) -> list[str]:
-    """The nodes whose failures an earlier release has told. It kept that in their records."""
-    records = [record for record in transaction.state.records.values() if record.told.paged]
-    for record in records:
+    """The nodes of which an earlier release has told all that fails. It kept that in their records."""
+    told = []
+    for record in [record for record in transaction.state.records.values() if record.told.paged]:
+        if all(finding.label in record.told.paged for finding in record.findings if finding.status is Status.FAIL):
+            told.append(record.name)
         transaction.update(record.name, told=replace(record.told, paged=()))
-    return [record.name for record in records]
+    return told

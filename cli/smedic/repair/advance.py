@@ -232,7 +232,7 @@ def _finish(ctx: StepContext) -> Waiting | RepairEnd:
     if not repair.holds:
         return RepairEnd(Stage.DONE, "back in service" if repair.released else "all steps have run")
     last = [type(step) for step in ctx.playbook.steps[: repair.step] if step.wanted][-2:]
-    if last[-1:] == [steps.HandOver] and ctx.record.case and ctx.record.case.unfinished == repair.playbook:
+    if last[-1:] == [steps.HandOver] and not repair.earlier and (repair.is_retry or not repair.found_unfinished):
         ctx.transaction.finished(repair.node)  # No step has failed.
     why = repair.giving_up = repair.giving_up or f"{repair.playbook} has ended without resuming it"
     if trouble := holding.leave(ctx, why, repair.needs):

@@ -51,6 +51,7 @@ def take(ctx: StepContext) -> Done | Waiting:
     if trouble := _act(ctx, action, request, EventKind.PLAYBOOK):
         return trouble
     ctx.repair.holds, ctx.repair.reason_before = True, node.reason.text if before and node.reason else None
+    ctx.repair.found_unfinished = bool(ctx.record.case and ctx.record.case.unfinished)
     if ticket := ctx.variables.get(TICKET):
         transaction.update_case(node.name, ticket=one_line(ticket, 200))
     if ctx.playbook.outline.vouches:

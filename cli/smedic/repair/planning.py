@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from smedic.control.transaction import Transaction
 from smedic.history.repairs import Ledger, Repair, Run, Stage
-from smedic.model.cases import Case
 from smedic.model.findings import Remedy, Status
 from smedic.policy.cases import is_displaced
 from smedic.policy.holds import SMEDIC, Hold, hold_on
@@ -17,7 +16,7 @@ from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
 from smedic.util.processes import is_alive
 
-HOUR = 3600
+HOUR, DAY = 3600, 86400
 LOST = "a playbook was at work on it, and its progress is not on record"
 
 
@@ -33,6 +32,7 @@ class RepairStatus:
     is_new: bool = False
     """It has no repair yet, and is to get one."""
     is_retry: bool = False
+    changed: float = 0
 
     @property
     def summary(self) -> str:
@@ -46,7 +46,7 @@ class RepairStatus:
         idle = repair.stage is Stage.RUNNING and not is_alive(repair.driver)
         note = repair.private_note or repair.note
         stage, note = (Stage.WAITING, f"cut off at {note}") if idle else (repair.stage, note)
-        return cls(repair.node, repair.playbook, stage, note, repair.hold)
+        return cls(repair.node, repair.playbook, stage, note, repair.hold, changed=repair.changed)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def plan_run(
         if last and (last.run == run.id or (last.stage.is_open and ledger.runs[last.run].playbook == name)):
             return RepairStatus.of(last)
         pause, tries = transaction.controls.pause_on(node.name), ledger.tries_of(node.name, name, cluster.at)
-        is_retry = bool(last and _has_failed_for(last, ledger.runs[last.run], run, transaction.record(node.name).case))
+        is_retry = bool(last and _is_retry(last, ledger.runs[last.run], run, transaction))
         why_not = (
             (last and last.stage.is_open and f"{last.playbook} is unfinished there")
             or (pause and pause.description)
@@ -111,11 +111,18 @@ def plan_run(
     return run, [entry(node) for node in nodes]
 
 
-def _has_failed_for(last: Repair, its_run: Run, run: Run, case: Case | None) -> bool:
-    """Whether the node is held because a step has failed in this person's last run of this playbook."""
-    is_same_case = bool(case and any(attempt.lease == last.id for attempt in case.attempts))
+def _is_retry(last: Repair, its_run: Run, run: Run, transaction: Transaction) -> bool:
+    """Whether this person's last run of this playbook has failed on the node, and this run is to make up for it."""
+    case = transaction.record(last.node).case
+    if not case or (its_run.playbook, its_run.who) != (run.playbook, run.who):
+        return False
     has_failed = last.stage is Stage.PERSON and last.giving_up is not None
-    return is_same_case and has_failed and (its_run.playbook, its_run.who) == (run.playbook, run.who)
+    was_cut_off = last.stage is Stage.STOPPED and any(fault.is_unfinished_work for fault in case.open_faults)
+    before, now = its_run.values[run.playbook], run.values[run.playbook]
+    # Other values are a correction only at once. Next week's update does not make up for the one that failed.
+    is_corrected = transaction.cluster.at - last.changed < DAY and all(now.get(key) for key in before if before[key])
+    is_same_case = any(attempt.lease == last.id for attempt in case.attempts)
+    return is_same_case and (has_failed or was_cut_off) and (now == before or is_corrected)
 
 
 def real_batch(run: Run, entries: Sequence[RepairStatus], transaction: Transaction) -> tuple[int, str | None]:

@@ -134,10 +134,10 @@ class StepContext:
 
     @property
     def may_finish_work(self) -> bool:
-        """Whether a person has begun this run to finish the node's planned work, to repair it, or to override."""
-        run, case, outline = self.run, self.record.case, playbook_of(self.run, self.run.playbook).outline
-        is_the_same = case is not None and case.unfinished == run.playbook
-        return not self.is_automatic and bool(is_the_same or outline.answers or outline.vouches or run.force)
+        """Whether the node's planned work is this run's own, or a person means to retry, repair or override it."""
+        outline, repair = playbook_of(self.run, self.run.playbook).outline, self.repair
+        is_meant = repair.is_retry or outline.answers or outline.vouches or self.run.force
+        return not self.is_automatic and bool(is_meant or not repair.found_unfinished)
 
     @property
     def settings(self) -> Settings:

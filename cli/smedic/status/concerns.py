@@ -18,8 +18,10 @@ from smedic.status.views import View, view_of
 from smedic.util.errors import SmedicError
 from smedic.util.words import age
 
-NOT_BEGUN = 3600
-"""Seconds after which an unattended repair that has not begun shows that `remediate` does not run."""
+STALLED = 3600
+"""Seconds after which a repair that could go on, and does not, shows that `remediate` does not run."""
+FORGOTTEN = 86400
+"""A host that sweeps have left out for this many seconds is none of their concern."""
 DOWN = "down"
 
 
@@ -30,6 +32,8 @@ class Concern:
     topic: str
     """A short name for the state, which stays the same while the words change."""
     words: str
+    since: float = 0
+    """When the trouble began for which it is a page, if it is one."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,18 @@ def concerns_of(transaction: Transaction, ledger: Ledger | None = None) -> Conce
     now, found = transaction.clock.now(), {}
     for name, record in transaction.state.records.items():
         is_outside = name not in transaction.cluster.nodes and name != THIS_HOST and record.action
-        if record.case or is_outside:
+        is_ours = record.case and (record.case.faults or record.case.owner in (Owner.SMEDIC, Owner.PLANNED))
+        if is_ours or ((record.case or is_outside) and is_watched(name, transaction)):
             view = view_of(name, transaction, with_look=False)
             if record.case or view.failure:
                 found[name] = _acknowledged(_concern(view, plans.get(name), now))
     return Concerns(found, trouble)
+
+
+def is_watched(name: str, transaction: Transaction) -> bool:
+    """Whether scheduled sweeps cover the host. Those for one partition leave the others to someone else."""
+    checked = transaction.record(name).recorded
+    return checked is not None and checked > (transaction.last_sweep or transaction.clock.now()) - FORGOTTEN
 
 
 def record_waits(concerns: Concerns, transaction: Transaction) -> None:
@@ -63,7 +74,7 @@ def record_waits(concerns: Concerns, transaction: Transaction) -> None:
 
 
 def _acknowledged(concern: Concern) -> Concern:
-    if concern.urgency is Urgency.PAGE and concern.view.is_acknowledged:
+    if concern.urgency is Urgency.PAGE and concern.view.is_acknowledged(concern.since):
         return replace(concern, urgency=Urgency.TICKET)
     return concern
 
@@ -74,7 +85,8 @@ def _concern(view: View, plan: RepairStatus | None, now: float) -> Concern:
             return Concern(view, Urgency.INFO, "removed", "Slurm no longer has it, and its case stays open")
         return Concern(view, Urgency.TICKET, "outside", "not a Slurm node, so smedic cannot drain it")
     if why := _why_down(view, now):
-        return Concern(view, _urgency_when_down(view), DOWN, why)
+        since = _down_since(view, now)
+        return Concern(view, _urgency_when_down(view, since), DOWN, why, since)
     if view.hold:
         return _when_held(view, view.hold, plan, now)
     if not view.failure:
@@ -83,7 +95,8 @@ def _concern(view: View, plan: RepairStatus | None, now: float) -> Concern:
     if view.withheld is Withheld.OVERTAKEN:  # The next sweep decides.
         return Concern(view, Urgency.INFO, "overtaken", words)
     takes_jobs = not (view.in_maintenance or view.node.is_off or (view.record.case and view.record.case.work))
-    return Concern(view, Urgency.PAGE if takes_jobs else Urgency.TICKET, f"in service: {view.withheld}", words)
+    since = max(view.since(view.failure), (view.record.case and view.record.case.back) or 0)
+    return Concern(view, Urgency.PAGE if takes_jobs else Urgency.TICKET, f"in service: {view.withheld}", words, since)
 
 
 def _why_down(view: View, now: float) -> str | None:
@@ -106,13 +119,35 @@ def _lasting_silence(view: View) -> Finding | None:
     return next((one.finding for one in silences if one.finding in view.problems), None)
 
 
-def _urgency_when_down(view: View) -> Urgency:
+def _down_since(view: View, now: float) -> float:
+    """The earlier of the first sweep without an answer, and the time at which Slurm has set it DOWN."""
+    times = [one.since for one in view.record.standing if one.finding.is_unreachable]
+    if view.hold and view.hold.is_slurms and view.node and view.node.state == "DOWN" and view.node.reason:
+        times.append(view.node.reason.time or now)
+    # Under an older hold Slurm keeps that hold's stamp, which says nothing of the death.
+    return min(times, default=(view.node and view.node.reason and view.node.reason.time) or now)
+
+
+def _urgency_when_down(view: View, since: float) -> Urgency:
     """A node that was out of service already can wait, unless it still had a job."""
     if view.jobs:
         return Urgency.PAGE
-    if view.hold and not view.hold.is_slurms:
-        return Urgency.TICKET if view.hold.ours else Urgency.INFO
-    return Urgency.TICKET if view.in_maintenance else Urgency.PAGE
+    hold, held_since = view.hold, view.record.held_since
+    if hold and not hold.is_slurms:
+        return Urgency.TICKET if hold.ours else Urgency.INFO
+    was_out = view.in_maintenance or (held_since is not None and held_since < since - 1)
+    return Urgency.TICKET if was_out else Urgency.PAGE
+
+
+def _stalled_for(view: View, plan: RepairStatus, now: float) -> float:
+    """For how long the repair could have begun or gone on."""
+    case = view.record.case
+    if not case or view.pause or view.in_maintenance:
+        return 0
+    if plan.is_new:
+        return now - (case.held_since or now)
+    is_due = plan.stage is Stage.WAITING and not view.waits_for
+    return now - max(plan.changed, case.idle or now) if is_due else 0
 
 
 def _when_held(view: View, hold: Hold, plan: RepairStatus | None, now: float) -> Concern:
@@ -125,9 +160,9 @@ def _when_held(view: View, hold: Hold, plan: RepairStatus | None, now: float) ->
     if plan and plan.stage is Stage.APPROVAL:
         return Concern(view, Urgency.TICKET, f"approval of {plan.playbook}", f"{state}; {plan.summary}")
     if plan and plan.stage.is_open:
-        if plan.is_new and (waited := now - (view.record.held_since or now)) > NOT_BEGUN:
-            words = f"{plan.playbook} has not begun in {age(waited)}; does cron run `smedic remediate --apply`?"
-            return Concern(view, Urgency.TICKET, "not begun", words)
+        if (waited := _stalled_for(view, plan, now)) > STALLED:
+            words = f"{plan.playbook} has not gone on in {age(waited)}; does cron run `smedic remediate --apply`?"
+            return Concern(view, Urgency.TICKET, "stalled", words)
         return Concern(view, Urgency.INFO, "", f"{state}; {plan.summary}")
     if hold.owner is Owner.SLURM:
         return Concern(view, Urgency.TICKET, "slurm", hold.description)

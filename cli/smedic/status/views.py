@@ -65,9 +65,10 @@ class View:
     def needs_a_person(self) -> bool:
         return bool(self.resume_refusal and not self.resume_refusal.passes)
 
-    @property
-    def is_acknowledged(self) -> bool:
-        return bool(self.record.case and self.record.case.acknowledged_by)
+    def is_acknowledged(self, since: float) -> bool:
+        """Whether someone has acknowledged the case, and could know then of a trouble that began at `since`."""
+        case = self.record.case
+        return bool(case and case.acknowledged_by and since <= (case.acknowledged_at or since))
 
     @property
     def unwatched_work(self) -> Work | None:

@@ -69,6 +69,7 @@ def test_format_1_is_read_with_no_field_lost(format_1, upgraded):
 def test_the_upgrade_keeps_every_event_whatever_its_time_kind_and_words(format_1):
     random = Random(1)
     words = ["smedic: a/b (fix): x; needs a person: y", "after reboot; z", "reboot: y", "held: for a person", "", "é\n"]
+    people = ["smedic", "alice"]
     times = [1_700_000_000 + fraction for fraction in (0, 0.5, 0.9999996, 1)]
     with contextlib.closing(sqlite3.connect(format_1 / "history.db")) as db, db:
         for _ in range(2000):
@@ -76,7 +77,7 @@ def test_the_upgrade_keeps_every_event_whatever_its_time_kind_and_words(format_1
                 random.choice(times),
                 random.choice([*EventKind]),
                 random.choice(words),
-                random.choice(["smedic", "al"]),
+                random.choice(people),
             )
             db.execute("INSERT INTO events (node, at, kind, text, who) VALUES ('gpu01', ?, ?, ?, ?)", row)
         events = db.execute("SELECT * FROM events ORDER BY at, rowid").fetchall()

@@ -13,6 +13,7 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from pagerduty import PagerDuty
+from smedic.notify.repairs import OnCallReporter
 
 
 class Webhook(ThreadingHTTPServer):
@@ -99,3 +100,12 @@ def mailbox():
     server.start()
     yield box
     server.stop()
+
+
+@pytest.fixture
+def repairs(fake, runner, webhook):
+    """The playbooks' news takes the real way to the webhook."""
+    reporter = OnCallReporter()
+    runner.post, runner.deliver = reporter.post, reporter.deliver
+    runner.configure(unattended="gpu-reset", notify={"urls": webhook.url})
+    return runner

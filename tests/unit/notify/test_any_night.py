@@ -72,6 +72,6 @@ def test_every_case_is_told_and_every_alert_resolves(fake, pagerduty, monkeypatc
 def test_format_1_of_the_alerts_opens(fake):
     (fake.folder / "alerts.json").write_bytes((Path(__file__).parent / "alerts-1.json").read_bytes())
     state = documents.read_alerts(fake.folder)
-    alert, [destination] = state.alerts["gpu01"], state.destinations
+    alert, [destination] = state.alerts["gpu01"], state.sites[""].destinations
     assert (alert.urgency, alert.topics, alert.lost_jobs) == (Urgency.PAGE, {"down"}, ())
     assert (destination.url, destination.least) == ("json://127.0.0.1:1", Urgency.TICKET)

@@ -7,22 +7,12 @@ from smedic.control.manual import cases, pauses
 from smedic.history import database
 from smedic.model.records import Observation
 from smedic.notify import occasions
-from smedic.notify.repairs import OnCallReporter
 from smedic.slurm.accounting import JobRun
 from smedic.slurm.client import SlurmError
 from smedic.slurm.jobs import Job
 from smedic.sweep import Mode
 
 ALL = "gpu01 gpu02 gpu03 gpu04 gpu05 gpu06 gpu07 gpu08"
-
-
-@pytest.fixture
-def repairs(fake, runner, webhook):
-    """The playbooks' news takes the real way to the webhook."""
-    reporter = OnCallReporter()
-    runner.post, runner.deliver = reporter.post, reporter.deliver
-    runner.configure(unattended="gpu-reset", notify={"urls": webhook.url})
-    return runner
 
 
 def test_a_fault_that_repairs_itself_is_information(fake, repairs, webhook):
@@ -199,9 +189,9 @@ class TestSmedicsOwnTrouble:
     def test_settings_that_do_not_load_page_the_last_good_destinations(self, fake, webhook, tmp_path):
         (path := tmp_path / "config.yaml").write_text("resume_afer: 5m\n")
         fake.sweep(mode=Mode(apply=True, quiet=True, settings_file=str(path)))
-        occasions.after_failed_sweep(SlurmError("unused"), path, "/root/trial.yaml", is_whole=True)
+        occasions.after_failed_sweep(SlurmError("unused"), path, "/root/trial.yaml")
         assert webhook.take() == []
-        occasions.after_failed_sweep(SlurmError("unused"), path, str(path), is_whole=True)
+        occasions.after_failed_sweep(SlurmError("unused"), path, str(path))
         [page] = webhook.take()
         assert (page["title"].endswith("the settings do not load"), "resume_afer" in page["message"]) == (True, True)
 

@@ -115,3 +115,36 @@ def test_work_that_has_reached_its_end_or_has_not_begun_may_be_resumed_with_scon
     assert "gpu01" in fake.slurm.holds
     lift(fake)
     assert (fake.sweep()["gpu01"].status, fake.slurm.holds) == ("pass", {})
+
+
+@pytest.mark.parametrize(
+    ("values", "days", "stays"),
+    [
+        ({}, 0, True),
+        ({"update": "tidy"}, 2, True),
+        ({"update": "flash"}, 0, False),
+        ({"update": "flash-bios"}, 2, False),
+    ],
+)
+def test_only_the_same_values_or_a_prompt_correction_are_a_retry(fake, runner, values, days, stays):
+    steps = "steps: [drain, wait, run: {if: $update, command: eval $update}, resume]"
+    runner.write("maintenance", "summary: s\nparameters: {update: {default: ''}}\n" + steps)
+    runner.exit_code = 1
+    runner.run("maintenance", values={"update": "flash-bios"})
+    assert "needs a person" in fake.slurm.holds["gpu01"]
+    runner.exit_code = 0
+    fake.now += days * 86400
+    fake.sweep()
+    runner.run("maintenance", "gpu01 gpu02", values=values)
+    fake.sweep()
+    assert ("gpu01" in fake.slurm.holds) == stays
+
+
+def test_a_retry_ends_work_that_was_stopped_and_drained_again(fake, runner):
+    runner.write("update", "summary: s\nsteps: [drain, wait, run: flash, approve, resume]")
+    runner.run("update")
+    lift(fake)
+    runner.remediate()
+    fake.sweep()
+    [entry] = runner.plan("update")[1]
+    assert entry.stage.is_open, entry.note

@@ -37,6 +37,7 @@ def note(names: Sequence[str], text: str, ticket: str | None, context: Context, 
                 notes=(*case.notes, Note(now, who, text)),
                 ticket=ticket or case.ticket,
                 acknowledged_by=who if ack else case.acknowledged_by,
+                acknowledged_at=now if ack else case.acknowledged_at,
             )
             transaction.note(event_about(transaction.record(case.node), case.cause, EventKind.NOTE, words, now, who))
     if not transaction.is_reliable:
