@@ -4,18 +4,19 @@ Sweeps may collect at the same time. From the cases on, those on duty take turns
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from smedic.collect.catalogue.selection import Selection
 from smedic.collect.examine import Examination
+from smedic.collect.hold_evidence import read_evidence
 from smedic.collect.node_check import STILL_RUNS
 from smedic.context import Context
 from smedic.control import guards, power_saving
 from smedic.control.transaction import Transaction
 from smedic.history.store import Store
 from smedic.model.findings import DIAG, PLAYBOOK, Finding, most_severe, passed, warn
-from smedic.model.records import THIS_HOST, EventKind, NodeRecord, Observation
+from smedic.model.records import THIS_HOST, EventKind, Evidence, NodeRecord, Observation
 from smedic.model.results import Action, NodeResult, Report
 from smedic.policy.decide import decide
 from smedic.policy.holds import SMEDIC, Hold, hold_on, holder
@@ -24,6 +25,7 @@ from smedic.policy.tracking import event_about
 from smedic.remote.transport import Host
 from smedic.report import terminal
 from smedic.slurm.cluster import Cluster
+from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
 from smedic.util.words import moment
 
@@ -73,7 +75,21 @@ def sweep(
         history = Transaction.read(context, cluster)
     started = context.clock.now()
     examination = context.examiner.examine(hosts, cluster, selection, progress, history.state.records)
-    return Sweep(context, examination, cluster, started, selection, mode).conclude()
+    logs = (
+        read_evidence(_newly_held_by_slurm(examination, history), context.slurm, context.remote) if mode.on_duty else {}
+    )
+    return Sweep(context, examination, cluster, started, selection, mode, logs).conclude()
+
+
+def _newly_held_by_slurm(examination: Examination, history: Transaction) -> list[Node]:
+    """Those that answer, and whose logs no sweep has read for this hold."""
+    nodes = []
+    for name, seen in examination.nodes.items():
+        node, case = history.cluster.nodes.get(name), history.record(name).case
+        is_unread = case and case.evidence_for != case.hold and not any(one.is_unreachable for one in seen.findings)
+        if is_unread and node and not node.is_off and (hold := hold_on(node)) and hold.is_slurms:
+            nodes.append(node)
+    return nodes
 
 
 @dataclass(frozen=True)
@@ -87,6 +103,8 @@ class Sweep:
     started: float
     selection: Selection
     mode: Mode
+    logs: Mapping[str, Sequence[Evidence]] = field(default_factory=dict)
+    """What the nodes that Slurm has taken out show about that."""
 
     def conclude(self) -> tuple[Report, Report]:
         if not self.mode.on_duty:
@@ -133,6 +151,8 @@ class Sweep:
                 seen = Observation(tuple(map(STILL_RUNS.of, dict.fromkeys(f.check for f in seen.findings))))
             hold = _lasting_hold(name, before, cluster)
             findings[name] = transaction.observe(name, seen, self.started, hold, on_duty=self.mode.on_duty)
+        for name, evidence in self.logs.items():
+            transaction.keep_hold_evidence(name, evidence)
         return findings
 
     def _decide_and_act(self, transaction: Transaction, findings: Mapping[str, tuple[Finding, ...]]) -> Report:

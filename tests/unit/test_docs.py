@@ -162,7 +162,8 @@ def test_the_example_playbook_answers_a_real_code(tmp_path, schema):
 
 def test_the_manual_lists_the_shipped_playbooks():
     section = (DOCS / "playbooks.md").read_text().partition("## Shipped playbooks")[2].partition("\n## ")[0]
-    assert set(re.findall(r"^\| `(\S+)`", section, re.MULTILINE)) == set(Library.load(Settings()).playbooks)
+    first_cells = " ".join(re.findall(r"^\| (.*?) \|", section, re.MULTILINE))
+    assert set(re.findall(r"`(\S+)`", first_cells)) == set(Library.load(Settings()).playbooks)
 
 
 def test_the_command_prints_the_published_schema():

@@ -43,7 +43,7 @@ JOBS = {
         CommandEntry("silence", "pauses:silence", "Keep one check from notifying and draining for a while."),
     ),
     "Repair": (
-        CommandEntry("remediate", "repairs:remediate", "Repair the nodes that smedic holds."),
+        CommandEntry("remediate", "repairs:remediate", "Repair the nodes that smedic or Slurm holds."),
         CommandEntry("approve", "repairs:approve", "Approve the repairs that wait for a person."),
         CommandEntry("playbook", "playbook:app", "List, check, run and stop playbooks."),
     ),

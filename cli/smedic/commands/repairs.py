@@ -36,7 +36,7 @@ def remediate(
     quiet: Annotated[bool, typer.Option("-q", "--quiet", help="Print only repairs that have ended, for cron.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Repair the nodes that smedic holds. Without --apply, only show the playbook that each would get.
+    """Repair the nodes that smedic or Slurm holds. Without --apply, only show the playbook that each would get.
 
     It exits when every unfinished repair waits for a job or a person. The next call continues them, even after a crash.
 

@@ -15,7 +15,18 @@ from smedic.history.gap_marker import GapMarker
 from smedic.history.store import Store
 from smedic.model.cases import Case
 from smedic.model.findings import Finding, Remedy, Status, warn
-from smedic.model.records import Changes, Event, EventKind, Intent, NodeRecord, Observation, Release, State, Told
+from smedic.model.records import (
+    Changes,
+    Event,
+    EventKind,
+    Evidence,
+    Intent,
+    NodeRecord,
+    Observation,
+    Release,
+    State,
+    Told,
+)
 from smedic.model.results import Action, Kind
 from smedic.policy import cases, returns, tracking
 from smedic.policy.clock import LEAP, Clocks, Timekeeper
@@ -254,6 +265,11 @@ class Transaction:
     def _keep_evidence(self, seen: Observation, events: Sequence[Event], at: float) -> None:
         failing = {event.check for event in events if event.kind is EventKind.FAIL}
         self.changes.evidence += [replace(item, at=at) for item in seen.evidence if failing.intersection(item.checks)]
+
+    def keep_hold_evidence(self, name: str, evidence: Sequence[Evidence]) -> None:
+        if case := self.record(name).case:
+            self.changes.evidence += [replace(item, at=self.clock.now()) for item in evidence]
+            self.update_case(name, evidence_for=case.hold)
 
     def repaired(self, name: str, at: float | None = None) -> None:
         """Start afresh: what the node's logs and counters have shown so far fails no check again."""

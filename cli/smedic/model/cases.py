@@ -173,6 +173,8 @@ class Case:
     hold: str | None = None
     """The description of its last hold."""
     stamp: float | None = None
+    evidence_for: str | None = None
+    """The hold of Slurm's about which the node's logs were last read."""
     needs_a_person: str | None = None
     """Why a playbook has given up. It is kept here in case Slurm replaces the reason."""
     unfinished: str | None = None

@@ -21,7 +21,7 @@ Comparison = Callable[[Mapping[str, Any], Any], Iterable[tuple[str | None, Findi
 NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
 """A check's name goes into Slurm's reasons, and into lists on the command line."""
 NAME_RULE = "a check's name is up to 40 small letters, digits, - and _, and starts with a letter"
-NOT_CHECKS = ("ssh", "history", "notify", "metrics", "inspect", "diag", "adopted", "playbook")
+NOT_CHECKS = ("ssh", "history", "notify", "metrics", "inspect", "diag", "adopted", "playbook", "slurm-hold")
 """Findings and holds that smedic makes by itself go under these names."""
 
 

@@ -16,7 +16,8 @@ SSH = "ssh"
 RESERVED = "reserved"
 """The code of a check that was skipped, because a repair or a diagnostic has the node."""
 PLAYBOOK = "playbook"
-STAND_INS = ("adopted", PLAYBOOK)
+SLURM_HOLD = "slurm-hold"
+STAND_INS = ("adopted", PLAYBOOK, SLURM_HOLD)
 """In place of a check, in the reason of a hold behind which no check fails."""
 _CODE = re.compile(r"[a-z0-9][a-z0-9_.-]{0,39}")
 

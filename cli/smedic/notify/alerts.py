@@ -129,7 +129,7 @@ def _kind_and_summary(concern: Concern, failures: Sequence[Finding]) -> tuple[st
         # A lost time source shows as `offset` on one node and as `skew` on the next.
         return failures[0].check if failures[0].remedy is Remedy.FIX else failures[0].label, failures[0].message
     if hold and hold.owner is Owner.SLURM:
-        return "drained by Slurm", concern.words
+        return "drained by Slurm", hold.description
     if hold and hold.ours and hold.label:
         return hold.label, f"{hold.description}: {hold.handed_over or hold.message}"
     return "held by a person" if hold else "open case", concern.words

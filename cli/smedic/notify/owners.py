@@ -53,7 +53,7 @@ def _id(run: JobRun) -> str:
 
 def _is_hardware(case: Case) -> bool:
     is_grave = any(fault.remedy is not Remedy.FIX for fault in case.faults)
-    return is_grave or case.owner is Owner.SLURM or case.silence is not None
+    return is_grave or bool(case.outside_hold and case.outside_hold.owner is Owner.SLURM) or case.silence is not None
 
 
 def _is_certain(verdict: JobVerdict) -> bool:

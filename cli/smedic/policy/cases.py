@@ -278,6 +278,13 @@ def is_over(record: NodeRecord, node: Node | None) -> bool:
     return node is not None and (node.is_off or not (is_silent or "NOT_RESPONDING" in node.flags))
 
 
+def hides_a_persons_hold(hold: Hold, case: Case | None) -> bool:
+    """Whether Slurm has written its own reason over a person's. Their hold has not ended with its words."""
+    if not hold.is_slurms or not case:
+        return False
+    return case.owner is Owner.PERSON or bool(case.outside_hold and case.outside_hold.owner is Owner.PERSON)
+
+
 def is_displaced(hold: Hold | None, case: Case | None) -> bool:
     """Whether Slurm has written its own reason over smedic's."""
     return bool(hold and hold.overwrites and case and case.owner in (Owner.SMEDIC, Owner.PLANNED))

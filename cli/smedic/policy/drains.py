@@ -1,7 +1,7 @@
 """May it be drained? One answer for sweeps, hooks, people, diagnostics and playbooks."""
 
 from smedic.model.cases import Case, Owner
-from smedic.policy.cases import is_displaced
+from smedic.policy.cases import hides_a_persons_hold, is_displaced
 from smedic.policy.holds import Hold, hold_on
 from smedic.policy.limits import Budget
 from smedic.policy.requests import Actor, Background, Ground, Refusal, Request, why_busy, why_changed, why_hands_off
@@ -73,7 +73,10 @@ def _why_not_replace(
 
     case = background.record(node.name).case
     displaced = case if is_displaced(hold, case) else None
-    if not (hold.label or displaced or (request.vouches and has_consent)):
+    if hides_a_persons_hold(hold, case) and not (displaced or has_consent):
+        return Refusal(Ground.HELD, "Slurm has replaced a person's reason, and their hold stands")
+    is_answered = hold.is_slurms and (request.answers_slurm or request.vouches)
+    if not (hold.label or displaced or is_answered or (request.vouches and has_consent)):
         advice = f"; --force takes it over, if {hold.holder} agrees" if request.vouches else ""
         return Refusal(Ground.HELD, hold.description + advice)
     # Where planned work has failed, no check knows the fault, so any repair would pass.

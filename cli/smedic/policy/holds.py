@@ -4,6 +4,7 @@ smedic: ecc/uncorrectable (reset): GPU 2 has 3 double-bit errors
 smedic: adopted/hold (fix): by alice; was "NHC: check_fs_mount: /scratch not mounted"
 smedic: dcgm/diagnostic (fix) [diag 3 by alice until 2026-12-25T23:40:00Z, 5f3a9c01]: level 3
 smedic: playbook/maintenance (fix) [maintenance by alice until 2026-12-25T23:40:00Z, 07c1d2aa]: planned work
+smedic: slurm-hold/epilog (fix): the site's epilog has failed; needs a person: ...; was "Epilog error"
 smedic: gpu/lost (replace): GPU 3 does not answer; needs a person: a reboot did not help
 PSU swap (alice via smedic)
 """
@@ -13,7 +14,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from smedic.model.cases import Owner
-from smedic.model.findings import DIAG, PLAYBOOK, STAND_INS, Finding, Remedy, Status
+from smedic.model.findings import DIAG, PLAYBOOK, SLURM_HOLD, STAND_INS, Finding, Remedy, Status
+from smedic.policy.slurms_holds import Meaning, meaning_of
 from smedic.slurm.fields import timestamp
 from smedic.slurm.nodes import Node, is_slurms_reason, overwrites_holds
 from smedic.util.words import one_line
@@ -77,9 +79,23 @@ class Hold:
     kept: str = field(default="", compare=False)
     """The end of the reason, which outlasts a new cause: why it needs a person, and the text before an adoption."""
     lease: Lease | None = None
-    is_slurms: bool = False
+    meaning: Meaning | None = None
+    """For a hold that Slurm has placed."""
     overwrites: bool = False
     """It is Slurm's, and may have taken the place of another hold."""
+
+    @property
+    def is_slurms(self) -> bool:
+        return self.meaning is not None
+
+    @property
+    def slurms_cause(self) -> Finding | None:
+        """What a playbook has to answer, to take a hold over from Slurm."""
+        return stand_in(f"{SLURM_HOLD}/{self.meaning.code}", self.meaning.words) if self.meaning else None
+
+    @property
+    def was_slurms(self) -> bool:
+        return (self.label or "").startswith(f"{SLURM_HOLD}/")
 
     @property
     def owner(self) -> Owner:
@@ -194,7 +210,7 @@ def hold_on(node: Node) -> Hold | None:
             return Hold(False, f'{verb} by {mark[2]}, "{mark[1]}{mark[3]}"', mark[2], signed_by=mark[2])
         if is_slurms_reason(node.reason):
             overwrites = overwrites_holds(node.reason)
-            return Hold(False, f'{verb} by Slurm, "{text}"', SLURM, is_slurms=True, overwrites=overwrites)
+            return Hold(False, f'{verb} by Slurm, "{text}"', SLURM, meaning=meaning_of(text), overwrites=overwrites)
     else:
         return None
     # A request to reboot leaves an earlier reason as it is, stamp and all.

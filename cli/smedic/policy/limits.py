@@ -77,7 +77,8 @@ class Budget:
         self.held_for_a_fix: set[str] = set()
         for node in nodes:
             hold = hold_on(node)
-            if hold and hold.ours and node.name not in acknowledged:
+            # A node that Slurm had taken out is no loss for which smedic could be to blame.
+            if hold and hold.ours and not hold.was_slurms and node.name not in acknowledged:
                 since = node.reason.time if node.reason else None
                 this_hour = since is None or since > now - HOUR
                 self.spend(node, _charged_as(hold), this_hour=this_hour)

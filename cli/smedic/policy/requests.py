@@ -42,6 +42,8 @@ class Request:
     """Those that a new hold must keep."""
     mends: bool = False
     """The playbook answers faults."""
+    answers_slurm: bool = False
+    """The playbook answers the reason that Slurm has given the node."""
     retries: bool = False
     """A person runs a playbook again after their own run of it has failed on the node."""
     adopts: bool = False

@@ -1,5 +1,6 @@
 """The phases of the steps that run a command."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from smedic.checks.fabric import RESTARTED
@@ -52,10 +53,14 @@ def restart(ctx: StepContext, step: steps.Restart) -> Outcome:
     is_for_fabric = scripts.FABRIC_MANAGER in (unit.removesuffix(".service") for unit in step.service)
     if is_for_fabric and (_exit_code(ctx) == scripts.NEEDS_RESET or _fabric_awaits_reset(ctx)):
         return Done("GPUs have joined the fabric, so they are reset in between")
-    outcome = _follow(ctx, step, scripts.restart(step.service))
+    outcome = restart_units(ctx, step, step.service)
     if isinstance(outcome, Done):
         ctx.repair.phase = "reset"  # The last, so that the step ends.
     return outcome
+
+
+def restart_units(ctx: StepContext, step: steps.Step, units: Sequence[str]) -> Outcome:
+    return _follow(ctx, step, scripts.restart(units))
 
 
 def restart_with_reset(ctx: StepContext, step: steps.Restart) -> Outcome:

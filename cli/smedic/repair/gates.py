@@ -16,7 +16,6 @@ from smedic.repair.step_context import Failed, StepContext, Waiting
 from smedic.settings.schema import Settings
 from smedic.slurm.nodes import Node
 
-MOST_TRIES = 2
 _PRELUDE = steps.Drain | steps.Wait | steps.Requeue | steps.Approve | steps.Notify | steps.Bundle
 
 
@@ -135,8 +134,8 @@ def count_try(ctx: StepContext) -> Failed | None:
     repair, ledger = ctx.repair, ctx.ledger
     if repair.counted:
         return None
-    if is_worn_out(ledger.tries_of(repair.node, repair.playbook, ctx.now), ctx.run):
-        return Failed(worn_out(repair.playbook), blind=True, for_good=True, final=True)
+    if why := why_worn_out(ledger.tries_of(repair.node, repair.playbook, ctx.now), ctx.playbook, ctx.run):
+        return Failed(why, blind=True, for_good=True, final=True)
     repair.counted = True
     if ctx.playbook.outline.answers:
         ledger.tries.append(PlaybookAttempt(repair.node, repair.playbook, ctx.now, repair.id))
@@ -152,9 +151,7 @@ def refund(ctx: StepContext) -> None:
     ctx.repair.counted = False
 
 
-def is_worn_out(tries: int, run: Run) -> bool:
-    return tries >= MOST_TRIES and not run.force
-
-
-def worn_out(playbook: str) -> str:
-    return f"{playbook} has been tried twice in seven days"
+def why_worn_out(tries: int, playbook: Playbook, run: Run) -> str | None:
+    if tries < playbook.outline.tries or run.force:
+        return None
+    return f"{playbook.name} has been tried {'twice' if playbook.outline.tries == 2 else 'already'} in seven days"

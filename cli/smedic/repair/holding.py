@@ -31,9 +31,9 @@ def request_to_take(node: Node, playbook: Playbook, run: Run | None, *, retries:
     """The request to hold the node for the playbook. With no run, it is `remediate` that asks."""
     who, force, outline = run.who if run else SMEDIC, bool(run and run.force), playbook.outline
     vouches = outline.vouches and who != SMEDIC
-    return Request(
-        Actor.PLAYBOOK, who, node, force=force, vouches=vouches, mends=bool(outline.answers), retries=retries
-    )
+    request = Request(Actor.PLAYBOOK, who, node, force=force, vouches=vouches, retries=retries)
+    slurms = hold.slurms_cause if (hold := hold_on(node)) else None
+    return replace(request, mends=bool(outline.answers), answers_slurm=bool(slurms and playbook.fit(slurms)))
 
 
 def take(ctx: StepContext) -> Done | Waiting:

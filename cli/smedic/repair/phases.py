@@ -23,6 +23,7 @@ from smedic.repair.command_phases import (
 )
 from smedic.repair.language import steps
 from smedic.repair.language.variables import BUILT_IN, filled
+from smedic.repair.registration import await_registration, look_for_loss, restart_slurmd
 from smedic.repair.step_context import Done, Failed, Outcome, Pack, StepContext, Waiting
 from smedic.util.words import inert
 
@@ -89,6 +90,7 @@ PHASES: dict[type[steps.Step], dict[str, Phase]] = {
         "prepare-reset": prepare,
         "reset": restart_with_reset,
     },
+    steps.Register: {"survey": look_for_loss, "prepare": prepare, "act": restart_slurmd, "await": await_registration},
     steps.EndStrays: {"prepare": prepare, "act": end_strays},
     steps.Reset: {"survey": survey, "prepare": prepare, "act": reset},
     steps.RestoreMig: {"survey": survey, "prepare": prepare, "act": restore_mig},

@@ -1,11 +1,13 @@
 """Which playbook each node gets, and why a node gets none. Nothing is changed here."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from smedic.control.transaction import Transaction
 from smedic.history.repairs import Ledger, Repair, Run, Stage
 from smedic.model.findings import Remedy, Status
+from smedic.model.records import NodeRecord
 from smedic.policy.cases import is_displaced
 from smedic.policy.holds import SMEDIC, Hold, hold_on
 from smedic.policy.limits import Budget
@@ -90,11 +92,12 @@ def plan_run(
             return RepairStatus.of(last)
         pause, tries = transaction.controls.pause_on(node.name), ledger.tries_of(node.name, name, cluster.at)
         is_retry = bool(last and _is_retry(last, ledger.runs[last.run], run, transaction))
+        worn_out = gates.why_worn_out(tries, playbook_of(run, name), run)
         why_not = (
             (last and last.stage.is_open and f"{last.playbook} is unfinished there")
             or (pause and pause.description)
             or gates.why_left_out(node, playbook_of(run, name), run, transaction, retries=is_retry)
-            or (gates.is_worn_out(tries, run) and f"{gates.worn_out(name)}; --force tries again")
+            or (worn_out and f"{worn_out}; --force tries again")
         )
         if why_not:
             return RepairStatus(node.name, name, Stage.SKIPPED, why_not)
@@ -153,7 +156,7 @@ def outlook(transaction: Transaction) -> dict[str, RepairStatus]:
 def plans(transaction: Transaction, ledger: Ledger) -> dict[str, RepairStatus]:
     """What `remediate` would do, by node, in words that everyone may read."""
     nodes = list(transaction.cluster.nodes.values())
-    if not (ledger.repairs or any(_is_smedics(node, transaction) for node in nodes)):
+    if not (ledger.repairs or any(map(_may_repair, nodes))):
         return {}
     entries = plan_remedies(Library.load(transaction.settings), nodes, transaction, ledger.public())
     return {entry.node: entry for entry in entries}
@@ -162,7 +165,7 @@ def plans(transaction: Transaction, ledger: Ledger) -> dict[str, RepairStatus]:
 def plan_remedies(
     library: Library, nodes: Sequence[Node], transaction: Transaction, ledger: Ledger
 ) -> Iterator[RepairStatus]:
-    """The status of each node that smedic holds or has a playbook on."""
+    """The status of each node that smedic or Slurm holds, or that has a playbook on it."""
     automatic = (repair for repair in ledger.repairs.values() if ledger.runs[repair.run].who == SMEDIC)
     failed = sum(
         one.stage is Stage.PERSON and one.touched and one.changed > transaction.cluster.at - HOUR for one in automatic
@@ -170,18 +173,35 @@ def plan_remedies(
     for node in nodes:
         if repair := ledger.open_repair(node.name):
             yield RepairStatus.of(repair)
-        elif (hold := hold_on(node)) and _is_smedics(node, transaction):
+        elif (hold := hold_on(node)) and _may_repair(node):
             yield _remedy(node, hold, library, transaction, failed)
 
 
-def _is_smedics(node: Node, transaction: Transaction) -> bool:
+def _may_repair(node: Node) -> bool:
     hold = hold_on(node)
-    return bool(hold and (hold.ours or is_displaced(hold, transaction.record(node.name).case)))
+    return bool(hold and (hold.ours or hold.is_slurms))
+
+
+def _why_not_from_slurm(node: Node, record: NodeRecord) -> RepairStatus | None:
+    """A playbook needs SSH. Taking over a silent node would only keep Slurm from returning it by itself."""
+    if node.is_off:
+        return RepairStatus(node.name, None, Stage.SKIPPED, f"Slurm shows it as {node.full_state}")
+    if (record.recorded or 0) < (record.held_since or math.inf):
+        return RepairStatus(node.name, None, Stage.SKIPPED, "no scheduled sweep has checked it since Slurm took it out")
+    if silence := next((finding for finding in record.findings if finding.is_unreachable), None):
+        return RepairStatus(
+            node.name, None, Stage.PERSON, f"it does not answer ({silence.message}), so look at its power"
+        )
+    return None
 
 
 def _remedy(node: Node, hold: Hold, library: Library, transaction: Transaction, failed: int) -> RepairStatus:
     name, record, settings = node.name, transaction.record(node.name), transaction.settings
-    cause = cause_of(record, hold)
+    # Whatever else the node has, Slurm's reason needs its own answer first.
+    slurms = None if is_displaced(hold, record.case) else hold.slurms_cause
+    if slurms and (obstacle := _why_not_from_slurm(node, record)):
+        return obstacle
+    cause = slurms or cause_of(record, hold)
     playbook = library.answer(cause) if cause else None
     if lease := hold.lease_at(transaction.cluster.at):
         return RepairStatus(name, None, Stage.SKIPPED, f"it is reserved for {lease.description}")

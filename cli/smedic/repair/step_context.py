@@ -218,5 +218,6 @@ def _read(name: str, source: str, values: tuple[tuple[str, str], ...]) -> Playbo
 
 
 def cause_of(record: NodeRecord, hold: Hold | None) -> Finding | None:
-    """The gravest fault that is known since the node left service."""
-    return most_severe(filter(None, [record.held_for, hold.cause if hold else None]))
+    """The gravest fault that is known since the node left service, or else Slurm's reason."""
+    stated = hold.cause or hold.slurms_cause if hold else None
+    return most_severe(filter(None, [record.held_for, stated]))

@@ -15,6 +15,7 @@ from typing import Any
 
 from rich.text import Text
 
+from smedic.collect.hold_evidence import LAST_BOOT
 from smedic.context import Context
 from smedic.control.transaction import Transaction
 from smedic.model.cases import Card, Case, Owner
@@ -42,6 +43,7 @@ BUG_REPORT = "nvidia-bug-report.log.gz"
 _SMI = Probe("nvidia-smi.xml", "nvidia-smi -q -x", tools=("nvidia-smi",))
 LIVE = [
     _SMI,
+    LAST_BOOT,
     Probe("kernel.log", f"dmesg --time-format iso | grep -iE '{_KERNEL_LINES}' | tail -n 2000", tools=("dmesg",)),
     Probe("fabricmanager.log", "tail -n 1000 /var/log/fabricmanager.log"),
     Probe(

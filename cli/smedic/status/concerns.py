@@ -139,6 +139,11 @@ def _urgency_when_down(view: View, since: float) -> Urgency:
     return Urgency.TICKET if was_out else Urgency.PAGE
 
 
+def _has_lasted(view: View, hold: Hold, now: float) -> bool:
+    """Whether a job that Slurm could not kill has kept a repair waiting for long."""
+    return hold.was_slurms and now - (view.record.held_since or now) > STALLED
+
+
 def _stalled_for(view: View, plan: RepairStatus, now: float) -> float:
     """For how long the repair could have begun or gone on."""
     case = view.record.case
@@ -153,19 +158,23 @@ def _stalled_for(view: View, plan: RepairStatus, now: float) -> float:
 def _when_held(view: View, hold: Hold, plan: RepairStatus | None, now: float) -> Concern:
     case, action = view.record.case, view.record.action
     state = f"draining: {view.waits_for}" if view.waits_for else "drained"
+    if hold.meaning:
+        state = f"{hold.description}: {hold.meaning.words}"
     if hold.remedy is Remedy.REPLACE and not hold.lease_at(now):
         return Concern(view, Urgency.TICKET, "part", f"{state}; it needs a new part")
     if why := hold.handed_over or (case and case.needs_a_person):
         return Concern(view, Urgency.TICKET, "person", f"{state}; it needs a person: {why}")
     if plan and plan.stage is Stage.APPROVAL:
         return Concern(view, Urgency.TICKET, f"approval of {plan.playbook}", f"{state}; {plan.summary}")
+    if view.jobs and all(job.state == "COMPLETING" for job in view.jobs) and _has_lasted(view, hold, now):
+        return Concern(view, Urgency.TICKET, "completing", f"{state}; job {view.jobs[0].id} does not finish completing")
     if plan and plan.stage.is_open:
         if (waited := _stalled_for(view, plan, now)) > STALLED:
             words = f"{plan.playbook} has not gone on in {age(waited)}; does cron run `smedic remediate --apply`?"
             return Concern(view, Urgency.TICKET, "stalled", words)
         return Concern(view, Urgency.INFO, "", f"{state}; {plan.summary}")
     if hold.owner is Owner.SLURM:
-        return Concern(view, Urgency.TICKET, "slurm", hold.description)
+        return Concern(view, Urgency.TICKET, "slurm", state)
     if not hold.ours:
         needs_part = view.failure and view.failure.remedy is Remedy.REPLACE
         return Concern(view, Urgency.TICKET if needs_part else Urgency.INFO, "", hold.description)

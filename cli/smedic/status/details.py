@@ -9,12 +9,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from smedic.collect.catalogue import built_in
+from smedic.collect.hold_evidence import TELLING
 from smedic.control.transaction import Transaction
 from smedic.history import database
 from smedic.history.database import HistoryError
 from smedic.history.repairs import Stage
 from smedic.history.store import Store
-from smedic.model.findings import DIAG, Remedy, Status, most_severe
+from smedic.model.findings import DIAG, SLURM_HOLD, Remedy, Status, most_severe
 from smedic.model.records import Event, EventKind, Evidence
 from smedic.model.results import Withheld
 from smedic.policy.controls import Silence
@@ -60,6 +61,9 @@ class NodeDetails:
         # A look leaves no event.
         unrecorded = (one for one in record.standing if one.finding.status is Status.FAIL)
         wanted |= {(one.finding.check, one.since) for one in unrecorded if began.get(one.finding.label, 0) < one.since}
+        if record.case and record.case.evidence_for:
+            times = [item.at for item in self.evidence if SLURM_HOLD in item.checks and item.at >= record.case.opened]
+            wanted |= {(SLURM_HOLD, at) for at in times[-1:]}
         return [item for item in self.evidence if any((check, item.at) in wanted for check in item.checks)]
 
 
@@ -97,6 +101,8 @@ def node_details(name: str, transaction: Transaction) -> NodeDetails:
 def excerpt(evidence: Evidence) -> list[str]:
     """All of a short output, and the telling lines of a long one."""
     lines = [line.strip() for line in evidence.text.splitlines() if line.strip()]
+    if SLURM_HOLD in evidence.checks:
+        return ([line for line in lines if re.search(TELLING.get(evidence.probe, ""), line)] or lines)[-EXCERPT_LINES:]
     probes = (probe for check in built_in().values() for probe in check.probes.values())
     telling = next((probe.telling for probe in probes if probe.name == evidence.probe), "")
     if len(lines) > EXCERPT_LINES:
@@ -124,6 +130,11 @@ def why_in_service(view: View) -> str:
 
 def explanation(view: View, plan: RepairStatus | None) -> str:
     """One sentence on why the node is as it is."""
+    if view.hold and view.hold.meaning and not view.resume_refusal:
+        outlook = (
+            f"Playbook {plan.summary}" if plan and plan.playbook else plan and plan.note[:1].upper() + plan.note[1:]
+        )
+        return " ".join(f"{text}." for text in (f"The hold is Slurm's: {view.hold.meaning.words}", outlook) if text)
     if plan and plan.stage.is_open:
         return f"Playbook {plan.summary}."
     if work := view.unwatched_work:
@@ -155,7 +166,7 @@ def _why_held(view: View, hold: Hold) -> str:
         return f"Sweeps do not resume it: {refusal.why}." if refusal else "The next sweep with --apply resumes it."
     if refusal:
         return "Slurm has replaced smedic's reason. The case stays open, and a playbook can take the hold back."
-    return f"The hold is {'Slurm' if hold.is_slurms else 'a person'}'s, so sweeps leave it alone."
+    return "The hold is a person's, so sweeps leave it alone."
 
 
 def next_steps(view: View, hung: Sequence[HungJob], plan: RepairStatus | None, user: str) -> Iterator[NextStep]:
@@ -242,7 +253,9 @@ def _to_end_hold(view: View, node: Node, hold: Hold, plan: RepairStatus | None, 
             yield NextStep(return_to_service(view.name), "once the part is replaced" if needs_part else "once it works")
         elif view.needs_a_person or not hold.ours:
             yield NextStep(f"smedic resume {name}", "to check it, and resume it if it passes")
-    elif hold.is_slurms or (node.reason and node.reason.text.startswith("NHC:")):
+    elif hold.is_slurms:
+        yield NextStep(recorded_sweep(f"-w {name} --apply"), "to read its logs, and plan its repair")
+    elif node.reason and node.reason.text.startswith("NHC:"):
         yield NextStep(f"smedic adopt {name}", "to hand the hold to smedic")
     else:
         holder = shlex.quote(hold.holder)  # It comes from the reason, and zsh runs what follows a pasted `#`.

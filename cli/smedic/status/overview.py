@@ -198,6 +198,8 @@ def _remarks(view: View, hung: list[HungJob], plan: planning.RepairStatus | None
     if hold and (refusal := view.resume_refusal) and not plan and (view.needs_a_person or view.pause):
         why = view.pause.description if view.pause and refusal.passes else refusal.why
         yield Remark("stuck", f"sweeps do not resume it: {why}", repeats=bool(hold.handed_over))
+    if hold and hold.meaning and not view.resume_refusal:
+        yield Remark("other_holds", f"Slurm's own hold: {hold.meaning.words}", who=hold.holder)
     if hold and not hold.ours and (health := _health_under_hold(view)):
         yield Remark("other_holds", health, who=hold.holder)
     yield from _lesser_problems(view)
@@ -231,6 +233,8 @@ def _health_under_hold(view: View) -> str | None:
         return f"{'fails' if is_shown else 'passes now, but had'} {fault.label} ({fault.remedy}): {fault.message}"
     if record.status not in (Status.PASS, Status.WARN) or (record.seen or 0) <= (record.held_since or math.inf):
         return None
+    if view.hold and view.hold.is_slurms:
+        return None  # That the checks pass says nothing about Slurm's reason.
     if view.node and "INVALID_REG" in view.node.flags:
         return "passes all checks, but Slurm refuses to resume it (INVALID_REG)"
     return "passes all checks"

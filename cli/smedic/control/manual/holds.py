@@ -14,7 +14,18 @@ from smedic.model.findings import Remedy, Status, most_severe, worst
 from smedic.model.records import Event, EventKind, Intent, NodeRecord
 from smedic.model.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.policy.drains import why_not_drain
-from smedic.policy.holds import ADOPTED, MAX_REASON, PREFIX, hold_on, holder, keeping, reason_for, signed, stand_in
+from smedic.policy.holds import (
+    ADOPTED,
+    MAX_REASON,
+    PREFIX,
+    handing_over,
+    hold_on,
+    holder,
+    keeping,
+    reason_for,
+    signed,
+    stand_in,
+)
 from smedic.policy.requests import Actor, Background, Request, forced_resume
 from smedic.remote.targets.select import refuse_unreachable
 from smedic.remote.transport import Host
@@ -129,9 +140,11 @@ def adopt(
     def plan(node: Node, record: NodeRecord) -> Plan:
         nothing_worse = stand_in(ADOPTED, f"by {context.user}", remedy)
         cause = most_severe(filter(None, [record.held_for, nothing_worse])) or nothing_worse
-        is_mild = cause.remedy is Remedy.FIX and not (record.case and record.case.unfinished)
+        meaning = hold.meaning if (hold := hold_on(node)) else None
+        for_a_person = handing_over(meaning.words) if meaning and meaning.needs_a_person else ""
+        is_mild = cause.remedy is Remedy.FIX and not (for_a_person or (record.case and record.case.unfinished))
         outlook = "a sweep resumes it once it is clean" if is_mild else "only a person resumes it"
-        reason = reason_for(cause, keeping(node.reason.text if node.reason else ""))
+        reason = reason_for(cause, for_a_person + keeping(node.reason.text if node.reason else ""))
         what = "adopted" if cause.label == ADOPTED else f"adopted for {cause.label}"
         action = Action(Kind.DRAIN, f"{what} ({cause.remedy}); {outlook}", reason)
         return action, Request(Actor.PERSON, context.user, node, adopts=True)

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import smedic
 from smedic.collect.catalogue import built_in, catalogue
-from smedic.model.findings import DIAG, Finding, Remedy
+from smedic.model.findings import DIAG, SLURM_HOLD, Finding, Remedy
+from smedic.policy.slurms_holds import CODES
 from smedic.repair.language.playbook import Playbook
 from smedic.repair.language.steps import WORDS, RunChecks
 from smedic.settings.schema import Settings
@@ -111,7 +112,9 @@ def is_shipped(playbook: Playbook) -> bool:
 def _why_no_answer(word: str, checks: Collection[str]) -> str | None:
     """What is wrong with a word under `answers`."""
     check, slash, code = word.partition("/")
-    if check not in (known := [*checks, DIAG, *(() if slash else Remedy)]):
+    if check == SLURM_HOLD:
+        return None if not slash or code in CODES else f"Slurm's holds have no code '{code}'; {nearest(code, CODES)}"
+    if check not in (known := [*checks, DIAG, SLURM_HOLD, *(() if slash else Remedy)]):
         return f"'{check}' is no check or remedy; {nearest(check, known)}"
     # Only a built-in check lists its codes, in the table that the manual shows. An N there stands for a number.
     table = slash and check in built_in() and inspect.getdoc(inspect.getmodule(built_in()[check].judge))

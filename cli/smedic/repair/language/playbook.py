@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 from pydantic import Field
 
-from smedic.model.findings import Finding
+from smedic.model.findings import SLURM_HOLD, Finding
 from smedic.repair.language import steps, variables
 from smedic.repair.language.steps import FALSE, FIXED_KEYS, STEPS, TEXT_KEYS, TRUE, WORDS, Step
 from smedic.repair.language.variables import BUILT_IN, NAME, Parameter, used_in
@@ -29,10 +29,12 @@ class Outline(Section):
     version: int = Field(default=1, ge=1, le=1, description="The version of this format.")
     summary: str = Field(min_length=1, description="One line, for `playbook list`.")
     answers: Names = Field(
-        default=(), description="The holds for which `remediate` picks it: remedies, checks, or check/code."
+        default=(),
+        description="The holds for which `remediate` picks it: remedies, checks, check/code, or `slurm-hold/CODE`.",
     )
     parameters: dict[str, Parameter] = Field(default={}, description="By name.")
     batch: int = Field(default=4, ge=1, description="How many nodes `playbook run` takes at a time.")
+    tries: int = Field(default=2, ge=1, le=2, description="How often in seven days a repair may work on one node.")
     canary: bool = Field(default=False, description="One node goes first and alone, and must succeed.")
     vouches: bool = Field(
         default=False, description="Whoever runs it says that the node is repaired. It may end any hold of theirs."
@@ -80,7 +82,11 @@ class Playbook:
 
     def fit(self, cause: Finding) -> int:
         """How closely it answers the cause. A bare check stands for those of its codes that need only a `fix`."""
-        words = (cause.remedy, cause.check if cause.remedy == "fix" else None, cause.label)
+        words = (
+            None if cause.check == SLURM_HOLD else cause.remedy,
+            cause.check if cause.remedy == "fix" else None,
+            cause.label,
+        )
         return max((n + 1 for n, word in enumerate(words) if word in self.outline.answers), default=0)
 
     def values(self, given: Mapping[str, str], origin: str) -> dict[str, str]:

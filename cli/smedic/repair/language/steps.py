@@ -102,6 +102,13 @@ class Restart(Disruptive):
     services: Names = Field(default=GPU_SERVICES, description="Those to stop if the GPUs are reset.")
 
 
+class Register(Disruptive):
+    """Restart slurmd, and wait until Slurm accepts the node.
+
+    It fails if the node has lost hardware. If it has lost none and Slurm still refuses it, it never escalates.
+    """
+
+
 class EndStrays(Disruptive):
     """End the GPU processes that the `processes` check does not spare."""
 
@@ -192,6 +199,7 @@ STEPS: dict[str, type[Step]] = {
     "requeue": Requeue,
     "run": RunCommand,
     "restart": Restart,
+    "register": Register,
     "end-strays": EndStrays,
     "reset": Reset,
     "restore-mig": RestoreMig,

@@ -1,0 +1,55 @@
+"""The phases of the step `register`, for a node whose slurmd has reported less hardware than slurm.conf lists."""
+
+from smedic.model.findings import Finding, Remedy, Status
+from smedic.model.records import NodeRecord, Observation
+from smedic.repair import command_phases
+from smedic.repair.check_phases import survey_once_settled
+from smedic.repair.language import steps
+from smedic.repair.step_context import Done, Failed, Outcome, StepContext, Waiting
+from smedic.slurm.nodes import Node
+
+PATIENCE = 60
+"""Seconds for slurmd to register after its restart."""
+
+
+def look_for_loss(ctx: StepContext, step: steps.Register) -> Outcome:
+    """Fail if the node has lost hardware. One that has never had more would gain nothing by a reboot."""
+    seen = ctx.answer
+    if not isinstance(outcome := survey_once_settled(ctx, step), Done) or not isinstance(seen, Observation):
+        return outcome
+    failures = (
+        f for f in ctx.transaction.controls.unsilenced(ctx.repair.node, seen.findings) if f.status is Status.FAIL
+    )
+    if loss := next((failure for failure in failures if _is_a_loss(failure, seen, ctx.record)), None):
+        return Failed(f"it fails {loss.label}: {loss.message}", for_good=True)
+    return Done()
+
+
+def _is_a_loss(failure: Finding, seen: Observation, record: NodeRecord) -> bool:
+    had, has = record.baselines.get(failure.check, {}), seen.baselines.get(failure.check, {})
+    match failure.label:
+        case "gpu/missing":
+            return not seen.cards or any(card.gone for card in record.cards)
+        case "host/cpus":
+            return "CPUs" in has and has["CPUs"] < had.get("CPUs", 0)
+    return failure.is_a_loss or (failure.check == "gpu" and failure.remedy is not Remedy.FIX)
+
+
+def restart_slurmd(ctx: StepContext, step: steps.Register) -> Outcome:
+    outcome = command_phases.restart_units(ctx, step, ["slurmd"])
+    return Failed(outcome.why, blind=True) if isinstance(outcome, Failed) else outcome
+
+
+def await_registration(ctx: StepContext, step: steps.Register) -> Outcome:
+    if "INVALID_REG" not in ctx.node.flags:
+        return Done()
+    if not ctx.is_past(min(step.deadline, PATIENCE)):
+        return Waiting("for slurmd to register", long=False)
+    why = f"it has lost no hardware, so slurm.conf or gres.conf does not fit it: {_line_of(ctx.node)}"
+    return Failed(why, blind=True, for_good=True, final=True)
+
+
+def _line_of(node: Node) -> str:
+    """What slurm.conf says of the node, as far as a registration is held to it."""
+    gres = f" Gres=gpu:{node.gpus}" if node.gpus else ""
+    return f"NodeName={node.name} CPUs={node.cpus} Sockets={node.sockets} RealMemory={node.memory_mib}{gres}"

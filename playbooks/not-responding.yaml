@@ -1,0 +1,15 @@
+version: 1
+summary: Restart munge and slurmd on a node that answers SSH, but not the controller.
+answers: [slurm-hold/not-responding]
+steps:
+  - drain
+  - run:
+      title: restart munge and slurmd
+      beside_jobs: true
+      command: |
+        if systemctl is-enabled munge >/dev/null 2>&1 && ! munge -n >/dev/null 2>&1; then
+            systemctl restart munge
+        fi
+        systemctl restart slurmd
+  # A wrong clock breaks munge too. The playbook for that is next.
+  - resume
