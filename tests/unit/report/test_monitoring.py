@@ -169,7 +169,7 @@ def test_a_node_that_sweeps_have_begun_to_leave_out_is_unchecked_unless_its_logi
 
 def test_nagios_is_unknown_while_sweeps_cannot_write_a_history_that_can_be_read(fake):
     fake.sweep()
-    assert GapMarker(["cannot use history.db: database or disk is full"]).write(fake.folder)
+    GapMarker(["cannot use history.db: database or disk is full"]).write(fake.folder)
     assert nagios(fake)[0].startswith("SMEDIC UNKNOWN - cannot use history.db: database or disk is full; 8 pass")
     fake.sweep()
     assert nagios(fake)[1] == 0

@@ -6,7 +6,6 @@ import pytest
 
 from fake_cluster import FakeCluster
 from made_up import DOUBLE_BIT, ECC_OFF, NO_ANSWER, SKEW, node
-from smedic.commands import options
 from smedic.commands import status as commands
 from smedic.control.manual import pauses
 from smedic.control.manual.cases import note
@@ -81,12 +80,11 @@ def test_a_case_that_nothing_else_shows_names_its_cause(fake, capsys):
 
 
 @pytest.fixture
-def history(fake, monkeypatch, capsys):
-    monkeypatch.setattr(options, "context_from", lambda config: fake.context)
+def history(fake, capsys):
     fake.slurm.config = lambda: Config({})
 
     def history(*jobs, nodes=(), **given):
-        commands.history.__wrapped__(Targets(nodes=nodes, jobs=jobs), **given)
+        commands.history.__wrapped__(Targets(nodes=nodes, jobs=jobs), fake.context, **given)
         text = capsys.readouterr().out
         return [f"{e['node']} {e['kind']}" for e in json.loads(text)["events"]] if given.get("json") else text
 
