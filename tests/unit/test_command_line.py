@@ -129,7 +129,7 @@ def offered(capsys, monkeypatch):
     ("line", "words"),
     [
         ("playbook s", ["show", "schema", "stop"]),
-        ("playbook run re", ["reboot", "replace", "return-to-service"]),
+        ("playbook run reb", ["reboot", "rebooted"]),
         ("sweep --check gpu,nv", ["gpu,nvlink", "gpu,nvsm"]),
         ("history --check ec", ["ecc"]),
         ("silence xi", ["xid"]),

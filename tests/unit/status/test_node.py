@@ -91,7 +91,7 @@ def test_the_advice_for_a_healthy_node_depends_on_who_holds_it(fake, reason, com
     assert advice(fake)[1] == [command]
 
 
-@pytest.mark.parametrize("reason", ["PSU swap", "PSU swap (alice via smedic)", "Low CPUs", HELD_FOR_FABRIC])
+@pytest.mark.parametrize("reason", ["PSU swap", "PSU swap (alice via smedic)", HELD_FOR_FABRIC])
 @pytest.mark.parametrize(
     ("state", "commands"),
     [
