@@ -18,10 +18,12 @@ from smedic.model.probes import ClockReading, Output, Replies, Unavailable, Unre
 from smedic.parsers.containers import Toolkit
 from smedic.parsers.dcgm import Diagnostic
 from smedic.parsers.dcgm.results import Cause, DiagnosticError, DiagnosticTest
+from smedic.parsers.disks import Disk
 from smedic.parsers.fabric_manager import FabricManager
 from smedic.parsers.filesystems import FileSystem, Usage
 from smedic.parsers.infiniband import Port, Ports
 from smedic.parsers.kernel_log import KernelEvent, KernelLog, last_of_each_kind
+from smedic.parsers.kernel_log.hardware import ErrorKind, HardwareError
 from smedic.parsers.kernel_log.messages import Sign
 from smedic.parsers.machine import Boot, Machine, Resources, Software
 from smedic.parsers.nvidia_smi import DriverError, MigProfiles, NvidiaSmi
@@ -29,6 +31,7 @@ from smedic.parsers.nvidia_smi.gpus import Cooling, Fabric, Gpu, Memory, remedy_
 from smedic.parsers.nvidia_smi.links import GpuLinks, NvLinks, Topology
 from smedic.parsers.nvidia_smi.processes import GpuProcesses, Process
 from smedic.parsers.nvsm import Nvsm
+from smedic.parsers.system import BlockedThread, Daemons, System
 from smedic.parsers.time_sync import Source, TimeSync
 from smedic.settings.values import (
     Amount,
@@ -60,6 +63,7 @@ __all__ = [  # noqa: RUF022
     # Facts about the rest of the node
     "KernelLog", "KernelEvent", "Sign", "last_of_each_kind", "Boot", "Machine", "Resources", "Software", "Nvsm",
     "FabricManager", "Toolkit", "Ports", "Port", "FileSystem", "Usage", "TimeSync", "Source", "ClockReading",
+    "System", "Daemons", "BlockedThread", "HardwareError", "ErrorKind", "Disk",
     # Facts from Slurm
     "Node", "Idle", "Allocations",
     # Between sweeps

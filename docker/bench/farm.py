@@ -25,6 +25,9 @@ def prepare() -> None:
     for tool in (tool for tool in TOOLS if (BIN / tool).exists()):
         hangs = every_tenth if tool == "nvidia-smi" else ""
         (BIN / tool).write_text(f'#!/bin/sh\nanswer="{ANSWERS}/{tool} $*"\n{hangs}exec cat "$answer"\n')
+    # The real one would list the logins of all nodes. Other calls than the recorded one go to it all the same.
+    (BIN / "ps").write_text(f'#!/bin/sh\ncat "{ANSWERS}/ps $*" 2>/dev/null || exec /usr/bin/ps "$@"\n')
+    (BIN / "ps").chmod(0o755)
     (BIN / "date").unlink()
     Path("/etc/ssh/sshd_config.d/farm.conf").write_text("MaxStartups 2000\n")
     sh("pkill -HUP --pidfile /run/sshd.pid")

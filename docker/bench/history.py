@@ -14,6 +14,7 @@ from unittest import mock
 from smedic.api import Boot, Counters, Sample
 from smedic.checks.drift import Traits
 from smedic.checks.processes import Leaks
+from smedic.checks.system import SystemReading
 from smedic.checks.xid import Reading
 from smedic.collect.catalogue.selection import Selection
 from smedic.collect.examine import Examination
@@ -44,6 +45,7 @@ MESSAGES = {
     "processes": "no stray process",
     "affinity": "no GPU is further away than it should be",
     "host": "224 CPUs, 500 GiB",
+    "system": "no daemon down, no stuck process, no fatal error",
     "drift": f"like most of the {NODES} nodes with the {MODEL}",
 }
 VERSIONS = {
@@ -64,6 +66,7 @@ def healthy(now: float, uptime: float) -> Observation:
     cards = tuple(Card(n, f"0000:1{n}:00.0", MODEL, f"{n:013}", f"GPU-{n:036}", memory_mib=81559) for n in range(8))
     samples: dict[str, Sample] = {
         "xid": Reading(boot=Boot(BOOT, uptime), first=300),
+        "system": SystemReading(boot=Boot(BOOT, uptime), first=300),
         "nvlink": Counters(),
         "ib": Counters(boot=BOOT, totals={f"mlx5_{n}:1 link_downed": 1 for n in range(8)}),
         "processes": Leaks(),

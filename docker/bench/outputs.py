@@ -12,9 +12,19 @@ def at_full_size(sh: Callable[[str], str]) -> dict[str, str]:
     lines = {
         "lscpu -p=CPU,CORE,SOCKET": ["# CPU,Core,Socket", *cpus],
         "dmesg ": [*sh("dmesg").splitlines(), *noise],
+        "ps -eLo pid,lwp,ppid,uid,stat,comm": list(_threads()),
         "nvidia-smi topo -m": list(_topology()),
     }
     return {command: "".join(f"{line}\n" for line in its) for command, its in lines.items()}
+
+
+def _threads() -> Iterator[str]:
+    """The kernel has about ten threads for each CPU."""
+    kernel = [(2, "I", f"kworker/{n // 10}:{n % 10}") for n in range(40 * CORES)]
+    programs = [(0, "Ss", "systemd"), (0, "S", "kthreadd"), *kernel, (1, "Sl", "munged"), (1, "Ss", "slurmd")]
+    yield "    PID     LWP    PPID   UID STAT COMMAND"
+    for pid, (parent, state, name) in enumerate(programs, 1):
+        yield f"{pid:7} {pid:7} {parent:7} {0:5} {state:4} {name}"
 
 
 def _topology() -> Iterator[str]:

@@ -198,6 +198,9 @@ class Host:
     sshd: bool = True
     stray_pid: int | None = None
     stray_stays: bool = False
+    blocked: Literal["waiting", "killed"] | None = None
+    blocked_pid: int | None = None
+    """A process in state D, and whether it was killed."""
     diag_seconds: float = 2
     diag_skips: bool = False
     diag_refusals: int = 0
@@ -222,6 +225,7 @@ class Host:
         kind = KINDS[kind_name]
         has_unit = {
             "chrony": True,
+            "munge": True,
             "nvidia-dcgm": kind.gpus,
             "nvidia-persistenced": kind.gpus and not kind.in_cloud,
             "nvidia-fabricmanager": kind.nvswitches,

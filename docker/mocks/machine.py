@@ -16,6 +16,9 @@ def apply(host: Host, before: Host | None) -> None:
     # A sweep may be reading them, so they are listed anew only when they have changed.
     if not before or [gpu.bus for gpu in host.gpus] != [gpu.bus for gpu in before.gpus]:
         _list_pci_devices(host)
+    if not before:
+        for n in range(4):
+            _write(CLASSES / f"nvme/nvme{n}", {"transport": "pcie"})
     if not before or host.ports != before.ports:
         _list_adapters(host)
     _write(CLASSES / "dmi/id", {"bios_version": host.bios})

@@ -1,8 +1,9 @@
-"""The real processes behind a host's state: sshd, slurmd, and those that have a GPU open."""
+"""The real processes behind a host's state: sshd, munged, slurmd, and those that have a GPU open or are stuck."""
 
 import os
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,21 @@ ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"}
 DEVICE, PROGRAMS = "/dev/nvidia0", Path("/usr/local/libexec")
 SLURMD_HOLDS_GPUS = STATE / "slurmd-holds-gpus"
 """boot.sh looks for it."""
+# A parent is in state D until its child has started a program, and this child first waits for a pipe that nobody opens.
+WAITS = """
+import os, tempfile
+os.mkfifo(pipe := tempfile.mkdtemp() + "/pipe")
+print(os.getpid(), flush=True)
+os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, pipe, os.O_RDONLY, 0)])
+"""
+# Only a fault in the kernel keeps a killed process in state D. A child that nobody collects stands in for one.
+IS_KILLED = """
+import os, signal
+if child := os.fork():
+    os.kill(child, signal.SIGKILL)
+    print(child, flush=True)
+signal.pause()
+"""
 
 
 def command_lines() -> dict[int, list[str]]:
@@ -43,8 +59,10 @@ def observe(host: Host) -> None:
         for gpu in host.gpus:
             if gpu.has_stray:
                 gpu.has_stray, gpu.used_mib = False, 0
-    if host.power == "on" and host.services.get("slurmd") == "active" and not _slurmds():
+    if host.power == "on" and host.services.get("slurmd") == "active" and not _named("slurmd"):
         host.services["slurmd"] = "failed"
+    if host.power == "on" and host.services.get("munge") == "active" and not _named("munged"):
+        host.services["munge"] = "failed"
 
 
 def apply(host: Host, before: Host) -> None:
@@ -55,11 +73,18 @@ def apply(host: Host, before: Host) -> None:
         return
     if host.sshd != before.sshd:
         subprocess.run(["/usr/sbin/sshd"] if host.sshd else ["pkill", "--pidfile", "/run/sshd.pid"], check=True)
+    if before.power == "on" and host.services.get("munge") != before.services.get("munge"):
+        _stop("munged")
+        if host.services["munge"] == "active":
+            start = ["runuser", "-u", "munge", "--", "munged"]
+            subprocess.run(start, env=ENVIRONMENT, cwd="/", stdin=NULL, stdout=NULL, stderr=NULL, check=True)
     if before.power == "on" and _slurmd_state(host) != _slurmd_state(before):
-        _stop_slurmd()
+        _stop("slurmd")
         if host.services["slurmd"] == "active":
             _start_slurmd(holds_gpus=host.slurmd_holds_gpus)
     _follow_clients(host, before)
+    if host.blocked != before.blocked:
+        _follow_blocked(host, before)
     if before.stray_pid and not host.stray_pid:
         with suppress(ProcessLookupError):
             os.killpg(os.getpgid(before.stray_pid), signal.SIGKILL)
@@ -75,6 +100,19 @@ def _follow_clients(host: Host, before: Host) -> None:
             host.clients.pop(name, None)
             with suppress(ProcessLookupError):
                 os.killpg(before.clients[name], signal.SIGKILL)
+
+
+def _follow_blocked(host: Host, before: Host) -> None:
+    if before.blocked_pid:
+        with suppress(ProcessLookupError):
+            os.killpg(os.getpgid(before.blocked_pid), signal.SIGKILL)
+    if host.blocked:
+        command = [sys.executable, "-c", WAITS if host.blocked == "waiting" else IS_KILLED]
+        parent = subprocess.Popen(
+            command, user="researcher", cwd="/", stdin=NULL, stdout=subprocess.PIPE, stderr=NULL, process_group=0
+        )
+        assert parent.stdout
+        host.blocked_pid = int(parent.stdout.readline())
 
 
 def _start_client(name: str) -> int:
@@ -104,17 +142,17 @@ def _start_slurmd(*, holds_gpus: bool) -> None:
     SLURMD_HOLDS_GPUS.touch()
     _detach("sh", "-c", f"exec slurmd -D <{DEVICE}")
     deadline = time.monotonic() + 5
-    while not _slurmds() and time.monotonic() < deadline:
+    while not _named("slurmd") and time.monotonic() < deadline:
         time.sleep(0.02)
 
 
-def _slurmds() -> list[int]:
-    return [pid for pid, words in command_lines().items() if Path(words[0]).name == "slurmd"]
+def _named(name: str) -> list[int]:
+    return [pid for pid, words in command_lines().items() if Path(words[0]).name == name]
 
 
-def _stop_slurmd() -> None:
+def _stop(name: str) -> None:
     deadline = time.monotonic() + 5
-    while pids := _slurmds():
+    while pids := _named(name):
         for pid in pids:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM if time.monotonic() < deadline else signal.SIGKILL)

@@ -70,6 +70,7 @@ def boot(host: Host) -> None:
         host.fabric_manager = host.library
     host.driver, host.driver_loaded, host.driver_hangs = host.library, True, False
     host.sshd, host.hung_path, host.stray_pid, host.stray_stays = True, None, None, False
+    host.blocked, host.blocked_pid = None, None
     host.has_agent, host.clients, host.exporter = False, {}, host.exporter and "running"
     host.display_modules = dict.fromkeys(host.display_modules, True)
     host.settled = dict.fromkeys(host.slow_parts, time.time() + SETTLE_SECONDS)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import time
 from datetime import UTC, datetime
 
@@ -68,6 +69,21 @@ def stat(host: Host, arguments: list[str]) -> tuple[str, int]:
     for letter, value in {"S": 4096, "b": 5_000_000, "f": 0, "a": 0, "c": 1_000_000, "d": 900_000}.items():
         text = text.replace(f"%{letter}", str(value))
     return f"{text}\n", 0
+
+
+def ps(host: Host, arguments: list[str]) -> tuple[str, int]:
+    """It is installed only while a process cannot die, and shows that one in state D."""
+    real = subprocess.run(["/usr/bin/ps", *arguments], stdout=subprocess.PIPE, text=True, check=False)
+    return re.sub(rf"(?m)^( *{host.blocked_pid} [ \d]*)Z", r"\1D", real.stdout), real.returncode
+
+
+def lsblk(host: Host, arguments: list[str]) -> tuple[str, int]:
+    """As on a DGX, the system is on a mirror, and the scratch space on a stripe."""
+    _only("lsblk", arguments, "-arno KNAME,PKNAME,TYPE,TRAN,MOUNTPOINT")
+    rows = ["loop0  loop  "]
+    for n, array in enumerate(["md0 {} raid1  /"] * 2 + ["md1 {} raid0  /raid"] * 2):
+        rows += [f"nvme{n}n1  disk nvme ", array.format(f"nvme{n}n1")]
+    return "".join(f"{row}\n" for row in rows), 0
 
 
 def ofed_info(host: Host, arguments: list[str]) -> tuple[str, int]:

@@ -28,6 +28,8 @@ TOOLS = {
     "lscpu": system.lscpu,
     "free": system.free,
     "stat": system.stat,
+    "ps": system.ps,
+    "lsblk": system.lsblk,
     "ofed_info": system.ofed_info,
     "nvsm": system.nvsm,
 }
@@ -46,7 +48,7 @@ FILL_IN_TIME = f'sed "s/{clock.JUST_NOW}/$(/bin/date --date="-{clock.UPDATE_AGE}
 
 def install(host: Host) -> None:
     kind = host.kind
-    tools = ["chronyc", "systemctl", "reboot", "dmesg", "sysctl", "uptime", "lscpu", "free"]
+    tools = ["chronyc", "systemctl", "reboot", "dmesg", "sysctl", "uptime", "lscpu", "free", "lsblk"]
     if kind.gpus:
         tools += ["nvidia-smi", "dcgmi", "nvidia-container-cli", "enroot", "lsmod", "rmmod", "modprobe"]
         tools.append(bug_report.TOOL)
@@ -58,8 +60,10 @@ def install(host: Host) -> None:
         tools.append("docker")
     if host.hung_path or host.full_path:
         tools.append("stat")
+    if host.blocked == "killed":
+        tools.append("ps")
     _prepare_answers(host, tools)
-    for name in {"stat", "docker"} - set(tools):
+    for name in {"stat", "docker", "ps"} - set(tools):
         (BIN / name).unlink(missing_ok=True)
     python = f'PYTHONPATH="{HERE.parent}" exec "{sys.executable}" -S -m mocks'
     _script("mocks", f'{python} "$@"')

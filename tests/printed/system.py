@@ -39,3 +39,9 @@ def software(kernel="6.8.0-52", bios="1.6.7", ofed="OFED-internal-25.01-0.6.0:",
 
 def fabric_manager(version=DRIVER):
     return f"LoadState=loaded\nActiveState=active\nSubState=running\nFabric Manager version is : {version}\n"
+
+
+def state(*lines, uptime=5000.25, boot="b1", daemons=("slurmd", "munged")):
+    """What the probe of the `system` check prints."""
+    running = [f"running {name} 0 {900 + n}" for n, name in enumerate(daemons)]
+    return "\n".join([f"boot {uptime:.2f} {boot}", "running init", *running, *lines, "end", ""])

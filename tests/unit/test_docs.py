@@ -38,6 +38,7 @@ COMPUTED_CODES = {
     "mig": {"mode"},
     "xid": {"N", "sxid-N", *Sign} - {Sign.XID, Sign.SXID, Sign.LOADED},
     "drift": set(TRAITS),
+    "system": {"disk-error", "file-system"},
 }
 
 

@@ -16,7 +16,7 @@ TransportName = Literal["fabric", "ssh", "pdsh", "local"]
 
 DEFAULT_CHECKS = (
     *("gpu", "ecc", "fabric", "clock", "dcgm", "xid", "nvlink", "thermal", "pcie", "ib", "mig", "container"),
-    *("processes", "affinity", "host", "drift"),
+    *("processes", "affinity", "host", "system", "drift"),
 )
 
 

@@ -68,6 +68,30 @@ def sshd_down(host: Host, gpu: int) -> None:
 
 
 @fault
+def slurmd_down(host: Host, gpu: int) -> None:
+    """slurmd has ended."""
+    host.services["slurmd"] = "failed"
+
+
+@fault
+def munge_down(host: Host, gpu: int) -> None:
+    """munged has ended, so slurmd runs on and can answer nobody."""
+    host.services["munge"] = "failed"
+
+
+@fault
+def process_stuck(host: Host, gpu: int) -> None:
+    """A user's process waits in state D, and can be killed. It shows after `checks.system.stuck_after`."""
+    host.blocked = "waiting"
+
+
+@fault
+def process_unkillable(host: Host, gpu: int) -> None:
+    """A process was killed, and `ps` shows it in state D until a boot. It shows after `checks.system.stuck_after`."""
+    host.blocked = "killed"
+
+
+@fault
 def toolkit_broken(host: Host, gpu: int) -> None:
     """The NVIDIA Container Toolkit does not find the driver."""
     host.toolkit_works = False

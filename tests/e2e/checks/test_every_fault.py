@@ -132,6 +132,18 @@ OVER_TIME = [
     Row("stray-returns", "processes/stray fail fix gpu1", processes=NO_GRACE),
     Row("memory-leak", "processes/memory-leak fail reset gpu1", processes=NO_GRACE),
 ]
+NO_WAIT = {"stuck_after": "0s"}
+SYSTEM = [
+    Row("slurmd-down", "system/slurmd-down fail fix"),
+    Row("munge-down", "system/munge-down fail fix"),
+    Row("process-stuck", "system/stuck warn", system=NO_WAIT),
+    Row("process-unkillable", "system/unkillable fail fix", system=NO_WAIT),
+    Row("dimm-uncorrectable", "system/memory-error fail reboot"),
+    Row("pcie-fatal", "system/pcie-error fail reboot"),
+    Row("disk-bad-sector", "system/disk-error fail replace"),
+    Row("mirror-bad-sector", "system/disk-error warn"),
+    Row("harmless-errors", node="pcie01"),
+]
 RESTARTS = [Row("fm-restarted", "fabric/restarted fail reset"), Row("fm-respawned", "fabric/restarted fail reset")]
 OTHER_HARDWARE = [
     Row("mig-lost", "gpu/mig-layout fail fix", "mig/layout fail fix", node="mig01"),
@@ -165,6 +177,7 @@ def spread_over_rounds(rows):
 ROUNDS = [
     *spread_over_rounds(AT_ONCE),
     Round(tuple(OVER_TIME), over_time=True),
+    Round(tuple(SYSTEM), over_time=True),
     Round(tuple(RESTARTS), over_time=True),
     Round(tuple(OTHER_HARDWARE)),
     Round((Row("mig-other-model", "mig/layout fail fix", node="mig01"),)),

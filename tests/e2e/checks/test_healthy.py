@@ -35,7 +35,7 @@ def test_idle_nodes_pass_every_check_that_applies_to_them(admin, sweep):
     assert skipped(run, "gpu01") == {"mig"}
     assert skipped(run, "mig01") == {"fabric", "dcgm", "nvlink", "ib", "drift", "nvsm"}
     assert skipped(run, "pcie01") == {"fabric", "nvlink", "ib", "mig", "drift", "nvsm"}
-    assert skipped(run, "cpu01") == built_in().keys() - {"clock", "host"}
+    assert skipped(run, "cpu01") == built_in().keys() - {"clock", "host", "system"}
 
 
 def test_jobs_on_whole_nodes_and_on_parts_of_them_raise_no_alarm(admin, slurm, sweep):

@@ -34,6 +34,7 @@ from smedic.api import (
     Resources,
     Software,
     Status,
+    System,
     TimeSync,
     Toolkit,
     Topology,
@@ -125,6 +126,9 @@ SAMPLES = {
         "host",
         sign="writable",
         settings={"space": {"path": "/", "free": "1M"}},
+    ),
+    "system": Sample(
+        System, system.state("[ 4000.000000] EDAC MC0: 1 UE on DIMM_A1 (page:0x1)"), "system", sign="boot"
     ),
     # No version is a fault on one node alone.
     "versions": Sample(Software, system.software(), "drift", Status.PASS, beside=gpus(PLAIN)),

@@ -176,6 +176,16 @@ def last_boot(text: str) -> tuple[list[LogMessage], int]:
     return messages, others
 
 
+def all_of_last_boot(text: str) -> list[str]:
+    """Every message of the last boot, each on one line."""
+    messages: list[str] = []
+    for first, *further in _lines_of_each(text):
+        if _NEW_BOOT.search(first) and not _USERS_WORDS.search(first) and not _AFTER_A_NAME.search(first):
+            messages = []
+        messages.append(" ".join([first, *further]))
+    return messages
+
+
 def _lines_of_each(text: str) -> Iterator[list[str]]:
     """Yield the lines of each message. dmesg and journalctl indent continuation lines; a mail does not."""
     lines: list[str] = []
