@@ -1,8 +1,8 @@
 """These are what make Slurm lose a node, or drain it with `Kill task failed`. Whatever may be harmless only warns.
 
-**Daemons.** A daemon is down when it has no process, and either systemd is set to start it or Slurm gets no answer from
-the node. munged counts only where slurmd has loaded `auth/munge`. Neither is judged on a host that is no Slurm node, or
-that Slurm is powering up or rebooting.
+**Daemons.** A daemon is down when it has no process, and systemd is set to start it, a sweep has seen it in this boot,
+or Slurm has given the node up as not responding. munged counts only where slurmd has loaded `auth/munge`. Neither is
+judged on a host that is no Slurm node, or that Slurm is powering up or rebooting.
 
 **State D.** A process is stuck when one of its threads has not run at all for `stuck_after`. That takes at least two
 sweeps and the history, which hooks do not have. Slow I/O still runs now and then, so it never counts. Nor do the
@@ -96,6 +96,8 @@ class SystemReading(Sample):
     """Each with its disk as it was then, since a disk that has failed may vanish."""
     waits: tuple[tuple[BlockedThread, float], ...] = ()
     """Each thread, and since when it has not run."""
+    daemons: tuple[str, ...] = ()
+    """Those that have run in this boot."""
 
 
 @check("system")
@@ -114,7 +116,7 @@ def system(
     if gaps := "; ".join(_gaps(state)):
         yield unknown("partial", gaps) if settings.required else warn("partial", gaps)
     if state.daemons and node and not (node.is_rebooting or "POWERING_UP" in node.flags):
-        yield from _daemons(state.daemons, node)
+        yield from _daemons(state.daemons, node, last.daemons)
 
     since = {(thread.id, thread.switches): at for thread, at in last.waits}
     waits = {thread: since.get((thread.id, thread.switches), now) for thread in state.blocked}
@@ -143,6 +145,7 @@ def system(
         dealt_with=dealt_with,
         faults=tuple(faults.values()),
         waits=tuple(waits.items()),
+        daemons=tuple(sorted({*last.daemons, *(state.daemons.running if state.daemons else ())})),
     )
 
 
@@ -153,10 +156,13 @@ def _gaps(state: System) -> Iterator[str]:
         yield "ps does not show other users' processes"
 
 
-def _daemons(daemons: Daemons, node: Node) -> Iterator[Finding]:
+def _daemons(daemons: Daemons, node: Node, seen: tuple[str, ...]) -> Iterator[Finding]:
+    # The flag alone also shows for a moment after each resume.
+    is_given_up = node.state == "DOWN" and "NOT_RESPONDING" in node.flags
+
     def is_down(name: str) -> bool:
-        # Without either sign, it may run in a container that the login cannot see into.
-        return name not in daemons.running and (name in daemons.enabled or "NOT_RESPONDING" in node.flags)
+        # Without any of these signs, it may run in a container that the login cannot see into.
+        return name not in daemons.running and (name in daemons.enabled or name in seen or is_given_up)
 
     if is_down("slurmd"):
         yield fail("slurmd-down", "slurmd is not running", Remedy.FIX, settles=True, read_twice=True)

@@ -66,7 +66,7 @@ def healthy(now: float, uptime: float) -> Observation:
     cards = tuple(Card(n, f"0000:1{n}:00.0", MODEL, f"{n:013}", f"GPU-{n:036}", memory_mib=81559) for n in range(8))
     samples: dict[str, Sample] = {
         "xid": Reading(boot=Boot(BOOT, uptime), first=300),
-        "system": SystemReading(boot=Boot(BOOT, uptime), first=300),
+        "system": SystemReading(boot=Boot(BOOT, uptime), first=300, daemons=("munged", "slurmd")),
         "nvlink": Counters(),
         "ib": Counters(boot=BOOT, totals={f"mlx5_{n}:1 link_downed": 1 for n in range(8)}),
         "processes": Leaks(),

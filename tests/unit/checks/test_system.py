@@ -159,7 +159,7 @@ def test_a_login_that_sees_only_its_own_processes_misses_no_daemon(probe):
     assert verdict(probe(ps="echo 77 77 70 1000 R ps", systemctl="exit 0"), node("gpu01")) == ["warn partial"]
 
 
-SILENT = frozenset(["NOT_RESPONDING"])
+SILENT = ("DOWN", "NOT_RESPONDING")
 NO_SLURMD, NO_MUNGE = {"daemons": ["munged"]}, {"daemons": ["slurmd"]}
 
 
@@ -169,6 +169,7 @@ NO_SLURMD, NO_MUNGE = {"daemons": ["munged"]}, {"daemons": ["slurmd"]}
         (state("enabled slurmd", **NO_SLURMD), (), "fail slurmd-down fix"),
         (state(**NO_SLURMD), SILENT, "fail slurmd-down fix"),
         (state(**NO_SLURMD), (), "pass ok"),
+        (state(**NO_SLURMD), {"NOT_RESPONDING"}, "pass ok"),
         (state(), SILENT, "pass ok"),
         (state("enabled slurmd", **NO_SLURMD), None, "pass ok"),
         (state("enabled slurmd", **NO_SLURMD), {"CLOUD", "POWERING_UP", *SILENT}, "pass ok"),
@@ -182,7 +183,9 @@ NO_SLURMD, NO_MUNGE = {"daemons": ["munged"]}, {"daemons": ["slurmd"]}
     ],
 )
 def test_daemons(text, flags, expected):
-    in_slurm = None if flags is None else replace(node("gpu01"), flags=frozenset(flags))
+    in_slurm = None
+    if flags is not None:
+        in_slurm = Node("gpu01", "DOWN" if "DOWN" in flags else "IDLE", frozenset(flags) - {"DOWN"})
     assert verdict(read(System, text), in_slurm) == [expected]
 
 
@@ -282,6 +285,12 @@ def test_a_daemon_that_restarts_or_has_yet_to_start_drains_nothing(probed):
     probed.booted = probed.now
     assert (probed.look({System: down}), probed.slurm.holds) == (["unknown settling"], {})
     assert probed.look(after=600) == ["fail slurmd-down fix"]
+
+
+def test_a_slurmd_that_systemd_does_not_run_is_missed_once_it_was_seen(probed):
+    probed.watch("system")
+    assert [probed.look({System: state(**NO_SLURMD)}), probed.look({System: state()})] == [CLEAN, CLEAN]
+    assert [probed.look({System: state(**NO_SLURMD)}), probed.look()] == [["fail slurmd-down fix"]] * 2
 
 
 def test_a_logged_fault_outlasts_its_line_and_ends_with_a_repair(host, probed):
