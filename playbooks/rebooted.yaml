@@ -18,6 +18,7 @@ steps:
             journalctl --no-pager -q -k -b -1 -n 500 2>/dev/null | grep -E "$fatal" || true
             dmesg | grep 'BERT: Error records from previous boot' || true
         } | head -n 1 | { ! grep .; }
-  - check: {retries: 20}
+  # It warns of a fatal error that the kernel has found left over from the last boot.
+  - check: {must_pass: system, retries: 20}
   - diagnose: $level
   - resume

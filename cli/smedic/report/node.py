@@ -37,7 +37,7 @@ from smedic.util.nodesets import fold
 from smedic.util.words import age, count, moment, printable_lines
 
 LATEST_EVENTS = 8
-_KERNEL_LINES = "NVRM|Xid|nvidia|nvswitch|nvlink|mlx5|AER|EDAC|mce:"
+_KERNEL_LINES = "NVRM|Xid|nvidia|nvswitch|nvlink|mlx5|AER|EDAC|mce:|nvme|I/O error|EXT4-fs|XFS"
 _DMI = "sys_vendor product_name product_serial board_serial chassis_serial bios_version"
 BUG_REPORT = "nvidia-bug-report.log.gz"
 _SMI = Probe("nvidia-smi.xml", "nvidia-smi -q -x", tools=("nvidia-smi",))

@@ -10,7 +10,7 @@ from repair_admin import RepairAdmin
 
 LAYOUT = Layout(8)
 CLEAN, LEFTOVER, REBOOTED, LATE, MISMATCH, LOST, NO_SLURMD, EPILOG = (f"gpu0{n}" for n in range(1, 9))
-PLAYBOOKS = ["kill-failed", "rebooted", "registration", "not-responding", "slurm-hold", "reboot", "replace"]
+PLAYBOOKS = ["kill-failed", "rebooted", "registration", "slurmd", "slurm-hold", "reboot", "replace"]
 SEVEN_GPUS = "cp /etc/slurm/gres.conf /root; sed -i 's/4,5,6,7]/4,5,6]/' /etc/slurm/gres.conf; systemctl restart slurmd"
 
 
@@ -21,7 +21,7 @@ def morning(bed):
     cluster.write("/shared/epilog", "#!/bin/sh\nexit 1\n")
     edit = "sed -i -e 's/^SlurmdTimeout=.*/SlurmdTimeout=20/' -e '$aEpilog=/shared/epilog' /etc/slurm/slurm.conf"
     cluster.sh(f"chmod +x /shared/epilog; {edit}; ssh {EPILOG} {shlex.quote(edit)}; scontrol reconfigure")
-    cluster.configure({"batch": 8}, default_checks=["gpu", "ecc"])
+    cluster.configure({"batch": 8}, default_checks=["gpu", "ecc", "system"])
     cluster.smedic("sweep --apply")
 
     cluster.sh("systemctl stop slurmd", NO_SLURMD)
@@ -42,7 +42,7 @@ def morning(bed):
     seen.unapproved = cluster.remediate()
     seen.status, seen.node = cluster.smedic("status").stdout, cluster.smedic(f"node {EPILOG}").stdout
     seen.job_before = slurm.job_state(job)
-    cluster.configure({"batch": 8, "unattended": PLAYBOOKS}, default_checks=["gpu", "ecc"])
+    cluster.configure({"batch": 8, "unattended": PLAYBOOKS}, default_checks=["gpu", "ecc", "system"])
     seen.result = cluster.remediate()
     slurm.wait_for_job(job, "RUNNING")
     seen.report = cluster.smedic("report --json").json
@@ -78,7 +78,7 @@ def test_status_and_node_say_what_it_means_and_what_the_node_shows(morning):
         (LEFTOVER, "reboot", 1),
         (REBOOTED, "rebooted", 1),
         (LATE, "registration", 0),
-        (NO_SLURMD, "not-responding", 0),
+        (NO_SLURMD, "slurmd", 0),
     ],
 )
 def test_the_node_is_back_in_service(morning, node, playbook, reboots):

@@ -19,7 +19,7 @@ from smedic.util.errors import SmedicError
 
 TOO_FEW = "gres/gpu count reported lower than configured (7 < 8)"
 MISSING = fail("missing", "7 GPUs, but Slurm's Gres has 8", Remedy.REBOOT).of("gpu")
-PLAYBOOKS = ["kill-failed", "rebooted", "registration", "not-responding", "slurm-hold"]
+PLAYBOOKS = ["kill-failed", "rebooted", "registration", "slurmd", "slurm-hold"]
 
 
 def cards(number):
@@ -144,7 +144,7 @@ def test_holds_that_were_slurms_use_no_room_in_the_limits(fake, runner):
 
 
 def test_a_second_unexpected_reboot_in_a_week_goes_to_a_person(fake, runner, slurm_drains):
-    source = (Library.load(Settings()).get("rebooted").source).replace("- diagnose: $level\n", "")
+    source = (Library.load(Settings()).get("rebooted").source).replace("- diagnose: $level\n", "").replace("must_pass: system, ", "")
     runner.write("rebooted", source)
     for _ in range(2):
         slurm_drains("Node unexpectedly rebooted")

@@ -1,6 +1,6 @@
 version: 1
-summary: Restart munge and slurmd on a node that answers SSH, but not the controller.
-answers: [slurm-hold/not-responding]
+summary: Restart munge and slurmd on a node that answers SSH, where they are down or the controller gets no answer.
+answers: [slurm-hold/not-responding, system/slurmd-down, system/munge-down]
 steps:
   - drain
   - run:
