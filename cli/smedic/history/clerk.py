@@ -119,10 +119,6 @@ def main() -> None:
     clerk.unlock()
 
 
-if __name__ == "__main__":
-    main()
-
-
 def _acquire(folder: Path, stack: ExitStack) -> str | None:
     """Take the lock until the stack is closed. Returns why the run has to go on without it, or None.
 
@@ -161,3 +157,7 @@ def _take(path: Path, stack: ExitStack, end: float) -> None:
                 # Slurm's commands inherit the lock, so the next run waits for the write of one that was killed.
                 os.set_inheritable(descriptor, True)
                 return
+
+
+if __name__ == "__main__":
+    main()
