@@ -60,7 +60,9 @@ def after_sweep(transaction: Transaction, concerns: Concerns, report: Report, sw
         pager.set_destinations(file, own)
     pager.add_destinations(own)
 
-    pager.update(current, muted=_told_before_alerts_were_kept(transaction))
+    # A node that is in service, and whose faults are silenced or gone, is no news.
+    calm = [name for name, one in concerns.by_node.items() if not (one.view.hold or one.topic)]
+    pager.update(current, muted=[*calm, *_told_before_alerts_were_kept(transaction)])
     if transaction.is_reliable and (daily := digest(transaction, pager.state.alerts, pager.now)):
         pager.post(daily)
     try:

@@ -43,7 +43,7 @@ def test_cron_drains_notifies_once_and_resumes(admin, slurm, cron, titles):
     assert sum("state set to" in line for line in slurm.updates()[before:]) == 3
     assert (both.count("double-bit errors"), both.count("NOT DRAINED: paused by admin")) == (1, 1)
     paged = titles()
-    assert [title.split(": ")[1] for title in paged] == ["gpu[01,04]", "gpu02", "gpu05"]
+    assert [title.split(": ")[1] for title in paged] == ["gpu[01-02,04]", "gpu05"]
     assert f"It ties up 16 GPUs on gpu[02-03]. Run: scontrol requeue {job}" in admin.sh("cat /root/messages")
     assert sweep() == ""
 
@@ -58,7 +58,9 @@ def test_cron_drains_notifies_once_and_resumes(admin, slurm, cron, titles):
         "gpu02": "smedic: ecc/uncorrectable (reset): GPU 2 has 3 double-bit errors",
         "gpu04": "PSU swap",
     }
-    assert titles() == paged
+    taken_over, back = titles()[len(paged) :]
+    assert taken_over.endswith('[info]: gpu04: drained by root, "PSU swap"')
+    assert "[info]: gpu01: back in service" in back
 
     status = admin.smedic("status", user="admin").stdout
     for line in ("leaf1  gpu[01-04]", ".D.h", "2 of 11 nodes", "passes all checks", "new cables", "gpu/lost"):

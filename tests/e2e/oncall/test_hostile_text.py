@@ -145,10 +145,11 @@ def test_it_adds_no_metric(admin):
 
 
 def test_a_notification_mentions_nobody(admin, messages):
-    [message] = messages()
-    for text in (message["title"], message["message"]):
+    held_by_root, drained = sorted(messages(), key=lambda message: "gpu01" in message["title"])
+    for text in (message[part] for message in (held_by_root, drained) for part in ("title", "message")):
         assert (is_text(text), f"{SHOWN}<b>@ here" in text, "<!" in text) == (True, True, False)
-    assert message["message"].splitlines()[1:] == ["Next: smedic node gpu01"]
+    assert [line.split()[1] for line in drained["message"].splitlines()] == ["said/critical:", "draining:", "smedic"]
+    assert held_by_root["message"].splitlines()[1:] == ["Next: smedic node gpu02"]
 
 
 def test_a_bundle_holds_only_text_in_one_folder(admin):

@@ -37,6 +37,17 @@ def test_warnings_unknowns_and_silenced_failures_send_nothing(fake, webhook):
     assert webhook.titles() == []
 
 
+def test_a_fault_that_was_silenced_before_anyone_was_told_is_told_when_the_silence_ends(fake, webhook):
+    fake.set("gpu01", SKEW)
+    fake.sweep(mode=Mode())
+    pauses.silence("clock", None, fake.now + 3600, "", fake.context)
+    fake.sweep(2)
+    assert webhook.titles() == []
+    fake.now += 3600
+    fake.sweep()
+    assert webhook.titles() == ["ticket gpu01: 412 s ahead of this host"]
+
+
 def test_an_admins_look_sends_nothing_and_leaves_it_to_cron(fake, webhook):
     fake.set("gpu01", SKEW)
     fake.sweep(mode=Mode())

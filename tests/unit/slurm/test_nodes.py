@@ -28,7 +28,7 @@ def record(name="gpu01", *, gres="gpu:h100:8(S:0-1)", state="MIXED+DRAIN", tail=
 def test_a_record_becomes_a_node():
     reason = Reason("PSU swap", "alice", STAMPED_AT)
     node = Node("gpu01", "MIXED", frozenset({"DRAIN"}), reason, ("batch", "debug"), "10.1.0.7", "rack3-07", 8)
-    node = replace(node, gpu_sockets={0, 1}, cpus=112, cpus_per_socket=56)
+    node = replace(node, gpu_sockets={0, 1}, cpus=112, cpus_per_socket=56, gpus_in_use=2)
     assert parse_nodes(record(tail=f"   Reason=PSU swap {STAMP}\n")) == {"gpu01": node}
 
 
