@@ -5,8 +5,9 @@
 set -eu
 cd "$(dirname "$0")"
 
-packages="ca-certificates clustershell genders iproute2 less mariadb-server munge openssh-client openssh-server pdsh
-          procps prometheus-alertmanager python3 python3-venv slurm-client slurmctld slurmd slurmdbd sudo tcsh"
+packages="ca-certificates clustershell genders ipmitool iproute2 less mariadb-server munge openipmi openssh-client
+          openssh-server openssl pdsh procps prometheus-alertmanager python3 python3-venv slurm-client slurmctld slurmd
+          slurmdbd sudo tcsh"
 
 # Installing a daemon must not start it.
 printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
