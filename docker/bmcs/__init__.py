@@ -1,0 +1,1 @@
+"""The BMCs of the test bed. They use the standard library only, and nothing of smedic's."""
