@@ -127,7 +127,9 @@ API_SECTIONS = {
     "Text for messages": ("smedic.util",),
 }
 """Each heading, with the modules whose names it lists. A name goes under the first that fits."""
-PARAMETERS = {kind.__name__ for kind in (*PROBES, api.Node, api.Idle, api.Allocations, api.ClockReading)}
+PARAMETERS = {
+    kind.__name__ for kind in (*PROBES, api.Node, api.Idle, api.Allocations, api.ClockReading, api.BmcReading)
+}
 """The facts that a check can ask for."""
 
 

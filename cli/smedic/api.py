@@ -15,6 +15,7 @@ from smedic.model.findings import (
     warn,
 )
 from smedic.model.probes import ClockReading, Output, Replies, Unavailable, Unreadable, probe
+from smedic.parsers.bmc import BmcEvent, BmcReading, Part, Sensor, Severity
 from smedic.parsers.containers import Toolkit
 from smedic.parsers.dcgm import Diagnostic
 from smedic.parsers.dcgm.results import Cause, DiagnosticError, DiagnosticTest
@@ -60,6 +61,8 @@ __all__ = [  # noqa: RUF022
     # Facts about the rest of the node
     "KernelLog", "KernelEvent", "Sign", "last_of_each_kind", "Boot", "Machine", "Resources", "Software", "Nvsm",
     "FabricManager", "Toolkit", "Ports", "Port", "FileSystem", "Usage", "TimeSync", "Source", "ClockReading",
+    # Facts from its BMC
+    "BmcReading", "Sensor", "BmcEvent", "Part", "Severity",
     # Facts from Slurm
     "Node", "Idle", "Allocations",
     # Between sweeps

@@ -39,7 +39,7 @@ def by_name(run):
 def test_every_check_is_listed_with_its_origin_and_settings(checks):
     entries = by_name(checks("--json"))
     assert list(entries) == [*built_in(), "own", "mine"]
-    assert [name for name, entry in entries.items() if not entry["runs"]] == ["nvsm"]
+    assert [name for name, entry in entries.items() if not entry["runs"]] == ["bmc", "nvsm"]
     assert [name for name, entry in entries.items() if entry["varies"]] == ["gpu", "ib"]
     assert [entries[name]["origin"] for name in ("gpu", "own", "mine")] == ["built-in", "module", "command"]
     assert (entries["own"]["summary"], entries["clock"]["settings"]["warn_offset"]) == ("Ours.", 0.25)

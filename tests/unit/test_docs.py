@@ -18,6 +18,7 @@ from manual import PAGES, blocks
 from printed.smi import HOPPER, report
 from smedic import api
 from smedic.api import Cause, Duration, NvidiaSmi, Sign
+from smedic.checks.bmc import FATAL_EVENTS, SENSOR_CODES
 from smedic.checks.drift import TRAITS
 from smedic.checks.gpu import DRIVER_FAULTS
 from smedic.collect.catalogue import built_in
@@ -35,6 +36,7 @@ COMPUTED_CODES = {
     "gpu": {code for code, _ in DRIVER_FAULTS.values()},
     "dcgm": set(Cause),
     "clock": {"offset"},
+    "bmc": {*SENSOR_CODES.values(), *(code for code, _ in FATAL_EVENTS.values()), "insufficient", "too-hot", "sensor"},
     "mig": {"mode"},
     "xid": {"N", "sxid-N", *Sign} - {Sign.XID, Sign.SXID, Sign.LOADED},
     "drift": set(TRAITS),

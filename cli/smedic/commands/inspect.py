@@ -23,6 +23,7 @@ def inspect(
       dmesg, journalctl -k, or a syslog file
       dcgmi diag, nvsm show health, nvidia-container-cli info
       ibstat
+      ipmitool sel elist and sdr elist, and Redfish's logs and sensors
       chronyc tracking, ntpq -p, timedatectl
     """
     report = saved.inspect(files, options.context_from(config).settings)

@@ -31,11 +31,12 @@ def test_idle_nodes_pass_every_check_that_applies_to_them(admin, sweep):
     admin.settings(EVERYTHING)
     sweep()
     run = sweep()  # Now the counters have something to be compared with.
-    assert all(run.by_check(node).keys() == built_in().keys() for node in run.nodes)
+    checks = built_in().keys() - {"bmc"}
+    assert all(run.by_check(node).keys() == checks for node in run.nodes)
     assert skipped(run, "gpu01") == {"mig"}
     assert skipped(run, "mig01") == {"fabric", "dcgm", "nvlink", "ib", "drift", "nvsm"}
     assert skipped(run, "pcie01") == {"fabric", "nvlink", "ib", "mig", "drift", "nvsm"}
-    assert skipped(run, "cpu01") == built_in().keys() - {"clock", "host"}
+    assert skipped(run, "cpu01") == checks - {"clock", "host"}
 
 
 def test_jobs_on_whole_nodes_and_on_parts_of_them_raise_no_alarm(admin, slurm, sweep):

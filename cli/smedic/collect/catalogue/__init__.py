@@ -21,13 +21,14 @@ from smedic.collect.catalogue.commands import judge_command
 from smedic.model.checks import NOT_CHECKS, Baseline, Check, Sample, declared_in
 from smedic.model.findings import Finding, unknown
 from smedic.model.probes import PROBES, ClockReading, Replies
+from smedic.parsers.bmc import BmcReading
 from smedic.settings.schema import DEFAULT_CHECKS, Override, Settings
 from smedic.settings.values import CheckSettings
 from smedic.slurm.job_details import Allocations, Idle
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
 
-NOT_FROM_PROBES = (CheckSettings, Sample, Baseline, Replies, Node, Idle, Allocations, ClockReading)
+NOT_FROM_PROBES = (CheckSettings, Sample, Baseline, Replies, Node, Idle, Allocations, ClockReading, BmcReading)
 
 
 @cache

@@ -12,6 +12,8 @@ from smedic.model.checks import Facts, Verdict, judge
 from smedic.model.findings import Finding, Status, most_severe, unknown, worst
 from smedic.model.probes import PROBES, Output, Probe
 from smedic.model.results import NodeResult, Report
+from smedic.parsers.bmc import BmcReading
+from smedic.parsers.bmc.saved import SAVED
 from smedic.parsers.notes import without_notes
 from smedic.parsers.nvidia_smi import LostGpu, NvidiaSmi
 from smedic.parsers.nvidia_smi.excerpts import Excerpt, lines, rows
@@ -79,7 +81,8 @@ def _judge_host(host: Transcript, name: str, selection: Selection) -> tuple[Find
 
 
 def _shown(text: str) -> dict[type, Probe]:
-    return {kind: probe for kind, probe in PROBES.items() if probe.looks_like and probe.looks_like.search(text)}
+    probes = PROBES | {BmcReading: SAVED}
+    return {kind: probe for kind, probe in probes.items() if probe.looks_like and probe.looks_like.search(text)}
 
 
 def _is_output(text: str) -> bool:
@@ -117,7 +120,7 @@ def _judge_facts(facts: Facts, checks: Configured, asked_for: int | None) -> Ver
             unnumbered = smi.gpus[0].bus_id
     verdict = Verdict()
     for check, settings in checks:
-        if check.required_facts <= set(facts) and not set(check.probes).isdisjoint(facts):
+        if check.required_facts <= set(facts) and not check.kinds.isdisjoint(facts):
             judge(check, facts, settings, verdict)
             if unnumbered and check.required_facts == {NvidiaSmi}:
                 found = verdict.by_check[check.name]
