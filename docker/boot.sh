@@ -1,6 +1,6 @@
 #!/bin/sh
 # Process 1 of every test bed host, in both runtimes. The head node makes the keys and the Slurm configuration
-# in /shared; the nodes wait for them.
+# in /shared; the nodes and their BMCs wait for them.
 set -eu
 . "${0%/*}/only-in-bed.sh"
 host=$(uname -n)
@@ -20,9 +20,17 @@ if [ "$host" = head ]; then
     done
     ssh-keygen -q -t ed25519 -N '' -C '' -f /shared/keys/login
     head -c 128 /dev/urandom >/shared/keys/munge
+    [ -z "$TESTBED_BMCS" ] || python3 -S -m bmcs install
     touch /shared/ready
 fi
 until [ -e /shared/ready ]; do sleep 0.1; done
+
+if [ "${host%-bmc}" != "$host" ]; then
+    trap exit TERM
+    python3 -S -m bmcs serve &
+    wait $!
+    exit
+fi
 
 cp -R /shared/etc/slurm /etc
 cp /shared/etc/genders /etc
@@ -56,6 +64,10 @@ else
     # Slurm only wants a character device for each GPU, so they are all /dev/null.
     for index in 0 1 2 3 4 5 6 7; do mknod -m 666 /dev/nvidia$index c 1 3; done
     install -d /var/spool/slurmd
+    if [ -n "$TESTBED_BMCS" ]; then
+        # The wire from the BMC. It outlives every boot and freeze.
+        setsid -f sh -c 'while read -r action; do mocks switch "$action" </dev/null; done' <>"/shared/bmcs/$host/switch"
+    fi
     slurmd
 fi
 

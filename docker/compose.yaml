@@ -1,4 +1,4 @@
-# The two kinds of host. `docker/testbed up` extends `node` once for every node of the size that was asked for.
+# The kinds of host. `docker/testbed up` extends `node` and `bmc` once for each that was asked for.
 services:
   head: &host
     image: smedic-testbed:${TESTBED_DEBIAN:-12}
@@ -7,6 +7,7 @@ services:
       TESTBED_NODES: ${TESTBED_NODES:-8}
       TESTBED_EXTRAS: ${TESTBED_EXTRAS:-}
       TESTBED_ACCOUNTING: ${TESTBED_ACCOUNTING:-}
+      TESTBED_BMCS: ${TESTBED_BMCS:-}
     volumes:
       - ..:/opt/smedic:ro
       - shared:/shared
@@ -20,3 +21,9 @@ services:
   node:
     <<: *host
     hostname: node
+    # To take its own link down, when it is off, frozen or cut off.
+    cap_add: [NET_ADMIN]
+
+  bmc:
+    <<: *host
+    hostname: bmc

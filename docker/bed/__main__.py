@@ -13,7 +13,7 @@ from bed import demo as the_demo
 from bed.cluster import Bed, best_runtime
 from bed.layout import RELEASES, Layout
 from bed.runtime import BedError
-from mocks.faults import FAULTS
+from mocks.faults import ALL_FAULTS
 from mocks.hardware import KINDS
 
 NAME = os.environ.get("TESTBED_NAME", "default")
@@ -30,6 +30,7 @@ def up(
         int, typer.Option(min=min(RELEASES), max=max(RELEASES), envvar="TESTBED_DEBIAN", help="Slurm 22.05 or 24.11.")
     ] = 12,
     accounting: Annotated[bool, typer.Option(help="slurmdbd and MariaDB, for sacct.")] = True,
+    bmcs: Annotated[bool, typer.Option(help="A BMC for each node, at NODE-bmc.")] = False,
     runtime: Annotated[Literal["containers", "namespaces"] | None, typer.Option(help="Default: what works.")] = None,
 ) -> None:
     """Start the cluster, in place of the one that runs."""
@@ -38,7 +39,7 @@ def up(
         raise BedError(f"--extras takes {', '.join(OTHER_KINDS)}")
     if not (chosen := runtime or best_runtime()):
         raise BedError(the_demo.NEEDS)
-    bed = Bed.up(NAME, Layout(nodes, kinds, debian, accounting), chosen, owned=False)
+    bed = Bed.up(NAME, Layout(nodes, kinds, debian, accounting, bmcs), chosen, owned=False)
     print(bed.run("sinfo").stdout, end="")
 
 
@@ -72,7 +73,7 @@ def shell(
 @app.command("break")
 def break_hosts(hosts: str, fault: str, gpu: Annotated[int, typer.Option(min=0, help="Which GPU.")] = 0) -> None:
     """Give hosts a fault."""
-    if fault not in FAULTS:
+    if fault not in ALL_FAULTS:
         raise BedError(f"there is no fault {fault}; `docker/testbed faults` lists them")
     for host in NodeSet(hosts):
         Bed(NAME).break_host(host, fault, gpu)
@@ -94,7 +95,7 @@ def swap(host: str, gpu: Annotated[int, typer.Option(min=0, help="Which GPU.")] 
 @app.command()
 def faults() -> None:
     """List the faults."""
-    for name, fault in FAULTS.items():
+    for name, fault in ALL_FAULTS.items():
         print(f"{name:26}{fault.__doc__}")
 
 

@@ -11,10 +11,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from bed import containers, namespaces, ownership
 from bed.layout import CHECKOUT, Layout
 from bed.runtime import COMMAND_TIMEOUT, BedError, Runtime
+from bmcs import wiring
 
 RUNTIMES: dict[str, Callable[[Path], Runtime]] = {
     "containers": containers.Containers,
@@ -64,7 +66,9 @@ class Bed:
         if not self.is_up(name):
             raise BedError("no test bed is up; start one with `docker/testbed up`")
         record = json.loads((self.state / "bed.json").read_text())
-        self.layout = Layout(record["size"], tuple(record["extras"]), record["debian"], record["accounting"])
+        self.layout = Layout(
+            record["size"], tuple(record["extras"]), record["debian"], record["accounting"], record.get("bmcs", False)
+        )
         self.owned: bool = record.get("owned", False)
         self.runtime = RUNTIMES[record["runtime"]](self.state)
         self._fork_server: subprocess.Popen[str] | None = None
@@ -90,12 +94,14 @@ class Bed:
         if owned:
             ownership.watch(state)
         # The hosts cannot write in the checkout, and would compile it anew for every command.
-        for folder in ("checks", "cli", "docker/mocks"):
+        for folder in ("checks", "cli", "docker/bmcs", "docker/mocks"):
             compileall.compile_dir(CHECKOUT / folder, quiet=2)
         bed = cls(name)
         try:
             bed.runtime.start(layout, owned=owned)
             bed.wait_until_idle()
+            if layout.bmcs:
+                bed.wait_for(f"ls {wiring.FOLDER}/*/listening | wc -l", [str(len(layout.nodes))])
         except BaseException:
             bed.down()
             raise
@@ -111,8 +117,8 @@ class Bed:
         ownership.release(self.state)
 
     def enter(self, host: str, *, terminal: bool = False) -> list[str]:
-        if host not in self.layout.hosts:
-            raise BedError(f"the test bed has no host {host}; it has {', '.join(self.layout.hosts)}")
+        if host not in self.layout.hosts_and_bmcs:
+            raise BedError(f"the test bed has no host {host}; it has {', '.join(self.layout.hosts_and_bmcs)}")
         return self.runtime.enter(host, terminal=terminal)
 
     def run(self, script: str, host: str = "head", *, check: bool = True) -> subprocess.CompletedProcess[str]:
@@ -159,6 +165,16 @@ class Bed:
 
     def swap(self, host: str, gpu: int) -> None:
         self.run(f"mocks swap {gpu}", host)
+
+    def power_commands(self, node: str) -> list[dict[str, Any]]:
+        """What the node's own BMC got: `at`, the `address` that it had, and an `action` as in `mocks switch`."""
+        return [json.loads(line) for line in self.run(f"cat {wiring.FOLDER}/{node}/power.jsonl").stdout.splitlines()]
+
+    def failed_logins(self, node: str) -> int:
+        return len(self.run(f"ls {wiring.FOLDER}/{node}/failed-logins").stdout.split())
+
+    def clear_bmc_records(self) -> None:
+        self.run(f"cd {wiring.FOLDER} && truncate --size=0 */power.jsonl && rm -f */failed-logins/*")
 
     def configure_slurm(self, **settings: int) -> None:
         """Change settings that slurm.conf has a line for, and wait until the controller goes by them."""

@@ -36,13 +36,14 @@ class Containers:
         if built.returncode:
             raise BedError(f"could not build the image (root can use --runtime namespaces):\n{built.stderr}")
 
+        kinds = {"head": "head"} | dict.fromkeys(layout.nodes, "node") | dict.fromkeys(layout.bmc_hosts, "bmc")
         services = {
             host: {
-                "extends": {"file": str(TEMPLATES), "service": "head" if host == "head" else "node"},
+                "extends": {"file": str(TEMPLATES), "service": kind},
                 "hostname": host,
                 "container_name": f"{self.project}-{host}",
             }
-            for host in layout.hosts
+            for host, kind in kinds.items()
         }
         self.variables.write_text("".join(f"{name}={value}\n" for name, value in layout.environment.items()))
         network = {"default": {"internal": True}}

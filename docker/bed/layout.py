@@ -3,6 +3,7 @@
 The head node runs this module as it boots, so it uses the standard library only.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -24,6 +25,7 @@ class Layout:
     extras: tuple[str, ...] = ()
     debian: int = 12
     accounting: bool = False
+    bmcs: bool = False
 
     @property
     def nodes(self) -> dict[str, str]:
@@ -35,11 +37,27 @@ class Layout:
         return ["head", *self.nodes]
 
     @property
+    def bmc_protocols(self) -> dict[str, str]:
+        """By node. The first has Redfish, the second IPMI, and so on in turn."""
+        if not self.bmcs:
+            return {}
+        return {node: "ipmi" if index % 2 else "redfish" for index, node in enumerate(self.nodes)}
+
+    @property
+    def bmc_hosts(self) -> list[str]:
+        return [f"{node}-bmc" for node in self.bmc_protocols]
+
+    @property
+    def hosts_and_bmcs(self) -> list[str]:
+        return [*self.hosts, *self.bmc_hosts]
+
+    @property
     def environment(self) -> dict[str, str]:
         return {
             "TESTBED_NODES": str(self.size),
             "TESTBED_EXTRAS": ",".join(self.extras),
             "TESTBED_ACCOUNTING": "yes" if self.accounting else "",
+            "TESTBED_BMCS": "yes" if self.bmcs else "",
             "TESTBED_DEBIAN": str(self.debian),
         }
 
@@ -67,6 +85,7 @@ def configuration(layout: Layout) -> dict[str, list[str]]:
             f"SwitchName=leaf2 Nodes={','.join(everyone[half:])}",
             "SwitchName=spine Switches=leaf[1-2]",
         ],
+        "bmcs.json": [json.dumps(layout.bmc_protocols)],
         "genders": ["head all,headnode"]
         + [f"{name} all,computenode,category={kind}" for name, kind in layout.nodes.items()],
     } | {f"kinds/{host}": [layout.nodes.get(host, "cpu")] for host in layout.hosts}
@@ -74,7 +93,8 @@ def configuration(layout: Layout) -> dict[str, list[str]]:
 
 def main(folder: Path) -> None:
     extras = tuple(filter(None, os.environ["TESTBED_EXTRAS"].split(",")))
-    layout = Layout(int(os.environ["TESTBED_NODES"]), extras, accounting=bool(os.environ["TESTBED_ACCOUNTING"]))
+    accounting, bmcs = bool(os.environ["TESTBED_ACCOUNTING"]), bool(os.environ["TESTBED_BMCS"])
+    layout = Layout(int(os.environ["TESTBED_NODES"]), extras, accounting=accounting, bmcs=bmcs)
     files = configuration(layout)
     # 22.05 cannot switch cgroups off, but its v1 plug-in touches none until something asks for one.
     old = " 22.05" in subprocess.check_output(["slurmd", "-V"], text=True)

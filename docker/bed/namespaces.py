@@ -33,7 +33,7 @@ class Namespaces:
         lock = str(self.state / ownership.LOCK) if owned else ""
         with (self.state / "log").open("w") as log:
             subprocess.run(
-                ["setsid", "--fork", *private, *script, *layout.hosts],
+                ["setsid", "--fork", *private, *script, *layout.hosts_and_bmcs],
                 env={"PATH": PATH, "TESTBED_OWNER_LOCK": lock, **layout.environment},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -43,7 +43,7 @@ class Namespaces:
                 check=True,
             )
         deadline = time.monotonic() + 60
-        while not all((self.state / f"{host}.pid").exists() for host in layout.hosts):
+        while not all((self.state / f"{host}.pid").exists() for host in layout.hosts_and_bmcs):
             if time.monotonic() > deadline:
                 raise BedError(f"the hosts did not start:\n{self.log()}")
             time.sleep(0.05)

@@ -3,7 +3,8 @@
 import time
 from dataclasses import dataclass, field
 from typing import Literal
-from uuid import NAMESPACE_DNS, uuid5
+
+from bmcs import wiring
 
 USER, PASSWORD = "admin", "bed-bmc-secret"
 SUPPLIES, FANS = 6, 4
@@ -52,8 +53,7 @@ class Board:
     @classmethod
     def of(cls, node: str) -> "Board":
         """A healthy board, with the identity that this node has in every test bed."""
-        uuid = uuid5(NAMESPACE_DNS, node)
-        return cls(str(uuid), f"166{uuid.int % 10**10:010}")
+        return cls(*wiring.identity(node))
 
     def refresh(self) -> None:
         """Called before each request. A board that is wired to a node reads it here."""

@@ -6,7 +6,8 @@ break FAULT GPU        add a fault
 repair                 take all faults away, which counts as a boot
 clear-gpus             take the GPUs' faults away with no boot, as a manual reset does
 swap GPU               put in a new GPU, and boot
-power-on               end a boot that is slow or hangs
+power-on               switch the host on, and end a boot that is slow or hangs
+switch ACTION          on, off, reset or shutdown, as its BMC does
 update-driver VERSION  install a driver that the next boot loads
 count                  print the numbers of resets, refused resets and reboots
 multicast              print whether NVLink multicast works
@@ -17,8 +18,8 @@ import os
 import sys
 import time
 
-from mocks import guard, state, tools
-from mocks.faults import FAULTS
+from mocks import chassis, guard, state, tools
+from mocks.faults import ALL_FAULTS
 from mocks.hardware import BOOT_SECONDS, Gpu, Host
 
 
@@ -33,7 +34,7 @@ def wait_until_up() -> None:
 def power_on() -> None:
     if Host.load().power != "on":
         with state.changing() as host:
-            host.boot_seconds = 0
+            host.chassis, host.boot_hangs, host.boot_seconds = "On", False, 0
         wait_until_up()
 
 
@@ -53,6 +54,7 @@ def swap(index: int) -> None:
         host.swaps.append(index)
         host.empty_slots = [slot for slot in host.empty_slots if slot != index]
         host.power, host.boot_seconds = "off", BOOT_SECONDS
+        host.chassis, host.boot_hangs = "On", False
     wait_until_up()
 
 
@@ -66,10 +68,10 @@ match sys.argv[1:]:
         sys.exit(code)
     case ["install", kind]:
         state.become(Host.healthy(os.uname().nodename, kind), None)
-    case ["break", fault, gpu] if fault in FAULTS:
+    case ["break", fault, gpu] if fault in ALL_FAULTS:
         with state.changing() as host:
             try:
-                FAULTS[fault](host, int(gpu))
+                ALL_FAULTS[fault](host, int(gpu))
             except IndexError:
                 sys.exit(f"{host.name} has no GPU or adapter {gpu}")
     case ["repair"]:
@@ -79,6 +81,9 @@ match sys.argv[1:]:
             host.gpus = [Gpu.new(gpu.index, host.kind) for gpu in host.gpus]
     case ["power-on"]:
         power_on()
+    case ["switch", "on" | "off" | "reset" | "shutdown" as action] if os.uname().nodename != "head":
+        with state.changing() as host:
+            chassis.switch(host, action)
     case ["count"]:
         host = Host.load()
         print(json.dumps({"resets": host.resets, "refused_resets": host.refused_resets, "reboots": host.reboots}))

@@ -159,6 +159,15 @@ class Host:
     slowdowns_end: float | None = None
     log: list[str] = field(default_factory=list)
     power: Literal["on", "off", "starting"] = "on"
+    chassis: Literal["On", "PoweringOff", "Off"] = "On"
+    """As its BMC sees it. It stays on through a reboot, and is off only once every process has ended."""
+    frozen: bool = False
+    cut_off: bool = False
+    leak: bool = False
+    bmc_events: list[tuple[str, float]] = field(default_factory=list)
+    """The name of each in `bmcs.events`, and its time."""
+    bmc_faults: list[str] = field(default_factory=list)
+    boot_hangs: bool = False
     boot_seconds: float = BOOT_SECONDS
     resets: int = 0
     refused_resets: int = 0

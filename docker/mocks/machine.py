@@ -3,7 +3,8 @@
 import shutil
 from pathlib import Path
 
-from mocks import processes
+from bmcs import wiring
+from mocks import chassis, processes
 from mocks.hardware import Host
 
 PCI = Path("/sys/bus/pci/devices")
@@ -19,12 +20,24 @@ def apply(host: Host, before: Host | None) -> None:
     if not before or host.ports != before.ports:
         _list_adapters(host)
     _write(CLASSES / "dmi/id", {"bios_version": host.bios})
+    if not before:
+        _list_identity(host)
     HOOK.unlink(missing_ok=True)
     if host.gpus and host.enroot_hook:
         _write(HOOK.parent, {HOOK.name: "#!/bin/sh"})
         HOOK.chmod(0o755)
+    chassis.apply(host, before)
     if before:
         processes.apply(host, before)
+
+
+def _list_identity(host: Host) -> None:
+    """Only root can read it, as on a real machine."""
+    uuid, serial = wiring.identity(host.name)
+    files = {"product_uuid": uuid, "product_serial": serial}
+    _write(CLASSES / "dmi/id", files)
+    for name in files:
+        (CLASSES / "dmi/id" / name).chmod(0o400)
 
 
 def _list_pci_devices(host: Host) -> None:

@@ -13,8 +13,8 @@ from mocks.hardware import Host
 
 GRACE = 0.3
 """For the command that asked to return through ssh."""
-TECHNICIANS = ("mocks repair", "mocks swap", "mocks power-on")
-"""They stand beside the host, and wait for it to come back."""
+TECHNICIANS = ("mocks repair", "mocks swap", "mocks power-on", "mocks switch")
+"""They stand beside the host, and wait for it to come back or switch its power."""
 
 
 def cycle() -> None:
@@ -25,12 +25,29 @@ def cycle() -> None:
     subprocess.run(["find", "/run", "/dev/shm", "-xdev", "-mindepth", "1", "-delete"], stderr=subprocess.DEVNULL)
     Path("/run/lock").mkdir(exist_ok=True)
     Path("/run/lock").chmod(0o1777)
-    off_since = time.monotonic()
-    while time.monotonic() - off_since < Host.load().boot_seconds:
+    while True:
+        _wait_for_boot()
+        with state.changing() as host:
+            if host.chassis == "On":
+                recovery.boot(host)
+                host.power, host.frozen = "starting", False
+                return
+
+
+def _wait_for_boot() -> None:
+    """A boot takes its time from the moment at which the host has power."""
+    since = time.monotonic()
+    while True:
+        host = Host.load()
+        if host.chassis == "PoweringOff":
+            with state.changing() as host:
+                if host.chassis == "PoweringOff":
+                    host.chassis = "Off"
+        if host.chassis != "On":
+            since = time.monotonic()
+        elif not host.boot_hangs and time.monotonic() - since >= host.boot_seconds:
+            return
         time.sleep(0.2)
-    with state.changing() as host:
-        recovery.boot(host)
-        host.power = "starting"
 
 
 def _end_processes() -> None:

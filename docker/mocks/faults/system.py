@@ -111,5 +111,6 @@ def old_firmware(host: Host, gpu: int) -> None:
 
 @fault
 def psu_failed(host: Host, gpu: int) -> None:
-    """A power supply has failed, which only NVSM notices. It needs `checks.nvsm.enabled`."""
+    """A power supply has failed, which the BMC notices, and NVSM with `checks.nvsm.enabled`."""
     host.psu_works = False
+    host.bmc_events.append(("psu-failed", time.time()))
