@@ -1,4 +1,4 @@
-"""It runs once BMCs are configured. Sensors say what is wrong now, and the log says what has
+"""It runs once [BMCs are configured](bmc.md#the-bmc-check). Sensors say what is wrong now, and the log says what has
 happened since the last reading. Between readings, a sweep repeats what the last one found.
 
 | Code | Status | Remedy | Meaning |

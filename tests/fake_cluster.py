@@ -18,6 +18,7 @@ from smedic.history import database
 from smedic.history.store import state_folder
 from smedic.model.probes import PROBES, Output, Unavailable
 from smedic.model.records import Observation
+from smedic.remote.bmc.client import Bmcs
 from smedic.remote.client import Remote
 from smedic.remote.transport import Host
 from smedic.settings.schema import Settings
@@ -162,6 +163,14 @@ class FakeRemote(Remote):
         raise AssertionError("a unit test has tried to run a script on a host")
 
 
+class FakeBmcs(Bmcs):
+    """It connects to nothing but the cluster's `bmcs`."""
+
+    def __init__(self, fake):
+        super().__init__(fake.settings, [])
+        self.connect = fake.bmcs.__getitem__
+
+
 class FakeCluster:
     def __init__(self, size=8):
         self.now, self.leap = float(NOW), 0
@@ -170,12 +179,13 @@ class FakeCluster:
         self.slurm = FakeSlurm(size, self.clock)
         self.folder = state_folder()
         self.configure()
+        self.bmcs = {}
         self.faults = {}
         """An observation by node. The others are healthy."""
 
     @property
     def context(self):
-        return Context(self.settings, self.slurm, FakeRemote(self), self, self.clock, "alice")
+        return Context(self.settings, self.slurm, FakeRemote(self), FakeBmcs(self), self, self.clock, "alice")
 
     def collect(self, wanted, done, *, sudo):
         raise AssertionError("only a ProbedCluster answers probes")
@@ -260,7 +270,7 @@ class ProbedCluster(FakeCluster):
         self.configure(default_checks=[check], checks={check: settings})
 
     def examine(self, *arguments, **options):
-        return Examiner(self.slurm, FakeRemote(self), self.clock).examine(*arguments, **options)
+        return Examiner(self.slurm, FakeRemote(self), FakeBmcs(self), self.clock).examine(*arguments, **options)
 
     def collect(self, wanted, done, *, sudo):
         for host, deadlines in wanted.items():

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from smedic.collect.examine import Examiner
+from smedic.history.store import private_places
+from smedic.remote.bmc.client import Bmcs
 from smedic.remote.client import Remote
 from smedic.settings.schema import Settings
 from smedic.slurm.client import Slurm
@@ -15,6 +17,7 @@ class Context:
     settings: Settings
     slurm: Slurm
     remote: Remote
+    bmcs: Bmcs
     examiner: Examiner
     clock: Clock
     user: str
@@ -25,4 +28,5 @@ class Context:
         """The real cluster. Nothing connects to it until it is used."""
         clock = Clock()
         slurm, remote = Slurm(settings.slurm, clock), Remote(settings)
-        return cls(settings, slurm, remote, Examiner(slurm, remote, clock), clock, person())
+        bmcs = Bmcs(settings, private_places("bmc-refusals.json"))
+        return cls(settings, slurm, remote, bmcs, Examiner(slurm, remote, bmcs, clock), clock, person())

@@ -10,6 +10,7 @@ from smedic.setup.nodes import Hooks
 from smedic.slurm.config import parse_config
 
 HEAD = "limits: {drains_per_hour: {nodes: 2}}\nnotify: {urls: 'json://s3cret@localhost'}\n"
+HEAD += "bmc: {protocol: ipmi, address: '{node}-bmc', user: admin, password_file: /etc/smedic/bmc}\n"
 
 
 def script(path, text):

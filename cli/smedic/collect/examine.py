@@ -6,11 +6,15 @@ from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import partial
 
+from smedic.collect.bmc import read_bmcs
 from smedic.collect.catalogue.selection import Selection
 from smedic.collect.node_check import MORE_TIME, NodeCheck, Round
 from smedic.model.checks import Check, Sample, compare
 from smedic.model.findings import Finding
 from smedic.model.records import NodeRecord, Observation
+from smedic.parsers.bmc import BmcReading
+from smedic.policy.identity import KnownIdentities
+from smedic.remote.bmc.client import Bmcs
 from smedic.remote.client import Remote
 from smedic.remote.script import ScriptOutput
 from smedic.remote.transport import Host, Problem
@@ -30,6 +34,7 @@ class Examination:
 class Examiner:
     slurm: Slurm
     remote: Remote
+    bmcs: Bmcs
     clock: Clock
 
     def examine(
@@ -44,7 +49,7 @@ class Examiner:
     ) -> Examination:
         """Run the selected checks on the hosts. Without the history's `records`, each node is seen for the first time.
 
-        With `is_urgent`, as when a job waits for its prolog, a slow tool gets no more time.
+        With `is_urgent`, as when a job waits for its prolog, a slow tool gets no more time, and no BMC is asked.
         """
         settings, records = selection.settings, records or {}
         nodes = [NodeCheck.plan(host, cluster, selection, records.get(host.name), self.clock) for host in hosts]
@@ -71,8 +76,22 @@ class Examiner:
                     self.clock.sleep(settings.reread_after)
                 wanted = {node.host: node.deadlines(round, settings.probe_timeout) for node in due}
                 self.remote.collect(wanted, partial(take, round), sudo=settings.ssh.sudo)
+            self._judge_bmcs(nodes, selection, records, is_urgent=is_urgent)
             this_host = self._compare(nodes, cluster, selection, records)
         return Examination({node.host.name: node.observation() for node in nodes}, tuple(this_host))
+
+    def _judge_bmcs(
+        self, nodes: list[NodeCheck], selection: Selection, records: Mapping[str, NodeRecord], *, is_urgent: bool
+    ) -> None:
+        """Ask the BMCs that are due, and all of them for a check that was asked for by name."""
+        judged = [node for node in nodes if node.bmc_checks and not is_urgent]
+        if not judged:
+            return
+        interval = 0 if selection.only else selection.settings.bmc.interval
+        identities = KnownIdentities(records, {node.host.name: node.identity for node in nodes if node.identity})
+        answers = read_bmcs([node.host.name for node in judged if node.is_bmc_due(interval)], self.bmcs, identities)
+        for node in judged:
+            node.judge_bmc(answers.get(node.host.name, BmcReading(was_asked=False)))
 
     def _add_allocations(self, nodes: list[NodeCheck], cluster: Cluster) -> None:
         """Only a list of all jobs has them, so Slurm is asked only when some job has less than a whole node."""

@@ -5,17 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from smedic.checks.bmc import LastReading
+from smedic.collect.bmc import identity_in
 from smedic.collect.catalogue.selection import Configured, Selection
 from smedic.model.cases import Card
 from smedic.model.checks import Baseline, Check, Counters, Facts, Verdict, crashed, judge
 from smedic.model.findings import RESERVED, SSH, TOOL_MISSING, Finding, Status, skip, unknown
 from smedic.model.probes import PROBES, ClockReading, Output, Probe, Replies, Unavailable, facts_in, plain_probe
 from smedic.model.records import Evidence, NodeRecord, Observation
+from smedic.parsers.bmc import BmcReading
+from smedic.parsers.identity import Identity
 from smedic.parsers.machine import Machine
 from smedic.parsers.nvidia_smi import DriverError, NvidiaSmi
 from smedic.parsers.nvidia_smi.gpus import Gpu
 from smedic.policy.holds import hold_on
 from smedic.policy.tracking import HUNG_SWEEPS, after_second_reading, hang_failure, while_settling
+from smedic.remote.bmc import BmcError, LoginError
 from smedic.remote.script import ScriptOutput
 from smedic.remote.transport import Host, Problem
 from smedic.settings.values import CheckSettings
@@ -31,6 +36,7 @@ MORE_TIME = 3
 """Times its usual deadline."""
 ONLY_AMD = skip("no-gpus", "its GPUs are AMD's, and this check is for NVIDIA's")
 _NO_GRES = skip("no-gpus", "no GPUs in Slurm's Gres")
+_NO_BMC = skip("no-input", "the settings give it no BMC with sensors")
 _BUSY = skip("busy", "it has a job, and the check is for idle nodes only")
 
 
@@ -60,6 +66,9 @@ class NodeCheck:
     """The checks for each round."""
     unlisted: Configured = ()
     """The GPU checks of a node on which nothing says that it has GPUs. They wait for the scan of its bus."""
+    has_bmc: bool = False
+    bmc_checks: Configured = ()
+    """They are judged last, and also if the node is silent."""
     commands: dict[str, list[Probe]] = field(default_factory=dict)
     """By check, those that come from its settings."""
     facts: dict[type, object] = field(default_factory=dict)
@@ -71,6 +80,7 @@ class NodeCheck:
     reading: ClockReading | None = None
     boot: str | None = None
     uptime: float | None = None
+    identity: Identity | None = None
 
     @classmethod
     def plan(
@@ -82,6 +92,7 @@ class NodeCheck:
         idle_at = cluster.at if node and cluster.is_idle(node) else None
         is_complete, settle_time = selection.is_complete(*where), selection.settings.settle_time
         planned = cls(host, node, clock, clock.now(), record, is_complete, idle_at, settle_time)
+        planned.has_bmc = selection.settings.bmc.of(host.name).has_sensors
         lease = hold and hold.lease_at(cluster.at)
         gpus = selection.gpus_on(node) if node else None
         needs_scan = node is not None and gpus is None and not _has_had_gpus(record, selection)
@@ -96,6 +107,10 @@ class NodeCheck:
                 planned.verdict.add(check.name, _NO_GRES)
             elif node and settings.idle_only and not idle_at:
                 planned.verdict.add(check.name, _NO_GRES if check.needs_gpu and needs_scan else _BUSY)
+            elif BmcReading in check.kinds and not planned.has_bmc:
+                planned.verdict.add(check.name, _NO_BMC)
+            elif BmcReading in check.kinds:
+                planned.bmc_checks += ((check, settings),)
             elif planned._prepare(check, settings):
                 if check.needs_gpu and needs_scan:
                     planned.unlisted += ((check, settings),)
@@ -114,6 +129,8 @@ class NodeCheck:
     def deadlines(self, round: Round, default: float) -> dict[Probe, float]:
         """The probes to run, each once, and how long each may take."""
         deadlines = {PROBES[Machine]: default} if round is Round.FIRST and self.unlisted else {}
+        if round is Round.FIRST and self.has_bmc:
+            deadlines[PROBES[Identity]] = default
         for check, settings in self.due[round]:
             seconds = settings.timeout or default
             for probe in (*self._probes_of(check), *([PROBES[Machine]] if check.needs_gpu else ())):
@@ -122,7 +139,7 @@ class NodeCheck:
         return deadlines
 
     def is_due(self, round: Round) -> bool:
-        return bool(self.due[round] or (round is Round.FIRST and self.unlisted))
+        return bool(self.due[round] or (round is Round.FIRST and (self.unlisted or self.bmc_checks)))
 
     def _probes_of(self, check: Check) -> tuple[Probe, ...]:
         return *check.probes.values(), *self.commands.get(check.name, ())
@@ -138,6 +155,7 @@ class NodeCheck:
     def _judge_round(self, round: Round, answer: ScriptOutput) -> None:
         if round is Round.FIRST:
             self.reading, self.boot, self.uptime = answer.reading, answer.boot, answer.uptime
+            self.identity = identity_in(answer)
         checks = self.due[round]
         for check, _ in checks:
             self.verdict.forget(check.name)
@@ -173,6 +191,22 @@ class NodeCheck:
                 verdict.by_check[check.name] = [self._as_held(finding) for finding in verdict.by_check[check.name]]
             facts.pop(Replies, None)
         return outputs, facts
+
+    def is_bmc_due(self, interval: float) -> bool:
+        """Whether its last reading is old, or something has happened since that the BMC may know about."""
+        samples = (self.record.sample_of(check, self.started) for check, _ in self.bmc_checks if self.record)
+        last = next((sample for sample in samples if isinstance(sample, LastReading)), None)
+        if not (self.record and last) or last.age >= interval or last.hot or last.has_failed or last.repaired:
+            return True
+        has_booted = self.uptime is not None and self.uptime < last.age
+        return has_booted or bool(_troubles(self.verdict.findings) - _troubles(self.record.findings))
+
+    def judge_bmc(self, answer: BmcReading | BmcError) -> None:
+        reading = BmcReading(trouble=str(answer)) if isinstance(answer, BmcError) else answer
+        for check, settings in self.bmc_checks:
+            judge(check, {BmcReading: reading, Node: self.node} | self._memories_of(check), settings, self.verdict)
+            if isinstance(answer, LoginError):  # That took no time, so the next sweep need not wait for the interval.
+                self.verdict.samples.pop(check.name, None)
 
     def _as_held(self, finding: Finding) -> Finding:
         """Turn a warning back into the failure that the node is held for.
@@ -262,6 +296,7 @@ class NodeCheck:
             self.reading.asked - self.reading.node if self.reading else None,
             self.boot,
             {} if self._is_settling else {check: dict(has) for check, has in self.verdict.baselines.items()},
+            self.identity,
         )
 
 
@@ -294,6 +329,10 @@ def _has_had_gpus(record: NodeRecord | None, selection: Selection) -> bool:
 
 def _failing(findings: Sequence[Finding]) -> set[str]:
     return {finding.check for finding in findings if finding.status is Status.FAIL}
+
+
+def _troubles(findings: Sequence[Finding]) -> set[str]:
+    return {finding.label for finding in findings if finding.status is Status.FAIL or finding.is_unreachable}
 
 
 def _card(gpu: Gpu) -> Card:

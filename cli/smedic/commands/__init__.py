@@ -46,6 +46,7 @@ JOBS = {
         CommandEntry("remediate", "repairs:remediate", "Repair the nodes that smedic holds."),
         CommandEntry("approve", "repairs:approve", "Approve the repairs that wait for a person."),
         CommandEntry("playbook", "playbook:app", "List, check, run and stop playbooks."),
+        CommandEntry("power", "power:app", "Show and switch the power of nodes, through their BMCs."),
     ),
     "Fit jobs": (
         CommandEntry("place", "placement:app", "Find the best free nodes for a job, and its sbatch options."),

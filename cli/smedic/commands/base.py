@@ -64,7 +64,7 @@ def _start_debug_log(asked: bool) -> None:
 def _debug_option() -> Any:
     """Typer makes an option only from a function's parameter."""
     option = typer.Option(
-        "--debug", callback=_start_debug_log, expose_value=False, help="Log each Slurm and SSH call to stderr."
+        "--debug", callback=_start_debug_log, expose_value=False, help="Log each Slurm, SSH and BMC call to stderr."
     )
     holder = typer.Typer(add_completion=False)
 

@@ -81,6 +81,15 @@ def warn(message: str) -> None:
     print(f"smedic: {one_line(message, 1100)}", file=sys.stderr)
 
 
+def confirm() -> None:
+    print("\nGo ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+    reply = sys.stdin.readline()
+    if not (reply and sys.stdin.isatty()):  # Then no Enter has ended the line.
+        print(file=sys.stderr)
+    if reply.strip().lower() not in ("y", "yes"):
+        raise SmedicError("nothing was changed" if reply else "nothing was changed; where nobody can answer, use --yes")
+
+
 def one_of(**given: bool) -> None:
     """Refuse options that exclude each other."""
     if len(names := [f"--{name}" for name, is_given in given.items() if is_given]) > 1:

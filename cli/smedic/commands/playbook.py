@@ -114,7 +114,7 @@ def run(
             print(playbooks.as_json(entries, status, applied=False, run=shown))
         raise typer.Exit(status.exit_code)
     if not yes:
-        _confirm()
+        options.confirm()
     elif not json:
         print()
     sys.stdout.flush()
@@ -150,12 +150,3 @@ def _pairs(words: list[str]) -> dict[str, str]:
         raise SmedicError(f"--set: expected NAME=VALUE, not '{wrong[0]}'")
     pairs = (word.partition("=") for word in words)
     return {name: value if equals else os.environ[name] for name, equals, value in pairs}
-
-
-def _confirm() -> None:
-    print("\nGo ahead? [y/N] ", end="", file=sys.stderr, flush=True)
-    reply = sys.stdin.readline()
-    if not (reply and sys.stdin.isatty()):  # Then no Enter has ended the line.
-        print(file=sys.stderr)
-    if reply.strip().lower() not in ("y", "yes"):
-        raise SmedicError("nothing was changed" if reply else "nothing was changed; where nobody can answer, use --yes")

@@ -28,6 +28,7 @@ FATAL = (
     *("ecc/uncorrectable", "dcgm/needs-reboot", "dcgm/memory-error", "fabric/not-running", "fabric/unhealthy"),
     *("nvlink/inactive", "nvlink/untrained", "ib/missing", "ib/down", "ib/flapping", "ib/too-few"),
     *("host/not-mounted", "host/mount-broken", "host/disk-full", "xid/*"),
+    *("bmc/memory-error", "bmc/cpu-error", "bmc/pcie-error"),
 )
 """The failures that end or hang a job. Other failures slow it down, or only threaten the next job."""
 CONTAINED = "xid/94"

@@ -1,16 +1,18 @@
 """`smedic postmortem`: gathers what is known about a job's nodes, and judges each of its runs."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from smedic.collect.catalogue.selection import Selection
 from smedic.control.transaction import Transaction
 from smedic.forensics.archive import Archive, whole_runs
+from smedic.forensics.bmc_logs import read_bmc_logs
 from smedic.forensics.evidence import AFTER_RUN, BOOT_SLACK, HANG, SILENT, SLACK, JobHistory, evidence_for
 from smedic.forensics.verdict import JobVerdict, depends_on_others, judge, most_relevant
 from smedic.model.findings import Status
 from smedic.model.records import Event, EventKind
+from smedic.parsers.bmc import BmcEvent
 from smedic.policy.tracking import event_about, log_events
 from smedic.remote.targets.select import this_machine
 from smedic.remote.transport import Host
@@ -31,6 +33,8 @@ class Postmortem:
     verdict: JobVerdict
     runs: Sequence[JobVerdict]
     missing: Sequence[str]
+    bmc_logs: Mapping[str, Sequence[BmcEvent]] = field(default_factory=dict)
+    """The last warnings and errors of each node that went down, whatever their dates."""
 
 
 def postmortem(job: str, archive: Archive) -> Postmortem:
@@ -39,11 +43,14 @@ def postmortem(job: str, archive: Archive) -> Postmortem:
     if not (runs := whole_runs(archive.runs_of(job))):
         raise SmedicError("; ".join([f"Slurm knows no job {job}", *archive.missing]))
     history = _history([run for run in runs if run.start], archive)
+    bmcs = read_bmc_logs(runs, history, archive.transaction)
+    history = replace(history, events={**history.events, **bmcs.events})
     verdicts = [judge(run, history) for run in runs]
     unread = grouped((why, name) for name, why in history.unread.items())
     gaps = (f"the kernel log of {fold(names)}: {why}" for why, names in unread.items())
     verdict = most_relevant(verdicts)
-    return Postmortem(job, verdict, verdicts, [*archive.missing, *gaps, *_unswept(verdict, archive.transaction)])
+    missing = [*archive.missing, *gaps, *bmcs.missing, *_unswept(verdict, archive.transaction)]
+    return Postmortem(job, verdict, verdicts, missing, bmcs.latest)
 
 
 def _unswept(verdict: JobVerdict, transaction: Transaction) -> Iterator[str]:

@@ -14,6 +14,7 @@ from typing import Any, cast
 from smedic.history import clerk, database, documents
 from smedic.history.clerk import Clerk
 from smedic.history.database import HistoryError
+from smedic.history.gap_marker import in_memory
 from smedic.history.repairs import Ledger
 from smedic.policy.controls import Controls
 from smedic.util.words import one_line
@@ -32,6 +33,16 @@ def state_folder() -> Path:
         return Path(named).absolute()
     if os.geteuid() == 0 or SYSTEM_FOLDER.is_dir():
         return SYSTEM_FOLDER
+    return _own_folder()
+
+
+def private_places(name: str) -> list[Path]:
+    """Where this user can keep a file for later runs without sudo, the best place first."""
+    store = Store()
+    return [(store.folder if store.is_ours else _own_folder()) / name, in_memory(store.folder, name)]
+
+
+def _own_folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "smedic").absolute()  # noqa: PTH111
 
 

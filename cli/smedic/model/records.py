@@ -12,6 +12,7 @@ from smedic.model.checks import Check, Kept, Sample
 from smedic.model.findings import STAND_INS, Finding, Logged, Status, worst
 from smedic.model.probes import Output
 from smedic.model.results import Action
+from smedic.parsers.identity import Identity
 
 THIS_HOST = "this host"
 """The name under which findings about the sweeping host are kept."""
@@ -63,6 +64,7 @@ class Observation:
     boot: str | None = None
     baselines: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     """By check, what the node has. Empty until it has had its time to settle."""
+    identity: Identity | None = None
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,8 @@ class NodeRecord:
     """By check, what the node had when that check last found it healthy."""
     kept_awake: str | None = None
     """Set while its entry in `SuspendExcNodes` is smedic's, to the `PowerSaving.epoch` in which that was made."""
+    identity: Identity | None = None
+    """The UUID and the serial that it last reported. Only nodes with a BMC are asked."""
 
     @property
     def remembered(self) -> tuple[Standing, ...]:
@@ -220,6 +224,7 @@ class EventKind(StrEnum):
     PLAYBOOK = "playbook"
     NOTE = "note"
     ACCEPT = "accept"
+    POWER = "power"
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ def after_checks(
         samples=record.samples if started < (record.recorded or 0) <= now else {**record.samples, **seen.samples},
         look=None,
         baselines=_baselines(record, seen),
+        identity=seen.identity or record.identity,
     )
     released = record.release.at if record.release else 0
     fails_on = any(one.finding.status is Status.FAIL and one.since <= released for one in after.current)

@@ -15,15 +15,18 @@ from typing import Any
 
 from rich.text import Text
 
+from smedic.collect.bmc import read_bmcs
 from smedic.context import Context
 from smedic.control.transaction import Transaction
 from smedic.model.cases import Card, Case, Owner
 from smedic.model.findings import Status
 from smedic.model.probes import Output, Probe
+from smedic.policy.identity import KnownIdentities
+from smedic.remote.bmc import BmcError
 from smedic.remote.script import ScriptOutput
 from smedic.remote.targets.select import refuse_unreachable
 from smedic.remote.transport import Host, Problem
-from smedic.report import events
+from smedic.report import bmc, events
 from smedic.report.document import dump, finding_keys, stamp
 from smedic.report.screen import STYLES, Cell, Line, emit, plain, section, terminal_width, unwrapped, verbatim
 from smedic.status.bug_report import fetch_bug_report
@@ -233,7 +236,7 @@ def write_bundle(
     keep_names: bool = False,
     bug_report_timeout: float | None = None,
 ) -> tuple[list[str], list[str]]:
-    """Write the archive, and return its files and what it lacks. For a dead node it holds what the history has.
+    """Write the archive, and return its files and what it lacks. For a dead node it has the history and the BMC.
 
     It goes to a vendor, so it holds no settings and no environment, which could have secrets. NVIDIA's bug report is
     collected only if it has a timeout.
@@ -259,6 +262,13 @@ def write_bundle(
             outputs[f"now/{name}"] = text
         if lack:
             missing.append(f"part of {name}: {lack}" if text else f"{name}: {lack}")
+    if context.bmcs.has_sensors(view.name):
+        reading = read_bmcs([view.name], context.bmcs, KnownIdentities(transaction.state.records))[view.name]
+        if isinstance(reading, BmcError):
+            missing.append(f"all that the BMC has: {reading}")
+        else:
+            outputs |= bmc.bundle_files(reading)
+            missing += [f"part of what the BMC has: {reading.trouble}"] if reading.trouble else []
     texts |= {name: logins.out_of_output(printable_lines(text)) for name, text in outputs.items()}
     files = {name: printable_lines(text).encode() for name, text in texts.items()}
 

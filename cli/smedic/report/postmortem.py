@@ -9,6 +9,7 @@ from rich.text import Text
 
 from smedic.forensics.postmortem import Postmortem
 from smedic.forensics.verdict import Blame, JobVerdict, WeighedEvidence, outcome
+from smedic.report.bmc import event_cells
 from smedic.report.document import dump, stamp
 from smedic.report.screen import Cell, Line, Rows, and_more, plain, section
 from smedic.slurm.accounting import JobRun
@@ -26,6 +27,8 @@ def lines(found: Postmortem) -> Iterator[Line]:
     yield plain(verdict.message, _STYLES[verdict.blame])
     yield from section("Evidence", _evidence(verdict.evidence))
     yield from section(f"Its {len(found.runs)} runs", _runs(found.runs) if found.runs[1:] else [])
+    for name, events in found.bmc_logs.items():
+        yield from section(f"BMC log of {name}, by the BMC's clock", [event_cells(event) for event in events])
     yield from section("Missing", [(line,) for line in found.missing])
     if verdict.node:
         yield from (Text(), plain(f"Next: smedic node {shlex.quote(verdict.node)}"))
@@ -67,7 +70,13 @@ def _runs(verdicts: Sequence[JobVerdict]) -> Rows:
 
 
 def as_json(found: Postmortem) -> str:
-    return dump(job=found.job, **_keys(found.verdict), runs=[*map(_keys, found.runs)], missing=found.missing)
+    logged = [
+        {"node": name, "at": stamp(event.at), "severity": event.severity, "text": event.text}
+        for name, events in found.bmc_logs.items()
+        for event in events
+    ]
+    runs = [*map(_keys, found.runs)]
+    return dump(job=found.job, **_keys(found.verdict), runs=runs, missing=found.missing, bmc_events=logged)
 
 
 def _keys(verdict: JobVerdict) -> dict[str, Any]:

@@ -42,6 +42,7 @@ def validated(document: Document) -> Settings:
     _limit_hosts(document)
     settings = document.validate(Settings, document.data)
     settings.playbooks.places.update(_playbook_places(document))
+    _validate_bmcs(document, settings)
     checks = catalogue(settings)
     _validate_checks(document, checks, settings, ())
     _require(document, checks, ((name, ("hooks", "checks", n)) for n, name in enumerate(settings.hooks.checks)))
@@ -68,11 +69,26 @@ def _limit_hosts(document: Document) -> None:
     tally = Tally(MAX_MENTIONS)
     for location, text in document.scalars.items():
         match location:
-            case ("groups", *_) | ("overrides" | "gateways", _, "nodes" | "exclude" | "hosts", *_):
+            case (
+                ("groups", *_)
+                | ("overrides" | "gateways", _, "nodes" | "exclude" | "hosts", *_)
+                | ("bmc", "exceptions", _, "nodes", *_)
+            ):
                 try:
                     tally.add(text)
                 except SmedicError as error:
                     raise document.error(location, str(error)) from None
+
+
+def _validate_bmcs(document: Document, settings: Settings) -> None:
+    bmc = settings.bmc
+    if bmc.model_fields_set and not bmc.exceptions and "protocol" not in bmc.model_fields_set:
+        raise document.error(("bmc",), "it needs a `protocol`")
+    if bmc.mistake:
+        raise document.error(("bmc",), bmc.mistake)
+    for n, exception in enumerate(bmc.exceptions):
+        if mistake := bmc.with_exception(exception).mistake:
+            raise document.error(("bmc", "exceptions", n), mistake)
 
 
 def _playbook_places(document: Document) -> dict[tuple[str, ...], str]:

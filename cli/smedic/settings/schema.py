@@ -7,9 +7,19 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
-from smedic.settings.values import AnyCase, Deadline, Duration, File, Names, Pattern, RelativeFile, Section, matches
-from smedic.util.errors import SmedicError
-from smedic.util.nodesets import expand
+from smedic.settings.bmc import BmcSettings
+from smedic.settings.values import (
+    AnyCase,
+    Deadline,
+    Duration,
+    File,
+    Hosts,
+    Names,
+    Pattern,
+    RelativeFile,
+    Section,
+    matches,
+)
 
 TransportName = Literal["fabric", "ssh", "pdsh", "local"]
 
@@ -26,16 +36,6 @@ def _time_of_day(value: object) -> time:
     return time.fromisoformat(":".join(part.zfill(2) for part in text.split(":")))
 
 
-def _hosts(value: object) -> list[str]:
-    lists = value if isinstance(value, list) else [value]
-    if not all(isinstance(one, str) for one in lists):
-        raise ValueError("expected a host list such as gpu[01-04,07]")
-    try:
-        return expand(",".join(map(str, lists)))
-    except SmedicError as error:
-        raise ValueError(str(error)) from error
-
-
 def _destinations(value: object) -> object:
     """A URL may have commas, so only spaces part them. YAML reads `- page: URL` as a mapping."""
     if isinstance(value, str):
@@ -45,7 +45,6 @@ def _destinations(value: object) -> object:
     return [" ".join(map(str, *one.items())) if isinstance(one, dict) and len(one) == 1 else one for one in value]
 
 
-Hosts = Annotated[frozenset[str], BeforeValidator(_hosts)]
 _PercentSign = BeforeValidator(lambda value: value.removesuffix("%") if isinstance(value, str) else value)
 Percent = Annotated[float, Field(ge=0, le=100, description="Rounded down."), _PercentSign]
 CheckNames = Annotated[Names, Field(min_length=1)]
@@ -231,6 +230,7 @@ class Settings(Section):
     hooks: HookSettings = Field(default_factory=HookSettings)
     diag: DiagSettings = Field(default_factory=DiagSettings)
     playbooks: PlaybookSettings = Field(default_factory=PlaybookSettings)
+    bmc: BmcSettings = Field(default_factory=BmcSettings)
     metrics_file: File | None = Field(default=None, description="Each sweep writes Prometheus metrics here.")
     checks: dict[str, dict[str, Any]] = Field(default={}, description="Each check's settings, under its name.")
     overrides: tuple[Override, ...] = Field(default=(), description="Other settings for some nodes. Later entries win.")

@@ -11,6 +11,9 @@ import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.fields import FieldInfo
 
+from smedic.util.errors import SmedicError
+from smedic.util.nodesets import expand
+
 MAX_DEADLINE = 7 * 86400
 _UNITS = {
     "ms": 0.001,
@@ -40,6 +43,16 @@ def _unit(word: str) -> float:
 
 def _listed(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _hosts(value: object) -> list[str]:
+    lists = value if isinstance(value, list) else [value]
+    if not all(isinstance(one, str) for one in lists):
+        raise ValueError("expected a host list such as gpu[01-04,07]")
+    try:
+        return expand(",".join(map(str, lists)))
+    except SmedicError as error:
+        raise ValueError(str(error)) from error
 
 
 def _regex(text: str) -> str:
@@ -125,6 +138,7 @@ Deadline = Annotated[Duration, Field(gt=0, le=MAX_DEADLINE)]
 """A `Duration` above zero, of at most a week."""
 Names = Annotated[tuple[str, ...], Words]
 """A tuple of strings, written as a list or as words between commas or blanks."""
+Hosts = Annotated[frozenset[str], BeforeValidator(_hosts)]
 File = Annotated[Path, BeforeValidator(_file)]
 RelativeFile = Annotated[File, AfterValidator(lambda path, info: info.context / path if info.context else path)]
 """A path that may be relative to the settings file, whose folder is the context of the validation."""

@@ -22,6 +22,7 @@ from smedic.remote.targets.select import select_for_sweep
 from smedic.repair.language.library import Library
 from smedic.report.doctor import Diagnosis, broken, fine, risky
 from smedic.settings.schema import Settings
+from smedic.setup.bmcs import diagnose_bmcs
 from smedic.setup.init import PROLOG_NEEDS, program_path, with_flag
 from smedic.setup.nodes import Hooks, diagnose_nodes
 from smedic.slurm.client import Slurm, SlurmError
@@ -68,6 +69,7 @@ def _cluster(targets: Targets, context: Context, path: Path | None) -> Iterator[
         yield from diagnose_power(Transaction.read(context, cluster))
         hooks = Hooks(config, context.settings, path)
     yield from diagnose_nodes(hosts, cluster, context, hooks)
+    yield from diagnose_bmcs(hosts, cluster, context)
 
 
 def _cron(context: Context) -> Iterator[Diagnosis]:

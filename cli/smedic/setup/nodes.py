@@ -39,7 +39,7 @@ MENDS = {
 }
 NOT_FOR_HOOKS = {
     *("transport", "fanout", "gateways", "groups", "ssh", "probe_timeout", "resume_after", "flapping", "history"),
-    *("notify", "diag", "playbooks", "metrics_file"),
+    *("notify", "diag", "playbooks", "bmc", "metrics_file"),
 }
 """A node's copy may leave these out, and should leave out the URLs."""
 

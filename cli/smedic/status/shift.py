@@ -12,7 +12,7 @@ from smedic.util.grouping import grouped
 
 ACTIONS = (
     *(EventKind.PLAYBOOK, EventKind.DIAG, EventKind.GPU, EventKind.REQUEUE, EventKind.ADOPT, EventKind.ACCEPT),
-    *(EventKind.NOTE, EventKind.PAUSE, EventKind.SILENCE),
+    *(EventKind.NOTE, EventKind.PAUSE, EventKind.SILENCE, EventKind.POWER),
 )
 """The events that a shift lists. Its cases stand for the findings and the holds."""
 _RETURNS = (EventKind.RELEASED, EventKind.RESUME, EventKind.PLAYBOOK, EventKind.DIAG)

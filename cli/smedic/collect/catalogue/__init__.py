@@ -131,6 +131,8 @@ def _validate(check: Check) -> None:
             raise SmedicError(
                 f"the parameter '{parameter}' of {check.name} needs the type of a fact, or of its settings"
             )
+    if BmcReading in check.kinds and (check.probes or Replies in check.kinds):
+        raise SmedicError(f"{check.name} also judges nodes that are silent, so it can have no fact from the node")
     if required := [key for key, setting in check.settings_class.model_fields.items() if setting.is_required()]:
         raise SmedicError(f"the setting '{required[0]}' of {check.name} needs a default")
     check.settings_class()

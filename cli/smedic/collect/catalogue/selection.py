@@ -9,6 +9,7 @@ from smedic.checks.gpu import GpuSettings
 from smedic.collect.catalogue import built_in, catalogue
 from smedic.collect.catalogue.commands import CommandSettings
 from smedic.model.checks import Check
+from smedic.parsers.bmc import BmcReading
 from smedic.settings.schema import Override, Settings
 from smedic.settings.values import CheckSettings
 from smedic.slurm.client import NoSlurm, Slurm
@@ -72,7 +73,9 @@ class Selection:
             values = self._values(name, matching)
             if isinstance(values, CommandSettings) and not values.command:  # It is set up for other nodes only.
                 return False
-            return (name in listed or name not in built_in()) if values.enabled is None else values.enabled
+            needs_bmcs = BmcReading in self.checks[name].kinds
+            is_default = self.settings.bmc.is_set if needs_bmcs else name not in built_in()
+            return (name in listed or is_default) if values.enabled is None else values.enabled
 
         names = list(filter(runs, dict.fromkeys([*listed, *self.checks])))
         return [*names, cause] if cause and cause in self.checks else names
