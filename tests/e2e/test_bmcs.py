@@ -34,6 +34,12 @@ def commands(bed):
     return {name: sent for name in bed.layout.nodes if (sent := [one["action"] for one in bed.power_commands(name)])}
 
 
+def wait_for_slurmd(bed, name):
+    """Until it has registered after the last power command. Slurm sets DOWN a node that is resumed before that."""
+    started = f"$(SLURM_TIME_FORMAT=%s scontrol show node {name} | sed -n 's/.*SlurmdStartTime=//p')"
+    bed.wait_for(f'[ "{started}" -ge {int(bed.power_commands(name)[-1]["at"])} ] && echo yes', ["yes"])
+
+
 def test_doctor_tests_each_bmc_and_debug_shows_no_password(admin):
     run = admin.smedic("doctor --json --debug")
     said = [(one["topic"], one["status"], one["message"]) for one in run.json["diagnoses"]]
@@ -102,7 +108,8 @@ def test_dead_nodes_tell_why_through_their_bmcs_and_come_back_after_a_cycle(bed,
     assert (run.code, [node["power"] for node in run.nodes.values()]) == (0, ["on", "on"])
     assert (commands(bed), slurm.reservations()) == ({name: ["off", "on"] for name in BOTH}, [])
     assert all("DRAIN" in slurm.state(name) for name in BOTH)
-    bed.wait_for("sinfo --noheader --dead --format=%N", [])
+    for name in BOTH:
+        wait_for_slurmd(bed, name)
     assert admin.smedic("resume gpu[01-02] --force").code == 0
     slurm.start_job("gpu[01-02]")
 
@@ -116,4 +123,4 @@ def test_ctrl_c_between_off_and_on_leaves_no_node_off(bed, admin, slurm):
     )
     assert (commands(bed), slurm.reservations()) == ({"gpu04": ["off", "on"]}, [])
     assert admin.smedic("history --kind power --json").json["events"][-1]["text"].endswith("is on again")
-    bed.wait_for("sinfo --noheader --dead --format=%N", [])
+    wait_for_slurmd(bed, "gpu04")

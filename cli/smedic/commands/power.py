@@ -65,7 +65,7 @@ def cycle(
 ) -> None:
     """Drain nodes, cut their power, and turn it on again.
 
-    They stay drained. Once they have booted, use resume.
+    They stay drained. Once slurmd is back, use resume.
     """
     _switch(Switch.CYCLE, targets, context, force=force, yes=yes, json=json)
 
@@ -85,7 +85,7 @@ def _switch(switch: Switch, targets: Targets, context: Context, *, force: bool, 
         options.warn(trouble)
     names, advice = _passing(results), None
     if names and switch is Switch.CYCLE:
-        advice = f"Once the boot is over, check and return to service. Next: smedic resume {shlex.quote(names)}"
+        advice = f"The drain stays. Wait until slurmd is back. Next: smedic resume {shlex.quote(names)}"
     _finish(results, json=json, advice=advice)
 
 
