@@ -29,6 +29,7 @@ FATAL = (
     *("nvlink/inactive", "nvlink/untrained", "ib/missing", "ib/down", "ib/flapping", "ib/too-few"),
     *("host/not-mounted", "host/mount-broken", "host/disk-full", "xid/*"),
     *("system/memory-error", "system/machine-check", "system/pcie-error", "system/disk-error", "system/file-system"),
+    *("bmc/memory-error", "bmc/cpu-error", "bmc/pcie-error"),
 )
 """The failures that end or hang a job. Other failures slow it down, or only threaten the next job."""
 CONTAINED = "xid/94"

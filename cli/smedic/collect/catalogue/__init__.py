@@ -21,13 +21,14 @@ from smedic.collect.catalogue.commands import judge_command
 from smedic.model.checks import NOT_CHECKS, Baseline, Check, Sample, declared_in
 from smedic.model.findings import Finding, unknown
 from smedic.model.probes import PROBES, ClockReading, Replies
+from smedic.parsers.bmc import BmcReading
 from smedic.settings.schema import DEFAULT_CHECKS, Override, Settings
 from smedic.settings.values import CheckSettings
 from smedic.slurm.job_details import Allocations, Idle
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
 
-NOT_FROM_PROBES = (CheckSettings, Sample, Baseline, Replies, Node, Idle, Allocations, ClockReading)
+NOT_FROM_PROBES = (CheckSettings, Sample, Baseline, Replies, Node, Idle, Allocations, ClockReading, BmcReading)
 
 
 @cache
@@ -130,6 +131,8 @@ def _validate(check: Check) -> None:
             raise SmedicError(
                 f"the parameter '{parameter}' of {check.name} needs the type of a fact, or of its settings"
             )
+    if BmcReading in check.kinds and (check.probes or Replies in check.kinds):
+        raise SmedicError(f"{check.name} also judges nodes that are silent, so it can have no fact from the node")
     if required := [key for key, setting in check.settings_class.model_fields.items() if setting.is_required()]:
         raise SmedicError(f"the setting '{required[0]}' of {check.name} needs a default")
     check.settings_class()
