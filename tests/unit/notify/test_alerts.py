@@ -39,10 +39,12 @@ def test_warnings_unknowns_and_silenced_failures_send_nothing(fake, webhook):
 
 def test_a_fault_that_was_silenced_before_anyone_was_told_is_told_when_the_silence_ends(fake, webhook):
     fake.set("gpu01", SKEW)
-    fake.sweep(mode=Mode())
+    fake.configure()
+    fake.sweep(mode=Mode(quiet=True))
     pauses.silence("clock", None, fake.now + 3600, "", fake.context)
+    fake.configure(notify={"urls": [webhook.url]})
     fake.sweep(2)
-    assert webhook.titles() == []
+    assert (bool(fake.case()), webhook.titles()) == (True, [])
     fake.now += 3600
     fake.sweep()
     assert webhook.titles() == ["ticket gpu01: 412 s ahead of this host"]

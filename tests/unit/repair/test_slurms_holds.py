@@ -145,8 +145,9 @@ def test_holds_that_were_slurms_use_no_room_in_the_limits(fake, runner):
 
 def test_a_second_unexpected_reboot_in_a_week_goes_to_a_person(fake, runner, slurm_drains):
     source = (
-        (Library.load(Settings()).get("rebooted").source)
-        .replace("- diagnose: $level\n", "")
+        Library.load(Settings())
+        .get("rebooted")
+        .source.replace("- diagnose: $level\n", "")
         .replace("must_pass: system, ", "")
     )
     runner.write("rebooted", source)
