@@ -167,8 +167,10 @@ def test_replace_tells_those_on_call_where_the_evidence_is(cluster, first):
 
 
 def test_those_on_call_hear_once_of_each_node_that_needs_them_and_of_no_other(first):
-    told = [node for message in first.messages for node in FAULTS if node in message["title"]]
-    assert sorted(told) == [WORN, ECC_RETURNS, DEAD, FM_CRASHES, CLOCK_STUCK, STRAY_STAYS]
+    titles = [message["title"] for message in first.messages]
+    told = [node for title in titles if "[info]" not in title for node in FAULTS if node in title]
+    assert sorted(told) == [WORN, ECC_RETURNS, DEAD, FM_CRASHES, CLOCK_STUCK, STRAY_STAYS], titles
+    assert ["back in service" in title for title in titles if MIG in title] == [True], titles
 
 
 def test_a_reset_waits_for_the_job(sick, first):
