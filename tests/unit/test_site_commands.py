@@ -80,6 +80,12 @@ def test_a_command_in_an_override_runs_only_on_its_nodes(tmp_path):
     assert [finding.code for finding in findings_here(tmp_path, settings, "some", node="gpu02")] == ["no-command"]
 
 
+@pytest.mark.parametrize("name", ["bmc", "system"])
+def test_a_command_takes_the_place_of_a_check_that_smedic_got_later(tmp_path, name):
+    settings = f"checks:\n  {name}: {{command: 'false', exit_code: 0}}\n  systemd:\n"
+    assert said(findings_here(tmp_path, settings)) == ["fail exit-code fix: exit code 1"]
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -28,6 +28,11 @@ def run(folder):
     return run
 
 
+@pytest.mark.parametrize("name", ["bmc", "system"])
+def test_a_module_takes_the_place_of_a_check_that_smedic_got_later(run, name):
+    assert run(mine=GOOD.replace("good", name)) == {name: "pass ok: fine"}
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from smedic.collect.catalogue import built_in, catalogue
-from smedic.model.checks import NAME, NAME_RULE, NOT_CHECKS, Check
+from smedic.collect.catalogue import built_in, catalogue, reserved_names
+from smedic.model.checks import NAME, NAME_RULE, Check
 from smedic.settings.document import Document, Location, decoded
 from smedic.settings.schema import Override, Settings
 from smedic.settings.values import CheckSettings
@@ -109,14 +109,15 @@ def _validate_checks(
     _require(document, checks, ((name, (*at, "default_checks", n)) for n, name in listed))
     # A name with nothing under it may be a site's command that is commented out.
     empty = (name for name in document.keys((*at, "checks")) if name not in section.checks)
-    _require(document, checks, ((name, (*at, "checks", name)) for name in empty if closest(name, built_in(), 0.7)))
+    misspelt = (name for name in empty if closest(name, built_in().keys() & reserved_names(), 0.7))
+    _require(document, checks, ((name, (*at, "checks", name)) for name in misspelt))
     for name, values in section.checks.items():
         here = (*at, "checks", name)
         if name not in checks and values.keys() - CheckSettings.model_fields.keys():
             raise document.error(here, f"'{name}' is no known check and has no `command`; {nearest(name, checks)}")
         _require(document, checks, [(name, here)])
         if "command" in values:
-            if name in built_in() or name in NOT_CHECKS:
+            if name in reserved_names():
                 raise document.error(here, "smedic uses this name itself; give your check another name")
             if not NAME.fullmatch(name):
                 raise document.error(here, NAME_RULE)

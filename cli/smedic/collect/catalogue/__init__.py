@@ -29,6 +29,8 @@ from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
 
 NOT_FROM_PROBES = (CheckSettings, Sample, Baseline, Replies, Node, Idle, Allocations, ClockReading, BmcReading)
+REPLACEABLE = ("system", "bmc")
+"""Stored settings may give these names to a site's own checks, which then take the place of smedic's."""
 
 
 @cache
@@ -40,13 +42,22 @@ def built_in() -> Mapping[str, Check]:
     return {name: checks[name] for name in (*DEFAULT_CHECKS, *checks)}
 
 
+def is_built_in(check: Check) -> bool:
+    return built_in().get(check.name) is check
+
+
+def reserved_names() -> set[str]:
+    """Those that no site's check can have."""
+    return {*built_in(), *NOT_CHECKS} - {*REPLACEABLE}
+
+
 def catalogue(settings: Settings) -> Mapping[str, Check]:
     own, errors = _load_folder(settings.check_dir) if settings.check_dir else ({}, {})
     checks = {**built_in(), **own}
     layers: list[Settings | Override] = [settings, *settings.overrides]
     for name, values in (entry for layer in layers for entry in layer.checks.items()):
-        if "command" in values:
-            checks.setdefault(name, Check(name, judge_command))
+        if "command" in values and (name not in checks or (name in REPLACEABLE and name not in own)):
+            checks[name] = Check(name, judge_command)
     # The names of a broken module's checks are not known. Settings that use them must not stop a sweep.
     if errors:
         named = (name for layer in layers for name in (*layer.checks, *(layer.default_checks or ())))
@@ -72,7 +83,7 @@ def _stand_in(name: str, trouble: str) -> Check:
 def _load_folder(path: Path) -> tuple[dict[str, Check], dict[str, str]]:
     """The checks of every module, and the error of each broken one. That becomes a check which reports its error."""
     checks: dict[str, Check] = {}
-    errors, reserved = {}, {*built_in(), *NOT_CHECKS}
+    errors, reserved = {}, reserved_names()
     try:
         files = sorted(file for file in path.iterdir() if file.suffix == ".py" and not file.name.startswith("."))
     except OSError as error:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from smedic.checks.gpu import GpuSettings
-from smedic.collect.catalogue import built_in, catalogue
+from smedic.collect.catalogue import catalogue, is_built_in
 from smedic.collect.catalogue.commands import CommandSettings
 from smedic.model.checks import Check
 from smedic.parsers.bmc import BmcReading
@@ -74,7 +74,7 @@ class Selection:
             if isinstance(values, CommandSettings) and not values.command:  # It is set up for other nodes only.
                 return False
             needs_bmcs = BmcReading in self.checks[name].kinds
-            is_default = self.settings.bmc.is_set if needs_bmcs else name not in built_in()
+            is_default = self.settings.bmc.is_set if needs_bmcs else not is_built_in(self.checks[name])
             return (name in listed or is_default) if values.enabled is None else values.enabled
 
         names = list(filter(runs, dict.fromkeys([*listed, *self.checks])))
@@ -113,7 +113,8 @@ def list_checks(
     on = {check.name for check, _ in defaults.for_node(node, partitions)}
 
     def varies(name: str) -> bool:
-        lists = [one.default_checks for one in settings.overrides if one.default_checks and name in built_in()]
+        can_be_listed = is_built_in(defaults.checks[name])
+        lists = [one.default_checks for one in settings.overrides if one.default_checks and can_be_listed]
         is_set = any(name in override.checks for override in settings.overrides)
         return not node and (is_set or any((name in checks) != (name in settings.default_checks) for checks in lists))
 
@@ -144,6 +145,6 @@ def partitions_of(name: str, settings: Settings, slurm: Slurm) -> tuple[Sequence
 
 
 def _origin(check: Check) -> Origin:
-    if check.name in built_in():
+    if is_built_in(check):
         return "built-in"
     return "command" if check.settings_class is CommandSettings else "module"

@@ -2,13 +2,14 @@
 
 import inspect
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import smedic
-from smedic.collect.catalogue import built_in, catalogue
+from smedic.collect.catalogue import catalogue, is_built_in
+from smedic.model.checks import Check
 from smedic.model.findings import DIAG, SLURM_HOLD, Finding, Remedy
 from smedic.policy.slurms_holds import CODES
 from smedic.repair.language.playbook import Playbook
@@ -109,7 +110,7 @@ def is_shipped(playbook: Playbook) -> bool:
     return playbook.document.path.parent == SHIPPED
 
 
-def _why_no_answer(word: str, checks: Collection[str]) -> str | None:
+def _why_no_answer(word: str, checks: Mapping[str, Check]) -> str | None:
     """What is wrong with a word under `answers`."""
     check, slash, code = word.partition("/")
     if check == SLURM_HOLD:
@@ -117,7 +118,8 @@ def _why_no_answer(word: str, checks: Collection[str]) -> str | None:
     if check not in (known := [*checks, DIAG, SLURM_HOLD, *(() if slash else Remedy)]):
         return f"'{check}' is no check or remedy; {nearest(check, known)}"
     # Only a built-in check lists its codes, in the table that the manual shows. An N there stands for a number.
-    table = slash and check in built_in() and inspect.getdoc(inspect.getmodule(built_in()[check].judge))
+    has_codes = slash and check in checks and is_built_in(checks[check])
+    table = has_codes and inspect.getdoc(inspect.getmodule(checks[check].judge))
     if not table:
         return None
     codes = {"hung", *re.findall(r"^\| `(\S+)` \| fail \|", table, re.MULTILINE)}
