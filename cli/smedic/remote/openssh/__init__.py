@@ -25,7 +25,7 @@ class Retry(Enum):
 
 
 _TIMEOUT = r"port \d+: Connection timed out|timed out during banner exchange|port \d+ timed out"
-_CLOSED_EARLY = r"_exchange_identification|Connection closed by \S+ port \d+"
+_CLOSED_EARLY = r"_exchange_identification|Connection closed by \S+ port \d+|banner exchange: .*: Broken pipe"
 _KNOWN = (
     (r"Could not resolve hostname", "unreachable", "its name does not resolve", Retry.OTHER_ALIAS),
     (r"port \d+: Connection refused", "unreachable", "connection refused", Retry.SOON),
