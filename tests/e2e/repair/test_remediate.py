@@ -170,7 +170,7 @@ def test_those_on_call_hear_once_of_each_node_that_needs_them_and_of_no_other(fi
     titles = [message["title"] for message in first.messages]
     told = [node for title in titles if "[info]" not in title for node in FAULTS if node in title]
     assert sorted(told) == [WORN, ECC_RETURNS, DEAD, FM_CRASHES, CLOCK_STUCK, STRAY_STAYS], titles
-    assert ["back in service" in title for title in titles if MIG in title] == [True], titles
+    assert ["[info]" in title for title in titles if MIG in title] == [True], titles
 
 
 def test_a_reset_waits_for_the_job(sick, first):

@@ -17,6 +17,7 @@ from damage import briefly, garbled, noise, pieces
 from judging import facts_from, judged
 from printed import clocks, dcgmi, kernel, links, smi, system
 from smedic.api import (
+    BmcReading,
     Diagnostic,
     FabricManager,
     FileSystem,
@@ -42,6 +43,8 @@ from smedic.api import (
 )
 from smedic.model.findings import worst
 from smedic.model.probes import PROBES, plain_probe
+from smedic.parsers import identity
+from smedic.parsers.bmc.saved import SAVED
 from smedic.remote import script
 from smedic.remote.script import TOKEN
 from smedic.remote.transport import Line
@@ -130,6 +133,14 @@ SAMPLES = {
     "system": Sample(
         System, system.state("[ 4000.000000] EDAC MC0: 1 UE on DIMM_A1 (page:0x1)"), "system", sign="boot"
     ),
+    "sel": Sample(
+        BmcReading, "   9 | 03/04/26 | 05:06:07 UTC | Memory #0x53 | Uncorrectable ECC | Asserted\n", "bmc", sign="ECC"
+    ),
+    "redfish": Sample(
+        BmcReading,
+        '{"@odata.type": "#LeakDetector.v1_0_0.LeakDetector", "Name": "Leak 1", "Status": {"Health": "Critical"}}\n',
+        "bmc",
+    ),
     # No version is a fault on one node alone.
     "versions": Sample(Software, system.software(), "drift", Status.PASS, beside=gpus(PLAIN)),
 }
@@ -141,11 +152,11 @@ FINE = Status.PASS, Status.SKIP
 
 
 def probe_of(sample):
-    return plain_probe("/", "stat") if sample.kind is FileSystem else PROBES[sample.kind]
+    return plain_probe("/", "stat") if sample.kind is FileSystem else (PROBES | {BmcReading: SAVED})[sample.kind]
 
 
 def parser_of(sample):
-    return FileSystem.read if sample.kind is FileSystem else PROBES[sample.kind].parse
+    return FileSystem.read if sample.kind is FileSystem else probe_of(sample).parse
 
 
 def status(sample, text):
@@ -169,7 +180,16 @@ def test_every_parser_has_a_sample():
         if (inspect.isfunction(one) or inspect.ismethod(one)) and one.__module__.startswith("smedic.parsers")
         if not one.__name__.startswith("_") and Output in one.__annotations__.values()
     }
-    assert parsers == set(map(parser_of, SAMPLES.values()))
+    assert parsers == {*map(parser_of, SAMPLES.values()), identity.parse}
+
+
+@briefly
+@given(data=st.data())
+def test_a_damaged_identity_is_never_that_of_another_machine(data):
+    text = "uuid 4c4c4544-0042-3510-8054-b4c04f4d3233\nserial 4B5TM23\n"
+    other = identity.Identity.of("9f2e6c1a-77d0-4b8e-a1c5-0e3d5f7a9b61", "QX81PZ7")
+    assert identity.parse(Output(text)).matches(other) is False
+    assert not identity.parse(Output(data.draw(pieces(text) | garbled(text)))).matches(other)
 
 
 @every

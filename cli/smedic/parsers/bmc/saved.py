@@ -24,8 +24,9 @@ def parse(output: Output) -> BmcReading:
 
 
 def _from_redfish(text: str) -> BmcReading:
+    start = re.search(r'\{\s*"[^"\n]+"\s*:', text)  # A pasted command may come first, with `${BMC}` in it.
     try:
-        resource, _ = json.JSONDecoder().raw_decode(text, max(text.find("{"), 0))
+        resource, _ = json.JSONDecoder().raw_decode(text, start.start() if start else 0)
     except ValueError:
         raise Unreadable(CUT_OFF) from None
     members = redfish.list_at(resource, "Members")
