@@ -20,7 +20,7 @@ ABOUT_DISKS = (ErrorKind.DISK, ErrorKind.MEDIUM, ErrorKind.CONTROLLER, ErrorKind
 # state D while it is frozen, or while another dumps their core.
 _THREADS = rf"""
     $2 == 1 {{ print "running init" }}
-    $1 == $2 && $5 !~ /^Z/ && NF == 6 && $6 ~ /^(slurmd|munged)$/ {{ print "running", $6, $4, $1 }}
+    $1 == $2 && $5 !~ /^Z/ && NF == 6 && ($6 == "munged" || $6 == "slurmd" && $4 == 0) {{ print "running", $6, $4, $1 }}
     $5 ~ /^D/ && $1 != 2 && $3 != 2 {{
         task = "/proc/" $1 "/task/" $2 "/"
         switches = ""; killed = dumps = 0; exits = 1; place = "0"

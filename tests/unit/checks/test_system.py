@@ -17,6 +17,7 @@ from printed.system import state
 from smedic.api import Node, System
 from smedic.collect.inspection.saved import inspect
 from smedic.model.probes import PROBES
+from smedic.parsers.system import _THREADS
 from smedic.settings.schema import Settings
 
 CLEAN, DAY = ["pass ok"], 86400
@@ -291,6 +292,12 @@ def test_a_slurmd_that_systemd_does_not_run_is_missed_once_it_was_seen(probed):
     probed.watch("system")
     assert [probed.look({System: state(**NO_SLURMD)}), probed.look({System: state()})] == [CLEAN, CLEAN]
     assert [probed.look({System: state(**NO_SLURMD)}), probed.look()] == [["fail slurmd-down fix"]] * 2
+
+
+def test_a_users_process_does_not_pass_for_slurmd():
+    rows = "70 70 1 1001 S slurmd\n80 80 1 0 Ss slurmd\n90 90 1 105 Sl munged\n"
+    shown = subprocess.check_output(["awk", _THREADS], input=rows, text=True)
+    assert shown.splitlines() == ["running slurmd 0 80", "running munged 105 90"]
 
 
 def test_a_logged_fault_outlasts_its_line_and_ends_with_a_repair(host, probed):
