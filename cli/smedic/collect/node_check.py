@@ -275,6 +275,7 @@ class NodeCheck:
 
     @property
     def _is_settling(self) -> bool:
+        """A node without procps's `uptime` gets no settling time."""
         return self.uptime is not None and self.uptime < self.settle_time
 
     def _settled_findings(self) -> list[Finding]:

@@ -2,6 +2,8 @@
 
 Slurm has no conditional update. So after the write it looks for a hold that landed in between, and counts the holds
 again.
+
+A needless drain is taken back with `state=undrain`.
 """
 
 from collections.abc import Callable, Mapping, Sequence

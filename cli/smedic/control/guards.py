@@ -1,8 +1,10 @@
-"""Safety rule 3: no job meets a repair.
+"""Safety rule 4: no job meets a repair.
 
 A drain goes with anyone's resume, while a command on the node runs on. So from a disruptive command's order to its
 end, a Slurm reservation keeps jobs off the node as well. The run that watches the command lifts it. If that run has
 ended, the next one asks the node.
+
+The reservation has the flags `maint` and `ignore_jobs`. If slurmctld has lost it, the next run restores it.
 """
 
 from collections.abc import Collection, Mapping

@@ -1,4 +1,4 @@
-"""Safety rule 7 for diagnostics: which nodes `smedic diag` may take, and how it leaves them."""
+"""Which nodes `smedic diag` may take, and how it leaves them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

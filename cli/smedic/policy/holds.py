@@ -45,7 +45,7 @@ _SIGNED = re.compile(r"(.*) \((\S+) via smedic\)((?: : .*)?)")
 
 @dataclass(frozen=True)
 class Lease:
-    """Safety rule 7: one run's claim to a held node. It renews the lease while it works."""
+    """One run's claim to a held node. It renews the lease while it works, and lets it expire while it only waits."""
 
     work: str
     who: str

@@ -1,4 +1,4 @@
-"""Safety rule 5: how much of a cluster smedic may take out of service."""
+"""Safety rule 6: how much of a cluster smedic may take out of service."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -27,7 +27,11 @@ def find_incidents(
     applies: Applies,
     acknowledged: Collection[str] = (),
 ) -> list[Incident]:
-    """A held node that a person has in hand is no sign of a common cause, and neither is what no sweep has found."""
+    """A held node that a person has in hand is no sign of a common cause, and neither is what no sweep has found.
+
+    The share is of all powered-up nodes that the check applies to. A node held earlier for the code counts as failing
+    unless it was checked again. Failed diagnostics do not count.
+    """
     failing: dict[str, set[str]] = defaultdict(set)
     for node in cluster.nodes.values():
         seen, hold = findings.get(node.name, ()), hold_on(node)
@@ -63,6 +67,10 @@ class Budget:
     """What is left of the limits. It starts from the holds that Slurm shows, so it needs no memory of its own.
 
     Holds for faults and planned holds are counted apart. A remedy of None stands for planned work.
+
+    Shares round down, and FUTURE nodes do not count. A new reason for a held node needs no room, but it renews the
+    stamp by which the hourly limit counts, so repairing an old hold takes some. A node that fails a diagnostic counts
+    against both budgets.
     """
 
     def __init__(self, cluster: Cluster, limits: Limits, now: float, acknowledged: Collection[str] = ()) -> None:

@@ -172,7 +172,7 @@ def _why_not_ready(node: Node) -> Refusal | None:
 
 
 def _why_not_earned(record: NodeRecord, settings: Settings) -> Refusal | None:
-    """Safety rule 6. With no person or playbook to answer for it, a node has to stay clean for a while."""
+    """With no person or playbook to answer for it, a node has to stay clean for a while."""
     flapping, began = settings.flapping, record.held_since or 0
     if (returns := sum(at > began - flapping.within for at in record.returns)) >= flapping.resumes:
         again = f"it failed again after {count(returns, 'automatic resume')}"

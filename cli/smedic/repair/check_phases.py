@@ -2,6 +2,8 @@
 
 After a reset or a boot, links, fabric and driver get `settle_time` before a playbook holds them against the node.
 When a repair has mended its own fault and the node has another one, the playbook for that fault is next.
+
+A fault such as a double-bit error counts at once. Planned work has no next playbook.
 """
 
 from collections.abc import Iterator, Sequence

@@ -49,6 +49,9 @@ def restart(ctx: StepContext, step: steps.Restart) -> Outcome:
     """Restart the service.
 
     Fabric Manager does not know GPUs that have joined before its start. For those, the later phases take over.
+
+    Hopper and newer GPUs join the fabric only once after a reset. On Ampere, or where no GPU has joined, only the unit
+    is restarted. A failure after Fabric Manager has stopped leaves the fault `fabric/restarted`.
     """
     is_for_fabric = scripts.FABRIC_MANAGER in (unit.removesuffix(".service") for unit in step.service)
     if is_for_fabric and (_exit_code(ctx) == scripts.NEEDS_RESET or _fabric_awaits_reset(ctx)):

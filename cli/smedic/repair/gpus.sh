@@ -1,5 +1,6 @@
 # Resets the GPUs, restores their MIG layout, or both: sh -c SCRIPT NAME reset|fabric|mig PATIENCE SERVICES LAYOUT
 # Whatever fails, all that ran before is started again. `fabric` is a reset after which Fabric Manager has to run.
+# A service that does not start again fails the step.
 # scripts.py puts gpu_clients.sh and mig.sh first, and defines has_job, has_joined and the words in capitals.
 
 task=$1 patience=$2 services=$3 layout=$4 revive= was_reset=
