@@ -38,7 +38,7 @@ _FOR_A_PERSON = "; needs a person: "
 # Slurm appends to a reason and restamps it, so neither its end nor the stamp's user says whose it is.
 _REST = rf'(?:: )?(.*?)({_FOR_A_PERSON}.*?|; was ".*?)?(?: : [A-Za-z ]+)*$'
 # A lease comes before the message, where nothing that a node prints can pose as one.
-_LEASE = r"(?: \[([^\]]+) by (\S+) until (\S+)Z, (\w+)\])?"
+_LEASE = r"(?: \[((diag )?[^\]]+) by (\S+) until (\S+)Z, (\w+)\])?"
 _OURS = re.compile(rf"{PREFIX} (\S+/\S+) \(({'|'.join(Remedy)})\){_LEASE}{_REST}", re.DOTALL)
 _SIGNED = re.compile(r"(.*) \((\S+) via smedic\)((?: : .*)?)")
 
@@ -51,14 +51,12 @@ class Lease:
     who: str
     until: float = field(compare=False)
     id: str
+    is_a_playbooks: bool = True
+    """Otherwise it is a diagnostic's."""
 
     @property
     def description(self) -> str:
         return f"{self.work} by {self.who}"
-
-    @property
-    def is_a_playbooks(self) -> bool:
-        return not self.work.startswith("diag ")
 
     @property
     def mark(self) -> str:
@@ -202,8 +200,8 @@ def hold_on(node: Node) -> Hold | None:
         if text.startswith(PREFIX):
             if not (ours := _OURS.match(text)):
                 return Hold(True, f"held by smedic for {text}", SMEDIC)
-            label, remedy, work, who, until, id, message, kept = ours.groups("")
-            lease = Lease(work, who, timestamp(until) or 0, id) if work else None
+            label, remedy, work, diag, who, until, id, message, kept = ours.groups("")
+            lease = Lease(work, who, timestamp(until) or 0, id, is_a_playbooks=not diag) if work else None
             what = lease.description if lease and label == DIAGNOSING else label
             return Hold(True, f"held by smedic for {what}", SMEDIC, None, label, Remedy(remedy), message, kept, lease)
         if mark := _SIGNED.fullmatch(text):

@@ -161,7 +161,8 @@ class Diag:
             elif refusal := why_not_drain(node, request, cluster, background, budget):
                 limited[node.name] = Action(Kind.NONE, refusal.why, withheld=Withheld.LIMIT)
             else:
-                lease = Lease(test.repair.playbook, options.who, now + transaction.settings.diag.lease, test.repair.id)
+                until = now + transaction.settings.diag.lease
+                lease = Lease(test.repair.playbook, options.who, until, test.repair.id, is_a_playbooks=False)
                 claim = claims[node.name] = Claim(hold, lease, options.level)
                 if claim.is_leased:
                     plans[node.name] = claim.taking, replace(request, limits=limits)

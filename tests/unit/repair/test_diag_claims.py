@@ -27,7 +27,7 @@ from smedic.policy.holds import Lease, hold_on, with_level
 from smedic.policy.requests import Background
 from smedic.policy.returns import why_not_resume
 
-LEASE = Lease("diag 3", "alice", NOW + 600, "5f3a9c01")
+LEASE = Lease("diag 3", "alice", NOW + 600, "5f3a9c01", is_a_playbooks=False)
 PASSED = with_level(passed("level 3: 7 tests passed").of("diag"))
 SKIPPED = with_level(unknown("nothing-verified", "level 3: dcgmi skipped memory").of("diag"))
 IN_PART = with_level(warn("tests-skipped", "level 3: dcgmi skipped memory on GPU 3").of("diag"))
@@ -96,7 +96,7 @@ def test_nothing_is_written_once_the_lease_has_left_the_reason(machine):
 
 
 def test_another_runs_lease_is_not_ours():
-    other = Claim(None, Lease("diag 3", "alice", NOW + 600, "00000000"), 3)
+    other = Claim(None, Lease("diag 3", "alice", NOW + 600, "00000000", is_a_playbooks=False), 3)
     taken = as_drained(node(), other.taking)
 
     assert other.stands(taken)
