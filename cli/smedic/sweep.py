@@ -1,6 +1,10 @@
 """The sweep: collect and judge, update the cases, decide, act, and tell.
 
 Sweeps may collect at the same time. From the cases on, those on duty take turns under the history's lock.
+
+A sweep without `--apply` or `--quiet` refreshes the stored findings only if it needs no sudo, uses the same settings
+file, and has no `--timeout` or `--transport`. A sweep with other settings leaves `metrics_file` alone. `--quiet`
+ignores changed figures in messages.
 """
 
 from collections.abc import Callable, Mapping, Sequence

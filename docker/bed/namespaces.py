@@ -1,4 +1,7 @@
-"""Hosts as Linux namespaces, for root on a machine with no Docker engine or no image registry."""
+"""Hosts as Linux namespaces, for root on a machine with no Docker engine or no image registry.
+
+A host's uptime is a week more than the machine's.
+"""
 
 import os
 import shutil

@@ -1,6 +1,9 @@
 """Times `smedic report` over a made-up year of 1,000 nodes, with the year before it on record. It needs no test bed.
 
 With a folder as its argument it leaves the cluster there, and prints the command that runs smedic on it.
+
+The history has 16,000 cases and 300,000 events. Scripts stand in for Slurm's commands, with eight jobs a day on each
+node, and their time is included.
 """
 
 import json

@@ -1,4 +1,15 @@
-"""Puts the mocked tools on a host's PATH."""
+"""Puts the mocked tools on a host's PATH.
+
+They and the devices in /sys answer from one state file per host. They refuse to run outside the bed, and refuse
+arguments for which they have no known output. These parts are inferred:
+
+- dcgmi's texts for a lost GPU, a driver mismatch, error 112, and a killed or concurrent diagnostic.
+- The exit codes of nvidia-container-cli and of a failed reset or MIG command.
+- The texts of nvsm, and of systemctl and chronyc around a restart or a step.
+- That `mig -cgi` refuses an unlisted profile, and that slurmd, `nvidia_drm` and an exporter each block a reset.
+- lsblk's rows. A process that cannot die is a zombie, which ps shows in state D.
+- What one fault does to the other tools, and a BMC's texts for a leak.
+"""
 
 import shutil
 import sys

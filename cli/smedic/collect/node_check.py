@@ -1,4 +1,10 @@
-"""One host in one examination: which checks it gets, what they need from it, and what they make of its answer."""
+"""One host in one examination: which checks it gets, what they need from it, and what they make of its answer.
+
+A GPU tool that times out gets a second try, three times as long. In persistence mode it gets that only before it would
+fail as hung.
+
+Scheduled sweeps, `resume` and playbooks record the hardware that a node is expected to have.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -275,7 +281,7 @@ class NodeCheck:
 
     @property
     def _is_settling(self) -> bool:
-        """A node without procps's `uptime` gets no settling time."""
+        """While it settles, no hardware is recorded as expected. A node without procps's `uptime` is never settling."""
         return self.uptime is not None and self.uptime < self.settle_time
 
     def _settled_findings(self) -> list[Finding]:

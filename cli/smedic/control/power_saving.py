@@ -2,6 +2,9 @@
 
 The history says which entries are smedic's. Each run that acts compares them with what is needed, and so mends what a
 kill of smedic has left and what a reconfigure or a restart of the controller has dropped.
+
+An entry goes when the hold and any command have ended. A running playbook or `diag` restores a dropped one within 15 s.
+Slurm 24.11 restarts its idle timers at a reconfigure; other versions may power the node down first.
 """
 
 from dataclasses import replace

@@ -1,7 +1,7 @@
 """What a hook does on its node: check it and, within the limits, drain it. It keeps no history and never resumes.
 
-On a healthy node a hook makes one call to slurmctld. It has no history. On a node that smedic holds it can raise the
-remedy. The epilog and the health check always exit 0, since Slurm would otherwise drain the node with no limit.
+On a healthy node a hook makes one call to slurmctld. On a node that smedic holds it can raise the remedy. The epilog
+and the health check always exit 0, since Slurm would otherwise drain the node with no limit.
 """
 
 import os

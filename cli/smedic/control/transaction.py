@@ -1,6 +1,10 @@
 """One run's view of the history: it catches up with Slurm, takes note of what happens, and writes that down.
 
 Trouble with the history is collected and never raised, so that it cannot stop a drain.
+
+Runs take turns under a lock to change Slurm. Overlapping sweeps count as one. After a crash, the next run records the
+interrupted change as done or `unconfirmed`, and does not repeat it. After trouble with the history, clean sweeps are
+counted anew.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

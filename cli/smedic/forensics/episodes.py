@@ -1,4 +1,8 @@
-"""Finds the periods in which nodes were out of service for a fault of their own."""
+"""Finds the periods in which nodes were out of service for a fault of their own.
+
+Diagnostics and planned work are no fault. Planned work is a requested reboot, or a reason that names no fault and has a
+word such as `maintenance`, `upgrade` or `burn-in`.
+"""
 
 import re
 from bisect import bisect_left, bisect_right

@@ -1,4 +1,7 @@
-"""Collects what happened on the nodes of a run."""
+"""Collects what happened on the nodes of a run.
+
+Of two equal Xids on one GPU between two sweeps, the history has only the last.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace

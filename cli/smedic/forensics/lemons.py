@@ -1,4 +1,12 @@
-"""`smedic lemons`: ranks the nodes by their drains, Xids and failed jobs. docs/forensics.md has the method."""
+"""`smedic lemons`: ranks the nodes by their drains, Xids and failed jobs.
+
+A drain by anyone scores 2, and `episodes.py` says which count. A repair scores 2: a new GPU, or the end of a `reset`,
+`reboot` or `replace` hold. Each distinct Xid or SXid scores 1, except those of applications. Too many failed jobs score
+up to 10, where cancelled, preempted and out-of-memory jobs do not count.
+
+Without accounting only the history is used, and without a history only accounting. Under `PrivateData`, only the user's
+own jobs count.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence

@@ -96,7 +96,10 @@ class FreshLogs:
 
 
 def read_logs(runs: Sequence[JobRun], transaction: Transaction) -> FreshLogs:
-    """Read the kernel logs that no sweep has read since the runs. Nothing is recorded in the history."""
+    """Read the kernel logs that no sweep has read since the runs. Nothing is recorded in the history.
+
+    The same login looks for a lost GPU, NVLink or port. Only the current boot's log can be read.
+    """
     hosts, unread = _hosts_to_read(runs, transaction)
     logs = FreshLogs(unread=unread)
     if not hosts:

@@ -1,4 +1,25 @@
-"""Decides from the evidence whether a node or the application killed a run. There is no I/O here."""
+"""Decides from the evidence whether a node or the application killed a run. There is no I/O here.
+
+Evidence against a node, where "near the end" means in the job's last 35 minutes:
+
+- An Xid that fails the node, or Xid 94, is likely near the end. It is possible earlier, or up to 10 minutes after.
+- A sweep's failure that ends jobs, such as `ib/down`, is likely near the end or up to 10 minutes after. It is possible
+  earlier, also from before the job, or up to 30 minutes after.
+- A node that was set DOWN, booted, or is Slurm's `FailedNode` is likely during the job. For `NODE_FAIL` it is likely up
+  to 10 minutes after, and possible up to 30.
+- Silence of SSH or nvidia-smi is possible near the end or up to 10 minutes after. For `NODE_FAIL` it is likely within
+  10 minutes of the end.
+
+The application is possible after an early Xid of its own, or if the job failed and all logs were read and are clean.
+
+A running job is judged as if it ended now. `TIMEOUT`, and `COMPLETED` with an Xid near the end, are at most possible. A
+preempted or pending job, or one that met its deadline, blames nothing. The id of an array or a heterogeneous job stands
+for all its parts.
+
+An Xid after the end belongs to the next job, and other GPU faults after that job's start are at most possible. On a
+shared node another job's GPU is not blamed, and a GPU whose job is unclear is at most possible. Slurm forgets an ended
+job's GPUs, so they are inferred from the running jobs and the job's GPU count.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,7 @@
-"""The SQLite files. They are for admins, since whoever can read one can also lock it. Others read a copy."""
+"""The SQLite files. They are for admins, since whoever can read one can also lock it. Others read a copy.
+
+After `history.keep`, closed cases lose their cards, versions and jobs. They stay until `history.keep_cases`.
+"""
 
 import json
 import os

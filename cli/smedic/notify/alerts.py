@@ -1,4 +1,11 @@
-"""The alerts that are open now: one for each case, one for each common cause, and smedic's own troubles."""
+"""The alerts that are open now: one for each case, one for each common cause, and smedic's own troubles.
+
+A common cause is one page, and its nodes' own cases are `info`. PagerDuty gets an alert for each node that is down,
+with its switch as the `group`. A node that no sweep has checked for a day has an alert only if smedic holds it.
+
+The alert for a node that went down names the jobs that it took along. Without accounting it misses those that Slurm has
+requeued.
+"""
 
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence

@@ -154,6 +154,8 @@ def synchronize(
     """Make Alertmanager's alerts from this host the given ones, and renew the `heartbeat` for so many seconds.
 
     Alertmanager forgets its alerts at a restart, so it gets all of them each time and needs no outbox.
+
+    Each of cron's sweeps renews the heartbeat for `history.overdue_after`, and the other alerts for a day.
     """
     url, own = _alerts_url(destination), _own_labels()
     firing = [_firing(alert, now) for alert in alerts if alert.urgency.reaches(least_urgency(destination))]

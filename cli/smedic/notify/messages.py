@@ -16,7 +16,10 @@ MOST_LINES = 20
 
 
 def message(now: float, title: str, lines: Sequence[str], urgency: Urgency, *, may_mention: bool = False) -> Message:
-    """Build a message. `may_mention` is for a site's own text, which may mention people in a chat."""
+    """Build a message. `may_mention` is for a site's own text, which may mention people in a chat.
+
+    In other text, such as a node's output or reason, a space breaks mentions and links, as in `@ here`.
+    """
     title = one_line(f"smedic on {socket.gethostname()} [{urgency}]: {title}", 200)
     body = "\n".join(one_line(line, 600) for line in lines)
     if not may_mention:

@@ -1,4 +1,7 @@
-"""When those on call are told. `alerts.py` says what is open, `pager.py` what is new, and `delivery.py` sends it."""
+"""When those on call are told. `alerts.py` says what is open, `pager.py` what is new, and `delivery.py` sends it.
+
+A sweep that cannot run pages only if it has `--quiet`, or `--apply` and no targets, and runs on no terminal.
+"""
 
 import re
 from collections.abc import Collection, Mapping

@@ -1,4 +1,7 @@
-"""Tells the owner of a job that a hardware fault has ended that it was not their code."""
+"""Tells the owner of a job that a hardware fault has ended that it was not their code.
+
+It looks at jobs of the last six hours, on nodes that went down, that Slurm drained, or that need more than a `fix`.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

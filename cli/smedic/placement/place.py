@@ -1,4 +1,10 @@
-"""`smedic place`: finds the best nodes for a job, and the sbatch options that lead Slurm to them."""
+"""`smedic place`: finds the best nodes for a job, and the sbatch options that lead Slurm to them.
+
+The answer uses `--exclude`, with `--switches` or `--segment`. `--pin` prints `--nodelist` instead, or across blocks
+excludes all other nodes. A node is suspect if it has a warning, is a lemon, or needed a reset, a reboot or a part in
+the last week. Limits are those that `AccountingStorageEnforce` enforces, in Slurm's order. A user who cannot read the
+settings gets the defaults.
+"""
 
 import math
 from collections import Counter

@@ -3,6 +3,11 @@
 A fault that needs a `fix` ends when its check passes. A graver one ends when its remedy was applied and its check
 passes, or on a person's word. None ends because a hold has gone, a counter was cleared or the node does not answer.
 Planned work that loses its hold half way is a fault too, which only a person ends.
+
+If Slurm overwrites smedic's reason with `Kill task failed` or an invalid registration, the case stays smedic's. Sweeps
+leave that reason. A running, approved or unattended playbook takes the node back, and keeps Slurm's words.
+
+The case of a node that has left Slurm stays in `status` until the node returns, or for `history.keep`.
 """
 
 import math

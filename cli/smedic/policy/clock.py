@@ -1,4 +1,9 @@
-"""Which time to go by where a wrong one would do harm: in pruning the history, and in ending pauses."""
+"""Which time to go by where a wrong one would do harm: in pruning the history, and in ending pauses.
+
+After a jump, or a lead over the nodes, of over five minutes, pauses and silences end by the earlier time. The new time
+is accepted after a day, if the nodes share it. A last sweep dated in the future counts as overdue. Hooks go by their
+node's clock.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,8 @@
-"""Finds the jobs that faults hit. Accounting is asked only about the nodes that failed, around the time they did."""
+"""Finds the jobs that faults hit. Accounting is asked only about the nodes that failed, around the time they did.
+
+A job's GPU-hours are those of its whole run on all nodes, and there a MIG instance is a GPU. Failed means `FAILED`,
+`NODE_FAIL` or `BOOT_FAIL`.
+"""
 
 import os
 from collections import Counter

@@ -1,4 +1,8 @@
-"""Gathers what `smedic report` shows, from the history's cases, Slurm's nodes and accounting."""
+"""Gathers what `smedic report` shows, from the history's cases, Slurm's nodes and accounting.
+
+It reads no events. A node that Slurm no longer has counts until its last case ended. `--until` alone gives the 7 days
+before.
+"""
 
 import math
 from collections.abc import Collection

@@ -1,4 +1,14 @@
-"""Adds up cases over a period, for `smedic report` and the status page. No I/O. docs/report.md defines the figures."""
+"""Adds up cases over a period, for `smedic report` and the status page. No I/O. docs/report.md defines the figures.
+
+A hold starts at Slurm's stamp, but one that someone lifts with `scontrol` ends at the next sweep. `GresUsed` tells how
+many GPUs a draining node's jobs have. Where no sweep saw that, they are taken to have had all. A closed case of format
+1 counts its whole hold as lost. Each MIG instance, known by a GRES type such as `3g.40gb`, is an equal share of its
+node.
+
+A case that began with someone else's hold has no time to drain. Waiting for a person is as scheduled sweeps recorded
+it, and a person's own hold waits throughout. A stage's waiting share is of its summed time. As causes, Slurm's reasons
+lose their job ids and figures.
+"""
 
 import math
 from bisect import bisect_right

@@ -1,4 +1,8 @@
-"""All that smedic runs on a host goes through `Remote`, which logs each call for `--debug`."""
+"""All that smedic runs on a host goes through `Remote`, which logs each call for `--debug`.
+
+A refused or reset connection is tried three times within `ssh.connect_timeout`. With `ssh` and `pdsh`, a clock that is
+behind by less than the login took cannot be seen.
+"""
 
 import logging
 import resource

@@ -1,4 +1,8 @@
-"""`smedic exec`: any command on many hosts, with an outcome for each."""
+"""`smedic exec`: any command on many hosts, with an outcome for each.
+
+Ctrl-C, SIGTERM and SIGHUP print what has arrived. With pdsh, the command survives a `kill -9` of smedic until its
+deadline. If slurmctld does not answer in 3 s, `-w` and `-g` go on by host name.
+"""
 
 import base64
 import binascii

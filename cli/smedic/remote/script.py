@@ -1,4 +1,7 @@
-"""The script that runs all probes on a node, and the reading of its answer."""
+"""The script that runs all probes on a node, and the reading of its answer.
+
+Banners, csh, fish and bytes that are not UTF-8 do no harm.
+"""
 
 import base64
 import binascii

@@ -2,6 +2,10 @@
 
 A node goes through these phases: queued, wait, prepare, test, check, return. From the first four it can go to stop.
 The run's ledger is not stored, so nothing continues a run that was killed. Its leases run out, and sweeps take over.
+
+Ctrl-C, SIGTERM and a closed terminal stop the test at once, and the hold ends as with no result. A second Ctrl-C is
+like a kill, and the result is lost. If Slurm stops answering, a finished result is kept. A changed hold stops the test
+within 15 s, and a job on the node within half a second.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,4 +1,7 @@
-"""Lays out and prints reports and the progress bar. It escapes control characters, and wraps only on a terminal."""
+"""Lays out and prints reports and the progress bar. It escapes control characters, and wraps only on a terminal.
+
+Progress goes to stderr.
+"""
 
 import re
 import sys

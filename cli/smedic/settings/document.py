@@ -1,6 +1,8 @@
 """A YAML file that remembers its lines, so that every error can name one.
 
 It refuses a file that is too large, and text that YAML would read in an unintended way.
+
+Tabs between words need libyaml, which PyYAML's wheels have.
 """
 
 import re

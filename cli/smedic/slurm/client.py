@@ -1,4 +1,7 @@
-"""The one module that runs Slurm's commands."""
+"""The one module that runs Slurm's commands.
+
+A broken line from Slurm is an error. A cut between two records shows only in the exit code.
+"""
 
 import logging
 import math

@@ -1,4 +1,7 @@
-"""`smedic history --job`: where and when a job ran, and which events fall into that."""
+"""`smedic history --job`: where and when a job ran, and which events fall into that.
+
+After a run that did not complete, it adds the failures and holds of the next 30 minutes.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,7 @@
-"""`smedic status`: the state of the cluster, for the terminal, the page and JSON."""
+"""`smedic status`: the state of the cluster, for the terminal, the page and JSON.
+
+The map has a line for each leaf switch or block. With more than 12, the healthy ones share a line.
+"""
 
 import math
 from collections import defaultdict

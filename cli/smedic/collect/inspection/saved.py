@@ -1,4 +1,15 @@
-"""Judging saved output with the code that judges a sweep."""
+"""Judging saved output with the code that judges a sweep.
+
+`/dev/kmsg` and nvidia-bug-report.log are read as kernel logs. A log's errors of memory, CPUs, PCIe and disks go to the
+`system` check, which needs the lines' times or prefixes. Beside `nvidia-smi -q`, an Xid gets its GPU's index, and
+`nvidia-smi -L` allows a check of `mig.layout`.
+
+Of Redfish it reads one resource: a log's entries, `Power`, `Thermal`, a sensor or a system. ipmitool's plain `sdr` and
+`sensor` hide the states of power supplies, so with such a sensor they can fail but not pass.
+
+A cut among a GPU's NVLinks makes it look short of links. A process's name can make a whole report unknown, or fake a
+finding in `nvidia-smi -i`, `dmesg -t`, `dshbak`, `clush -b` or `smedic exec`.
+"""
 
 import re
 from collections import defaultdict

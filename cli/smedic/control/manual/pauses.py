@@ -1,4 +1,7 @@
-"""`smedic pause` and `smedic silence`."""
+"""`smedic pause` and `smedic silence`.
+
+They name the nodes whose hooks they could not reach.
+"""
 
 import base64
 import os

@@ -1,4 +1,8 @@
-"""`smedic why`: explains why a job is pending, and what would start it."""
+"""`smedic why`: explains why a job is pending, and what would start it.
+
+It advises a new job only for what Slurm cannot update: `--gpus-per-task`, the size of a `--cpus-per-gpu` job, or before
+24.11 the GPU type. It offers a reservation if at least three smaller, later jobs delay the job.
+"""
 
 import re
 from collections.abc import Collection, Sequence

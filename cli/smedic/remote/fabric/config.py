@@ -1,4 +1,9 @@
-"""Applies the user's ssh_config to Fabric and Paramiko, and says where they cannot follow it."""
+"""Applies the user's ssh_config to Fabric and Paramiko, and says where they cannot follow it.
+
+Fabric follows `User`, `Port`, `HostName`, `IdentityFile`, `IdentitiesOnly`, `IdentityAgent`, `ProxyJump`,
+`ProxyCommand`, `HostKeyAlias`, the known-hosts files, `StrictHostKeyChecking`, `Ciphers`, `KexAlgorithms`, `MACs`,
+`HostKeyAlgorithms`, `Include` and `Match`. A host key may be under the node's name or its address.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase

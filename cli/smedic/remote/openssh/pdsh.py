@@ -1,4 +1,8 @@
-"""`--transport pdsh`: one pdsh for each batch."""
+"""`--transport pdsh`: one pdsh for each batch.
+
+For a script that needs standard input, pdsh starts `ssh` through its `exec` module, or (untested) the client in
+`PDSH_RCMD_TYPE`.
+"""
 
 import math
 import os

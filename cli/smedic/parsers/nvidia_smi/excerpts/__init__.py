@@ -1,4 +1,10 @@
-"""What people paste in place of a whole report. It can show a GPU's fault, but never that the GPU is healthy."""
+"""What people paste in place of a whole report. It can show a GPU's fault, but never that the GPU is healthy.
+
+- The plain table fails for uncorrectable errors, and for `ERR!` unless that is only in the fan, the power or the name.
+- Lines of `-q` and CSV fail for ECC errors, remapped rows, retired pages, recovery actions, slowdowns and the fabric.
+
+A paste may carry notes such as `<-- here`. Without a GPU's index, the finding gives its PCI address or says "a GPU".
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
