@@ -1,7 +1,4 @@
-"""Hosts as Linux namespaces, for root on a machine with no Docker engine or no image registry.
-
-A host's uptime is a week more than the machine's.
-"""
+"""Hosts as Linux namespaces, for root on a machine with no Docker engine or no image registry."""
 
 import os
 import shutil
