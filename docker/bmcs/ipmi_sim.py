@@ -5,6 +5,7 @@ import struct
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
 
@@ -15,8 +16,29 @@ ADDRESS = ("127.0.0.1", 1623)
 FOLDER = Path("/run/ipmi_sim")
 STORED = FOLDER / "ipmi_sim/bmc"
 NO_EVENTS = " ".join(["0" * 15] * 4)
-Sensor = tuple[list[str], list[str]]
-"""The lines of its record, and the commands that make it."""
+
+
+@dataclass(frozen=True)
+class Sensor:
+    number: int
+    kind: int
+    event_type: int
+    record: list[str]
+    value: int
+    """The raw reading, or a bit for each state."""
+    limits: str | None
+
+    @property
+    def file(self) -> Path:
+        return FOLDER / f"sensor-{self.number}"
+
+    def commands(self) -> list[str]:
+        """OpenIPMI 2.0.37 gives no reading for a sensor that it has not polled. The last command polls it at once."""
+        sensor = f"0x20 0 {self.number}"
+        commands = [f'sensor_add {sensor} {self.kind} {self.event_type} poll 3600000 file "{self.file}"']
+        if self.limits:
+            commands.append(f"sensor_set_threshold {sensor} readable {self.limits}")
+        return [*commands, f"sensor_set_event_support {sensor} enable scanning per-state {NO_EVENTS}"]
 
 
 class Simulator:
@@ -64,10 +86,11 @@ def _write_files(node: str, state: wiring.State) -> None:
             "mc_add 0x20 0 no-device-sdrs 0x23 9 8 0x9f 0x1291 0xf02 persist_sdr",
             "sel_enable 0x20 1000 0x0a",
             f'mc_add_fru_data 0x20 0 128 file 0 "{FOLDER}/fru.bin"',
-            *(command for _, commands in sensors for command in commands),
+            *(command for sensor in sensors for command in sensor.commands()),
             "mc_enable 0x20",
         ],
-        FOLDER / "sensors": [line for record, _ in sensors for line in record],
+        FOLDER / "sensors": [line for sensor in sensors for line in sensor.record],
+        **{sensor.file: [str(sensor.value)] for sensor in sensors},
         STORED / "sel.20": _stored_log(state),
     }
     shutil.rmtree(FOLDER, ignore_errors=True)
@@ -114,8 +137,8 @@ def _sensors(state: wiring.State) -> list[Sensor]:
     ]
 
 
-def _sensor(form: int, name: str, kind: int, number: int, entity: int, event_type: int, more: list[str]) -> Sensor:
-    record = [
+def _record(form: int, name: str, kind: int, number: int, entity: int, event_type: int, more: list[str]) -> list[str]:
+    return [
         f"sdr type {form}",
         "sensor_owner_id 0x20",
         "sensor_owner_lun 0",
@@ -129,21 +152,13 @@ def _sensor(form: int, name: str, kind: int, number: int, entity: int, event_typ
         f'id_string "{name}"',
         "endsdr",
     ]
-    commands = [
-        f"sensor_add 0x20 0 {number} {kind} {event_type}",
-        f"sensor_set_event_support 0x20 0 {number} enable scanning per-state {NO_EVENTS}",
-    ]
-    return record, commands
 
 
 def _analog(name: str, kind: int, number: int, entity: int, unit: str, factor: int, raw: int, limits: str) -> Sensor:
     more = ["sensor_threshold_access readable", "analog_data_format unsigned", f"base_unit {unit}", f"m {factor}"]
-    record, commands = _sensor(1, name, kind, number, entity, 0x01, more)
-    commands.append(f"sensor_set_threshold 0x20 0 {number} readable {limits}")
-    commands.append(f"sensor_set_value 0x20 0 {number} {raw} 0")
-    return record, commands
+    return Sensor(number, kind, 0x01, _record(1, name, kind, number, entity, 0x01, more), raw, limits)
 
 
 def _discrete(name: str, kind: int, number: int, entity: int, event_type: int, bits: list[int]) -> Sensor:
-    record, commands = _sensor(2, name, kind, number, entity, event_type, [])
-    return record, commands + [f"sensor_set_bit 0x20 0 {number} {bit} 1 0" for bit in bits]
+    record = _record(2, name, kind, number, entity, event_type, [])
+    return Sensor(number, kind, event_type, record, sum(1 << bit for bit in bits), None)
