@@ -21,6 +21,7 @@ so there only the `count` setting gives a number to expect.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pydantic import Field
 
@@ -99,7 +100,7 @@ def gpu(
     for lost in smi.lost:
         subject = "the GPU " if lost.index is None else ""
         message = f"{subject}at {lost.bus_id} does not answer ({lost.why})"
-        yield fail("lost", message, Remedy.REBOOT, gpu=lost.index, hangs_jobs=True)
+        yield replace(fail("lost", message, Remedy.REBOOT, gpu=lost.index, hangs_jobs=True), bus_id=lost.bus_id)
     for gpu in smi.gpus:
         if action := gpu.recovery_action:
             # With an action that starts with "Drain", the driver lets running work go on.

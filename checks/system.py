@@ -41,6 +41,7 @@ systems.
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from pydantic import Field
 
@@ -214,9 +215,10 @@ def _judge(error: HardwareError, disk: Disk | None) -> Finding | None:
         case ErrorKind.LAST_BOOT:
             return warn("last-boot", f"a fatal error{f' in {device}' if device else ''} before or during the boot")
         case ErrorKind.PCIE_LOST:
-            return fail("pcie-error", f"the PCIe link below {device} did not recover from a fatal error", Remedy.REBOOT)
+            message = f"the PCIe link below {device} did not recover from a fatal error"
+            return replace(fail("pcie-error", message, Remedy.REBOOT), bus_id=device.upper())
         case ErrorKind.PCIE:
-            return warn("pcie-error", f"uncorrected PCIe error at {device}")
+            return replace(warn("pcie-error", f"uncorrected PCIe error at {device}"), bus_id=device.upper())
     return _judge_disk(error, disk) if disk and disk.is_own is not False else None
 
 

@@ -166,12 +166,15 @@ def _judge(event: KernelEvent, indices: dict[str | None, int | None], settings: 
         case XidClass.IGNORE:
             return None
         case XidClass.APPLICATION:
-            return replace(warn(code, message, gpu=gpu), status=Status.PASS)
+            finding = replace(warn(code, message, gpu=gpu), status=Status.PASS)
         case XidClass.WARN:
-            return warn(code, message, gpu=gpu)
-    # With a recovery action that starts with "Drain", the driver lets running work go on.
-    hangs_jobs = event.sign not in WHILE_LOADING and not event.detail.startswith("Drain")
-    return fail(code, message, Remedy(kind), gpu=gpu, hangs_jobs=hangs_jobs, settles=event.sign in WHILE_LOADING)
+            finding = warn(code, message, gpu=gpu)
+        case _:
+            settles = event.sign in WHILE_LOADING
+            # With a recovery action that starts with "Drain", the driver lets running work go on.
+            hangs_jobs = not settles and not event.detail.startswith("Drain")
+            finding = fail(code, message, Remedy(kind), gpu=gpu, hangs_jobs=hangs_jobs, settles=settles)
+    return replace(finding, bus_id=event.bus_id) if gpu is None else finding
 
 
 def _report(findings: dict[KernelEvent, Finding]) -> Iterator[Finding]:

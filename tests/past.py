@@ -13,9 +13,9 @@ def run(state="FAILED", nodes="gpu01 gpu02", *, id="812", start=START, end=END, 
     return JobRun(id, id, state, start, end, tuple(nodes.split()), **{"user": "ann", "exit_code": 1} | more)
 
 
-def event(kind, label, at, node="gpu02", gpu=None, serial=None, who=None, text=None):
+def event(kind, label, at, node="gpu02", gpu=None, serial=None, who=None, text=None, **more):
     check, code = label.split("/") if label else (None, None)
-    return Event(at, node, EventKind(kind), text or f"{label} happened", who, check, code, gpu, serial)
+    return Event(at, node, EventKind(kind), text or f"{label} happened", who, check, code, gpu, serial, **more)
 
 
 def xid(number, at, node="gpu02", gpu=3, serial="S3"):

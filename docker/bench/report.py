@@ -82,10 +82,10 @@ def _trouble(record: NodeRecord, at: float, dice: random.Random) -> Case:
         return replace(case, faults=(fault,), hold=f"held by smedic for {kind}", ticket=ticket, jobs=("812", "813"))
     if kind == "slurm":
         reason = dice.choice(("Not responding", "Not responding", f"Kill task failed (JobId={dice.randrange(10**6)})"))
-        hold = OutsideHold(Owner.SLURM, f'drained by Slurm, "{reason}"')
+        hold = OutsideHold(Owner.SLURM, f'drained by Slurm, "{reason}"', reason)
     else:
         reason = dice.choice(("PSU swap", "new cables", f"slow, see ticket {dice.randrange(10_000)}"))
-        hold = OutsideHold(Owner.PERSON, f'drained by alice, "{reason}"')
+        hold = OutsideHold(Owner.PERSON, f'drained by alice, "{reason}"', reason)
     return replace(case, opened=case.stamp or at, owner=hold.owner, hold=hold.description, outside_hold=hold)
 
 
@@ -95,7 +95,8 @@ def _cases(record: NodeRecord, start: float, now: float, dice: random.Random) ->
         at += dice.expovariate(1 / (DAYS_BETWEEN_CASES * DAY))
         if at > update:
             case = _held(record, update, dice.uniform(1, 3), dice)
-            case = replace(case, owner=Owner.PLANNED, attempts=(Attempt("maintenance", "alice", update, "07c1d2aa"),))
+            case = replace(case, owner=Owner.PLANNED, planned_work="playbook/maintenance")
+            case = replace(case, attempts=(Attempt("maintenance", "alice", update, "07c1d2aa"),))
             update += 91 * DAY
         else:
             case = _trouble(record, at, dice)

@@ -25,6 +25,7 @@ from smedic.model.records import (
     EventKind,
     Evidence,
     Intent,
+    NewState,
     NodeRecord,
     Observation,
     Release,
@@ -35,8 +36,8 @@ from smedic.model.results import Action, Kind
 from smedic.policy import cases, returns, tracking
 from smedic.policy.clock import LEAP, Clocks, Timekeeper
 from smedic.policy.controls import Controls
-from smedic.policy.holds import SMEDIC, Hold, hold_on
-from smedic.policy.requests import Background, Request
+from smedic.policy.holds import SMEDIC, Hold, hold_on, unsigned
+from smedic.policy.requests import Actor, Background, Request
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
@@ -225,7 +226,8 @@ class Transaction:
         self._put_case(name, cases.after_reading_slurm(self.record(name), self.cluster, now, is_new_hold=is_new))
         if hold and is_new and (after := self.record(name)).case:
             at = min(after.case.stamp or now, now)
-            self.note(tracking.event_about(after, hold.cause, EventKind.HELD, hold.description, at, hold.holder))
+            event = tracking.event_about(after, hold.cause, EventKind.HELD, hold.description, at, hold.holder)
+            self.note(replace(event, state=hold.state, reason=hold.reason))
             if hold.ours:  # A hook's drain is news, even for a fault that was news before.
                 self.update(name, told=Told(digested=after.told.digested))
 
@@ -335,8 +337,8 @@ class Transaction:
         """Record that the intent was not carried out. If it is still called for, a sweep decides on it anew."""
         event = intent.event
         private = f"{event.kind} ({event.private}): {private or why}" if event.private else None
-        event = replace(event, kind=EventKind.UNCONFIRMED, text=f"{event.kind} ({event.text}): {why}", private=private)
-        self.confirm(replace(intent, event=event))
+        event = event.not_made(EventKind.UNCONFIRMED, f"{event.kind} ({event.text}): {why}")
+        self.confirm(replace(intent, event=replace(event, private=private)))
 
     def save(self, *, forget_before: float = 0) -> None:
         if self.is_locked and self.timekeeper.differs_from(self.state.timestamps.anchor):
@@ -374,7 +376,10 @@ class Transaction:
         if kind in _WORK:
             text = f"{'held' if action.kind is Kind.DRAIN else 'resumed'}: {action.why}"
         event = tracking.event_about(record, cause, kind or EventKind(action.kind), text, self.clock.now(), request.who)
-        return Intent(event, action)
+        if action.kind is Kind.RESUME:
+            return Intent(replace(event, state=NewState.RESUME, by_playbook=request.actor is Actor.PLAYBOOK), action)
+        reason = None if kind in _WORK else unsigned(action.reason or "")
+        return Intent(replace(event, state=NewState.DRAIN, reason=reason), action)
 
     def _settle(self, intent: Intent, outcome: Outcome) -> None:
         action, event = outcome.action, intent.event
@@ -383,7 +388,7 @@ class Transaction:
         elif not action.applied:
             self.changes.settled.append(intent.id)
             if event.who != SMEDIC and action.withheld:
-                self.note(replace(event, kind=EventKind.WITHHELD, text=f"no {event.kind}: {action.why}"))
+                self.note(event.not_made(EventKind.WITHHELD, f"no {event.kind}: {action.why}"))
         # A write that could not be read back stays an intent, for the next run to settle.
 
     def _done(self, intent: Intent, action: Action) -> None:

@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from smedic.model.records import Event, EventKind
+from smedic.model.records import Event, EventKind, NewState
 from smedic.policy.holds import ADOPTED, SMEDIC, hold_on
 from smedic.slurm.accounting import Absence
 from smedic.slurm.nodes import Node, Reason
@@ -25,8 +25,6 @@ _PLANNED = re.compile(
     r"|reboot (asap|requested)|powered down",
     re.IGNORECASE,
 )
-_DESCRIPTION = re.compile(r'[^"]*, "(.*)"', re.DOTALL)
-_SIGNED = re.compile(r"(.*) \(\S+ via smedic\).*", re.DOTALL)
 _FAULTY_STATE = re.compile(r"(DOWN|DRAIN|FAIL)\w*\*?")
 """sinfo's other marks stand for maintenance, reboots and power saving."""
 
@@ -64,7 +62,7 @@ def _from_history(events: Iterable[Event]) -> Iterator[Episode]:
             before = held.get(event.node) or ended.pop(event.case or "", None)
             held[event.node] = _extended(before, _begun_by(event))
         elif _ends_a_hold(event) and (episode := held.pop(event.node, None)):
-            by_a_sweep = event.who == SMEDIC and not _is_after_a_playbook(event)
+            by_a_sweep = event.who == SMEDIC and not event.by_playbook
             episode = replace(episode, end=event.at, needs_repair=episode.needs_repair and not by_a_sweep)
             if event.case and episode.cause:
                 ended[event.case] = episode
@@ -77,9 +75,9 @@ def _begun_by(event: Event) -> Episode:
     if event.kind is EventKind.HELD and event.who == SMEDIC:  # A hook's drain. Its remedy is not on record.
         cause = None if event.label in ("", ADOPTED) else event.label
         return Episode(event.node, event.at, None, cause, event.serial, bool(event.label), is_smedics=bool(cause))
-    if (reason := _reason_in(event)) is None:
+    if event.reason is None or event.state is NewState.REBOOT:
         return Episode(event.node, event.at)
-    return replace(_for_reason(event.node, event.at, reason), serial=event.serial)
+    return replace(_for_reason(event.node, event.at, event.reason), serial=event.serial)
 
 
 def _for_reason(node: str, start: float, reason: str) -> Episode:
@@ -132,28 +130,6 @@ def _without_common_causes(faults: Sequence[Episode], enough: int) -> list[Episo
     return [episode for episode in faults if len(nodes_around(episode)) < enough]
 
 
-# A stored event has no field for Slurm's state or reason, or for the playbook that ended a hold. So the functions
-# below read these from its text. No other code in forensics/ parses an event.
-
-
-def was_set_down(event: Event) -> bool:
-    return event.text.startswith("set DOWN")
-
-
-def _reason_in(event: Event) -> str | None:
-    """Slurm's reason for the hold that the event began. None for a request to reboot."""
-    if event.text.startswith("set to reboot"):
-        return None
-    # An event that smedic has found has the hold's description, and one of its own has the reason.
-    found = (_DESCRIPTION if event.kind is EventKind.HELD else _SIGNED).fullmatch(event.text)
-    return found[1] if found else event.text
-
-
-def _is_after_a_playbook(event: Event) -> bool:
-    return event.text.startswith("after ")
-
-
 def _ends_a_hold(event: Event) -> bool:
     """A playbook that took over a person's hold ends it with a `playbook` event, and with no `resume` event."""
-    by_a_playbook = event.kind is EventKind.PLAYBOOK and event.text.startswith("resumed: ")
-    return by_a_playbook or event.kind in (EventKind.RESUME, EventKind.RELEASED)
+    return event.by_playbook or event.kind in (EventKind.RESUME, EventKind.RELEASED)

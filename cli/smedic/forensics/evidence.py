@@ -8,9 +8,8 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 
-from smedic.forensics.episodes import was_set_down
 from smedic.model.findings import unknown
-from smedic.model.records import Event, EventKind
+from smedic.model.records import Event, EventKind, NewState
 from smedic.slurm.accounting import Absence, JobRun
 from smedic.slurm.jobs import Share
 from smedic.slurm.nodes import Node
@@ -138,7 +137,7 @@ def _from_event(event: Event) -> JobEvidence | None:
             kind, text = EvidenceKind.SILENCE, f"did not answer: {text}"
         case EventKind.UNKNOWN if label == HANG.label:
             kind = EvidenceKind.SILENCE
-        case EventKind.HELD if was_set_down(event):
+        case EventKind.HELD if event.state is NewState.DOWN:
             source, kind = "slurm", EvidenceKind.DOWN
         case EventKind.HELD:
             source = "slurm"

@@ -16,6 +16,7 @@ from statistics import median_low
 from typing import TYPE_CHECKING
 
 from smedic.forensics.episodes import Episode, episodes
+from smedic.forensics.evidence import CONTAINED
 from smedic.model.cases import Card
 from smedic.model.records import Event, EventKind, NodeRecord
 from smedic.slurm.accounting import NODE_FAILURES, JobRun
@@ -71,7 +72,7 @@ class FaultRecord:
     @property
     def occasions(self) -> int:
         """Count the separate faults. The Xid, the drain and the repair of one fault count once."""
-        serious = (event for event in self.logged if event.kind is EventKind.LOG_FAULT or event.code == "94")
+        serious = (event for event in self.logged if event.kind is EventKind.LOG_FAULT or event.label == CONTAINED)
         undrained = _days(event for event in serious if not _within(event, self.drains))
         return max(len(self.drains) + undrained, _days(self.replacements))
 

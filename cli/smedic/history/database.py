@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from smedic.history import format_1
+from smedic.history import format_1, format_2
 from smedic.model.cases import Case
 from smedic.model.records import (
     EVERY_NODE,
@@ -25,6 +25,7 @@ from smedic.model.records import (
     Evidence,
     Intent,
     Message,
+    NewState,
     NodeRecord,
     State,
     Timestamps,
@@ -37,7 +38,7 @@ from smedic.util.words import one_line
 T = TypeVar("T")
 
 HISTORY, EVIDENCE, PUBLIC = "history.db", "evidence.db", "public"
-VERSIONS = {HISTORY: 2, EVIDENCE: 1}
+VERSIONS = {HISTORY: 3, EVIDENCE: 1}
 BUSY_SECONDS = 10
 
 _SCHEMAS = {
@@ -50,7 +51,7 @@ _SCHEMAS = {
         CREATE TABLE outbox (id TEXT PRIMARY KEY, message TEXT);
         CREATE TABLE events (
             at REAL, node TEXT, kind TEXT, text TEXT, who TEXT, "check" TEXT, code TEXT, gpu INTEGER, serial TEXT,
-            "case" TEXT, private TEXT
+            "case" TEXT, private TEXT, state TEXT, reason TEXT, by_playbook INTEGER NOT NULL DEFAULT 0
         );
         CREATE INDEX events_by_time ON events (at)
     """,
@@ -63,8 +64,8 @@ _PUBLISHING = """
     INSERT INTO nodes SELECT name, touched, json_remove(record, '$.action.waits_for') FROM whole.nodes;
     INSERT INTO cases SELECT id, node, opened, closed, json_remove(document, '$.jobs') FROM whole.cases;
     INSERT INTO marks SELECT * FROM whole.marks;
-    INSERT INTO events SELECT at, node, kind, text, who, "check", code, gpu, serial, "case", NULL
-        FROM whole.events ORDER BY rowid
+    INSERT INTO events SELECT at, node, kind, text, who, "check", code, gpu, serial, "case", NULL,
+        state, reason, by_playbook FROM whole.events ORDER BY rowid
 """
 _SHORT_CASE = "json_remove(document, '$.cards', '$.traits', '$.jobs')"
 """What a report needs of a case. The rest is most of its size."""
@@ -138,9 +139,11 @@ def events(
     found = []
     with _reading(folder, HISTORY) as db:
         cases = grouped((node, period) for node, *period in db.execute(periods, values))
-        for at, node, kind, text, who, check, code, gpu, serial, case, private in db.execute(query, values):
+        for at, node, kind, text, who, check, code, gpu, serial, case, *more in db.execute(query, values):
             case = case or next((id for id, opened, ended in cases.get(node, ()) if opened <= at < ended), None)
-            found.append(Event(at, node, EventKind(kind), text, who, check, code, gpu, serial, case, private))
+            private, state, reason, by_playbook = more
+            rest = private, state and NewState(state), reason, bool(by_playbook)
+            found.append(Event(at, node, EventKind(kind), text, who, check, code, gpu, serial, case, *rest))
     return found
 
 
@@ -226,28 +229,33 @@ def publish(folder: Path) -> None:
 
 
 def upgrade(folder: Path) -> None:
-    """Turn format 1 into a new file, since a user may have the old one open or locked. It takes the lock."""
+    """Turn an older format into a new file, since a user may have the old one open or locked. It takes the lock."""
     path, draft = folder / HISTORY, folder / ".upgrade"
     with _explained(path):
         if not path.exists():
             return
         with closing(_connect(path)) as old:
-            if _version(old, path) != 1:
+            old.execute("BEGIN")
+            if (version := _version(old, path)) in (0, VERSIONS[HISTORY]):
                 return
             draft.unlink(missing_ok=True)
             try:
                 os.close(open_private(draft))
                 with closing(sqlite3.connect(draft)) as new, new:
-                    _convert(old, new)
+                    _convert(old, new, version)
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
     publish(folder)
 
 
-def _convert(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
+def _convert(old: sqlite3.Connection, new: sqlite3.Connection, version: int) -> None:
     new.executescript(_creation(HISTORY))
-    _insert(new, format_1.read_history(old))
+    if version == 1:
+        _insert(new, format_1.read_history(old))
+    else:
+        format_2.copy(old, new)
+    format_2.fill_fields(new)
 
 
 def _insert(db: sqlite3.Connection, batch: Changes) -> None:
@@ -262,7 +270,7 @@ def _insert(db: sqlite3.Connection, batch: Changes) -> None:
     )
     if batch.timestamps:
         db.execute("INSERT OR REPLACE INTO marks VALUES (1, ?)", (_json(batch.timestamps),))
-    db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", map(astuple, batch.events))
+    db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", map(astuple, batch.events))
     for table, items in (("intents", batch.intents), ("outbox", batch.outbox)):
         db.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", [(item.id, _json(item)) for item in items])
         db.executemany(f"DELETE FROM {table} WHERE id = ?", [(id,) for id in batch.settled])
@@ -301,7 +309,10 @@ def _reading(folder: Path, name: str) -> Iterator[sqlite3.Connection]:
             if (version := _version(db, path)) == VERSIONS[name]:
                 yield db
                 return
-            _convert(db, stand_in) if version else stand_in.executescript(_SCHEMAS[name])
+            if version:
+                _convert(db, stand_in, version)
+            else:
+                stand_in.executescript(_SCHEMAS[name])
         yield stand_in
 
 

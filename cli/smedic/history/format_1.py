@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 from smedic.model.cases import Card, Case, Fault, Outage, Owner, Streak, serial_of
 from smedic.model.findings import DIAG, Finding, Remedy, Status
 from smedic.model.records import THIS_HOST, Changes, Event, EventKind, Intent, Message, NodeRecord, Timestamps
-from smedic.policy.holds import PLANNED, SMEDIC, with_level
+from smedic.policy.holds import PLANNED, SMEDIC, read_from_message
 
 _PUBLIC_START = re.compile(
     r"smedic: \S+ \(\w+\).*?; needs a person"  # A reason.
@@ -87,7 +87,8 @@ def _with_private_text(event: Event) -> Event:
 
 def _with_case(record: NodeRecord, pieces: _Pieces) -> NodeRecord:
     held = pieces.held
-    record = replace(record, standing=tuple(replace(one, finding=with_level(one.finding)) for one in record.standing))
+    standing = tuple(replace(one, finding=read_from_message(one.finding)) for one in record.standing)
+    record = replace(record, standing=standing)
     failing = [one for one in record.standing if one.finding.status is Status.FAIL]
     faults = [Fault(one.finding, one.since, record.seen or one.since) for one in failing]
     if record.action:  # Its reason and its words may quote a hold that a playbook has left.
@@ -101,7 +102,7 @@ def _with_case(record: NodeRecord, pieces: _Pieces) -> NodeRecord:
         case = Case(record.name, opened, cards=record.cards, traits=record.traits, faults=_with_serials(faults, record))
         return replace(record, case=case)
 
-    if (cause := held.gravest and with_level(held.gravest)) and all(
+    if (cause := held.gravest and read_from_message(held.gravest)) and all(
         fault.finding.label != cause.label for fault in faults
     ):
         passes = (one.finding for one in record.standing if one.finding.status is Status.PASS)

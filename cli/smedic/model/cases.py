@@ -26,11 +26,8 @@ class Card:
 
 
 def serial_of(finding: Finding, cards: Sequence[Card]) -> str | None:
-    """The serial of the GPU that the finding is about.
-
-    A lost GPU may have no index, only the address in its message.
-    """
-    by_address = (card for card in cards if card.bus_id and card.bus_id in finding.message)
+    """The serial of the GPU that the finding is about."""
+    by_address = (card for card in cards if card.bus_id == finding.bus_id)
     by_index = (card for card in cards if card.index == finding.gpu)  # Those that have gone come last.
     return next((card.serial for card in (*by_address, *by_index)), None)
 
@@ -108,6 +105,8 @@ class OutsideHold:
 
     owner: Owner
     description: str
+    reason: str = ""
+    """As in `Hold.reason`."""
 
 
 @dataclass(frozen=True)
@@ -203,6 +202,8 @@ class Case:
     """None in older cases, and until the node is held."""
     outside_hold: OutsideHold | None = None
     """The first hold that was not smedic's. It is kept here because an adoption replaces it."""
+    planned_work: str | None = None
+    """What it was first held for, if that was planned: `playbook/maintenance`, or `diag 3`."""
     planned_until: float | None = None
     """When its planned work failed, found a fault, or gave way to another hold."""
     manual: bool = False

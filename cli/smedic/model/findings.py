@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from smedic.util.words import one_line
@@ -19,6 +19,7 @@ PLAYBOOK = "playbook"
 SLURM_HOLD = "slurm-hold"
 STAND_INS = ("adopted", PLAYBOOK, SLURM_HOLD)
 """In place of a check, in the reason of a hold behind which no check fails."""
+LONGEST_MESSAGE = 300
 _CODE = re.compile(r"[a-z0-9][a-z0-9_.-]{0,39}")
 
 
@@ -75,9 +76,19 @@ class Finding:
     """It rests on a counter, which also holds the errors of earlier jobs."""
     level: int = 0
     """The level of the diagnostic that it comes from, if it comes from one."""
+    bus_id: str | None = field(default=None, compare=False)
+    """The PCI address of the device that it is about. A lost GPU may have no index, only this."""
+    detail: str = field(default="", compare=False)
+    """With `gpu`, the part of the message that goes on from "GPU 2"."""
 
     def of(self, check: str) -> "Finding":
         return replace(self, check=check)
+
+    def said_of(self, subject: str) -> str:
+        """The message with other words in place of "GPU 2". One that was reworded without `detail` stays as it is."""
+        level = f"level {self.level}: " if self.level else ""
+        is_as_made = self.message == f"{level}GPU {self.gpu} {self.detail}"
+        return f"{level}{subject} {self.detail}" if is_as_made else self.message
 
     @property
     def label(self) -> str:
@@ -172,7 +183,11 @@ def _finding(status: Status, code: str, message: str, gpu: int | None = None, re
     # Both end up in Slurm's reasons and in the history, which must stay readable whatever a site's check passes.
     if not _CODE.fullmatch(code) or not isinstance(gpu, int | None):
         raise ValueError("a code is one word in small letters, and a GPU is given by its index")
-    return Finding(status, code, one_line(message if gpu is None else f"GPU {gpu} {message}"), gpu, remedy)
+    if gpu is None:
+        return Finding(status, code, one_line(message, LONGEST_MESSAGE), remedy=remedy)
+    subject = f"GPU {gpu}"
+    detail = one_line(message, LONGEST_MESSAGE - len(subject) - 1)
+    return Finding(status, code, f"{subject} {detail}".rstrip(), gpu, remedy, detail=detail)
 
 
 def is_blind(new: Finding, old: Finding) -> bool:

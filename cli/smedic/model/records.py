@@ -227,6 +227,16 @@ class EventKind(StrEnum):
     POWER = "power"
 
 
+class NewState(StrEnum):
+    """What a node was set to in Slurm."""
+
+    DRAIN = "drain"
+    DOWN = "down"
+    FAIL = "fail"
+    REBOOT = "reboot"
+    RESUME = "resume"
+
+
 @dataclass(frozen=True)
 class Event:
     at: float
@@ -241,11 +251,21 @@ class Event:
     case: str | None = None
     private: str | None = None
     """What admins read in place of `text`. Only this may hold a parameter, a command's output, or a user's job."""
+    state: NewState | None = None
+    """For an event that places a hold, and for a resume through smedic."""
+    reason: str | None = None
+    """Of the hold that a `drain`, `adopt` or `held` event places, as in `Hold.reason`."""
+    by_playbook: bool = False
+    """For a resume: a playbook has made it, after its repair."""
 
     @property
     def label(self) -> str:
         """Of the finding that it is about. Empty if there is none."""
         return f"{self.check}/{self.code}" if self.check else ""
+
+    def not_made(self, kind: EventKind, text: str) -> "Event":
+        """What to record in its place, if the change did not come about."""
+        return replace(self, kind=kind, text=text, state=None, reason=None, by_playbook=False)
 
 
 @dataclass(frozen=True)

@@ -44,9 +44,14 @@ class Action:
 class Incident:
     """One code failing so widely that the cause must be a common one."""
 
-    label: str
+    check: str
+    code: str
     nodes: tuple[str, ...]
     out_of: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.check}/{self.code}"
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,9 @@ def _held(record: NodeRecord, node: Node, hold: Hold, now: float, *, is_new: boo
         if hold.handed_over:
             case = _unplanned(case, at)
         if not (hold.ours or case.outside_hold):
-            case = replace(case, outside_hold=OutsideHold(hold.owner, hold.description))
+            case = replace(case, outside_hold=OutsideHold(hold.owner, hold.description, hold.reason))
+        if hold.planned_work and not case.planned_work:
+            case = replace(case, planned_work=hold.planned_work)
     if is_new and not record.case:  # The history is lost, and with it how far the work had come.
         case = replace(case, unfinished=hold.playbook)
     if (lease := hold.lease) and all((one.work, one.lease) != (lease.work, lease.id) for one in case.attempts):

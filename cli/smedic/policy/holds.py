@@ -15,6 +15,7 @@ from datetime import UTC, datetime
 
 from smedic.model.cases import Owner
 from smedic.model.findings import DIAG, PLAYBOOK, SLURM_HOLD, STAND_INS, Finding, Remedy, Status
+from smedic.model.records import NewState
 from smedic.policy.slurms_holds import Meaning, meaning_of
 from smedic.slurm.fields import timestamp
 from smedic.slurm.nodes import Node, is_slurms_reason, overwrites_holds
@@ -41,6 +42,12 @@ _REST = rf'(?:: )?(.*?)({_FOR_A_PERSON}.*?|; was ".*?)?(?: : [A-Za-z ]+)*$'
 _LEASE = r"(?: \[((diag )?[^\]]+) by (\S+) until (\S+)Z, (\w+)\])?"
 _OURS = re.compile(rf"{PREFIX} (\S+/\S+) \(({'|'.join(Remedy)})\){_LEASE}{_REST}", re.DOTALL)
 _SIGNED = re.compile(r"(.*) \((\S+) via smedic\)((?: : .*)?)")
+_VERBS = {
+    NewState.DRAIN: "drained",
+    NewState.DOWN: "set DOWN",
+    NewState.FAIL: "set to FAIL",
+    NewState.REBOOT: "set to reboot",
+}
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,9 @@ class Hold:
     """For a hold that Slurm has placed."""
     overwrites: bool = False
     """It is Slurm's, and may have taken the place of another hold."""
+    state: NewState = field(default=NewState.DRAIN, compare=False)
+    reason: str = field(default="", compare=False)
+    """Slurm's reason without the signature of `smedic drain`. If there is none, the description."""
 
     @property
     def is_slurms(self) -> bool:
@@ -128,6 +138,13 @@ class Hold:
         return self.playbook is not None
 
     @property
+    def planned_work(self) -> str | None:
+        """What the node is held for, if that is planned."""
+        if self.owner is not Owner.PLANNED:
+            return None
+        return self.lease.work if self.lease and self.label == DIAGNOSING else self.label
+
+    @property
     def handed_over(self) -> str | None:
         """Why a playbook has left it to a person."""
         ours = self.kept.partition('; was "')[0]
@@ -145,7 +162,7 @@ class Hold:
     @property
     def stated(self) -> Finding | None:
         """The cause, or what stands in its place."""
-        return with_level(stand_in(self.label, self.message, self.remedy)) if self.label else None
+        return read_from_message(stand_in(self.label, self.message, self.remedy)) if self.label else None
 
     @property
     def gpu(self) -> int | None:
@@ -160,10 +177,16 @@ def stand_in(label: str, message: str, remedy: Remedy | None = Remedy.FIX) -> Fi
     return Finding(Status.FAIL, code, message, remedy=remedy, check=check)
 
 
-def with_level(finding: Finding) -> Finding:
-    """Read a diagnostic's level from its message. A reason and a history of format 1 store it nowhere else."""
+def read_from_message(finding: Finding) -> Finding:
+    """Add the PCI address and a diagnostic's level. A reason and a history of format 1 have them only in words."""
+    finding = replace(finding, bus_id=address_in(finding.message))
     named = re.match(r"level (\d): ", finding.message)
     return replace(finding, level=int(named[1])) if named and finding.check == DIAG else finding
+
+
+def address_in(message: str) -> str | None:
+    named = re.search(r"[0-9A-F]{4}:[0-9A-F]{2}:[0-9A-F]{2}\.\d", message.upper())
+    return named[0] if named else None
 
 
 def reason_for(finding: Finding, kept: str = "", lease: Lease | None = None) -> str:
@@ -190,30 +213,48 @@ def signed(text: str, person: str) -> str:
     return f"{text} ({person} via smedic)"
 
 
+def unsigned(reason: str) -> str:
+    mark = _SIGNED.fullmatch(reason)
+    return mark[1] + mark[3] if mark else reason
+
+
 def hold_on(node: Node) -> Hold | None:
     """The node's hold. None for a node in service, even if it still shows a reason."""
-    text = node.reason.text if node.reason else ""
-    if node.is_rebooting or "FAIL" in node.flags:
-        verb = "set to reboot" if node.is_rebooting else "set to FAIL"
-    elif node.state == "DOWN" or "DRAIN" in node.flags:
-        verb = "set DOWN" if node.state == "DOWN" else "drained"
-        if text.startswith(PREFIX):
-            if not (ours := _OURS.match(text)):
-                return Hold(True, f"held by smedic for {text}", SMEDIC)
-            label, remedy, work, diag, who, until, id, message, kept = ours.groups("")
-            lease = Lease(work, who, timestamp(until) or 0, id, is_a_playbooks=not diag) if work else None
-            what = lease.description if lease and label == DIAGNOSING else label
-            return Hold(True, f"held by smedic for {what}", SMEDIC, None, label, Remedy(remedy), message, kept, lease)
-        if mark := _SIGNED.fullmatch(text):
-            return Hold(False, f'{verb} by {mark[2]}, "{mark[1]}{mark[3]}"', mark[2], signed_by=mark[2])
-        if is_slurms_reason(node.reason):
-            overwrites = overwrites_holds(node.reason)
-            return Hold(False, f'{verb} by Slurm, "{text}"', SLURM, meaning=meaning_of(text), overwrites=overwrites)
-    else:
+    if not (state := _held_state(node)):
         return None
+    text, verb = node.reason.text if node.reason else "", _VERBS[state]
+    if state in (NewState.DRAIN, NewState.DOWN):
+        if text.startswith(PREFIX):
+            return _our_hold(text, state)
+        if mark := _SIGNED.fullmatch(text):
+            words, person = unsigned(text), mark[2]
+            return Hold(False, f'{verb} by {person}, "{words}"', person, signed_by=person, state=state, reason=words)
+        if is_slurms_reason(node.reason):
+            hold = Hold(False, f'{verb} by Slurm, "{text}"', SLURM, state=state, reason=text)
+            return replace(hold, meaning=meaning_of(text), overwrites=overwrites_holds(node.reason))
     # A request to reboot leaves an earlier reason as it is, stamp and all.
     user = (None if node.is_rebooting or not node.reason else node.reason.user) or "someone"
-    return Hold(False, f'{verb} by {user}, "{text}"' if text else f"{verb} with no reason", user)
+    description = f'{verb} by {user}, "{text}"' if text else f"{verb} with no reason"
+    return Hold(False, description, user, state=state, reason=text or description)
+
+
+def _held_state(node: Node) -> NewState | None:
+    if node.is_rebooting:
+        return NewState.REBOOT
+    if "FAIL" in node.flags:
+        return NewState.FAIL
+    if node.state == "DOWN":
+        return NewState.DOWN
+    return NewState.DRAIN if "DRAIN" in node.flags else None
+
+
+def _our_hold(text: str, state: NewState) -> Hold:
+    if not (parts := _OURS.match(text)):
+        return Hold(True, f"held by smedic for {text}", SMEDIC, state=state, reason=text)
+    label, remedy, work, diag, who, until, id, message, kept = parts.groups("")
+    lease = Lease(work, who, timestamp(until) or 0, id, is_a_playbooks=not diag) if work else None
+    description = f"held by smedic for {lease.description if lease and label == DIAGNOSING else label}"
+    return Hold(True, description, SMEDIC, None, label, Remedy(remedy), message, kept, lease, state=state, reason=text)
 
 
 def holder(node: Node | None) -> str | None:

@@ -32,27 +32,27 @@ def find_incidents(
     The share is of all powered-up nodes that the check applies to. A node held earlier for the code counts as failing
     unless it was checked again. Failed diagnostics do not count.
     """
-    failing: dict[str, set[str]] = defaultdict(set)
+    failing: dict[tuple[str, str], set[str]] = defaultdict(set)
     for node in cluster.nodes.values():
         seen, hold = findings.get(node.name, ()), hold_on(node)
         if hold and node.name in acknowledged:
             continue
         for finding in seen:
             if finding.status is Status.FAIL:
-                failing[finding.label].add(node.name)
+                failing[finding.check, finding.code].add(node.name)
         # A sweep of a few nodes cannot see the whole incident, but earlier holds show the rest of it.
-        if hold and hold.label and hold.cause and hold.check and all(finding.check != hold.check for finding in seen):
-            failing[hold.label].add(node.name)
+        if hold and (cause := hold.cause) and all(finding.check != cause.check for finding in seen):
+            failing[cause.check, cause.code].add(node.name)
 
     incidents = []
-    for label, names in failing.items():
-        if (check := label.partition("/")[0]) in (DIAG, *STAND_INS):
+    for (check, code), names in failing.items():
+        if check in (DIAG, *STAND_INS):
             continue
         out_of = sum(
             node.name in names or _is_judged(check, node, findings, applies) for node in cluster.nodes.values()
         )
         if len(names) > limits.incident.of(out_of) and not names.isdisjoint(findings):
-            incidents.append(Incident(label, tuple(sorted(names)), out_of))
+            incidents.append(Incident(check, code, tuple(sorted(names)), out_of))
     return incidents
 
 

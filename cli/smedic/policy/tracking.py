@@ -146,8 +146,12 @@ def while_settling(finding: Finding, uptime: float) -> Finding:
     """What a finding counts for on a node that has not had its time to settle."""
     if not finding.settles:
         return finding
-    message = f"{finding.message}, but the node booted only {age(uptime)} ago"
-    return Finding(Status.UNKNOWN, "settling", message, finding.gpu, check=finding.check)
+    return _in_doubt(finding, Status.UNKNOWN, "settling", f"but the node booted only {age(uptime)} ago")
+
+
+def _in_doubt(finding: Finding, status: Status, code: str, why: str) -> Finding:
+    message, detail = f"{finding.message}, {why}", f"{finding.detail}, {why}"
+    return Finding(status, code, message, finding.gpu, check=finding.check, bus_id=finding.bus_id, detail=detail)
 
 
 def after_second_reading(first: Sequence[Finding], second: Sequence[Finding]) -> Iterator[Finding]:
@@ -158,11 +162,9 @@ def after_second_reading(first: Sequence[Finding], second: Sequence[Finding]) ->
         elif again := [one for one in second if one.read_twice and one.gpu == finding.gpu]:
             yield next((one for one in again if one.code == finding.code), finding)
         elif not second or any(is_blind(one, finding) for one in second):
-            message = f"{finding.message}, and a second reading could not be taken"
-            yield Finding(Status.UNKNOWN, "passing", message, finding.gpu, check=finding.check)
+            yield _in_doubt(finding, Status.UNKNOWN, "passing", "and a second reading could not be taken")
         else:
-            message = f"{finding.message}, but a second reading did not show it"
-            yield Finding(Status.WARN, "passing", message, finding.gpu, check=finding.check)
+            yield _in_doubt(finding, Status.WARN, "passing", "but a second reading did not show it")
 
 
 HUNG_SWEEPS = 3

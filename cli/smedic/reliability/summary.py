@@ -9,14 +9,9 @@ from typing import NamedTuple
 from smedic.model.cases import Busy, Case, Owner
 from smedic.model.findings import STAND_INS, most_severe
 from smedic.policy.holds import SMEDIC
-from smedic.slurm.nodes import Reason, is_slurms_reason
 
 HOUR, DAY = 3600, 86400
 
-# A case keeps a hold as `Hold.description`, or as the text of an event if it comes from format 1.
-_QUOTED = re.compile(r'[^"]*?(?: by (?P<who>[^\s"]+))?, "(?P<reason>.*)"', re.DOTALL)
-_SIGNATURE = re.compile(r" \(\S+ via smedic\).*", re.DOTALL)
-_OUR_WORK = re.compile(r"held by smedic for (.+?)(?: by \S+)?")
 _DETAILS = re.compile(r" \([^()]*\)| : Not responding|:? '[^']*'|(?<=core affinity) .*|(?<=superset of) .*")
 """In a reason of Slurm's, what differs between nodes with the same trouble."""
 
@@ -154,11 +149,7 @@ def _planned_until(case: Case) -> float:
 
 
 def _planned_cause(case: Case) -> LossCause:
-    if case.attempts:
-        work = case.attempts[0].work
-        return LossCause(Owner.PLANNED, work if work.startswith("diag ") else f"playbook/{work}")
-    named = _OUR_WORK.fullmatch(case.hold or "") if case.owner is Owner.PLANNED else None
-    return LossCause(Owner.PLANNED, named[1] if named else "planned work")
+    return LossCause(Owner.PLANNED, case.planned_work or "planned work")
 
 
 def _trouble(case: Case, outside: LossCause | None) -> LossCause:
@@ -173,17 +164,9 @@ def _trouble(case: Case, outside: LossCause | None) -> LossCause:
 
 
 def _outside_cause(case: Case) -> LossCause | None:
-    if case.outside_hold:
-        owner, description = case.outside_hold.owner, case.outside_hold.description
-    elif case.owner in (Owner.SLURM, Owner.PERSON):
-        owner, description = case.owner, case.hold or "unknown"
-    else:
-        return None
-    quoted = _QUOTED.fullmatch(description)
-    reason = quoted["reason"] if quoted else _SIGNATURE.sub("", description)
-    if quoted and not case.outside_hold and is_slurms_reason(Reason(reason, (quoted["who"] or "").lower())):
-        owner = Owner.SLURM  # Format 1 took every such hold for a person's.
-    return LossCause(owner, _DETAILS.sub("", reason) if owner is Owner.SLURM else reason)
+    if hold := case.outside_hold:
+        return LossCause(hold.owner, _DETAILS.sub("", hold.reason) if hold.owner is Owner.SLURM else hold.reason)
+    return LossCause(case.owner, "unknown") if case.owner in (Owner.SLURM, Owner.PERSON) else None
 
 
 def _losses(case: Case, cause: LossCause, planned_until: float, now: float) -> Iterator[Loss]:

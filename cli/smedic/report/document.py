@@ -2,14 +2,14 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
 from smedic.model.findings import Finding, Status, worst
 from smedic.model.records import THIS_HOST
-from smedic.model.results import Incident, NodeResult, Report
+from smedic.model.results import NodeResult, Report
 from smedic.util.nodesets import fold
 from smedic.util.words import one_line
 
@@ -31,7 +31,7 @@ def as_json(report: Report, status: Status, only: Report | None = None, **more: 
         counts={status: counts[status] for status in Status},
         seconds=None if report.seconds is None else round(report.seconds, 3),
         nodes=[_node(node) for node in shown.nodes],
-        incidents=[_incident(incident) for incident in shown.incidents],
+        incidents=[asdict(incident) for incident in shown.incidents],
         this_host=[finding_keys(finding) for finding in shown.this_host],
         **more,
     )
@@ -54,13 +54,16 @@ def stamp(at: float | None) -> str | None:
     return None if at is None else datetime.fromtimestamp(at).astimezone().isoformat(timespec="seconds")
 
 
-def _incident(incident: Incident) -> dict[str, Any]:
-    check, _, code = incident.label.partition("/")
-    return {"check": check, "code": code, "nodes": incident.nodes, "out_of": incident.out_of}
+def nagios_line(
+    statuses: Iterable[tuple[str, Status]],
+    held: int,
+    doubt: str | None = None,
+    more: Sequence[tuple[str, list[str]]] = (),
+) -> tuple[str, int]:
+    """A Nagios plug-in's line and exit code. A `doubt` makes the result no better than unknown.
 
-
-def nagios_line(statuses: Iterable[tuple[str, Status]], held: int, doubt: str | None = None) -> tuple[str, int]:
-    """A Nagios plug-in's line and exit code. A `doubt` makes the result no better than unknown."""
+    `more` has further groups of nodes to name and count, each with its word.
+    """
     names = defaultdict(list)
     for name, status in statuses:
         names[status].append(name)
@@ -73,8 +76,12 @@ def nagios_line(statuses: Iterable[tuple[str, Status]], held: int, doubt: str | 
         if found
     ]
     figures = " ".join([*(f"{status}={len(found)}" for status, found in nodes.items()), f"held={held}"])
-    message = "; ".join(filter(None, [doubt, ", ".join(parts)])) or "no node"
-    return f"{nagios_text(message, code)} | {figures}", code
+    text = nagios_text("; ".join(filter(None, [doubt, ", ".join(parts)])) or "no node", code)
+    for word, found in more:
+        figures += f" {word}={len(found)}"
+        if found:
+            text += f"; {word}: {one_line(fold(found), 80)}"
+    return f"{text} | {figures}", code
 
 
 def nagios_text(message: str, code: int = Status.UNKNOWN.exit_code) -> str:

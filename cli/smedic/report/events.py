@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from rich.text import Text
@@ -101,6 +100,5 @@ def as_json(events: Sequence[Event]) -> str:
 
 
 def event_keys(event: Event) -> dict[str, Any]:
-    keys = asdict(event) | {"at": stamp(event.at), "node": event.node or None, "text": event.private or event.text}
-    del keys["private"]
-    return keys
+    keys = {"at": stamp(event.at), "node": event.node or None, "kind": event.kind, "text": event.private or event.text}
+    return keys | {key: getattr(event, key) for key in ("who", "check", "code", "gpu", "serial", "case")}

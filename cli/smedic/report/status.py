@@ -20,7 +20,7 @@ from smedic.status.presence import is_attended
 from smedic.status.shift import Shift, subject_of_case
 from smedic.status.views import Condition, View
 from smedic.util.nodesets import expand, fold
-from smedic.util.words import age, count, moment, one_line
+from smedic.util.words import age, count, moment
 
 MARKS = {
     Condition.PASS: (".", "green", "pass"),
@@ -50,7 +50,7 @@ def _lines(overview: Overview, shift: Shift | None) -> Iterator[Line]:
     yield from (plain(warning, "bold yellow") for warning in overview.warnings)
     if overview.nodes:
         yield Text(overview.headline)
-    yield with_next(Text(overview.freshness, "bold red" if overview.overdue else ""), overview.next_command)
+    yield with_next(Text(f"{overview.freshness}.", "bold red" if overview.overdue else ""), overview.next_command)
 
 
 def _rows(nodes: str, remarks: list[Remark], now: float) -> Iterator[tuple[Cell, ...]]:
@@ -117,14 +117,9 @@ def for_nagios(overview: Overview) -> tuple[str, int]:
     ]
     for view, status in at_least:
         statuses[view.name] = worst([statuses.get(view.name, Status.PASS), status])
-    doubt = next(iter(overview.troubles), overview.freshness.removesuffix(".") if overview.overdue else None)
-    line, code = nagios_line(statuses.items(), sum(bool(view.hold) for view in overview.nodes), doubt)
-    text, _, figures = line.partition(" | ")
-    for word, views in (("down", overview.down), ("unchecked", overview.unchecked)):
-        figures += f" {word}={len(views)}"
-        if views:
-            text += f"; {word}: {one_line(fold(view.name for view in views), 80)}"
-    return f"{text} | {figures}", code
+    doubt = next(iter(overview.troubles), overview.freshness if overview.overdue else None)
+    more = [("down", [view.name for view in overview.down]), ("unchecked", [view.name for view in overview.unchecked])]
+    return nagios_line(statuses.items(), sum(bool(view.hold) for view in overview.nodes), doubt, more)
 
 
 def as_json(overview: Overview, shift: Shift | None = None) -> str:

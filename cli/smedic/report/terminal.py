@@ -36,6 +36,8 @@ from smedic.util.words import count
 WIDEST_CELLS = (7, 32, 26, 56)
 """A longer cell sticks out, so that one long message does not push every line's outcome to the right."""
 WIDEST_WHEN_NARROW = (7, 20, 20)
+_WITHHELD = {why: f"withheld {why}" for why in Withheld if why is not Withheld.SILENCED}
+"""Their entries in `Told.printed`."""
 
 
 @dataclass(frozen=True)
@@ -133,11 +135,10 @@ def _with_gpu_ranges(findings: list[Finding]) -> Iterator[Finding]:
     """Merge the findings that differ only in their GPU."""
     groups = defaultdict(list)
     for finding in findings:
-        message = finding.message.replace(f"GPU {finding.gpu} ", "GPU \0 ")
-        groups[finding.label, finding.status, message].append(finding)
-    for (*_, message), same in groups.items():
+        groups[finding.label, finding.status, finding.said_of("GPU")].append(finding)
+    for same in groups.values():
         gpus = fold(f"n{finding.gpu}" for finding in same).removeprefix("n")
-        yield replace(same[0], message=message.replace("\0", gpus))
+        yield replace(same[0], message=same[0].said_of(f"GPU {gpus}"))
 
 
 def outcome(node: NodeResult) -> str:
@@ -263,12 +264,12 @@ def _is_news(node: NodeResult, transaction: Transaction) -> bool:
     state = set(map(_entry, transaction.controls.unsilenced(node.name, record.findings)))
     if state or (hold and hold.ours):
         state |= holds
-    if state and record.action and record.action.withheld not in (None, Withheld.SILENCED):
-        state.add(f"withheld {record.action.withheld}")
+    if state and record.action and record.action.withheld in _WITHHELD:
+        state.add(_WITHHELD[record.action.withheld])
     transaction.update(node.name, told=replace(record.told, printed=tuple(sorted(state))))
 
     before = set(record.told.printed)
-    ended = {entry for entry in before if not entry.startswith("withheld")} - holds - set(map(_entry, record.findings))
+    ended = before - set(_WITHHELD.values()) - holds - set(map(_entry, record.findings))
     return bool((action and action.applied) or state - before or ended)
 
 

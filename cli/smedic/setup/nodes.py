@@ -15,6 +15,7 @@ from smedic.collect.node_check import ONLY_AMD, why_no_gpus
 from smedic.context import Context
 from smedic.model.findings import TOOL_MISSING
 from smedic.model.probes import PROBES, Output, Probe, Unavailable, facts_in
+from smedic.parsers.dcgm import Diagnostic
 from smedic.parsers.machine import Machine
 from smedic.parsers.nvidia_smi import NvidiaSmi
 from smedic.remote.script import ScriptOutput
@@ -73,7 +74,7 @@ class Prerequisites:
         chosen = list(selection.for_node(host.name, node.partitions if node else ()))
         self.node = node
         self.has_gpu_checks = any(check.needs_gpu for check, _ in chosen)
-        self.runs_dcgm = any(check.name == "dcgm" for check, _ in chosen)
+        self.runs_dcgm = any(Diagnostic in check.kinds for check, _ in chosen)
         # For each probe that uses a tool, its checks, and whether each is unknown without it.
         self.tools: dict[Probe, dict[str, bool]] = defaultdict(dict)
         for check, values in chosen:

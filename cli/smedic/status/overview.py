@@ -12,7 +12,7 @@ from smedic.control.transaction import Transaction
 from smedic.history.repairs import Stage
 from smedic.model.cases import Case
 from smedic.model.findings import Finding, Remedy, Status
-from smedic.policy.controls import Silence
+from smedic.policy.controls import Pause, Silence
 from smedic.repair import planning
 from smedic.status.details import recorded_sweep, why_in_service
 from smedic.status.groups import group_findings
@@ -52,6 +52,8 @@ class Remark:
     who: str | None = None
     repeats: bool = False
     """An earlier remark on the node says the same, so only JSON has this one."""
+    quotes: Pause | None = None
+    """The pause whose description ends the text."""
 
     @property
     def is_urgent(self) -> bool:
@@ -97,7 +99,7 @@ class Overview:
             # A baseline covers much of the cluster, so it keeps a line of its own.
             is_wide = not control.nodes or (isinstance(control, Silence) and control.baseline)
             for name in [control.nodes or "all"] if is_wide else control.names:
-                repeats = any(one.text.endswith(control.description) and not one.repeats for one in remarks[name])
+                repeats = any(one.quotes == control and not one.repeats for one in remarks[name])
                 remarks[name].append(Remark("paused", control.description, repeats=repeats))
         return remarks
 
@@ -148,10 +150,10 @@ class Overview:
     @property
     def freshness(self) -> str:
         if self.swept is None:
-            return "The time of the last sweep is not known." if self.history_troubles else "No sweep is on record."
+            return "The time of the last sweep is not known" if self.history_troubles else "No sweep is on record"
         if self.swept > self.now and self.overdue:
-            return f"The last sweep is dated {age(self.swept - self.now)} ahead of the clock, so it counts as OVERDUE."
-        return f"The last sweep was {age(self.now - self.swept)} ago{', which is OVERDUE' if self.overdue else ''}."
+            return f"The last sweep is dated {age(self.swept - self.now)} ahead of the clock, so it counts as OVERDUE"
+        return f"The last sweep was {age(self.now - self.swept)} ago{', which is OVERDUE' if self.overdue else ''}"
 
     @property
     def next_command(self) -> str | None:
@@ -179,7 +181,7 @@ def _remarks(view: View, hung: list[HungJob], plan: planning.RepairStatus | None
     hold, record = view.hold, view.record
     if (failure := view.failure) and not hold:
         text = f"{failure.label}: {failure.message}{_also_fails(view, failure.check)}; {why_in_service(view)}"
-        yield Remark("failing", text, view.since(failure))
+        yield Remark("failing", text, view.since(failure), quotes=view.pause)
     if hold and view.node and record.held_since:
         reason = view.node.reason.text.removeprefix("smedic: ") if view.node.reason else hold.description
         if hold.lease and hold.lease.is_a_playbooks:  # The playbook has a remark of its own.
@@ -199,8 +201,9 @@ def _remarks(view: View, hung: list[HungJob], plan: planning.RepairStatus | None
     if work := view.unwatched_work:
         yield Remark("commands", f"{work.title} still runs, and keeps jobs off until it ends", work.began)
     if hold and (refusal := view.resume_refusal) and not plan and (view.needs_a_person or view.pause):
-        why = view.pause.description if view.pause and refusal.passes else refusal.why
-        yield Remark("stuck", f"sweeps do not resume it: {why}", repeats=bool(hold.handed_over))
+        pause = view.pause if refusal.passes else None
+        why = pause.description if pause else refusal.why
+        yield Remark("stuck", f"sweeps do not resume it: {why}", repeats=bool(hold.handed_over), quotes=pause)
     if hold and hold.meaning and not view.resume_refusal:
         yield Remark("other_holds", f"Slurm's own hold: {hold.meaning.words}", who=hold.holder)
     if hold and not hold.ours and (health := _health_under_hold(view)):

@@ -7,6 +7,7 @@ from past import END, START, event, run, xid
 from smedic.forensics.archive import reconciled, whole_runs
 from smedic.forensics.evidence import JobHistory
 from smedic.forensics.verdict import judge, most_relevant
+from smedic.model.records import NewState
 from smedic.slurm.accounting import Absence
 from smedic.slurm.jobs import Share
 
@@ -115,7 +116,7 @@ def test_the_node_of_a_node_failure_is_found_in_any_source():
     assert {
         verdict(replace(job, failed_node="gpu02")),
         verdict(job, absences=[Absence("gpu02", END, None, "DOWN*", "Not responding")]),
-        verdict(job, event("held", None, END, text='set DOWN by slurm, "Not responding"')),
+        verdict(job, event("held", None, END, text='set DOWN by slurm, "Not responding"', state=NewState.DOWN)),
         verdict(job, event("unknown", "ssh/timeout", END - 2 * MINUTE)),
         verdict(job, nodes=rebooted),
         verdict(run("NODE_FAIL", "gpu02")),

@@ -103,9 +103,16 @@ def test_a_failure_names_the_serial_of_its_gpu_even_if_that_is_lost(fake):
     fake.set("gpu01", cards=CARDS)
     fake.sweep()
     lost = Finding(Status.FAIL, "lost", "the GPU at 0000:15:00.0 does not answer", None, Remedy.REBOOT, "gpu")
-    fake.set("gpu01", lost, DOUBLE_BIT)
+    fake.set("gpu01", replace(lost, bus_id="0000:15:00.0"), DOUBLE_BIT)
     fake.sweep(mode=NO_APPLY)
     assert [event.serial for event in database.events(fake.folder)] == [CARDS[5].serial, CARDS[2].serial]
+
+
+def test_a_hooks_drain_names_the_serial_of_the_lost_gpu_in_its_reason(fake):
+    fake.set("gpu01", cards=CARDS)
+    fake.sweep()
+    fake.slurm.hold("gpu01", "smedic: gpu/lost (reboot): the GPU at 0000:15:00.0 does not answer", "root")
+    assert fake.case().serial == CARDS[5].serial
 
 
 def test_a_replaced_gpu_is_an_event(fake):

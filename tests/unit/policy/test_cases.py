@@ -11,7 +11,7 @@ from smedic.history import database
 from smedic.model.cases import Card, Case, Fault, Outage
 from smedic.model.findings import Remedy, fail
 from smedic.placement.snapshot import read_health
-from smedic.policy.holds import with_level
+from smedic.policy.holds import read_from_message
 from smedic.slurm.jobs import Job
 from smedic.status.overview import Overview
 from smedic.sweep import Mode
@@ -19,7 +19,7 @@ from smedic.util.errors import SmedicError
 
 CARDS = tuple(Card(n, f"bus{n}", "H100", f"S{n}", None) for n in range(8))
 SWAPPED = (replace(CARDS[0], serial="new"), *CARDS[1:])
-BAD_CELLS = with_level(fail("crashed", "level 2: it broke", Remedy.FIX).of("diag"))
+BAD_CELLS = read_from_message(fail("crashed", "level 2: it broke", Remedy.FIX).of("diag"))
 
 
 def hidden(fake, fault):

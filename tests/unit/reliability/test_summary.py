@@ -1,9 +1,13 @@
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 from made_up import DOUBLE_BIT, HOUR, NO_ANSWER, NOW, node
+from smedic.history import database, format_2
 from smedic.model.cases import Attempt, Card, Case, Fault, Outage, Owner, Period
+from smedic.model.records import Changes
 from smedic.policy.cases import physical_gpus
 from smedic.reliability.summary import Span, summarize
 from smedic.slurm.nodes import parse_nodes
@@ -11,9 +15,13 @@ from smedic.slurm.nodes import parse_nodes
 ALWAYS = Span(0, 2 * NOW)
 
 
-def held(hold, owner=Owner.PERSON, **more):
+def closed_case(hold, owner=Owner.PERSON, **more):
     case = Case("gpu01", NOW - 4 * HOUR, owner, 8, hold=hold, outages=(Outage(NOW - 4 * HOUR, NOW),), closed=NOW)
-    return summarize(replace(case, **more), NOW)
+    return replace(case, **more)
+
+
+def held(*arguments, **more):
+    return summarize(closed_case(*arguments, **more), NOW)
 
 
 @pytest.mark.parametrize(
@@ -29,8 +37,11 @@ def held(hold, owner=Owner.PERSON, **more):
         (None, "person", "unknown"),
     ],
 )
-def test_a_hold_of_format_1_has_its_reason_as_its_cause(hold, source, cause):
-    summary = held(hold, silence=NO_ANSWER)
+def test_a_hold_of_format_1_has_its_reason_as_its_cause(fake, hold, source, cause):
+    database.commit(fake.folder, Changes(closed=[closed_case(hold, silence=NO_ANSWER)]))
+    with closing(sqlite3.connect(fake.folder / database.HISTORY)) as db, db:
+        format_2.fill_fields(db)
+    summary = summarize(*database.closed_cases(fake.folder, 0), NOW)
     assert (summary.cause, summary.is_failure, summary.gpu_hours(ALWAYS)) == ((source, cause), source == "slurm", 32)
 
 

@@ -23,15 +23,15 @@ from smedic.model.findings import Remedy, fail, passed, unknown, warn
 from smedic.model.results import Kind
 from smedic.policy.diag import Claim, DiagOptions
 from smedic.policy.drains import why_not_drain
-from smedic.policy.holds import Lease, hold_on, with_level
+from smedic.policy.holds import Lease, hold_on, read_from_message
 from smedic.policy.requests import Background
 from smedic.policy.returns import why_not_resume
 
 LEASE = Lease("diag 3", "alice", NOW + 600, "5f3a9c01", is_a_playbooks=False)
-PASSED = with_level(passed("level 3: 7 tests passed").of("diag"))
-SKIPPED = with_level(unknown("nothing-verified", "level 3: dcgmi skipped memory").of("diag"))
-IN_PART = with_level(warn("tests-skipped", "level 3: dcgmi skipped memory on GPU 3").of("diag"))
-BAD_MEMORY = with_level(fail("faulty-memory", "level 3: it broke", Remedy.REPLACE).of("diag"))
+PASSED = read_from_message(passed("level 3: 7 tests passed").of("diag"))
+SKIPPED = read_from_message(unknown("nothing-verified", "level 3: dcgmi skipped memory").of("diag"))
+IN_PART = read_from_message(warn("tests-skipped", "level 3: dcgmi skipped memory on GPU 3").of("diag"))
+BAD_MEMORY = read_from_message(fail("faulty-memory", "level 3: it broke", Remedy.REPLACE).of("diag"))
 FOR_A_DIAGNOSTIC = "smedic: dcgm/diagnostic (fix): level 3"
 FOR_A_CRASH = "smedic: diag/crashed (fix): level 3: it broke"
 FOR_BAD_MEMORY = "smedic: diag/faulty-memory (replace): level 3: it broke"
@@ -110,7 +110,7 @@ def test_another_runs_lease_is_not_ours():
     ("before", "findings", "returns"),
     [
         (FOR_A_CRASH, [PASSED], True),
-        (FOR_A_CRASH, [with_level(passed("level 2: 5 tests passed").of("diag"))], False),
+        (FOR_A_CRASH, [read_from_message(passed("level 2: 5 tests passed").of("diag"))], False),
         (FOR_A_CRASH, [PASSED, blind("ecc")], False),
         (FOR_BAD_MEMORY, [PASSED], False),
     ],

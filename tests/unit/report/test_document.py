@@ -12,7 +12,7 @@ from smedic.report.document import as_json
 def test_schema_1_has_these_keys_and_values():
     action = Action(Kind.DRAIN, "ecc/uncorrectable fails", HELD_FOR_ECC, True, waits_for="job 812 ends in 2h10m")
     report = Report(
-        (NodeResult("gpu03", (DOUBLE_BIT,), action),), (Incident("gpu/lost", ("a", "b"), 3),), (HEALTHY,), 1.23456
+        (NodeResult("gpu03", (DOUBLE_BIT,), action),), (Incident("gpu", "lost", ("a", "b"), 3),), (HEALTHY,), 1.23456
     )
     finding = {
         "check": "ecc",

@@ -3,8 +3,9 @@ from dataclasses import replace
 import pytest
 
 from made_up import DOUBLE_BIT, DRIVER_HANGS, FABRIC_DOWN, HEALTHY, NO_ANSWER
-from smedic.model.findings import Finding, Remedy, Status
+from smedic.model.findings import Finding, Remedy, Status, warn
 from smedic.model.results import Action, Kind, NodeResult, Report, Withheld
+from smedic.repair.diagnostic import about
 from smedic.report.terminal import outcome, rows
 
 
@@ -20,8 +21,18 @@ def test_the_gravest_finding_leads_and_carries_the_outcome():
     ]
 
 
+def test_gpus_share_a_range_behind_a_diagnostics_level():
+    findings = [about(3, warn("slow", "is slow", gpu=n)) for n in (0, 1)]
+    assert lines(*findings) == [("diag", "level 3: GPU [0-1] is slow", "drained")]
+
+
+def test_a_message_that_a_check_has_reworded_is_shown_as_it_is():
+    findings = [replace(warn("slow", "is slow", gpu=n).of("mine"), message=f"card {n} is slow") for n in (0, 1)]
+    assert [message for _, message, _ in lines(*findings)] == ["card 0 is slow", "card 1 is slow"]
+
+
 def test_gpus_with_the_same_message_share_a_range():
-    findings = [replace(DOUBLE_BIT, gpu=n, message=f"GPU {n} has ECC off") for n in (0, 1, 2, 7)]
+    findings = [warn("off", "has ECC off", gpu=n).of("ecc") for n in (0, 1, 2, 7)]
     assert lines(*findings) == [("ecc", "GPU [0-2,7] has ECC off", "drained")]
 
 

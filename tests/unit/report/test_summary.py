@@ -34,7 +34,7 @@ def test_the_next_command_is_the_most_pressing_one(nodes, typed, step):
 
 
 def test_incidents_and_failing_nodes_left_in_service_raise_an_alarm():
-    incident = Incident("gpu/lost", tuple(f"gpu0{n}" for n in range(5)), 8)
+    incident = Incident("gpu", "lost", tuple(f"gpu0{n}" for n in range(5)), 8)
     assert list(terminal.alarms(Report((DRAINED, AT_THE_LIMIT, WRITE_FAILED, UNCONFIRMED), (incident,)))) == [
         "INCIDENT: gpu/lost fails on 5 of 8 nodes. That points to a common cause, so smedic drains none of them.",
         "WITHHELD: 2 failing nodes left in service: gpu[03-04]",

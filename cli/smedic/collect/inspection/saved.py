@@ -176,9 +176,10 @@ def _problems_of_gpu(gpu: Gpu, checks: Configured) -> list[Finding]:
         judge(check, {NvidiaSmi: smi}, settings, verdict)
     problems = [finding for finding in verdict.findings if finding.is_problem and finding.gpu is not None]
     # The check's message for a lost GPU has its address, which an excerpt may lack.
-    return [replace(one, message=f"GPU {gpu.index} does not answer ({LOST})") for one in problems] if lost else problems
+    detail = f"does not answer ({LOST})"
+    return [replace(one, message=f"GPU {gpu.index} {detail}", detail=detail) for one in problems] if lost else problems
 
 
 def _without_index(finding: Finding, address: str) -> Finding:
     subject = f"the GPU at {address}" if address else "a GPU"
-    return replace(finding, gpu=None, message=finding.message.replace(f"GPU {finding.gpu}", subject, 1))
+    return replace(finding, gpu=None, message=finding.said_of(subject))
