@@ -206,8 +206,7 @@ class Sweep:
     def _notify(self, transaction: Transaction, report: Report) -> None:
         """Note which cases wait for a person, and send what is new. It releases the lock before it sends."""
         mode, is_set = self.mode, transaction.settings.notify.is_set
-        has_cases = any(record.case for record in transaction.state.records.values())
-        if not (is_set or has_cases or transaction.store.has_alerts):
+        if not (is_set or transaction.state.open_cases or transaction.store.has_alerts):
             return
         # Most of a healthy sweep's time goes into imports.
         from smedic.notify import occasions

@@ -3,7 +3,6 @@ from typing import Annotated
 import typer
 
 from smedic.commands import options
-from smedic.commands.options import past
 from smedic.context import Context
 from smedic.control.transaction import Transaction
 from smedic.forensics.archive import Archive
@@ -12,7 +11,6 @@ from smedic.forensics.postmortem import postmortem as investigate
 from smedic.report import lemons as lemons_report
 from smedic.report import postmortem as postmortem_report
 from smedic.report.screen import print_report
-from smedic.util.errors import SmedicError
 
 
 def postmortem(
@@ -35,11 +33,7 @@ def lemons(
 ) -> None:
     """Rank the nodes that keep failing, each with its reasons."""
     context = options.context_from(config)
-    now = context.clock.now()
-    start = past(since, "--since", now)
-    if start > now:
-        raise SmedicError(f"--since: {since} is in the future")
-    found = find_lemons(start, _archive(context))
+    found = find_lemons(options.start_of(since, context.clock.now()), _archive(context))
     print_report(json, lemons_report.as_json, lemons_report.lines, found, everyone=everyone)
 
 

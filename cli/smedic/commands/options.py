@@ -24,6 +24,13 @@ from smedic.settings.values import Deadline, seconds
 from smedic.util.errors import COULD_NOT_LOOK, SmedicError
 from smedic.util.words import moment, one_line
 
+
+def _page(path: Path | None) -> Path | None:
+    if str(path).startswith("--"):
+        raise SmedicError("--html needs the name of a file, or - for stdout")
+    return path
+
+
 Partition = Annotated[list[str] | None, typer.Option("-p", "--partition", metavar="NAME", help="Only this partition.")]
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="812, an array task 812_3, or a component 812+1.")]
 
@@ -41,6 +48,9 @@ Timeout = Annotated[
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="The settings file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Nagios = Annotated[bool, typer.Option("--nagios", help="Print one line, as a Nagios plug-in.")]
+Html = Annotated[
+    Path | None, typer.Option(metavar="FILE", callback=_page, help="Write a web page to FILE, or - for stdout.")
+]
 Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Also show the checks that pass.")]
 Words = list[str] | None
 LISTS = "gpu[01-04,07], @group, ^file, or - for standard input."
@@ -172,6 +182,13 @@ def shared(command: Callable[..., None]) -> Callable[..., None]:
 def past(text: str, option: str, now: float) -> float:
     """A duration before `now`, such as `2d`, or a date."""
     return _point(text, option, now, direction=-1)
+
+
+def start_of(since: str, now: float) -> float:
+    """The start of a period that lasts until now."""
+    if (start := past(since, "--since", now)) > now:
+        raise SmedicError(f"--since: {since} is in the future")
+    return start
 
 
 def future(text: str, option: str, now: float) -> float:

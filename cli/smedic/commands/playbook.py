@@ -96,13 +96,13 @@ def run(
     or skipped, 130 interrupted.
     """
     library = Library.load(context.settings)
-    wishes = planning.RunOptions(_pairs(values or []), batch, max_failures, force, ignore_limits)
-    library.get(name).values(wishes.values, "--set")
+    requested = planning.RunOptions(_pairs(values or []), batch, max_failures, force, ignore_limits)
+    library.get(name).values(requested.values, "--set")
     chosen, cluster = select_to_work_on(targets, context)
     if library.get(name).drains and len(chosen) > 1:
         chosen = in_drain_order(chosen, SchedulerSnapshot.read(context.slurm))
     transaction = Transaction.read(context, cluster)
-    plan, entries = planning.plan_run(library, name, chosen, context.user, wishes, transaction)
+    plan, entries = planning.plan_run(library, name, chosen, context.user, requested, transaction)
     batch, limit = planning.real_batch(plan, entries, transaction)
     shown = replace(plan, batch=batch)
     has_work = any(entry.stage.is_open for entry in entries)

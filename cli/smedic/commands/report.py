@@ -1,6 +1,5 @@
 import math
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,13 +8,13 @@ from smedic.commands import options
 from smedic.commands.options import past
 from smedic.control.transaction import Transaction
 from smedic.reliability.period import period_report
-from smedic.reliability.summary import DAY, Span
+from smedic.reliability.summary import Span
 from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_names
 from smedic.report import period, period_data, period_page
 from smedic.report.pages import write_page
 from smedic.util.errors import SmedicError
-from smedic.util.words import moment
+from smedic.util.words import DAY, moment
 
 
 @options.shared
@@ -27,14 +26,10 @@ def report(
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="The period's end. By default, now.")] = None,
     csv: Annotated[bool, typer.Option("--csv", help="Print a row for each case.")] = False,
-    html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a web page to FILE, or - for stdout.")
-    ] = None,
+    html: options.Html = None,
     json: options.Json = False,
 ) -> None:
     """Show a period's availability, and what its faults cost. It needs neither SSH nor root."""
-    if str(html).startswith("--"):
-        raise SmedicError("--html needs the name of a file, or - for stdout")
     options.one_of(json=json, csv=csv, html=bool(html))
     asked = _period(since, until, context.clock.now())
     cluster = context.slurm.cluster()

@@ -41,24 +41,17 @@ def status(
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="Add what happened since this: 12h, 08:00, yesterday.")
     ] = None,
-    html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a web page to FILE, or - for stdout.")
-    ] = None,
+    html: options.Html = None,
     config: options.Config = None,
     json: options.Json = False,
     nagios: options.Nagios = False,
 ) -> None:
     """Show what is broken, whom it affects and what to type. It needs neither SSH nor root."""
-    if str(html).startswith("--"):
-        raise SmedicError("--html needs the name of a file, or - for stdout")
     options.one_of(html=bool(html), json=json, nagios=nagios)
     options.one_of(since=since is not None, html=bool(html), nagios=nagios)
     with options.errors_for_nagios(nagios):
         context = options.context_from(config)
-        now = context.clock.now()
-        start = None if since is None else past(since, "--since", now)
-        if start is not None and start > now:
-            raise SmedicError(f"--since: {since} is in the future")
+        start = None if since is None else options.start_of(since, context.clock.now())
         transaction = _read_cluster(context)
         shift = None if start is None else shift_since(start, transaction)
         seen = Overview(transaction)

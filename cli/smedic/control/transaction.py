@@ -134,8 +134,8 @@ class Transaction:
         if not self.gap:
             return
         # A node may have failed in the gap.
-        for name in [name for name, record in self.state.records.items() if record.case]:
-            self.update_case(name, streak=None)
+        for case in self.state.open_cases:
+            self.update_case(case.node, streak=None)
         for name in {*self.gap.hangs, *(name for name, record in self.state.records.items() if record.hangs)}:
             self.update(name, hangs=self.gap.hangs.get(name, {}), counted=self.gap.counted)
 
@@ -176,6 +176,10 @@ class Transaction:
     def background(self) -> Background:
         return Background(self.controls, self.state.records, self.settings)
 
+    def switches(self) -> Mapping[str, str]:
+        """Ask Slurm for each node's switch, if it has told of any node."""
+        return self.slurm.topology().leaves if self.cluster.nodes else {}
+
     def record(self, name: str) -> NodeRecord:
         return self.state.records.get(name) or NodeRecord(name)
 
@@ -209,7 +213,7 @@ class Transaction:
             else:
                 self.give_up(intent, "smedic was interrupted, and Slurm does not show it")
         self.state.intents = []
-        with_case = [name for name, record in self.state.records.items() if record.case and cluster.nodes]
+        with_case = [case.node for case in self.state.open_cases if cluster.nodes]
         for name in dict.fromkeys([*cluster.nodes, *with_case]):
             self._follow(name)
 
@@ -348,10 +352,10 @@ class Transaction:
             # After one failure no more is tried, because a locked database would delay every step.
             self.writes = False
             with self.tolerant():
-                complaint = self.store.clerk.commit(batch)
+                trouble = self.store.clerk.commit(batch)
                 self.writes = self.has_written = True
-                if complaint:
-                    raise SmedicError(complaint)
+                if trouble:
+                    raise SmedicError(trouble)
 
     def prune(self) -> None:
         """Forget what is older than `history.keep` and `history.keep_cases`, unless the clock is in doubt."""

@@ -19,19 +19,18 @@ from smedic.forensics.episodes import Episode, episodes
 from smedic.forensics.evidence import CONTAINED
 from smedic.model.cases import Card
 from smedic.model.records import Event, EventKind, NodeRecord
-from smedic.slurm.accounting import NODE_FAILURES, JobRun
+from smedic.slurm.accounting import FAILURES, JobRun
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import natural
+from smedic.util.words import DAY
 
 if TYPE_CHECKING:  # `smedic place` uses `rank`, and starts faster without what an archive imports.
     from smedic.forensics.archive import Archive
 
-DAY = 86400
 _FOLLOW_UP_XIDS = ("45", "154")
 """These Xids only ever follow another one."""
 FALSE_ALARMS = 0.05
 """The highest accepted chance that any node of a healthy cluster stands out by its failed jobs."""
-_FAILED = ("FAILED", *NODE_FAILURES)
 _SURVIVED = ("COMPLETED", "TIMEOUT")
 
 
@@ -195,10 +194,10 @@ def failure_counts(runs: Iterable[JobRun]) -> dict[str, FailureCount]:
 def _job_groups(runs: Iterable[JobRun]) -> Iterable[_JobGroup]:
     kinds: dict[tuple[str, str, int], dict[tuple[tuple[str, ...], float], list[bool]]] = defaultdict(dict)
     for run in runs:
-        if run.end and run.state in (*_FAILED, *_SURVIVED):
+        if run.end and run.state in (*FAILURES, *_SURVIVED):
             nodes = (run.failed_node,) if run.failed_node else run.nodes
             kind = kinds[run.user, run.partition, len(run.nodes).bit_length()]
-            kind.setdefault((nodes, run.end // 3600), []).append(run.state in _FAILED)
+            kind.setdefault((nodes, run.end // 3600), []).append(run.state in FAILURES)
     for (user, *_), kind in kinds.items():
         groups = [_JobGroup(user, nodes, len(outcomes), sum(outcomes)) for (nodes, _), outcomes in kind.items()]
         usual = sum(group.is_lost for group in groups) / len(groups)

@@ -343,6 +343,10 @@ class State:
     outbox: list[Message] = field(default_factory=list)
     timestamps: Timestamps = field(default_factory=Timestamps)
 
+    @property
+    def open_cases(self) -> list[Case]:
+        return [record.case for record in self.records.values() if record.case]
+
 
 @dataclass
 class Changes:

@@ -18,6 +18,7 @@ from smedic.model.cases import Owner
 from smedic.model.findings import Finding, Remedy, Status
 from smedic.model.records import THIS_HOST
 from smedic.model.results import Withheld
+from smedic.notify.messages import folded
 from smedic.policy.cases import SILENT_SWEEPS
 from smedic.repair.language.library import Library
 from smedic.slurm.accounting import NODE_FAILURES, JobRun
@@ -51,7 +52,7 @@ def open_alerts(
 ) -> dict[str, Alert]:
     """By node, or by the key of what is no node's. `remarks` are those of the sweep that has just run."""
     now, views = transaction.clock.now(), [concern.view for concern in concerns.by_node.values()]
-    switches = transaction.slurm.topology().leaves if views and transaction.cluster.nodes else {}
+    switches = transaction.switches() if views else {}
     hung = grouped((name, job) for job in hung_jobs(views, transaction.slurm) for name in job.culprits)
     lost = _lost_jobs([one for one in concerns.by_node.values() if one.topic == DOWN], transaction, before)
     alerts = {}
@@ -191,8 +192,7 @@ def _blindness(concerns: Concerns, transaction: Transaction) -> Iterator[tuple[A
     blind = {name: finding for name in expected if (finding := _why_blind(name, transaction))}
     if len(blind) < 2 or len(blind) <= len(expected) / 2:
         return
-    by_words = grouped((f"{finding.label}: {finding.message}", name) for name, finding in blind.items())
-    lines = [f"{nodes_in_words(names)}: {words}" for words, names in by_words.items()]
+    lines = folded((name, f"{finding.label}: {finding.message}") for name, finding in blind.items())
     summary = f"smedic cannot check {len(blind)} of {len(expected)} nodes"
     alert = own_trouble(BLIND, summary, lines, transaction.clock.now())
     only_silent = [name for name in blind if (one := concerns.by_node.get(name)) and not one.view.failure]

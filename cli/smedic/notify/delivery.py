@@ -60,13 +60,13 @@ def deliver(
         # This also loads Apprise, which is then no part of the deadline.
         invalid = {id: why for id in work if (why := why_invalid(known[id]))}
         left = _send_all({id: one for id, one in work.items() if id not in invalid}, transaction)
-    complaints = list(invalid.values())
+    troubles = list(invalid.values())
     for id, number in left.items():
         what = "the alerts" if service_of(known[id]) is Service.ALERTMANAGER else count(number, "message")
-        complaints.append(f"could not send {what} to {known[id].name}")
-    if complaints:
+        troubles.append(f"could not send {what} to {known[id].name}")
+    if troubles:
         outlook = "the next sweep tries again" if transaction.writes else "without the history they are lost"
-        raise SmedicError("; ".join([*complaints, outlook]))
+        raise SmedicError("; ".join([*troubles, outlook]))
 
 
 def _free(known: Mapping[str, Destination], transaction: Transaction) -> list[Message]:

@@ -36,7 +36,7 @@ def digest(transaction: Transaction, alerts: Mapping[str, Alert], now: float) ->
     passing = _passing(transaction, last)
     if not (topics := _standing(transaction) | passing) and not alerts:
         return None
-    switches = transaction.slurm.topology().leaves if transaction.cluster.nodes else {}
+    switches = transaction.switches()
     cases = folded(_open_cases(alerts, transaction, now))
     lines = [
         *(alert.summary for alert in alerts.values() if not alert.node),

@@ -29,8 +29,8 @@ MOST_RUNS = 20
 def mail_owners(context: Context, judged: dict[str, float]) -> None:
     """Judge the runs that have ended on nodes with a hardware fault. The lock is taken only for the messages."""
     seen, since = Transaction.read(context, context.slurm.cluster()), context.clock.now() - RECENT
-    cases = [record.case for record in seen.state.records.values() if record.case]
-    nodes = {case.node for case in [*cases, *database.closed_cases(seen.store.folder, since)] if _is_hardware(case)}
+    cases = [*seen.state.open_cases, *database.closed_cases(seen.store.folder, since)]
+    nodes = {case.node for case in cases if _is_hardware(case)}
     if not nodes:
         return
     archive = Archive(seen)

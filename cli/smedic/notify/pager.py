@@ -95,8 +95,7 @@ class Pager:
         self.state = replace(self.state, alerts=after, unsent_ends=[] if self.transaction.is_reliable else resolved)
 
         ends = self._with_cases(changes.ends)
-        has_switches = self.transaction.cluster.nodes and any(news.alert.switch for news in changes.news)
-        switches = self.transaction.slurm.topology().leaves if has_switches else {}
+        switches = self.transaction.switches() if any(news.alert.switch for news in changes.news) else {}
         for destination in self.destinations:
             self._post_events(destination, changes.updates, resolved)
             if service_of(destination) is Service.APPRISE:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from smedic.forensics.episodes import episodes
-from smedic.forensics.lemons import DAY, rank
+from smedic.forensics.lemons import rank
 from smedic.history import database
 from smedic.history.store import Store
 from smedic.model.findings import Status, most_severe
@@ -27,7 +27,7 @@ from smedic.slurm.topology import SwitchTopology
 from smedic.util.errors import SmedicError
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold, natural
-from smedic.util.words import age, count
+from smedic.util.words import DAY, age, count
 
 LOOK_BACK, RECENT, STALE = 30 * DAY, 7 * DAY, DAY
 SLACK = 60

@@ -11,12 +11,11 @@ from smedic.policy.holds import Hold, hold_on
 from smedic.settings.schema import Limits
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
-from smedic.util.words import count
+from smedic.util.words import HOUR, count
 
 Applies = Callable[[str, Node], bool]
 """Whether a check, by name, is meant for a node at all."""
 
-HOUR = 3600
 _TAKES_NO_JOB = {"NOT_RESPONDING", "INVALID_REG"}
 
 

@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from smedic.forensics.archive import Archive
-from smedic.reliability.summary import DAY, HOUR, CaseSummary, Span
-from smedic.slurm.accounting import NODE_FAILURES, JobRun
+from smedic.reliability.summary import CaseSummary, Span
+from smedic.slurm.accounting import FAILURES, JobRun
 from smedic.util.grouping import grouped
+from smedic.util.words import DAY, HOUR
 
 LOOK_BACK = 600
 """A fault often kills its job before a sweep sees it. So a job that failed this many seconds earlier counts too."""
 NODE_DAYS_A_QUERY = 100
-_FAILED = ("FAILED", *NODE_FAILURES)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Exposure(NamedTuple):
     def hits(self, run: JobRun) -> bool:
         if run.start is None or run.start > self.span.end:
             return False
-        return run.end is None or run.end >= self.span.start - (LOOK_BACK if run.state in _FAILED else 0)
+        return run.end is None or run.end >= self.span.start - (LOOK_BACK if run.state in FAILURES else 0)
 
 
 def jobs_hit(cases: Iterable[CaseSummary], period: Span, archive: Archive, now: float) -> JobsHit:
@@ -65,7 +65,7 @@ def jobs_hit(cases: Iterable[CaseSummary], period: Span, archive: Archive, now: 
                 by_case.update(hit)
                 runs[run.number, run.start] = run
 
-    failed = [run for run in runs.values() if run.state in _FAILED]
+    failed = [run for run in runs.values() if run.state in FAILURES]
     counts = len({run.number for run in runs.values()}), len({run.number for run in failed})
     if any(run.gpus is None for run in runs.values()):
         return JobsHit(*counts, by_case=by_case, missing="AccountingStorageTRES in slurm.conf lacks gres/gpu")

@@ -77,12 +77,11 @@ def read_cases(transaction: Transaction, since: float, names: Collection[str] | 
             case = replace(case, physical_gpus=gpus[case.node])
         return summarize(case, now)
 
-    current = [record.case for record in transaction.state.records.values() if record.case]
     stored = database.short_cases(transaction.store.folder, since)
     # A sweep may have closed a case since the open ones were read, so the stored ones come last.
     by_id = {
         case.id: summary(case)
-        for cases in (current, transaction.changes.closed, stored)
+        for cases in (transaction.state.open_cases, transaction.changes.closed, stored)
         for case in cases
         if chosen is None or case.node in chosen
     }

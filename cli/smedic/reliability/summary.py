@@ -9,8 +9,7 @@ from typing import NamedTuple
 from smedic.model.cases import Busy, Case, Owner
 from smedic.model.findings import STAND_INS, most_severe
 from smedic.policy.holds import SMEDIC
-
-HOUR, DAY = 3600, 86400
+from smedic.util.words import HOUR
 
 _DETAILS = re.compile(r" \([^()]*\)| : Not responding|:? '[^']*'|(?<=core affinity) .*|(?<=superset of) .*")
 """In a reason of Slurm's, what differs between nodes with the same trouble."""
@@ -172,11 +171,11 @@ def _outside_cause(case: Case) -> LossCause | None:
 def _losses(case: Case, cause: LossCause, planned_until: float, now: float) -> Iterator[Loss]:
     for outage in case.outages:
         for span, share in _unused(Span(outage.began, outage.ended or now), _busy(case), case.gpus, now):
-            turn = min(max(planned_until, span.start), span.end)
-            if span.start < turn:
-                yield Loss(Span(span.start, turn), share * _gpus(case), _planned_cause(case))
-            if turn < span.end:
-                yield Loss(Span(turn, span.end), share * _gpus(case), cause)
+            border = min(max(planned_until, span.start), span.end)
+            if span.start < border:
+                yield Loss(Span(span.start, border), share * _gpus(case), _planned_cause(case))
+            if border < span.end:
+                yield Loss(Span(border, span.end), share * _gpus(case), cause)
 
 
 def _busy(case: Case) -> Sequence[Busy]:

@@ -20,8 +20,10 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from smedic.reliability.summary import DAY, HOUR, CaseSummary, LossCause, Span
+from smedic.reliability.summary import CaseSummary, LossCause, Span
+from smedic.util.grouping import grouped
 from smedic.util.nodesets import natural
+from smedic.util.words import DAY, HOUR
 
 
 @dataclass(frozen=True)
@@ -205,11 +207,8 @@ def _by_cause(cases: Sequence[CaseSummary], period: Span) -> list[CauseTotal]:
 
 
 def _by_node(cases: Sequence[CaseSummary], period: Span) -> list[NodeTotal]:
-    by_node: dict[str, list[CaseSummary]] = defaultdict(list)
-    for case in cases:
-        by_node[case.node].append(case)
     totals = []
-    for node, own in by_node.items():
+    for node, own in grouped((case.node, case) for case in cases).items():
         hours = {case.id: case.gpu_hours(period, planned=False) for case in own}
         causes = dict.fromkeys(case.cause.name for case in sorted(own, key=lambda case: -hours[case.id]))
         failures = sum(case.is_failure and period.has(case.fault) for case in own)

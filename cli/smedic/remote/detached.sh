@@ -2,11 +2,11 @@
 # detached.py has the meaning of the arguments, sets $boot to the node's own, and defines has_job.
 # The first line is the state: boot, rebooted, missing, taken, gone, running, or `ended WHY CODE` before the output.
 
-verb=$1 id=$2 for_boot=$3 care=$4 patience=$5 timeout=$6
+verb=$1 id=$2 for_boot=$3 job_guard=$4 patience=$5 timeout=$6
 shift 6
 run=$SMEDIC_FOLDER/errand.$id lock=$SMEDIC_FOLDER/errand.lock
 # Those that harm no job harm no other command, and on the head there is one for each node of a batch.
-[ "$care" != none ] || lock=$run.lock
+[ "$job_guard" != none ] || lock=$run.lock
 # The command's variables are set only in its own process, where their names cannot clash with these.
 WITH_VARIABLES='set -- "$SMEDIC_INPUT" "$@"; unset SMEDIC_INPUT; eval "$(echo "$1" | base64 -d)"; shift; exec "$@"'
 
@@ -27,7 +27,7 @@ is_going_down() {
 must_end() {
     tick
     read -r until <"$run/until"
-    if [ "$care" != none ] && has_job; then why=job
+    if [ "$job_guard" != none ] && has_job; then why=job
     elif [ -e "$run/stop" ]; then why=stopped
     elif [ "$now" -gt "$until" ]; then why=abandoned
     else return 1
@@ -40,12 +40,12 @@ supervise() {
         must_end && break
         # dcgmi stops its tests on SIGTERM, which can take 25 s. After a SIGKILL they would run on in the host engine.
         timeout -k 40 "$timeout" sh -c "$WITH_VARIABLES" "$0" "$@" >"$run/out" 2>&1 9>&- &
-        while [ "$care" = watched ] && kill -0 $! && ! must_end; do sleep 0.5; done
+        while [ "$job_guard" = watched ] && kill -0 $! && ! must_end; do sleep 0.5; done
         [ $why = done ] || kill $!
         wait $!
         code=$?
         # A sweep may be in the middle of its level 1. A busy DCGM exits with 217, and from 4.3.1 with 222.
-        case "$care $code" in "watched 217" | "watched 222") ;; *) break ;; esac
+        case "$job_guard $code" in "watched 217" | "watched 222") ;; *) break ;; esac
         sleep 3
     done
     note end "$why $code"
@@ -60,7 +60,7 @@ start() {
     [ ! -d "$run" ] || { exec 9>&-; return; }
     # Only one mkdir succeeds, so the command runs once however often it is ordered.
     mkdir -m 700 "$run" && note until $((now + patience)) && : >"$run/out" || exit
-    setsid sh -c "$script" "$0" supervise "$id" '' "$care" "$patience" "$timeout" "$@" </dev/null >/dev/null 2>&1 &
+    setsid sh -c "$script" "$0" supervise "$id" '' "$job_guard" "$patience" "$timeout" "$@" </dev/null >/dev/null 2>&1 &
     exec 9>&-
 }
 

@@ -151,7 +151,8 @@ def _jobs(details: NodeDetails) -> list[tuple[Cell, ...]]:
     rows: list[tuple[Cell, ...]] = []
     for job in view.jobs:
         rows.append((job.id, job.user, f"on {fold(job.nodes)}, {job.outlook(details.now)}"))
-        rows += [("", "", plain(hung[job].description, "bold red"))] if job in hung else []
+        if job in hung:
+            rows.append(("", "", plain(hung[job].description, "bold red")))
     return rows
 
 
@@ -270,7 +271,8 @@ def write_bundle(
             missing.append(f"all that the BMC has: {reading}")
         else:
             outputs |= bmc.bundle_files(reading)
-            missing += [f"part of what the BMC has: {reading.trouble}"] if reading.trouble else []
+            if reading.trouble:
+                missing.append(f"part of what the BMC has: {reading.trouble}")
     texts |= {name: logins.out_of_output(printable_lines(text)) for name, text in outputs.items()}
     files = {name: printable_lines(text).encode() for name, text in texts.items()}
 

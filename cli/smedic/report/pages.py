@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from smedic.reliability.summary import DAY, HOUR, Span
+from smedic.reliability.summary import Span
 from smedic.reliability.sums import Balance, borders_of
 from smedic.util.files import replace_file
-from smedic.util.words import moment, printable
+from smedic.util.words import DAY, HOUR, moment, printable
 
 MOST_TICKS = 5
 

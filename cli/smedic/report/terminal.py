@@ -30,6 +30,7 @@ from smedic.report.screen import (
 )
 from smedic.slurm.cluster import Cluster
 from smedic.status.groups import group_findings
+from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold, natural
 from smedic.util.words import count
 
@@ -133,10 +134,7 @@ def _lines(node: NodeResult, *, verbose: bool) -> list[tuple[Status | None, str,
 
 def _with_gpu_ranges(findings: list[Finding]) -> Iterator[Finding]:
     """Merge the findings that differ only in their GPU."""
-    groups = defaultdict(list)
-    for finding in findings:
-        groups[finding.label, finding.status, finding.said_of("GPU")].append(finding)
-    for same in groups.values():
+    for same in grouped(((one.label, one.status, one.said_of("GPU")), one) for one in findings).values():
         gpus = fold(f"n{finding.gpu}" for finding in same).removeprefix("n")
         yield replace(same[0], message=same[0].said_of(f"GPU {gpus}"))
 

@@ -14,6 +14,7 @@ SQUEUE_FORMAT = (
 )
 EVENT_FORMAT = "NodeName,TimeStart,TimeEnd,State,Reason"
 NODE_FAILURES = ("NODE_FAIL", "BOOT_FAIL")
+FAILURES = ("FAILED", *NODE_FAILURES)
 
 _EVENT = re.compile(r"^([^|\s]+)\|(\d{4}-[\d:T-]+)\|([^|\s]*)\|([^|\s]*)\|(.*)", re.MULTILINE)
 _UNDER_WAY = ("RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED")

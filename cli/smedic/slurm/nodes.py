@@ -113,6 +113,11 @@ class Node:
         return bool(self.flags & {"REBOOT_REQUESTED", "REBOOT_ISSUED"})
 
     @property
+    def is_meant_to_be_away(self) -> bool:
+        """Whether it is off, powers up or reboots, so that its silence is no fault."""
+        return self.is_off or self.is_rebooting or "POWERING_UP" in self.flags
+
+    @property
     def is_allocated(self) -> bool:
         """Whether its state shows a job. A suspended job does not show."""
         return self.state in ("ALLOCATED", "MIXED") or "COMPLETING" in self.flags

@@ -50,11 +50,11 @@ class BugReport:
 
 def fetch_bug_report(host: Host, context: Context, seconds: float, *, safe_mode: bool) -> BugReport:
     """With `safe_mode`, the tool leaves out what would hang in the driver."""
-    packed, complaints = bytearray(), list[str]()
+    packed, errors = bytearray(), list[str]()
 
     def take(line: Line) -> None:
         if line.stderr:
-            complaints.append(line.data.decode(errors="replace"))
+            errors.append(line.data.decode(errors="replace"))
             return
         with suppress(binascii.Error):  # The last line before a connection breaks can be cut off.
             packed.extend(base64.b64decode(line.data))
@@ -69,7 +69,7 @@ def fetch_bug_report(host: Host, context: Context, seconds: float, *, safe_mode:
     if result.exit_code in _TIMED_OUT:
         lack = f"{TOOL} did not finish in {span(seconds)}"
     elif result.exit_code != 0:
-        lack = complaints[-1] if complaints else result.message
+        lack = errors[-1] if errors else result.message
     elif not log:
         lack = f"{TOOL} wrote no log"
     elif not is_whole:

@@ -102,7 +102,7 @@ def _concern(view: View, plan: RepairStatus | None, now: float) -> Concern:
 def _why_down(view: View, now: float) -> str | None:
     """How it shows that the node has died. A node that a playbook or Slurm reboots is meant to be away."""
     node, hold, case = view.node, view.hold, view.record.case
-    if not node or node.is_off or node.is_rebooting or "POWERING_UP" in node.flags:
+    if not node or node.is_meant_to_be_away:
         return None
     if (case and case.work) or (hold and hold.lease_at(now)):
         return None

@@ -13,6 +13,7 @@ from smedic.forensics.postmortem import JOB_ID
 from smedic.model.records import EVERY_NODE, Event, EventKind
 from smedic.slurm.accounting import JobRun
 from smedic.util.errors import SmedicError
+from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold
 from smedic.util.words import moment, one_line, span
 
@@ -36,10 +37,7 @@ def runs_of(jobs: Sequence[str], context: Context) -> list[JobRun]:
 
 def during(runs: Sequence[JobRun], events: Sequence[Event], *, from_start: bool, to_end: bool) -> list[Event]:
     """The events on a run's nodes, from its start and to its end where those limits apply."""
-    runs_on: dict[str, list[JobRun]] = {EVERY_NODE: list(runs)}
-    for run in runs:
-        for name in run.nodes:
-            runs_on.setdefault(name, []).append(run)
+    runs_on = grouped((name, run) for run in runs for name in (EVERY_NODE, *run.nodes))
 
     def belongs(event: Event, run: JobRun) -> bool:
         if from_start and event.at < (run.start or 0):

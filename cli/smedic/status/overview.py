@@ -72,12 +72,11 @@ class Overview:
         self.controls = transaction.controls
         self.views = all_views(transaction)
         self.hung = hung_jobs(self.views, transaction.slurm)
-        leaves = transaction.slurm.topology().leaves if transaction.cluster.nodes else {}
+        leaves = transaction.switches()
         self.switch_of = {name: leaves.get(name, NO_SWITCH) for name in transaction.cluster.nodes}
         self.down = [view for view in self.views if is_down(view)]
         self.unchecked = [view for view in self.views if is_unchecked(view, transaction)]
-        records = transaction.state.records
-        self.cases = [case for name in sorted(records, key=natural) if (case := records[name].case)]
+        self.cases = sorted(transaction.state.open_cases, key=lambda case: natural(case.node))
         # A history that can be read may still be full or locked, which only a run that writes finds out.
         unwritable = transaction.gap.troubles if transaction.gap else []
         self.history_troubles = list(dict.fromkeys([*transaction.troubles, *unwritable]))

@@ -39,7 +39,7 @@ def is_attended(view: View) -> bool:
 def _if_meant_to_run(view: View) -> Node | None:
     """The node, unless it is off, boots, or is in the hands of an admin or a playbook, who may switch it off."""
     node, hold, case = view.node, view.hold, view.record.case
-    if not node or node.is_off or node.is_rebooting or "POWERING_UP" in node.flags:
+    if not node or node.is_meant_to_be_away:
         return None
     if hold and hold.owner is Owner.PERSON and "DRAIN" in node.flags:
         return None

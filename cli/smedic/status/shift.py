@@ -76,7 +76,7 @@ def shift_since(since: float, transaction: Transaction) -> Shift:
     closed = [*closed, *transaction.changes.closed]
     events = sorted([*events, *transaction.changes.events], key=lambda event: event.at)
     by_case = grouped((event.case, event) for event in events)
-    cases = [*closed, *(record.case for record in transaction.state.records.values() if record.case)]
+    cases = [*closed, *transaction.state.open_cases]
     now = transaction.clock.now()
     kept_from = max(transaction.state.timestamps.began or now, now - transaction.settings.history.keep)
     return Shift(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from smedic.control.transaction import Transaction
+from smedic.forensics.evidence import CONTAINED
 from smedic.model.cases import Case, Work
 from smedic.model.findings import Finding, Status, most_severe, worst
 from smedic.model.records import THIS_HOST, NodeRecord
@@ -21,8 +22,6 @@ from smedic.slurm.nodes import Node
 from smedic.util.nodesets import natural, nodes_in_words
 from smedic.util.processes import as_root, is_alive
 from smedic.util.words import count
-
-CONTAINED = "xid/94"
 
 
 class Condition(StrEnum):

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterable
 
+HOUR, DAY = 3600, 86400
 _MARKUP = re.compile(r"(?<!\w)@(?=\S)|@(?=here|everyone)|<(?=[!@#]|at>|users/|\w+:)|\](?=\()|=(?=\?)", re.IGNORECASE)
 """Where a mention, a link with a label, or a mail's encoded word begins. Receivers act on these even in plain text."""
 

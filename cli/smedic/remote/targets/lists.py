@@ -39,7 +39,8 @@ def hosts_in(path: Path | None, folders: tuple[Path, ...] = ()) -> list[str]:
 def _host_lists(
     path: Path | None, folders: tuple[Path, ...], within: tuple[str, ...], done: set[str]
 ) -> Iterator[tuple[str, str]]:
-    within += (os.path.realpath(path),) if path else ()
+    if path:
+        within += (os.path.realpath(path),)
     for place, line in numbered_lines(path):
         if not (include := re.fullmatch(r"\s*#include\s+(\S+)(?:\s+#.*|\s*)", line)):
             yield place, line.partition("#")[0]
