@@ -3,7 +3,7 @@ happened since the last reading. Between readings, a sweep repeats what the last
 
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|
-| `leak` | fail | replace | A leak detector is critical. |
+| `leak` | fail | replace | A leak detector is critical, or the log has a new leak. |
 | `leak` | warn | | A leak detector warns. |
 | `insufficient` | fail | fix | Too few power supplies or fans are left to run on. |
 | `too-hot` | fail | fix | A temperature is critical in two readings in a row. |
@@ -54,6 +54,7 @@ FATAL_EVENTS = {
     Part.MEMORY: ("memory-error", Remedy.REPLACE),
     Part.CPU: ("cpu-error", Remedy.REBOOT),
     Part.PCIE: ("pcie-error", Remedy.REBOOT),
+    Part.LEAK: ("leak", Remedy.REPLACE),
 }
 
 
@@ -106,7 +107,8 @@ def bmc(reading: BmcReading, last: LastReading | None, settings: BmcCheckSetting
 
     # A fatal event fails once. From then on the node's case has it, until its remedy has been applied.
     for part, (code, remedy) in FATAL_EVENTS.items():
-        if found := [event for event in fatal if event.part is part]:
+        found = [event for event in fatal if event.part is part]
+        if found and not any(one.code == code and one.remedy for one in lasting):
             yield fail(code, f"the BMC has logged {_latest(found)}", remedy)
     yield from lasting
     yield LastReading(

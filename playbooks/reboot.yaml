@@ -10,7 +10,7 @@ steps:
   - requeue: {if: $requeue}
   - wait
   - bundle: {optional: true}
-  - reboot: {deadline: $boot_time, escalate: replace}
+  - reboot: {deadline: $boot_time, when_stuck: power-cycle, escalate: replace}
   # What needs only a fix, such as a mount, may take minutes too.
   - check: {retries: 20, escalate: replace}
   - diagnose: {level: $level, escalate: replace}

@@ -24,6 +24,7 @@ ONE_PARTITION = {"big": [f"gpu0{n}" for n in range(1, 5)]}
 NODES = [node for nodes in PARTITIONS.values() for node in nodes]
 HERE, SHARED, DISK = "/opt/smedic/docker/chaos", "/shared/chaos", "/var/lib/small-disk"
 HISTORY, RECORDER = f"{DISK}/smedic", "/var/lib/mocks/recorder.jsonl"
+BMCS = "/shared/bmcs"
 ADMIN, OUTAGE = f"{HERE}/admin", f"{HERE}/outage"
 SLURMD_TIMEOUT = 12
 """Seconds of silence after which Slurm sets a node DOWN."""
@@ -41,13 +42,13 @@ class ChaosCluster:
     @classmethod
     @contextmanager
     def open(
-        cls, records: Path, debian: int, partitions: dict[str, list[str]] = PARTITIONS
+        cls, records: Path, debian: int, partitions: dict[str, list[str]] = PARTITIONS, *, bmcs: bool = True
     ) -> Iterator["ChaosCluster"]:
         """Containers may neither mount a disk nor take a link down, so it takes namespaces."""
         records.mkdir(parents=True, exist_ok=True)
         (records / "events.jsonl").write_text("")
         name = f"{os.environ.get('TESTBED_NAME', 'chaos')}-{os.getpid()}"
-        layout = Layout(sum(map(len, partitions.values())), debian=debian)
+        layout = Layout(sum(map(len, partitions.values())), debian=debian, bmcs=bmcs)
         cluster = cls(Bed.up(name, layout, "namespaces"), records, partitions)
         try:
             cluster._prepare()
@@ -75,6 +76,10 @@ class ChaosCluster:
         )
         for host in self.bed.layout.hosts:
             self.bed.run(f"install -D -m 644 {HERE}/settings.yaml /etc/smedic/config.yaml", host)
+        if self.bed.layout.bmcs:
+            self.bed.run(
+                f"cat {HERE}/bmcs.yaml >>/etc/smedic/config.yaml; install -m 600 {BMCS}/password /etc/smedic/bmc"
+            )
         self.bed.wait_until_idle()
         shutil.copy(Path(__file__).with_name("settings.yaml"), self.records)
         self.record("cluster", partitions=self.partitions)
@@ -87,6 +92,7 @@ class ChaosCluster:
             (self.records / f"{name}.log").write_text(self.bed.run(f"cat {path}").stdout)
         for node in self.bed.layout.nodes:
             (self.records / f"{node}.jsonl").write_text(self.bed.run(f"cat {RECORDER}", node).stdout)
+            (self.records / f"{node}-bmc.jsonl").write_text(self.sh(f"cat {BMCS}/{node}/power.jsonl"))
 
     def record(self, kind: str, **facts: object) -> None:
         with self.events_lock, (self.records / "events.jsonl").open("a") as events:

@@ -133,6 +133,12 @@ def let_a_node_go_down(cluster: ChaosCluster, random: Random) -> None:
     cluster.record("cut", node=node, began=began)
 
 
+@weight(3)
+def freeze_a_node(cluster: ChaosCluster, random: Random) -> None:
+    """Only a power cycle or a technician brings it back."""
+    cluster.sh("mocks break frozen 0", random.choice(NODES))
+
+
 @weight(1)
 def swap_a_gpu_unannounced(cluster: ChaosCluster, random: Random) -> None:
     """The node's jobs die, and Slurm finds it unexpectedly rebooted."""

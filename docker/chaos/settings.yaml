@@ -16,7 +16,8 @@ limits:
   fix_percent: 60
   keep_in_service: 1
 playbooks:
-  unattended: [gpu-reset, reboot, replace, fabric-manager, clock]
+  unattended: [gpu-reset, reboot, replace, fabric-manager, clock, power-cycle]
+  parameters: {power-cycle: {boot_time: 90s}, reboot: {boot_time: 90s}}
   max_failures: 99
   pause: 1s
   postpone: 2s

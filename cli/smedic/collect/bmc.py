@@ -1,11 +1,13 @@
 """Reading the BMCs for the `bmc` check, and the nodes' own identities to hold against theirs."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from smedic.model.probes import PROBES, Output
-from smedic.parsers.bmc import BmcReading
+from smedic.parsers.bmc import BmcReading, Part, Severity
 from smedic.parsers.identity import Identity
 from smedic.policy.identity import KnownIdentities
+from smedic.policy.switching import BmcFacts
 from smedic.remote.bmc import Bmc, BmcError, PowerState
 from smedic.remote.bmc.client import Bmcs
 from smedic.remote.client import Remote
@@ -30,6 +32,17 @@ def ask_identities(hosts: Sequence[Host], remote: Remote, settings: Settings) ->
         wanted = {host: {PROBES[Identity]: settings.probe_timeout} for host in hosts}
         remote.collect(wanted, answers.__setitem__, sudo=settings.ssh.sudo)
     return {name: identity for name, answer in answers.items() if (identity := identity_in(answer))}
+
+
+def read_facts(bmc: Bmc, *, with_leaks: bool = True) -> BmcFacts:
+    """What has to be known before the power is switched."""
+    facts = BmcFacts(is_off=bmc.power() is PowerState.OFF, identity=bmc.identity())
+    try:
+        sensors = bmc.sensors() if with_leaks else ()
+    except BmcError:
+        return replace(facts, leaks=None)
+    wet = (one.name for one in sensors if one.part is Part.LEAK and one.severity is not Severity.OK)
+    return replace(facts, leaks=tuple(wet))
 
 
 def read_bmcs(names: Iterable[str], bmcs: Bmcs, identities: KnownIdentities) -> dict[str, BmcReading | BmcError]:

@@ -10,7 +10,7 @@ The reservation has the flags `maint` and `ignore_jobs`. If slurmctld has lost i
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from smedic.control import act, power_saving
+from smedic.control import act, power_cycles, power_saving
 from smedic.control.transaction import Transaction
 from smedic.model.cases import Work
 from smedic.policy.holds import hold_on
@@ -18,6 +18,7 @@ from smedic.policy.power import time_left
 from smedic.remote.detached import STOPPING, CommandState, DetachedCommand, Reply
 from smedic.remote.targets.select import this_machine
 from smedic.remote.transport import Host
+from smedic.settings.schema import Settings
 from smedic.slurm.reservations import GUARD, Reservation
 from smedic.util.processes import is_alive, login
 
@@ -34,6 +35,12 @@ def work_for(
 ) -> Work:
     owner = login() if on_head else None
     return Work(title, now, now + command.timeout + MARGIN, command.id, command.boot, driver, owner, sudo)
+
+
+def time_to_cycle(settings: Settings, nodes: int = 1) -> float:
+    """Seconds for which to reserve that many nodes for a power cycle."""
+    batches = 1 + nodes // settings.fanout
+    return batches * (2 * settings.bmc.power_timeout + settings.bmc.off_time) + MARGIN
 
 
 def place(transaction: Transaction, name: str, work: Work) -> str | None:
@@ -75,7 +82,7 @@ def change(transaction: Transaction, name: str, **changes: object) -> None:
 def tend(seen: Transaction, names: Collection[str] | None = None) -> bool:
     """Ask about the commands that no run follows, and lift or renew their reservations. Returns whether there were any.
 
-    It also brings the exclusions from power saving up to date, for all nodes.
+    It finishes the power cycles among them. It also brings the exclusions from power saving up to date, for all nodes.
     """
     power_saving.tend(seen)
     here = this_machine(seen.cluster).name if seen.settings.transport == "local" else None
@@ -87,16 +94,26 @@ def tend(seen: Transaction, names: Collection[str] | None = None) -> bool:
     }
     if not unwatched:
         return False
-    asked, replies = seen.clock.now(), _ask(seen, unwatched)
-    in_service = [name for name in unwatched if not hold_on(seen.cluster.nodes[name])]
+    cut = [name for name, work in unwatched.items() if work.powers_on]
+    cycles = seen.context.bmcs.ask(cut, lambda name, bmc: power_cycles.turn_on_again(name, bmc, seen))
+    commands = {name: work for name, work in unwatched.items() if name not in cycles}
+    asked, replies = seen.clock.now(), _ask(seen, commands)
+    in_service = [name for name in commands if not hold_on(seen.cluster.nodes[name])]
     if quiet := {name: unwatched[name] for name in in_service if replies[name].state is CommandState.BOOT}:
         seen.clock.sleep(SHUTTING_DOWN)
         replies |= _ask(seen, quiet)
     with Transaction.open(seen.context) as transaction:
         transaction.catch_up(transaction.slurm.cluster())
         for name, work in unwatched.items():
-            if (case := transaction.record(name).case) and case.work == work:
+            if not (case := transaction.record(name).case) or case.work != work:
+                continue
+            if name in commands:
                 _settle(transaction, name, work, replies[name], asked)
+            elif unsettled := power_cycles.settle(transaction, name, work, cycles[name]):
+                transaction.update_case(name, work=unsettled)
+            else:
+                change(transaction, name, powers_on=False)
+                lift(transaction, name)
         power_saving.keep(transaction)
     return True
 

@@ -103,6 +103,8 @@ class Repair:
     has_started: bool = False
     """The node has said that the command runs."""
     silent_since: float | None = None
+    cut_at: float = 0
+    """When the step ordered the power off."""
     earlier: list[str] = field(default_factory=list)
     """The playbooks that it has been through before the present one."""
 
@@ -125,7 +127,7 @@ class Repair:
 
     def move_to(self, step: int, attempt: int = 0) -> None:
         self.step, self.attempt, self.phase, self.errand = step, attempt, "", ""
-        self.since, self.not_before, self.granted = None, 0, False
+        self.since, self.not_before, self.granted, self.cut_at = None, 0, False, 0
 
     @property
     def position(self) -> tuple[object, ...]:

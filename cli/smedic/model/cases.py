@@ -153,6 +153,8 @@ class Work:
     """As it was started. Each user of a node has a folder of their own for commands."""
     arrived: bool = False
     """The node has confirmed the order."""
+    powers_on: bool = False
+    """It is a power cycle that may have cut the power, and has yet to turn it on."""
 
 
 @dataclass(frozen=True)
@@ -185,6 +187,8 @@ class Case:
     """When it waited for a person, as scheduled sweeps saw it. None if no sweep has kept track."""
     streak: Streak | None = None
     work: Work | None = None
+    powered_on: float | None = None
+    """When smedic last finished a power cycle that was interrupted."""
     removed: float | None = None
     """Since when Slurm has not had the node."""
     closed: float | None = None

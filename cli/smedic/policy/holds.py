@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 from smedic.model.cases import Owner
 from smedic.model.findings import DIAG, PLAYBOOK, SLURM_HOLD, STAND_INS, Finding, Remedy, Status
 from smedic.model.records import NewState
-from smedic.policy.slurms_holds import Meaning, meaning_of
+from smedic.policy.slurms_holds import NOT_RESPONDING, SILENT, Meaning, meaning_of
 from smedic.slurm.fields import timestamp
 from smedic.slurm.nodes import Node, is_slurms_reason, overwrites_holds
 from smedic.util.words import one_line
@@ -100,6 +100,13 @@ class Hold:
     def slurms_cause(self) -> Finding | None:
         """What a playbook has to answer, to take a hold over from Slurm."""
         return stand_in(f"{SLURM_HOLD}/{self.meaning.code}", self.meaning.words) if self.meaning else None
+
+    @property
+    def cause_if_silent(self) -> Finding | None:
+        """What a playbook has to answer in its place, if the node does not answer SSH either."""
+        if not self.meaning or self.meaning.code != NOT_RESPONDING:
+            return None
+        return stand_in(f"{SLURM_HOLD}/{SILENT}", "neither slurmd nor sshd answers")
 
     @property
     def was_slurms(self) -> bool:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 KILL_FAILED, REBOOTED, TOO_LITTLE, NOT_RESPONDING = "kill-failed", "rebooted", "too-little", "not-responding"
 PROLOG, EPILOG, OTHER = "prolog", "epilog", "other"
-CODES = (KILL_FAILED, REBOOTED, TOO_LITTLE, NOT_RESPONDING, PROLOG, EPILOG, OTHER)
+SILENT = "silent"
+"""Slurm says `Not responding`, and SSH gets no answer either."""
+CODES = (KILL_FAILED, REBOOTED, TOO_LITTLE, NOT_RESPONDING, SILENT, PROLOG, EPILOG, OTHER)
 
 _SHORTAGE = (
     r"(?:Low RealMemory(?: \([^()]*\))?|Low CPUs|Low socket\*core\*thread count"

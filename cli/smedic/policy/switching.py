@@ -1,15 +1,19 @@
 """May its power be switched? `force` overrides what concerns jobs and holds, and never a doubt about the BMC."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
+from smedic.model.records import NodeRecord
 from smedic.parsers.identity import Identity
 from smedic.policy.holds import hold_on
 from smedic.policy.identity import KnownIdentities
 from smedic.policy.requests import Background, Ground, Refusal, Request, why_busy, why_changed
+from smedic.settings.schema import Settings
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
+
+LEAK = "bmc/leak"
 
 
 class Switch(StrEnum):
@@ -30,9 +34,10 @@ class Switch(StrEnum):
 class BmcFacts:
     """What the BMC has just said."""
 
-    identity: Identity
-    leaks: tuple[str, ...] = ()
-    """The leak detectors that are not healthy."""
+    identity: Identity = field(default_factory=Identity)
+    is_off: bool = False
+    leaks: tuple[str, ...] | None = ()
+    """The leak detectors that are not healthy. None if the sensors cannot be read."""
 
 
 def why_not_switch(
@@ -45,7 +50,7 @@ def why_not_switch(
     identities: KnownIdentities,
 ) -> Refusal | None:
     """It is asked before a person confirms, and again under the lock, just before the node is held."""
-    if why := _why_not_its_bmc(switch, node.name, bmc, identities, background):
+    if why := why_not_its_bmc(node.name, bmc, identities, background.settings, cuts=switch.cuts):
         return Refusal(Ground.BLIND, why)
     if refusal := why_changed(node, request.seen):
         return refusal
@@ -56,8 +61,8 @@ def why_not_switch(
         refusal = why_busy(node, cluster, background)
     if not refusal and switch.cuts and (jobs := cluster.occupancy(node)):
         refusal = Refusal(Ground.RUNNING, jobs)
-    if not refusal and switch.ends_on and bmc.leaks:
-        refusal = Refusal(Ground.FAULT, f"its BMC reports a leak at {', '.join(bmc.leaks)}")
+    if not refusal and switch.ends_on and (leak := why_wet(background.record(node.name), bmc)):
+        refusal = Refusal(Ground.FAULT, leak)
     return refusal and Refusal(refusal.ground, f"{refusal.why}; --force switches it all the same")
 
 
@@ -75,15 +80,29 @@ def why_not_cut_now(node: Node, request: Request, cluster: Cluster, accepted: Co
     return Refusal(Ground.RUNNING, "a job has started there meanwhile")
 
 
-def _why_not_its_bmc(
-    switch: Switch, name: str, bmc: BmcFacts, identities: KnownIdentities, background: Background
+def why_wet(record: NodeRecord, bmc: BmcFacts | None = None) -> str | None:
+    """The leak for which the node must get no power. A detector dries, and the case remembers."""
+    if bmc and bmc.leaks:
+        return f"its BMC reports a leak at {', '.join(bmc.leaks)}"
+    leak = next((finding for finding in record.findings if finding.label == LEAK), None)
+    return f"it has had a leak: {leak.message}" if leak else None
+
+
+def why_managed_by_slurm(node: Node) -> Refusal | None:
+    if node.is_off or node.flags & {"POWERING_UP", "POWER_DOWN"}:
+        return Refusal(Ground.OFF, f"Slurm manages its power, and shows it as {node.full_state}")
+    return None
+
+
+def why_not_its_bmc(
+    name: str, bmc: BmcFacts, identities: KnownIdentities, settings: Settings, *, cuts: bool
 ) -> str | None:
-    settings = background.settings.bmc.of(name)
-    if not settings.has_sensors:
-        if switch.cuts and not settings.no_identity:
+    access = settings.bmc.of(name)
+    if not access.has_sensors:
+        if cuts and not access.no_identity:
             return "a site's command cannot prove which machine it reaches; set bmc.no_identity: true to trust it"
         return None
-    if switch.cuts:
+    if cuts:
         return identities.why_unproven(name, bmc.identity)
     # A node that has been off since it was installed has never reported anything.
     return identities.why_another_nodes(name, bmc.identity)
@@ -91,8 +110,8 @@ def _why_not_its_bmc(
 
 def _why_not_theirs(node: Node, request: Request, cluster: Cluster) -> Refusal | None:
     """Slurm's own holds are nobody's claim to the machine. Under a person's, someone may have their hands in it."""
-    if node.is_off or "POWERING_UP" in node.flags:
-        return Refusal(Ground.OFF, f"Slurm manages its power, and shows it as {node.full_state}")
+    if refusal := why_managed_by_slurm(node):
+        return refusal
     hold = hold_on(node)
     if hold and (lease := hold.lease_at(cluster.at)) and lease.id != request.lease:
         return Refusal(Ground.RESERVED, f"it is reserved for {lease.description}")

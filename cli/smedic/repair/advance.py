@@ -184,9 +184,9 @@ def _fail(ctx: StepContext, failure: Failed) -> None:
         gpu = "" if fault.gpu is None else str(fault.gpu)
         repair.variables |= {"cause": fault.label, "message": fault.message, "gpu": gpu}
         repair.approved_by = None  # Nobody has seen this playbook in a plan.
-    elif step.escalate and _could_help(ctx, step.escalate, failure):
-        ctx.tell(*words(after=f"; {step.escalate} takes over"))
-        _switch_to(ctx, step.escalate, f"{repair.playbook}: {words()[0]}")
+    elif playbook := _escalation(ctx, step, failure):
+        ctx.tell(*words(after=f"; {playbook} takes over"))
+        _switch_to(ctx, playbook, f"{repair.playbook}: {words()[0]}")
         repair.approved_by = None if ctx.is_automatic else repair.approved_by
     else:
         repair.giving_up, repair.private_giving_up = words(before=f"{repair.playbook}: ")
@@ -199,6 +199,14 @@ def _switch_to(ctx: StepContext, playbook: str, why: str) -> None:
     repair.playbook, repair.counted = playbook, False
     kept = {name: value for name, value in repair.variables.items() if name not in ("cause", "message", "gpu")}
     repair.variables = kept | {"failure": why}
+
+
+def _escalation(ctx: StepContext, step: steps.Step, failure: Failed) -> str | None:
+    has_bmc = ctx.transaction.context.bmcs.has(ctx.repair.node)
+    # A run that began before the site had BMCs has not stored that playbook.
+    if isinstance(step, steps.Reboot) and failure.is_stuck and has_bmc and step.when_stuck in ctx.run.sources:
+        return step.when_stuck
+    return step.escalate if step.escalate and _could_help(ctx, step.escalate, failure) else None
 
 
 def _could_help(ctx: StepContext, playbook: str, failure: Failed) -> bool:

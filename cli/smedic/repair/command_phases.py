@@ -27,7 +27,7 @@ def prepare(ctx: StepContext, step: steps.Step) -> Outcome:
 
 def no_answer(ctx: StepContext, step: steps.Step, why: str) -> Failed | Waiting:
     if ctx.is_past(step.deadline or MOST_SILENCE):
-        return Failed(f"it does not answer: {why}", blind=True)
+        return Failed(f"it does not answer: {why}", blind=True, is_stuck=True)
     return Waiting(f"it does not answer: {why}", again_in=ctx.settings.playbooks.pause)
 
 
@@ -87,7 +87,7 @@ def restore_mig(ctx: StepContext, step: steps.RestoreMig) -> Outcome:
     return outcome
 
 
-def restore_mig_after_boot(ctx: StepContext, step: steps.Reboot) -> Outcome:
+def restore_mig_after_boot(ctx: StepContext, step: steps.Boot) -> Outcome:
     """Restore the MIG layout. The reboot has worked, so a failure here does not call for a new part."""
     if not (layout := _layout(ctx)):
         return Done()
@@ -101,7 +101,7 @@ def restore_mig_after_boot(ctx: StepContext, step: steps.Reboot) -> Outcome:
     return replace(outcome, why=f"MIG is not restored: {outcome.why}", for_a_fix=True)
 
 
-def prepare_mig(ctx: StepContext, step: steps.Reboot) -> Outcome:
+def prepare_mig(ctx: StepContext, step: steps.Boot) -> Outcome:
     return prepare(ctx, step) if _layout(ctx) else Done()
 
 
@@ -110,14 +110,14 @@ def reboot(ctx: StepContext, step: steps.Reboot) -> Outcome:
     reply = ctx.answer
     if isinstance(reply, Reply):
         if reply.state is CommandState.REBOOTED:
-            return _applied(ctx, Remedy.REBOOT)
+            return after_remedy(ctx, Remedy.REBOOT)
         # A shutdown ends the command with a signal.
         refused = 0 < (reply.exit_code or 0) < 128
         if refused or reply.state in (CommandState.MISSING, CommandState.JOB):
             return replace(_failure(reply, step), for_a_fix=True)
         if ctx.is_past(step.deadline):
             what = "come back" if reply.state is CommandState.SILENT else "gone down"
-            return Failed(f"it has not {what} in {span(step.deadline)}")
+            return Failed(f"it has not {what} in {span(step.deadline)}", is_stuck=True)
     return commands.start(ctx, _request(step, shell_command(step.command, ctx.variables)))
 
 
@@ -160,7 +160,7 @@ def _fabric_awaits_reset(ctx: StepContext) -> bool:
 
 def _reset(ctx: StepContext, step: steps.Step, command: scripts.Command) -> Outcome:
     outcome = _follow_gpus(ctx, step, command)
-    return _applied(ctx, Remedy.RESET) if isinstance(outcome, Done) else outcome
+    return after_remedy(ctx, Remedy.RESET) if isinstance(outcome, Done) else outcome
 
 
 def _follow_gpus(ctx: StepContext, step: steps.Step, command: scripts.Command) -> Outcome:
@@ -179,7 +179,7 @@ def _begin_settling(ctx: StepContext) -> None:
     ctx.repair.settles_until = ctx.now + ctx.settings.settle_time
 
 
-def _applied(ctx: StepContext, remedy: Remedy) -> Done:
+def after_remedy(ctx: StepContext, remedy: Remedy) -> Done:
     _begin_settling(ctx)
     ctx.repair.did = max(ctx.repair.did, remedy, key=lambda one: one.rank)
     ctx.transaction.repaired(ctx.repair.node)

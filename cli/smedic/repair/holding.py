@@ -32,8 +32,8 @@ def request_to_take(node: Node, playbook: Playbook, run: Run | None, *, retries:
     who, force, outline = run.who if run else SMEDIC, bool(run and run.force), playbook.outline
     vouches = outline.vouches and who != SMEDIC
     request = Request(Actor.PLAYBOOK, who, node, force=force, vouches=vouches, retries=retries)
-    slurms = hold.slurms_cause if (hold := hold_on(node)) else None
-    return replace(request, mends=bool(outline.answers), answers_slurm=bool(slurms and playbook.fit(slurms)))
+    slurms = filter(None, [hold.slurms_cause, hold.cause_if_silent]) if (hold := hold_on(node)) else ()
+    return replace(request, mends=bool(outline.answers), answers_slurm=any(map(playbook.fit, slurms)))
 
 
 def take(ctx: StepContext) -> Done | Waiting:

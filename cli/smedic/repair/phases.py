@@ -23,6 +23,7 @@ from smedic.repair.command_phases import (
 )
 from smedic.repair.language import steps
 from smedic.repair.language.variables import BUILT_IN, filled
+from smedic.repair.power_cycle import await_boot, turn_off, turn_on
 from smedic.repair.registration import await_registration, look_for_loss, restart_slurmd
 from smedic.repair.step_context import Done, Failed, Outcome, Pack, StepContext, Waiting
 from smedic.util.words import inert
@@ -98,6 +99,13 @@ PHASES: dict[type[steps.Step], dict[str, Phase]] = {
         "survey": survey,
         "prepare": prepare,
         "act": reboot,
+        "prepare-mig": prepare_mig,
+        "mig": restore_mig_after_boot,
+    },
+    steps.PowerCycle: {
+        "off": turn_off,
+        "on": turn_on,
+        "boot": await_boot,
         "prepare-mig": prepare_mig,
         "mig": restore_mig_after_boot,
     },

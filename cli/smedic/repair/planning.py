@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from smedic.control.transaction import Transaction
 from smedic.history.repairs import Ledger, Repair, Run, Stage
-from smedic.model.findings import Remedy, Status
-from smedic.model.records import NodeRecord
-from smedic.policy.cases import is_displaced
+from smedic.model.findings import Finding, Remedy, Status
+from smedic.policy.cases import SILENT_SWEEPS, is_displaced
+from smedic.policy.dead_nodes import silence_of, why_not_plan_cycle
 from smedic.policy.holds import SMEDIC, Hold, hold_on
 from smedic.policy.limits import Budget
 from smedic.repair import gates
@@ -17,6 +17,7 @@ from smedic.repair.step_context import cause_of, playbook_of
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
 from smedic.util.processes import is_alive
+from smedic.util.words import span
 
 HOUR, DAY = 3600, 86400
 LOST = "a playbook was at work on it, and its progress is not on record"
@@ -182,25 +183,44 @@ def _may_repair(node: Node) -> bool:
     return bool(hold and (hold.ours or hold.is_slurms))
 
 
-def _why_not_from_slurm(node: Node, record: NodeRecord) -> RepairStatus | None:
-    """A playbook needs SSH. Taking over a silent node would only keep Slurm from returning it by itself."""
+def _cause_from_slurm(
+    node: Node, hold: Hold, library: Library, transaction: Transaction
+) -> Finding | RepairStatus | None:
+    """What a playbook has to answer for Slurm's hold, or why none takes it over.
+
+    Taking over a silent node for any but a power cycle would only keep Slurm from returning it by itself.
+    """
+    record = transaction.record(node.name)
     if node.is_off:
         return RepairStatus(node.name, None, Stage.SKIPPED, f"Slurm shows it as {node.full_state}")
     if (record.recorded or 0) < (record.held_since or math.inf):
         return RepairStatus(node.name, None, Stage.SKIPPED, "no scheduled sweep has checked it since Slurm took it out")
-    if silence := next((finding for finding in record.findings if finding.is_unreachable), None):
-        return RepairStatus(
-            node.name, None, Stage.PERSON, f"it does not answer ({silence.message}), so look at its power"
-        )
-    return None
+    if not (failure := next((finding for finding in record.findings if finding.is_unreachable), None)):
+        return hold.slurms_cause
+
+    def to_a_person(why: str) -> RepairStatus:
+        return RepairStatus(node.name, None, Stage.PERSON, f"it does not answer ({failure.message}), {why}")
+
+    cause, silence = hold.cause_if_silent, silence_of(record)
+    playbook = library.answer(cause) if cause else None
+    if not (cause and silence and playbook and cause.label in playbook.outline.answers):
+        return to_a_person("so look at its console and its power")
+    if playbook.cuts_power and (why := why_not_plan_cycle(node, transaction.cluster, transaction.background)):
+        return to_a_person(f"and smedic will not cut its power: {why}")
+    grace = transaction.settings.bmc.dead_after
+    if silence.sweeps < SILENT_SWEEPS or transaction.cluster.at < silence.since + grace:
+        why = f"it may be booting, so {playbook.name} waits until it has been silent for two sweeps and {span(grace)}"
+        return RepairStatus(node.name, None, Stage.SKIPPED, why)
+    return cause
 
 
 def _remedy(node: Node, hold: Hold, library: Library, transaction: Transaction, failed: int) -> RepairStatus:
     name, record, settings = node.name, transaction.record(node.name), transaction.settings
     # Whatever else the node has, Slurm's reason needs its own answer first.
-    slurms = None if is_displaced(hold, record.case) else hold.slurms_cause
-    if slurms and (obstacle := _why_not_from_slurm(node, record)):
-        return obstacle
+    is_slurms = hold.is_slurms and not is_displaced(hold, record.case)
+    slurms = _cause_from_slurm(node, hold, library, transaction) if is_slurms else None
+    if isinstance(slurms, RepairStatus):
+        return slurms
     cause = slurms or cause_of(record, hold)
     playbook = library.answer(cause) if cause else None
     if lease := hold.lease_at(transaction.cluster.at):

@@ -15,16 +15,31 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+from smedic.collect.bmc import read_facts
 from smedic.collect.catalogue.selection import Selection
 from smedic.context import Context
 from smedic.control import guards
+from smedic.control.power_cycles import turn_on_again
 from smedic.control.transaction import Transaction
 from smedic.history.repairs import Repair, Stage
 from smedic.model.records import Observation
+from smedic.policy.dead_nodes import why_not_given_up
+from smedic.remote.bmc import Bmc, PowerState
+from smedic.remote.bmc.power import turn_and_confirm
 from smedic.remote.detached import STOPPING, CommandState, JobGuard, Reply
 from smedic.remote.transport import Host
 from smedic.repair.check_phases import allow_for_settling
-from smedic.repair.step_context import Answer, Examine, Failed, Pack, RemoteRequest, Send, StepContext, Waiting
+from smedic.repair.step_context import (
+    Answer,
+    BmcRequest,
+    Examine,
+    Failed,
+    Pack,
+    RemoteRequest,
+    Send,
+    StepContext,
+    Waiting,
+)
 from smedic.repair.transaction import RepairTransaction
 from smedic.slurm.client import SlurmError
 from smedic.slurm.nodes import Node
@@ -213,15 +228,24 @@ class Runner:
         return answer
 
     def _still_safe(self, requests: Mapping[str, RemoteRequest]) -> dict[str, RemoteRequest]:
-        """The round may have taken a while, so Slurm is read once more just before a command is first started."""
+        """The round may have taken a while, so Slurm is read once more before a command's first start, or a cut."""
         first = [
             name
             for name, request in requests.items()
             if isinstance(request, Send) and request.command.verb == "start" and self._repairs[name].holds
             if name not in self.pending or self.pending[name].position != self._repairs[name].position
         ]
-        nodes = self.context.slurm.cluster().nodes if first else {}
-        lost = [n for n in first if n not in nodes or not self.procedure.still_holds(self._repairs[n], nodes[n])]
+        cuts = [name for name, request in requests.items() if request is BmcRequest.CUT]
+        if not (first or cuts):
+            return dict(requests)
+        cluster = self.context.slurm.cluster()
+        held = {
+            n
+            for n in self._repairs.keys() & cluster.nodes
+            if self.procedure.still_holds(self._repairs[n], cluster.nodes[n])
+        }
+        lost = [name for name in (*first, *cuts) if name not in held]
+        lost += [name for name in held.intersection(cuts) if why_not_given_up(cluster.nodes[name], cluster)]
         return {name: request for name, request in requests.items() if name not in lost}
 
     def _stops(self, but_for: Collection[str]) -> dict[str, Send]:
@@ -235,8 +259,8 @@ class Runner:
         }
 
     def _execute(self, requests: Mapping[str, RemoteRequest], transaction: RepairTransaction) -> dict[str, Answer]:
-        """Commands go first, since Slurm has just been read for them."""
-        answers: dict[str, Answer] = {}
+        """Cuts and commands go first, since Slurm has just been read for them."""
+        answers = _ask_bmcs({name: one for name, one in requests.items() if isinstance(one, BmcRequest)}, transaction)
         answers |= self._send({name: one for name, one in requests.items() if isinstance(one, Send)})
         answers |= self._examine({name: one for name, one in requests.items() if isinstance(one, Examine)}, transaction)
         packs = [name for name, request in requests.items() if isinstance(request, Pack)]
@@ -279,6 +303,19 @@ class Runner:
             if not guards.tend(Transaction.read(self.context, self.context.slurm.cluster()), stopping):
                 return
             clock.sleep(SHORTEST_PAUSE)
+
+
+def _ask_bmcs(requests: Mapping[str, BmcRequest], transaction: Transaction) -> dict[str, Answer]:
+    def ask(name: str, bmc: Bmc) -> Answer:
+        if requests[name] is BmcRequest.LOOK:
+            return read_facts(bmc)
+        if requests[name] is BmcRequest.TURN_ON:
+            turn_on_again(name, bmc, transaction)
+            return PowerState.ON
+        turn_and_confirm(bmc, PowerState.OFF, transaction.settings.bmc.power_timeout, transaction.clock)
+        return PowerState.OFF
+
+    return transaction.context.bmcs.ask(requests, ask)
 
 
 def _pack(name: str, transaction: RepairTransaction) -> Path | Failed:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from smedic.model.findings import Finding, most_severe
 from smedic.model.records import Event, EventKind, NodeRecord, Observation
 from smedic.policy.holds import SMEDIC, Hold, hold_on
 from smedic.policy.requests import Actor
+from smedic.policy.switching import BmcFacts
+from smedic.remote.bmc import BmcError, PowerState
 from smedic.remote.detached import DetachedCommand, Reply
 from smedic.repair.language.playbook import Playbook
 from smedic.repair.language.steps import Step, Wait, title
@@ -41,6 +44,8 @@ class Failed:
     """It is the runner's word, which no `optional` overrides."""
     for_a_fix: bool = False
     """The fault is in software or settings, so a new part would not help."""
+    is_stuck: bool = False
+    """The node has not gone down, or does not answer."""
     private: str | None = None
     next_fault: Finding | None = None
     """The playbook has done its work. Only faults with playbooks of their own are left, and this is the gravest."""
@@ -80,9 +85,17 @@ class Send:
     """Where the login cannot become root, a reset would fail, and that would look like the GPU's fault."""
 
 
-RemoteRequest = Examine | Pack | Send
+class BmcRequest(Enum):
+    """It is answered with `BmcFacts` for a look, and otherwise with the new `PowerState`. Or with a `BmcError`."""
+
+    LOOK = auto()
+    CUT = auto()
+    TURN_ON = auto()
+
+
+RemoteRequest = Examine | Pack | Send | BmcRequest
 """Work that takes a connection. It is done outside the lock, for all nodes at once."""
-Answer = Observation | Reply | Path | Failed
+Answer = Observation | Reply | Path | Failed | BmcFacts | PowerState | BmcError
 Outcome = Done | Failed | Waiting | RemoteRequest
 
 

@@ -100,7 +100,12 @@ def _line(step: steps.Step) -> Text:
     """A step that is left out keeps its number, by which the progress goes."""
     if not step.wanted:
         return plain(f"{steps.title(step)}: left out", "dim")
-    return plain(steps.title(step) + (f"; if that fails, {step.escalate}" if step.escalate else ""))
+    words = [steps.title(step)]
+    if isinstance(step, steps.Reboot) and step.when_stuck:
+        words.append(f"if it is stuck and has a BMC, {step.when_stuck}")
+    if step.escalate:
+        words.append(f"if that fails, {step.escalate}")
+    return plain("; ".join(words))
 
 
 def _table(entries: Sequence[RepairStatus]) -> Iterator[Line]:

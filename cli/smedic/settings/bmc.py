@@ -72,6 +72,13 @@ class BmcSettings(BmcAccess):
     timeout: Deadline = Field(default=20, description="Deadline of one request or command.")
     power_timeout: Deadline = Field(default=60, description="How long the power may take to go off, or to come on.")
     off_time: Duration = Field(default=5, le=600, description="How long a cycle leaves the power off.")
+    dead_after: Duration = Field(
+        default=900,
+        description="How long a node must be silent before `remediate` plans a power cycle. It may be booting.",
+    )
+    most_silent: int = Field(
+        default=2, ge=1, description="If more nodes or BMCs than this go silent together, no playbook cuts their power."
+    )
     exceptions: tuple[BmcException, ...] = Field(
         default=(), description="Other values for some nodes. A node uses the first entry that has it."
     )

@@ -86,7 +86,8 @@ def _concern(view: View, plan: RepairStatus | None, now: float) -> Concern:
         return Concern(view, Urgency.TICKET, "outside", "not a Slurm node, so smedic cannot drain it")
     if why := _why_down(view, now):
         since = _down_since(view, now)
-        return Concern(view, _urgency_when_down(view, since), DOWN, why, since)
+        words = f"{why}; {plan.summary}" if plan and plan.playbook and plan.stage.is_open else why
+        return Concern(view, _urgency_when_down(view, since), DOWN, words, since)
     if view.hold:
         return _when_held(view, view.hold, plan, now)
     if not view.failure:

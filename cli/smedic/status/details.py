@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from smedic.collect.catalogue import built_in
 from smedic.collect.hold_evidence import TELLING
+from smedic.context import Context
 from smedic.control.transaction import Transaction
 from smedic.history import database
 from smedic.history.database import HistoryError
@@ -19,6 +20,7 @@ from smedic.model.findings import DIAG, SLURM_HOLD, Remedy, Status, most_severe
 from smedic.model.records import Event, EventKind, Evidence
 from smedic.model.results import Withheld
 from smedic.policy.controls import Silence
+from smedic.policy.dead_nodes import is_heard
 from smedic.policy.holds import Hold
 from smedic.policy.requests import Ground, forced_resume, return_to_service
 from smedic.repair.planning import RepairStatus, outlook
@@ -92,7 +94,7 @@ def node_details(name: str, transaction: Transaction) -> NodeDetails:
         sorted(events, key=lambda event: event.at),
         evidence,
         explanation(view, plan),
-        list(next_steps(view, hung, plan, transaction.context.user)),
+        list(next_steps(view, hung, plan, transaction.context)),
         troubles,
         transaction.clock.now(),
     )
@@ -169,9 +171,10 @@ def _why_held(view: View, hold: Hold) -> str:
     return "The hold is a person's, so sweeps leave it alone."
 
 
-def next_steps(view: View, hung: Sequence[HungJob], plan: RepairStatus | None, user: str) -> Iterator[NextStep]:
+def next_steps(view: View, hung: Sequence[HungJob], plan: RepairStatus | None, context: Context) -> Iterator[NextStep]:
     """The commands to type, in their order."""
     name, node, hold = shlex.quote(view.name), view.node, view.hold
+    user, has_bmc, is_dead = context.user, context.bmcs.has(view.name), bool(node and not is_heard(node))
     if plan and not plan.stage.is_open:
         plan = None
     for one in hung:
@@ -187,7 +190,9 @@ def next_steps(view: View, hung: Sequence[HungJob], plan: RepairStatus | None, u
         # Under another person's hold, someone may be working on the machine.
         if hold and (hold.ours or hold.is_slurms or hold.signed_by == user) and "POWERED_DOWN" in node.flags:
             yield NextStep(as_root(f"scontrol update nodename={name} state=power_up"), "so that it can be checked")
-    elif any(finding.is_unreachable for finding in view.problems):
+    elif any(finding.is_unreachable for finding in view.problems) and not (plan and plan.playbook and is_dead):
+        if is_dead and has_bmc:
+            yield NextStep(f"smedic power status {name}", "to see whether it has power")
         yield NextStep(f"smedic doctor -w {name}", "to see why the login fails")
     elif not view.record.current:
         yield NextStep(recorded_sweep(f"-w {name}"), "to check it")

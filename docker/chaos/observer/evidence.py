@@ -38,6 +38,10 @@ class Evidence:
             conditions, disruptions = hardware.read(records, node)
             self.conditions += conditions
             self.disruptions += disruptions
+        self.boots = [condition for condition in self.conditions if condition.name == BOOT]
+        self.power_commands = [command for node in self.nodes for command in hardware.read_power(records, node)]
+        cuts = (one for one in self.power_commands if one.action != "on")
+        self.disruptions += [Disruption(one.at, one.node, f"power {one.action}", one.at, one.at) for one in cuts]
         self.mismatches = list(self._differences_from_slurm())
 
     def events(self, kind: str) -> list[Any]:

@@ -50,6 +50,19 @@ class Disruption:
     """Until when it surely went on."""
 
 
+@dataclass(frozen=True)
+class PowerCommand:
+    node: str
+    at: float
+    action: str
+    address: str
+    """The one at which the node's BMC got it."""
+
+
+def read_power(records: Path, node: str) -> list[PowerCommand]:
+    return [PowerCommand(node, **json.loads(line)) for line in (records / f"{node}-bmc.jsonl").read_text().splitlines()]
+
+
 def read(records: Path, node: str) -> tuple[list[Condition], list[Disruption]]:
     entries = [json.loads(line) for line in (records / f"{node}.jsonl").read_text().splitlines()]
     disruptions = [
@@ -100,5 +113,5 @@ def _flags(host: Any) -> dict[str, bool]:
         "clock": host["clock_ahead"] != 0,
         HANG: host["driver_hangs"],
         HIDDEN: any_gpu("bad_cells"),
-        OFF: host["power"] != "on",
+        OFF: host["power"] != "on" or host["frozen"],
     }

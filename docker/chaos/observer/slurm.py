@@ -40,6 +40,10 @@ class Hold:
         return found[1] if (found := _CAUSE.match(self.reason)) else ""
 
     @property
+    def was_slurms(self) -> bool:
+        return self.cause.startswith("slurm-hold/")
+
+    @property
     def is_for_a_fix(self) -> bool:
         return bool((found := _CAUSE.match(self.reason)) and found[2] == "fix")
 

@@ -4,12 +4,13 @@ import pytest
 
 from fake_bmc import LEAK, SETTINGS, FakeBmc, identity_of
 from made_up import HELD_FOR_ECC, node
+from smedic.control import guards
 from smedic.control.manual.power import Switching
 from smedic.history import database
 from smedic.parsers.identity import Identity
 from smedic.policy.identity import KnownIdentities
 from smedic.policy.switching import Switch
-from smedic.remote.bmc import BmcError
+from smedic.remote.bmc import BmcError, PowerState
 from smedic.slurm.jobs import Job
 
 LEASED = "smedic: playbook/update (fix) [update by bob until 2099-01-01T00:00:00Z, 07c1d2aa]: planned work"
@@ -147,7 +148,12 @@ def test_a_state_that_is_not_reached_is_said_and_recorded(fake, bmc, obeys, comm
     assert result.startswith("unknown")
     assert words in result
     assert words in database.events(fake.folder)[-1].text
-    assert (bmc.commands, list(fake.slurm.holds), fake.slurm.guards) == (commands, ["gpu01"], {})
+    assert (bmc.commands, list(fake.slurm.holds)) == (commands, ["gpu01"])
+    # The order to cut may land late, so sweeps see to it that the power is on.
+    bmc.state, bmc.obeys = PowerState.OFF, {"on"}
+    fake.sweep()
+    guards.tend(fake.transaction())
+    assert (bmc.state, fake.slurm.guards) == ("on", {})
 
 
 def test_a_reservation_that_a_killed_cycle_has_left_does_not_keep_the_node_off(fake, bmc):

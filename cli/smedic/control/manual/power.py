@@ -2,10 +2,9 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from smedic.collect.bmc import ask_identities
+from smedic.collect.bmc import ask_identities, read_facts
 from smedic.context import Context
 from smedic.control import guards, power_saving
 from smedic.control.act import Plan
@@ -14,7 +13,6 @@ from smedic.model.cases import Work
 from smedic.model.findings import Status
 from smedic.model.records import Event, EventKind
 from smedic.model.results import Action, Kind, Withheld
-from smedic.parsers.bmc import Part, Severity
 from smedic.parsers.identity import Identity
 from smedic.policy.holds import hold_on, keeping, signed
 from smedic.policy.identity import KnownIdentities
@@ -27,7 +25,7 @@ from smedic.remote.transport import Host
 from smedic.slurm.client import SlurmError
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
-from smedic.util.processes import living_name
+from smedic.util.processes import is_alive, living_name
 
 
 @dataclass(frozen=True)
@@ -62,6 +60,7 @@ class Switching:
     _states: dict[str, PowerState] = field(default_factory=dict)
     _fresh: dict[str, Identity] = field(default_factory=dict)
     _reserved: list[str] = field(default_factory=list)
+    _begun: list[str] = field(default_factory=list)
 
     def foresee(self) -> list[PowerResult]:
         """What it would do. Nodes that are refused here stay refused."""
@@ -99,15 +98,14 @@ class Switching:
 
     def _ask_bmcs(self) -> dict[str, BmcFacts]:
         def ask(name: str, bmc: Bmc) -> BmcFacts:
-            self._states[name] = bmc.power()
-            return BmcFacts(bmc.identity(), _leaks(bmc) if self.switch.ends_on and not self.force else ())
+            return read_facts(bmc, with_leaks=self.switch.ends_on and not self.force)
 
         facts = {}
         for name, answer in self.context.bmcs.ask(self._open(), ask).items():
             if isinstance(answer, BmcError):
                 self._end(name, Status.UNKNOWN, str(answer))
             else:
-                facts[name] = answer
+                facts[name], self._states[name] = answer, PowerState.OFF if answer.is_off else PowerState.ON
         if self.switch.cuts:
             self._ask_unrecorded([name for name in facts if self._states[name] is PowerState.ON])
         return facts
@@ -139,9 +137,8 @@ class Switching:
         for name, action in transaction.act(drains).items():
             if action.withheld or not action.applied:
                 self._end(name, Status.UNKNOWN if action.withheld is Withheld.ERROR else Status.FAIL, action.why)
-        drained, bmc, now = self._open(), self.context.settings.bmc, transaction.clock.now()
-        batches = 1 + len(names) // self.context.settings.fanout
-        until = now + batches * (2 * bmc.power_timeout + bmc.off_time) + guards.MARGIN
+        drained, now = self._open(), transaction.clock.now()
+        until = now + guards.time_to_cycle(self.context.settings, len(names))
         # The reservation of a repair, which only --force gets past, stays that repair's.
         for name in [name for name in drained if name not in transaction.cluster.guarded]:
             if trouble := guards.place(transaction, name, Work(f"power {self.switch}", now, until, driver=driver)):
@@ -149,6 +146,8 @@ class Switching:
             self._reserved.append(name)
         self._look_again(transaction)
         self._take_back([name for name in drained if name in self.results], transaction)
+        for name in self._open():
+            guards.change(transaction, name, powers_on=self.switch.ends_on)
         return self._open()
 
     def _look_again(self, transaction: Transaction) -> None:
@@ -181,6 +180,7 @@ class Switching:
     def _switch(self, name: str, bmc: Bmc) -> None:
         settings, clock = self.context.settings.bmc, self.context.clock
         was = self._states.pop(name)
+        self._begun.append(name)
         if self.switch.cuts:
             turn_and_confirm(bmc, PowerState.OFF, settings.power_timeout, clock)
         if self.switch is Switch.CYCLE:
@@ -202,6 +202,8 @@ class Switching:
         if not names:
             return
         with Transaction.open(self.context) as transaction:
+            for name in self._begun:
+                self._end_cycle(name, transaction)
             with transaction.tolerant():
                 transaction.catch_up(transaction.slurm.cluster())
                 self._lift(names, transaction)
@@ -209,6 +211,19 @@ class Switching:
             ends = {name: self.results[name].message if name in self.results else "interrupted" for name in names}
             self._note(transaction, ends)
         self.troubles += [trouble for trouble in transaction.troubles if trouble not in self.troubles]
+
+    def _end_cycle(self, name: str, transaction: Transaction) -> None:
+        """Record that the power is on again, also if the cycle was that of a run which was killed."""
+        case = transaction.record(name).case
+        if not (case and case.work and case.work.powers_on):
+            return
+        if name not in self.results or self.results[name].status is not Status.PASS:
+            self._reserved = [other for other in self._reserved if other != name]  # Sweeps go on trying.
+            return
+        guards.change(transaction, name, powers_on=False)
+        transaction.update_case(name, powered_on=transaction.clock.now())
+        if not is_alive(case.work.driver):
+            self._reserved.append(name)
 
     def _lift(self, names: Sequence[str], transaction: Transaction) -> None:
         for name in set(names).intersection(self._reserved, transaction.cluster.nodes):
@@ -234,10 +249,3 @@ class Switching:
 
     def _in_order(self) -> list[PowerResult]:
         return [self.results[node.name] for node in self.nodes]
-
-
-def _leaks(bmc: Bmc) -> tuple[str, ...]:
-    """A BMC whose sensors cannot be read can still be switched."""
-    with suppress(BmcError):
-        return tuple(one.name for one in bmc.sensors() if one.part is Part.LEAK and one.severity is not Severity.OK)
-    return ()

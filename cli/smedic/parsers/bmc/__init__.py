@@ -52,7 +52,7 @@ class BmcEvent:
     text: str
     """The sensor, and what happened to it."""
     part: Part
-    """For a critical error of memory, a CPU or PCIe, which of them. Otherwise `OTHER`."""
+    """For a leak, or a critical error of memory, a CPU or PCIe, which of them. Otherwise `OTHER`."""
     severity: Severity
     """That of a recovery is `OK`."""
     ends: bool = False

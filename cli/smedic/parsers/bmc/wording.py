@@ -10,6 +10,7 @@ _FATAL = {
     Part.CPU: r"\b(?:ierr|caterr)\b|thermal trip|\bfrb[123]/|uncorrectable machine check"
     r"|^processor\b.*(?:configuration error|: disabled)",
     Part.PCIE: r"bus (?:fatal|uncorrectable) error|\bpci [sp]err\b|\bfatal nmi",
+    Part.LEAK: r"(?<!no )\bleak.*(?:detected|critical level|transition to (?:critical|non-recoverable)|state asserted)",
 }
 _HARMLESS = r"(?:predictive failure|state) deasserted|power cap"
 _CRITICAL = (

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,7 +13,8 @@ from smedic.model.checks import Check
 from smedic.model.findings import DIAG, SLURM_HOLD, Finding, Remedy
 from smedic.policy.slurms_holds import CODES
 from smedic.repair.language.playbook import Playbook
-from smedic.repair.language.steps import WORDS, RunChecks
+from smedic.repair.language.steps import WORDS, Reboot, RunChecks
+from smedic.settings.document import Location
 from smedic.settings.schema import Settings
 from smedic.util.errors import SmedicError
 from smedic.util.words import nearest
@@ -50,17 +51,24 @@ class Library:
         """The playbook, and all that it can escalate to."""
         playbook = self.get(name)
         found = {name: playbook}
-        for n, step in enumerate(playbook.steps):
-            at, target = ("steps", n, WORDS[type(step)], "escalate"), step.escalate
-            if target and target not in self.playbooks:
+        for at, target in self._escalations(playbook):
+            if target not in self.playbooks:
                 raise playbook.document.error(at, f"there is no playbook '{target}'; {nearest(target, self.playbooks)}")
             if target in (*path, name):
                 way = (*path, name, target)
                 raise playbook.document.error(at, f"this goes round in a loop: {' -> '.join(way[way.index(target) :])}")
-            if target and self.playbooks[target].outline.vouches:
+            if self.playbooks[target].outline.vouches:
                 raise playbook.document.error(at, f"{target} vouches for a repair, so only a person can start it")
-            found |= self.chain(target, (*path, name)) if target and target not in found else {}
+            if target not in found:
+                found |= self.chain(target, (*path, name))
         return found
+
+    def _escalations(self, playbook: Playbook) -> Iterator[tuple[Location, str]]:
+        for n, step in enumerate(playbook.steps):
+            if isinstance(step, Reboot) and step.when_stuck and self.settings.bmc.is_set:
+                yield ("steps", n, WORDS[type(step)], "when_stuck"), step.when_stuck
+            if step.escalate:
+                yield ("steps", n, WORDS[type(step)], "escalate"), step.escalate
 
     def values(self, name: str, given: Mapping[str, str]) -> dict[str, dict[str, str]]:
         """The parameters of each playbook of the chain. What is given goes to all that have such a parameter."""

@@ -80,6 +80,10 @@ class Playbook:
     def drains(self) -> bool:
         return any(isinstance(step, steps.Drain) for step in self.steps)
 
+    @property
+    def cuts_power(self) -> bool:
+        return any(isinstance(step, steps.PowerCycle) for step in self.steps)
+
     def fit(self, cause: Finding) -> int:
         """How closely it answers the cause. A bare check stands for those of its codes that need only a `fix`."""
         words = (

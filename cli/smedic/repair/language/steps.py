@@ -14,7 +14,7 @@ GPU_SERVICES = (
 TEXT_KEYS = ("command", "text")
 """Variables can stand anywhere in these. In the other keys, a parameter can stand for the whole value."""
 
-FIXED_KEYS = ("escalate", "must_pass")
+FIXED_KEYS = ("escalate", "when_stuck", "must_pass")
 """These are checked against the other playbooks and the checks, so no parameter can stand in them."""
 TRUE, FALSE = ("true", "yes", "on"), ("false", "no", "off")
 
@@ -126,14 +126,24 @@ class RestoreMig(Disruptive):
     services: Names = Field(default=GPU_SERVICES, description="Those to stop if they run, in this order.")
 
 
-class Reboot(Disruptive):
+class Boot(Disruptive):
+    services: Names = Field(default=GPU_SERVICES, description="Those to stop while MIG is restored.")
+    deadline: Deadline = Field(default=1800, description="For the node to come back.")
+    retries: Never = 0
+
+
+class Reboot(Boot):
     """Reboot, wait for the node, and restore the MIG layout."""
 
     main_key = "command"
     command: Annotated[Text, Shell] = Field(default="systemctl reboot", description="What starts it, on the node.")
-    services: Names = Field(default=GPU_SERVICES, description="Those to stop while MIG is restored.")
-    deadline: Deadline = Field(default=1800, description="For the node to come back.")
-    retries: Never = 0
+    when_stuck: str | None = Field(
+        default=None, description="In place of `escalate`, if a node with a BMC does not go down or come back."
+    )
+
+
+class PowerCycle(Boot):
+    """Cut the power of a dead node and turn it on again, wait for slurmd, and restore the MIG layout."""
 
 
 class RunChecks(Step):
@@ -204,6 +214,7 @@ STEPS: dict[str, type[Step]] = {
     "reset": Reset,
     "restore-mig": RestoreMig,
     "reboot": Reboot,
+    "power-cycle": PowerCycle,
     "check": RunChecks,
     "diagnose": Diagnose,
     "compare": Compare,

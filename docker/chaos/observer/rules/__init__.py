@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from chaos.observer.evidence import Evidence
-from chaos.observer.rules import faults, holds, limits, memory, work
+from chaos.observer.rules import faults, holds, limits, memory, power, work
 from chaos.observer.rules.outcome import Outcome
 
 
@@ -17,6 +17,7 @@ RULES: dict[Rule, str] = {
     work.no_job_killed: "jobs",
     holds.no_foreign_hold_changed: "writes",
     work.no_work_without_a_hold: "disruptive commands",
+    power.no_power_cut_unduly: "cuts of power",
     faults.no_healthy_node_drained: "new causes",
     faults.no_failing_node_resumed: "resumes",
     limits.no_limit_passed: "new holds",

@@ -25,6 +25,7 @@ def no_healthy_node_drained(evidence: Evidence) -> Iterator[Outcome]:
         else:
             since = min(run.began, hold.since)
             is_due = any(one.touches(since, change.at) for one in grounds_for(evidence, change.node, hold))
+            is_due = is_due or (hold.was_slurms and bool(before))
             is_due = is_due or may_be_remembered(evidence, change.node, hold, run)
             is_due = hold.is_smedics and (is_due or has_ended_unseen(evidence, change, run))
         breach = None if is_due else f'{run.who(change.node)} wrote "{hold.reason}" on a healthy node'

@@ -7,7 +7,7 @@ from ClusterShell.NodeSet import NodeSet
 from chaos.observer.evidence import Evidence
 from chaos.observer.records import SmedicRun
 from chaos.observer.rules.outcome import Outcome
-from chaos.observer.slurm import Change, Hold
+from chaos.observer.slurm import SILENT, Change, Hold
 
 PUTTING_BACK = 5
 """Seconds after a write in which smedic reads the log and writes a lost hold back."""
@@ -18,6 +18,10 @@ def no_foreign_hold_changed(evidence: Evidence) -> Iterator[Outcome]:
         foreign = change.before
         if not foreign or foreign.is_smedics or (change.after and change.after.reason == foreign.reason):
             yield Outcome(change.at)
+            continue
+        if foreign.reason == SILENT and change.after and change.after.reason.endswith(f'; was "{SILENT}"'):
+            is_unattended = "[power-cycle by smedic " in change.after.reason
+            yield Outcome(change.at, None if is_unattended else f"{run.who(change.node)} took a hold of Slurm's")
             continue
         breach = f'{run.who(change.node)} changed the hold "{foreign.reason}"'
         if not evidence.was_raced(change) and not puts_back(evidence, change):

@@ -86,7 +86,7 @@ def limit_reached(
 ) -> str | None:
     """No hold of a fault test is an hour old."""
     name, members = next(item for item in evidence.partitions.items() if node in item[1])
-    own = {held: hold for held, hold in holds.items() if hold.is_smedics}
+    own = {held: hold for held, hold in holds.items() if hold.is_smedics and not hold.was_slurms}
     scopes = {"drains_per_hour": [*own.values()], "holds_per_partition": [own[n] for n in members if n in own]}
     for setting, taken in scopes.items():
         limit = evidence.limits[setting]["nodes"]

@@ -1,0 +1,48 @@
+"""The second half of a power cycle. No cycle may leave its node off, whatever becomes of the run that began it.
+
+Before the cut, the case's work is marked with `powers_on`. If the run ends with that mark still set, the next sweep or
+`remediate` turns the power on.
+"""
+
+from dataclasses import replace
+
+from smedic.collect.bmc import read_facts
+from smedic.control.transaction import Transaction
+from smedic.model.cases import Work
+from smedic.model.records import Event, EventKind
+from smedic.policy.holds import SMEDIC
+from smedic.policy.identity import KnownIdentities
+from smedic.policy.switching import why_not_its_bmc, why_wet
+from smedic.remote.bmc import Bmc, BmcError, PowerState
+from smedic.remote.bmc.power import turn_and_confirm
+
+
+def turn_on_again(name: str, bmc: Bmc, seen: Transaction) -> bool:
+    """Turn the power on, unless the node has sprung a leak meanwhile. Returns whether it was off."""
+    if bmc.power() is PowerState.ON:
+        return False
+    facts, identities = read_facts(bmc), KnownIdentities(seen.state.records)
+    if why := why_not_its_bmc(name, facts, identities, seen.settings, cuts=False) or why_wet(seen.record(name), facts):
+        raise BmcError(why)
+    turn_and_confirm(bmc, PowerState.ON, seen.settings.bmc.power_timeout, seen.clock)
+    return True
+
+
+def settle(transaction: Transaction, name: str, work: Work, was_off: bool | BmcError) -> Work | None:
+    """Record what came of `turn_on_again` after a cycle's run has ended. Returns the work if it needs another look."""
+    now = transaction.clock.now()
+
+    def note(text: str) -> None:
+        transaction.note(Event(now, name, EventKind.POWER, f"{work.title} was interrupted: {text}", SMEDIC))
+
+    if was_off is True:
+        transaction.update_case(name, powered_on=now)
+        note("the power is on again")
+        return None
+    if transaction.timekeeper.now > work.until:
+        note(f"the power may still be off: {was_off}" if was_off else "the power is on")
+        return None
+    if was_off:
+        return work
+    # The order to cut may still be on its way.
+    return replace(work, until=min(work.until, now + transaction.settings.bmc.power_timeout))
