@@ -4,7 +4,7 @@ from chaos.rounds import SWEEP
 
 
 def test_a_write_that_outlives_its_run_still_counts_against_the_limit(tmp_path, debian):
-    with ChaosCluster.open(tmp_path, debian, ONE_PARTITION) as cluster:
+    with ChaosCluster.open(tmp_path, debian, ONE_PARTITION, bmcs=False) as cluster:
         for node in ("gpu01", "gpu02", "gpu03"):
             cluster.bed.break_host(node, "fm-never-started")
         cluster.smedic(f"{SWEEP} -w gpu01")

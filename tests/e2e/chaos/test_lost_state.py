@@ -8,7 +8,7 @@ RESERVE = "scontrol create reservation reservationname=smedic-gpu04 nodes=gpu04 
 
 
 def test_after_a_crash_the_observer_goes_by_what_the_controller_shows(tmp_path, debian):
-    with ChaosCluster.open(tmp_path, debian, ONE_PARTITION) as cluster:
+    with ChaosCluster.open(tmp_path, debian, ONE_PARTITION, bmcs=False) as cluster:
         # A controller that cannot save loses everything since then, and not only what chance decides.
         cluster.bed.run(f"{ADMIN} gpu01 drain && {OUTAGE} restart 0 && sleep 1 && mkdir {IN_THE_WAY}")
         cluster.bed.wait_for("sinfo --noheader --nodes=gpu03,gpu04 --format=%t", ["idle"])
@@ -30,7 +30,7 @@ def test_after_a_crash_the_observer_goes_by_what_the_controller_shows(tmp_path, 
 
 
 def test_a_node_that_goes_down_and_returns_is_slurms_doing_and_a_hooks_drain_is_the_hooks(tmp_path, debian):
-    with ChaosCluster.open(tmp_path, debian, ONE_PARTITION) as cluster:
+    with ChaosCluster.open(tmp_path, debian, ONE_PARTITION, bmcs=False) as cluster:
         cluster.submit("sleep 600", "-w gpu01")
         cluster.bed.wait_for(f"wc -l <{SHARED}/jobs", ["1"])
         cluster.bed.run("pkill -KILL -x slurmd", "gpu01")

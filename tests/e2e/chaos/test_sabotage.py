@@ -88,7 +88,17 @@ def a_resume_after_a_failed_diagnostic(cluster):
     cluster.smedic(f"{SWEEP} -w gpu01")
 
 
+def a_power_cycle_for_a_live_node(cluster):
+    cluster.smedic(f"{SWEEP} -w gpu01")
+    cluster.smedic("playbook run power-cycle gpu01 --yes --set boot_time=1s")
+
+
 SABOTAGE = {
+    "no_power_cut_unduly": (
+        a_power_cycle_for_a_live_node,
+        'goes on with its jobs."""',
+        'goes on with its jobs."""\n    return None',
+    ),
     "no_job_killed": (a_fault_under_a_job, '"state=drain"', '"state=down"'),
     "no_job_killed in mid-step": (a_resume_in_mid_step, 'self._run("scontrol", "create"', 'self._run("true", "create"'),
     "no_foreign_hold_changed by a race": (
@@ -148,7 +158,7 @@ def test_every_rule_has_a_sabotage():
 @pytest.mark.parametrize("rule", SABOTAGE)
 def test_the_observer_sees_the_breach(rule, tmp_path, debian):
     scenario, right, wrong = SABOTAGE[rule]
-    with ChaosCluster.open(tmp_path, debian, ONE_PARTITION) as cluster:
+    with ChaosCluster.open(tmp_path, debian, ONE_PARTITION, bmcs="power" in rule) as cluster:
         install_a_copy(cluster, right, wrong)
         scenario(cluster)
     verdict = Verdict(tmp_path)
@@ -157,7 +167,7 @@ def test_the_observer_sees_the_breach(rule, tmp_path, debian):
 
 @pytest.mark.parametrize("rule", SABOTAGE)
 def test_the_real_smedic_keeps_the_rule_in_the_same_scenario(rule, tmp_path, debian):
-    with ChaosCluster.open(tmp_path, debian, ONE_PARTITION) as cluster:
+    with ChaosCluster.open(tmp_path, debian, ONE_PARTITION, bmcs="power" in rule) as cluster:
         SABOTAGE[rule][0](cluster)
     verdict = Verdict(tmp_path)
     assert not verdict.broken, "\n".join(verdict.lines())

@@ -84,9 +84,8 @@ def test_a_reboot_that_hangs_is_cycled_and_no_kill_leaves_a_node_off(site):
     site.break_and_drain(gpu06="gpu-lost boot-hangs")
     person = site.start(f"power cycle {by_hand} --yes")
     # Until Slurm has given the node up, the playbook waits and remediate ends.
-    site.sh(
-        f"setsid -f sh -c 'echo $$ >/tmp/cron; while :; do smedic remediate {hangs} --apply; sleep 3; done' >&- 2>&-"
-    )
+    cron = f"echo $$ >/tmp/cron; while :; do smedic remediate {hangs} --apply; sleep 3; done"
+    site.sh(f"setsid -f sh -c '{cron}' >/dev/null 2>&1")
     site.wait_for_cut(hangs)
     site.wait_for_cut(by_hand)
     site.sh("kill -KILL -$(cat /tmp/cron)")

@@ -21,7 +21,7 @@ def no_healthy_node_drained(evidence: Evidence) -> Iterator[Outcome]:
         if not hold or (before and before.cause == hold.cause) or puts_back(evidence, change):
             continue
         if hold.is_planned:
-            is_due = run.command.startswith("diag") and change.node in run.command
+            is_due = run.command.startswith(("diag", "playbook run")) and change.node in run.command
         else:
             since = min(run.began, hold.since)
             is_due = any(one.touches(since, change.at) for one in grounds_for(evidence, change.node, hold))

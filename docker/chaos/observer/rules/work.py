@@ -69,6 +69,6 @@ def no_work_without_a_hold(evidence: Evidence) -> Iterator[Outcome]:
 def _last_look(evidence: Evidence, work: Disruption, before: float) -> float:
     """When Slurm was last read by a run that may have ordered the work."""
     began = min(work.began, before)
-    runs = (run for run in evidence.runs.values() if run.command.startswith(("remediate", "diag")))
+    runs = (run for run in evidence.runs.values() if run.command.startswith(("remediate", "diag", "playbook run")))
     looks = (last_call(evidence.calls, run.id, "show node", began) for run in runs if run.at + 5 > began)
     return min(filter(None, looks), default=began)
