@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PrivateAttr
 
 from smedic.settings.bmc import BmcSettings
+from smedic.settings.nettest import NettestSettings
 from smedic.settings.values import (
     AnyCase,
     Deadline,
@@ -229,6 +230,7 @@ class Settings(Section):
     notify: NotifySettings = Field(default_factory=NotifySettings)
     hooks: HookSettings = Field(default_factory=HookSettings)
     diag: DiagSettings = Field(default_factory=DiagSettings)
+    nettest: NettestSettings = Field(default_factory=NettestSettings)
     playbooks: PlaybookSettings = Field(default_factory=PlaybookSettings)
     bmc: BmcSettings = Field(default_factory=BmcSettings)
     metrics_file: File | None = Field(default=None, description="Each sweep writes Prometheus metrics here.")

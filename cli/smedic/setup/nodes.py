@@ -40,7 +40,7 @@ MENDS = {
 }
 NOT_FOR_HOOKS = {
     *("transport", "fanout", "gateways", "groups", "ssh", "probe_timeout", "resume_after", "flapping", "history"),
-    *("notify", "diag", "playbooks", "bmc", "metrics_file"),
+    *("notify", "diag", "nettest", "playbooks", "bmc", "metrics_file"),
 }
 """A node's copy may leave these out, and should leave out the URLs."""
 

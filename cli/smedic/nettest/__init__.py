@@ -1,0 +1,1 @@
+"""Network tests that isolate a slow node or path."""

@@ -1,0 +1,164 @@
+"""Finds the site's network tests on a node, and builds the srun steps that run them.
+
+A step's words go to srun one by one, and a site's text reaches a script only as an argument.
+"""
+
+import math
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from smedic.model.probes import Probe
+from smedic.settings.nettest import NettestSettings
+from smedic.settings.values import amount
+
+ALL_REDUCE, ALLTOALL, PERFTEST, NVBANDWIDTH = "all_reduce_perf", "alltoall_perf", "ib_write_bw", "nvbandwidth"
+_NAMES = (ALL_REDUCE, f"{ALL_REDUCE}_mpi", ALLTOALL, f"{ALLTOALL}_mpi", PERFTEST, NVBANDWIDTH)
+_MARK = "smedic-tool"
+
+# srun passes on the PATH of its caller, which may be cron's. A script may wrap any build, so only a binary is searched
+# for the signs of MPI and of `-T`, which came with nccl-tests 2.13.4.
+_SEARCH = f"""
+PATH=$PATH:/usr/local/bin:/usr/bin:/bin
+node=${{SLURMD_NODENAME:--}}
+echo "{_MARK} $node"
+for name in {" ".join(_NAMES)}; do
+    file=$1/$name
+    [ -n "$1" ] && [ -f "$file" ] && [ -x "$file" ] || file=$(command -v "$name") || continue
+    mpi=yes timeout=yes
+    case $name in *_perf*)
+        if head -c 4 "$file" | grep -q ELF; then
+            grep -q MPI_Init "$file" || mpi=no
+            grep -q -e --timeout "$file" || timeout=no
+        fi
+    esac
+    printf '{_MARK} %s %s %s %s %s\\n' "$node" "$name" $mpi $timeout "$file"
+done
+"""
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    """Without `_mpi`."""
+    path: str
+    has_mpi: bool = True
+    has_timeout: bool = True
+
+
+@dataclass(frozen=True)
+class Tools:
+    """What one node has. The two nodes of a pair run one command, so they need the same `for_pairs`."""
+
+    programs: tuple[Program, ...] = ()
+
+    def named(self, name: str, *, with_mpi: bool = False) -> Program | None:
+        return next((one for one in self.programs if one.name == name and (one.has_mpi or not with_mpi)), None)
+
+    @property
+    def for_one_node(self) -> Program | None:
+        return self.named(ALL_REDUCE)
+
+    @property
+    def for_pairs(self) -> Program | None:
+        """alltoall fills every adapter. all-reduce between two nodes uses only some 60% of each."""
+        return self.named(ALLTOALL, with_mpi=True) or self.named(ALL_REDUCE, with_mpi=True)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One step: `srun`, the caller's options that pick the job and its nodes, `options`, and `command`.
+
+    Each task must see all of its node's GPUs, so the caller must not ask for GPUs by the task.
+    """
+
+    options: tuple[str, ...]
+    command: tuple[str, ...]
+    ranks_per_node: int = 0
+    """How many device lines nccl-tests must print for each node."""
+
+
+def search_probe(settings: NettestSettings) -> Probe:
+    """The search over SSH, for `tools_in`. It cannot look into a container."""
+    return Probe("search for network tests", f"set -- {shlex.quote(str(settings.dir or ''))}{_SEARCH}")
+
+
+def search_launch(settings: NettestSettings) -> Launch:
+    """The search as a step on any number of nodes, for `tools_by_node`. It runs where the tests will."""
+    return launch(settings, ("sh", "-c", _SEARCH, "sh", str(settings.dir or "")))
+
+
+def tools_by_node(output: str) -> dict[str, Tools]:
+    """A node on which the search did not run is left out."""
+    found: dict[str, list[Program]] = defaultdict(list)
+    for line in output.splitlines():
+        match line.split(" ", 5):
+            case [mark, node] if mark == _MARK:
+                found.setdefault(node, [])
+            case [mark, node, name, mpi, timeout, path] if mark == _MARK and name in _NAMES:
+                found[node].append(Program(name.removesuffix("_mpi"), path, mpi == "yes", timeout == "yes"))
+    return {node: Tools(tuple(programs)) for node, programs in found.items()}
+
+
+def tools_in(output: str) -> Tools:
+    return next(iter(tools_by_node(output).values()), Tools())
+
+
+def what_to_install(tools: Tools, settings: NettestSettings, *, for_pairs: bool = True) -> str | None:
+    """None if the node has what the tests need. perftest and nvbandwidth are optional."""
+    if not tools.for_one_node:
+        places = f"in {settings.dir} or on the PATH" if settings.dir else "on the PATH"
+        if settings.image:
+            return f"{settings.image} has no {ALL_REDUCE} {places}; set nettest.dir to the image's folder of nccl-tests"
+        return (
+            f"there is no {ALL_REDUCE} {places}; install NVIDIA's nccl-tests, built with `make MPI=1`, and set "
+            "nettest.dir to their folder, or set nettest.image to a container that has them"
+        )
+    if for_pairs and not tools.for_pairs:
+        return f"{tools.for_one_node.path} was built without MPI, which pairs need; build nccl-tests with `make MPI=1`"
+    return None
+
+
+def one_node(program: Program, gpus: int, settings: NettestSettings) -> Launch:
+    """One process with all GPUs, which a build without MPI can run too."""
+    return nccl_test(program, settings, tasks=1, gpus_per_task=gpus)
+
+
+def pair(program: Program, gpus: int, settings: NettestSettings) -> Launch:
+    """A task for each of a node's GPUs, as in a training job."""
+    return nccl_test(program, settings, tasks=gpus, gpus_per_task=1)
+
+
+def nccl_test(
+    program: Program,
+    settings: NettestSettings,
+    *,
+    tasks: int,
+    gpus_per_task: int,
+    variables: Mapping[str, str] | None = None,
+) -> Launch:
+    """Three sizes. nccl-tests leaves out those that do not fit the GPU, and the smallest fits any."""
+    smallest = int(amount(settings.size)) // 16
+    options = {"-b": smallest, "-e": 16 * smallest, "-f": 4, "-g": gpus_per_task, "-w": 2, "-n": 10, "-c": 1}
+    if program.has_timeout:
+        options["-T"] = math.ceil(settings.timeout / 3)
+    words = (program.path, *(str(word) for option in options.items() for word in option))
+    step = launch(settings, words, tasks=tasks, variables=variables)
+    return Launch(step.options, step.command, tasks * gpus_per_task)
+
+
+def launch(
+    settings: NettestSettings, words: Sequence[str], *, tasks: int = 1, variables: Mapping[str, str] | None = None
+) -> Launch:
+    """Any command, with `tasks` on each node. `env` sets the variables, since `--export` would split them at commas."""
+    options = [f"--ntasks-per-node={tasks}", "--distribution=block", "--cpu-bind=none"]
+    if settings.mpi:
+        options.append(f"--mpi={settings.mpi}")
+    if settings.image:
+        options += [f"--container-image={settings.image}", "--no-container-mount-home"]
+    if settings.image and settings.mounts:
+        options.append(f"--container-mounts={','.join(settings.mounts)}")
+    # The order makes CUDA number the GPUs as nvidia-smi does.
+    values = {"NCCL_DEBUG": "WARN", "CUDA_DEVICE_ORDER": "PCI_BUS_ID", **settings.env, **(variables or {})}
+    return Launch(tuple(options), ("env", *(f"{name}={value}" for name, value in values.items()), *words))

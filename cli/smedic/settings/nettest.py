@@ -1,0 +1,60 @@
+"""The `nettest` section: where the site's network tests are, and how srun starts them."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from smedic.settings.values import Deadline, OneOrMore, Section, Size, amount
+
+
+def _folder(path: Path) -> Path:
+    if not path.is_absolute():
+        raise ValueError("expected an absolute path")
+    if "=" in str(path) or not str(path).isprintable():  # `env` would take the program for a variable.
+        raise ValueError("expected a path without = or control characters")
+    return path
+
+
+def _mount(text: str) -> str:
+    if "," in text or not text.startswith("/") or not text.isprintable():
+        raise ValueError("expected one mount, such as /opt/nccl:/opt/nccl:ro")
+    return text
+
+
+def _variables(values: dict[str, str]) -> dict[str, str]:
+    for name, value in values.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise ValueError(f"{name!r} is not the name of a variable")
+        if not value.isprintable():
+            raise ValueError(f"the value of {name} has a control character")
+    return values
+
+
+def _test_size(text: str) -> str:
+    if amount(text) < 2**20:
+        raise ValueError("expected a size of at least 1M, such as 4G")
+    return text
+
+
+class NettestSettings(Section):
+    dir: Annotated[Path, AfterValidator(_folder)] | None = Field(
+        default=None, description="The nodes' folder of nccl-tests, perftest and nvbandwidth. The `PATH` comes next."
+    )
+    mpi: str | None = Field(
+        default=None, pattern=r"^\w+$", description="For `srun --mpi`: `pmix` or `pmi2`. By default, `MpiDefault`."
+    )
+    image: str | None = Field(
+        default=None, pattern=r"^[^\x00-\x1f]+$", description="Run the tests in this container, through pyxis."
+    )
+    mounts: Annotated[tuple[Annotated[str, AfterValidator(_mount)], ...], OneOrMore] = Field(
+        default=(), description="For that container, each as `FROM:TO`."
+    )
+    env: Annotated[dict[str, str], AfterValidator(_variables)] = Field(
+        default={}, description="Variables for the tests, such as `NCCL_IB_HCA`. No shell expands them."
+    )
+    size: Annotated[Size, AfterValidator(_test_size)] = Field(
+        default="4G", description="The largest message. Lower it for a network below 100 Gb/s."
+    )
+    timeout: Deadline = Field(default=120, description="Deadline of one test, with its start.")

@@ -1,0 +1,101 @@
+"""The search runs in a real shell, over folders that the test fills."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from smedic.nettest import tools
+from smedic.nettest.tools import Program
+from smedic.settings.load import load
+from smedic.settings.nettest import NettestSettings
+from smedic.util.errors import SmedicError
+
+AWKWARD = "a b,'c' \"d\" $HOME `id` *; \\n"
+
+
+def install(folder, name, *signs):
+    """With `signs`, a binary that has those texts in it. Else a script that prints what it was given."""
+    folder.mkdir(exist_ok=True)
+    script = '#!/bin/sh\nprintf "%s\\n" "$NCCL_IB_HCA" "$@"\n'
+    (folder / name).write_text("\0".join(["\x7fELF", *signs]) if signs else script)
+    (folder / name).chmod(0o755)
+    return str(folder / name)
+
+
+def run(words, path="", node="gpu01"):
+    environment = {"PATH": f"{path}:/usr/bin:/bin".lstrip(":"), "SLURMD_NODENAME": node}
+    return subprocess.run(words, env=environment, capture_output=True, text=True, check=True).stdout
+
+
+def search(settings, path=""):
+    found = tools.tools_by_node(run(tools.search_launch(settings).command, path))["gpu01"]
+    assert tools.tools_in(run(["sh", "-c", tools.search_probe(settings).command], path)) == found
+    return found
+
+
+def test_the_folder_comes_before_the_path(tmp_path):
+    ours = install(tmp_path / "ours", "all_reduce_perf")
+    install(tmp_path / "bin", "all_reduce_perf")
+    perftest = install(tmp_path / "bin", "ib_write_bw")
+    found = search(NettestSettings(dir=tmp_path / "ours"), tmp_path / "bin")
+    assert (found.for_one_node.path, found.for_pairs.path, found.named("ib_write_bw").path) == (ours, ours, perftest)
+
+
+def test_pairs_take_the_mpi_build_of_a_container_that_has_both(tmp_path):
+    plain = install(tmp_path, "all_reduce_perf", "--timeout")
+    install(tmp_path, "alltoall_perf", "--timeout")
+    with_mpi = install(tmp_path, "alltoall_perf_mpi", "--timeout", "MPI_Init")
+    found = search(settings := NettestSettings(dir=tmp_path))
+    assert (found.for_one_node.path, found.for_pairs.path) == (plain, with_mpi)
+    assert tools.what_to_install(found, settings) is None
+
+
+def test_an_old_build_without_mpi_tests_one_node_and_gets_no_option_that_it_lacks(tmp_path):
+    install(tmp_path, "all_reduce_perf", "--check")
+    found = search(settings := NettestSettings(dir=tmp_path))
+    assert tools.what_to_install(found, settings, for_pairs=False) is None
+    assert "built without MPI" in tools.what_to_install(found, settings)
+    assert "-T" not in tools.one_node(found.for_one_node, 8, settings).command
+
+
+@pytest.mark.skipif(bool(shutil.which("all_reduce_perf")), reason="this machine has nccl-tests")
+def test_a_node_without_the_tests_is_told_what_to_install(tmp_path):
+    settings = NettestSettings(dir=tmp_path)
+    assert f"no all_reduce_perf in {tmp_path} or on the PATH; install" in tools.what_to_install(
+        search(settings), settings
+    )
+    assert tools.tools_by_node("srun: error: gpu01: task 0: Exited with exit code 1") == {}
+
+
+def test_no_shell_splits_or_expands_a_sites_text(tmp_path):
+    install(tmp_path / AWKWARD, "all_reduce_perf")
+    settings = NettestSettings(dir=tmp_path / AWKWARD, env={"NCCL_IB_HCA": f"={AWKWARD}"})
+    value, *arguments = run(tools.one_node(search(settings).for_one_node, 8, settings).command).splitlines()
+    assert value == f"={AWKWARD}"
+    assert " ".join(arguments) == "-b 268435456 -e 4294967296 -f 4 -g 8 -w 2 -n 10 -c 1 -T 40"
+
+
+def test_a_pair_has_a_task_for_each_gpu_in_the_sites_container():
+    settings = NettestSettings(mpi="pmix", image="/images/nccl tests.sqsh", mounts=("/a:/a", "/b c:/b:ro"))
+    launch = tools.pair(Program("alltoall_perf", "/bin/alltoall_perf"), 4, settings)
+    assert launch.ranks_per_node == 4
+    assert set(launch.options) >= {
+        *("--ntasks-per-node=4", "--mpi=pmix"),
+        *("--container-image=/images/nccl tests.sqsh", "--container-mounts=/a:/a,/b c:/b:ro"),
+    }
+
+
+@pytest.mark.parametrize(
+    "line", ["dir: build", "dir: /a=b", "mpi: pmix -N9", "mounts: ['/a:/a,/b:/b']", "env: {-i: x}", "size: 5%"]
+)
+def test_a_value_that_srun_or_env_would_misread_is_refused(tmp_path, line):
+    (tmp_path / "config.yaml").write_text(f"nettest:\n  {line}\n")
+    with pytest.raises(SmedicError, match=f"nettest.{line.partition(':')[0]}"):
+        load(tmp_path / "config.yaml")
+
+
+def test_a_variable_may_be_a_bare_number(tmp_path):
+    (tmp_path / "config.yaml").write_text("nettest:\n  mpi: none\n  env: {NCCL_IB_GID_INDEX: 3}\n")
+    settings = load(tmp_path / "config.yaml").nettest
+    assert (settings.mpi, settings.env) == ("none", {"NCCL_IB_GID_INDEX": "3"})
