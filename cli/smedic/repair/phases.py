@@ -111,6 +111,7 @@ PHASES: dict[type[steps.Step], dict[str, Phase]] = {
     },
     steps.RunChecks: {"check": check},
     steps.Diagnose: {"survey": survey_once_settled, "prepare": prepare, "act": diagnose},
+    steps.NetworkTest: {"survey": survey_once_settled},
     steps.Compare: {"compare": compare},
     steps.Bundle: {"bundle": bundle},
     steps.Notify: {"notify": notify},

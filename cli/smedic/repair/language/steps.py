@@ -162,6 +162,12 @@ class Diagnose(Disruptive):
     deadline: Deadline | None = Field(default=None, description="By default as for `smedic diag`.")  # type: ignore[assignment]
 
 
+class NetworkTest(Disruptive):
+    """Run `smedic nettest` with idle nodes as partners. It is left out where nccl-tests is not installed."""
+
+    deadline: Deadline = Field(default=3600, description="For idle partners to turn up.")
+
+
 class Compare(Step):
     """Record which serials and versions have changed since the node left service.
 
@@ -217,6 +223,7 @@ STEPS: dict[str, type[Step]] = {
     "power-cycle": PowerCycle,
     "check": RunChecks,
     "diagnose": Diagnose,
+    "nettest": NetworkTest,
     "compare": Compare,
     "bundle": Bundle,
     "notify": Notify,
