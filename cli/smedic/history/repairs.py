@@ -120,6 +120,8 @@ class Repair:
     giving_up: str | None = None
     """Why it is being handed to a person."""
     private_giving_up: str | None = None
+    step_failed: bool = False
+    """`giving_up` tells of a step, so Slurm's reason and messages name the playbook before it."""
     needs: Remedy = Remedy.FIX
 
     def become(self, stage: Stage, note: str, private: str | None = None) -> None:

@@ -79,7 +79,7 @@ class Finding:
     bus_id: str | None = field(default=None, compare=False)
     """The PCI address of the device that it is about. A lost GPU may have no index, only this."""
     detail: str = field(default="", compare=False)
-    """With `gpu`, the part of the message that goes on from "GPU 2"."""
+    """With `gpu`, the part of the message that goes on from "GPU 2". With `level` alone, from "level 3:"."""
 
     def of(self, check: str) -> "Finding":
         return replace(self, check=check)

@@ -35,7 +35,7 @@ class JobGuard(StrEnum):
     IDLE = "idle"
     """It does not start beside a job. Once started it runs to its end, since half a firmware update is worse."""
     WATCHED = "watched"
-    """It also ends when a job appears, on `stop`, and when nobody has asked about it for `patience` seconds."""
+    """It also ends when a job appears, on `stop`, and when nobody has asked about it for `abandon_after` seconds."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class DetachedCommand:
     """As in a shell, `name=value` words before the program are its environment. They are in no process's arguments."""
     timeout: float = 0
     guard: JobGuard = JobGuard.IDLE
-    patience: float = 60
+    abandon_after: float = 60
     boot: str = ""
     """In any other boot the node does nothing, since it no longer knows what it has done."""
 
@@ -63,7 +63,7 @@ class DetachedCommand:
 
     @property
     def probe(self) -> Probe:
-        terms = [self.verb, self.id, self.boot, self.guard, str(math.ceil(self.patience)), f"{self.timeout:f}"]
+        terms = [self.verb, self.id, self.boot, self.guard, str(math.ceil(self.abandon_after)), f"{self.timeout:f}"]
         script = shlex.quote(HAS_JOB + (files("smedic.remote") / "detached.sh").read_text())
         call = shlex.join(["smedic-errand", *terms, *self.argv[len(self._assignments) :]])
         command = f'export boot="$({BOOT_ID})" script={script}; sh -c "$script" {call}'

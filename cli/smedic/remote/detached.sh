@@ -1,8 +1,9 @@
-# One detached command on a node: sh -c "$script" NAME look|busy|start|keep|stop ID BOOT CARE PATIENCE TIMEOUT COMMAND...
+# One detached command on a node:
+#   sh -c "$script" NAME look|busy|start|keep|stop ID BOOT GUARD ABANDON_AFTER TIMEOUT COMMAND...
 # detached.py has the meaning of the arguments, sets $boot to the node's own, and defines has_job.
 # The first line is the state: boot, rebooted, missing, taken, gone, running, or `ended WHY CODE` before the output.
 
-verb=$1 id=$2 for_boot=$3 job_guard=$4 patience=$5 timeout=$6
+verb=$1 id=$2 for_boot=$3 job_guard=$4 abandon_after=$5 timeout=$6
 shift 6
 run=$SMEDIC_FOLDER/errand.$id lock=$SMEDIC_FOLDER/errand.lock
 # Those that harm no job harm no other command, and on the head there is one for each node of a batch.
@@ -59,8 +60,8 @@ start() {
     flock -w 0.5 9 || { echo taken; exit; }
     [ ! -d "$run" ] || { exec 9>&-; return; }
     # Only one mkdir succeeds, so the command runs once however often it is ordered.
-    mkdir -m 700 "$run" && note until $((now + patience)) && : >"$run/out" || exit
-    setsid sh -c "$script" "$0" supervise "$id" '' "$job_guard" "$patience" "$timeout" "$@" </dev/null >/dev/null 2>&1 &
+    mkdir -m 700 "$run" && note until $((now + abandon_after)) && : >"$run/out" || exit
+    setsid sh -c "$script" "$0" supervise "$id" '' "$job_guard" "$abandon_after" "$timeout" "$@" </dev/null >/dev/null 2>&1 &
     exec 9>&-
 }
 
@@ -75,7 +76,7 @@ tick
 case $verb in
 supervise) supervise "$@"; exit ;;
 stop) [ ! -d "$run" ] || note stop '' ;;
-*) if [ -d "$run" ]; then note until $((now + patience)); elif [ "$verb" = start ]; then start "$@"; fi ;;
+*) if [ -d "$run" ]; then note until $((now + abandon_after)); elif [ "$verb" = start ]; then start "$@"; fi ;;
 esac
 
 if [ ! -e "$run/end" ] && [ -d "$run" ] && is_held "$lock"; then

@@ -167,8 +167,8 @@ def _fail(ctx: StepContext, failure: Failed) -> None:
     repair, step = ctx.repair, ctx.step
     assert step
 
-    def words(before: str = "", after: str = "") -> tuple[str, str | None]:
-        start = "" if failure.final else f"{before}{steps.title(step)} failed: "
+    def words(after: str = "") -> tuple[str, str | None]:
+        start = "" if failure.final else f"{steps.title(step)} failed: "
         return _both(failure.why, failure.private, lambda why: f"{start}{why}{after}")
 
     if repair.attempt < step.retries and not failure.for_good:
@@ -189,7 +189,8 @@ def _fail(ctx: StepContext, failure: Failed) -> None:
         _switch_to(ctx, playbook, f"{repair.playbook}: {words()[0]}")
         repair.approved_by = None if ctx.is_automatic else repair.approved_by
     else:
-        repair.giving_up, repair.private_giving_up = words(before=f"{repair.playbook}: ")
+        repair.giving_up, repair.private_giving_up = words()
+        repair.step_failed = not failure.final
 
 
 def _switch_to(ctx: StepContext, playbook: str, why: str) -> None:
@@ -242,14 +243,15 @@ def _finish(ctx: StepContext) -> Waiting | RepairEnd:
     last = [type(step) for step in ctx.playbook.steps[: repair.step] if step.wanted][-2:]
     if last[-1:] == [steps.HandOver] and not repair.earlier and (repair.is_retry or not repair.found_unfinished):
         ctx.transaction.finished(repair.node)  # No step has failed.
-    why = repair.giving_up = repair.giving_up or f"{repair.playbook} has ended without resuming it"
+    repair.giving_up = repair.giving_up or f"{repair.playbook} has ended without resuming it"
+    why = f"{repair.playbook}: {repair.giving_up}" if repair.step_failed else repair.giving_up
     if trouble := holding.leave(ctx, why, repair.needs):
         return trouble
     if repair.private_giving_up:
-        ctx.record_event("it needs a person", repair.private_giving_up.removeprefix(f"{repair.playbook}: "))
+        ctx.record_event("it needs a person", repair.private_giving_up)
     if last != [steps.Notify, steps.HandOver]:  # Those have had their say.
         ctx.notify(f"it needs a person: {why}")
-    return RepairEnd(Stage.PERSON, why, repair.private_giving_up)
+    return RepairEnd(Stage.PERSON, repair.giving_up, repair.private_giving_up)
 
 
 def _lose(ctx: StepContext, why: str) -> Done | RepairEnd:
@@ -259,8 +261,8 @@ def _lose(ctx: StepContext, why: str) -> Done | RepairEnd:
         ctx.notify(f"it needs a person: {hold.handed_over}")
         return RepairEnd(Stage.PERSON, hold.handed_over)
     # Its own resume is on record under the run's name, or not at all if the node had been in service.
-    by_hand = (release := ctx.record.release) and (release.who != ctx.run.who or not repair.hold)
-    if repair.holds and not hold and isinstance(ctx.step, steps.Resume) and not by_hand:
+    is_manual = (release := ctx.record.release) and (release.who != ctx.run.who or not repair.hold)
+    if repair.holds and not hold and isinstance(ctx.step, steps.Resume) and not is_manual:
         holding.after_release(ctx)
         repair.phase = "resume"
         return Done()
@@ -268,8 +270,7 @@ def _lose(ctx: StepContext, why: str) -> Done | RepairEnd:
 
 
 def end(ctx: StepContext, ended: RepairEnd) -> None:
-    repair, stage = ctx.repair, ended.stage
-    note, private = _both(ended.note, ended.private, lambda text: text.removeprefix(f"{repair.playbook}: "))
+    repair, stage, note, private = ctx.repair, ended.stage, ended.note, ended.private or None
     if stage is Stage.DONE and not repair.released:
         ctx.record_event(note)
     elif stage not in (Stage.DONE, Stage.PERSON):  # Their writes are events.

@@ -91,9 +91,9 @@ def restore_mig_after_boot(ctx: StepContext, step: steps.Boot) -> Outcome:
     """Restore the MIG layout. The reboot has worked, so a failure here does not call for a new part."""
     if not (layout := _layout(ctx)):
         return Done()
-    patience = ctx.settings.settle_time
-    step = step.model_copy(update={"deadline": step.deadline + patience})
-    outcome = _follow_gpus(ctx, step, scripts.gpus("mig", step.services, layout, patience))
+    driver_timeout = ctx.settings.settle_time
+    step = step.model_copy(update={"deadline": step.deadline + driver_timeout})
+    outcome = _follow_gpus(ctx, step, scripts.gpus("mig", step.services, layout, driver_timeout))
     if not isinstance(outcome, Failed):
         return outcome
     if _exit_code(ctx) == scripts.NO_DRIVER:
@@ -136,11 +136,11 @@ def diagnose(ctx: StepContext, step: steps.Diagnose) -> Outcome:
         return Waiting("the diagnostic was cut short, and starts again", long=False, anew=True)
     findings = diagnostic.record(ctx, reply, level, timeout)
     unsilenced = ctx.transaction.controls.unsilenced(ctx.repair.node, findings)
-    named = f"level {step.level}: "  # The step's title has it already.
-    if failure := most_severe(unsilenced):
-        return Failed(failure.message.removeprefix(named), for_a_fix=failure.remedy is Remedy.FIX)
-    blind = [finding for finding in unsilenced if finding.status is Status.UNKNOWN]
-    message = (blind or findings)[0].message.removeprefix(named)
+    failure, blind = most_severe(unsilenced), [finding for finding in unsilenced if finding.status is Status.UNKNOWN]
+    shown = failure or (blind or findings)[0]
+    message = diagnostic.without_level(shown) if level == step.level else shown.message  # The title has the step's.
+    if failure:
+        return Failed(message, for_a_fix=failure.remedy is Remedy.FIX)
     return Failed(message, blind=True) if blind else Done(message)
 
 

@@ -42,7 +42,7 @@ def follow(ctx: StepContext, request: Send) -> Send | Reply:
     if reply.state is CommandState.SILENT and command.guard is JobGuard.WATCHED:
         # The node ends such a command when nobody asks about it, so after that long there is nothing to wait for. Any
         # other command keeps its whole deadline, since an update may take the network down.
-        is_over = ctx.now - (repair.silent_since or ctx.now) > 2 * command.patience
+        is_over = ctx.now - (repair.silent_since or ctx.now) > 2 * command.abandon_after
     else:
         is_over = reply.is_final or ctx.is_past(command.timeout + STOPPING)
     return reply if is_over else start(ctx, request)

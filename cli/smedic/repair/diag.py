@@ -117,8 +117,8 @@ class Diag:
     @property
     def controller_timeout(self) -> float:
         """With no lease to renew, the nodes are not told to go on either, and stop after this long."""
-        patience = diagnostic.patience(self.context.settings)
-        return min(patience, INTERRUPTED_TIMEOUT) if self.interrupt.happened else patience
+        seconds = diagnostic.abandon_after(self.context.settings)
+        return min(seconds, INTERRUPTED_TIMEOUT) if self.interrupt.happened else seconds
 
     @contextmanager
     def open(self) -> Iterator[RepairTransaction]:

@@ -17,7 +17,7 @@ from smedic.util.words import count, listed, span
 _NOT_STOPPED = "not-stopped"
 
 
-def patience(settings: Settings) -> float:
+def abandon_after(settings: Settings) -> float:
     """How long a node goes on with a diagnostic that nobody asks about. It has ended well before its lease does."""
     return settings.diag.lease / 2
 
@@ -26,7 +26,7 @@ def command(settings: Settings, level: int, timeout: float) -> DetachedCommand:
     argv = ["dcgmi", "diag", "-r", str(level), "-j"]
     if settings.diag.parameters:
         argv += ["-p", settings.diag.parameters]
-    return DetachedCommand("start", "", tuple(argv), timeout, JobGuard.WATCHED, patience(settings))
+    return DetachedCommand("start", "", tuple(argv), timeout, JobGuard.WATCHED, abandon_after(settings))
 
 
 def record(
@@ -63,7 +63,13 @@ def judge(reply: Reply, level: int, timeout: float, *, must_verify: bool = True)
 
 
 def about(level: int, finding: Finding) -> Finding:
-    return replace(finding, check=DIAG, level=level, message=f"level {level}: {finding.message}")
+    detail = finding.message if finding.gpu is None else finding.detail
+    return replace(finding, check=DIAG, level=level, message=f"level {level}: {finding.message}", detail=detail)
+
+
+def without_level(finding: Finding) -> str:
+    """The message that the finding had before `about`."""
+    return finding.detail if finding.gpu is None else f"GPU {finding.gpu} {finding.detail}"
 
 
 def _no_result(reply: Reply, timeout: float) -> Finding:

@@ -1,16 +1,16 @@
-# Resets the GPUs, restores their MIG layout, or both: sh -c SCRIPT NAME reset|fabric|mig PATIENCE SERVICES LAYOUT
+# Resets the GPUs, restores their MIG layout, or both: sh -c SCRIPT NAME reset|fabric|mig DRIVER_TIMEOUT SERVICES LAYOUT
 # Whatever fails, all that ran before is started again. `fabric` is a reset after which Fabric Manager has to run.
 # A service that does not start again fails the step.
 # scripts.py puts gpu_clients.sh and mig.sh first, and defines has_job, has_joined and the words in capitals.
 
-task=$1 patience=$2 services=$3 layout=$4 revive= was_reset=
+task=$1 driver_timeout=$2 services=$3 layout=$4 revive= was_reset=
 
 # The clock may be stepped during a boot.
 uptime_seconds() { cut -d. -f1 /proc/uptime; }
 
 # After a boot the driver may still be built, and a unit of the site's may make the instances.
 await_driver() {
-    end=$(($(uptime_seconds) + patience))
+    end=$(($(uptime_seconds) + driver_timeout))
     while [ "$(systemctl is-system-running)" = starting ] && [ "$(uptime_seconds)" -lt $end ]; do sleep 2; done
     until said=$(nvidia-smi -L 2>&1); do
         [ "$(uptime_seconds)" -lt $end ] || { echo "$said" | head -n 1; exit "$NO_DRIVER"; }

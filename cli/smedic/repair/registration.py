@@ -8,7 +8,7 @@ from smedic.repair.language import steps
 from smedic.repair.step_context import Done, Failed, Outcome, StepContext, Waiting
 from smedic.slurm.nodes import Node
 
-PATIENCE = 60
+REGISTRATION_TIMEOUT = 60
 """Seconds for slurmd to register after its restart."""
 
 
@@ -43,7 +43,7 @@ def restart_slurmd(ctx: StepContext, step: steps.Register) -> Outcome:
 def await_registration(ctx: StepContext, step: steps.Register) -> Outcome:
     if "INVALID_REG" not in ctx.node.flags:
         return Done()
-    if not ctx.is_past(min(step.deadline, PATIENCE)):
+    if not ctx.is_past(min(step.deadline, REGISTRATION_TIMEOUT)):
         return Waiting("for slurmd to register", long=False)
     why = f"it has lost no hardware, so slurm.conf or gres.conf does not fit it: {_line_of(ctx.node)}"
     return Failed(why, blind=True, for_good=True, final=True)

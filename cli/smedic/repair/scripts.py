@@ -58,12 +58,12 @@ def end_strays(node: Node, settings: Settings) -> Command:
 
 
 def gpus(
-    task: Literal["reset", "fabric", "mig"], services: Sequence[str], layout: Layout, patience: float = 0
+    task: Literal["reset", "fabric", "mig"], services: Sequence[str], layout: Layout, driver_timeout: float = 0
 ) -> Command:
-    """`mig` waits `patience` seconds for the driver."""
+    """`mig` waits `driver_timeout` seconds for the driver."""
     entries = " ".join(f"{gpu}:{','.join(_gpu_instances(profiles))}" for gpu, profiles in layout.items())
     script = HAS_JOB + _PRELUDE + _text("gpu_clients.sh") + _text("mig.sh") + _text("gpus.sh")
-    return _script(script, task, f"{patience:.0f}", " ".join(services), entries)
+    return _script(script, task, f"{driver_timeout:.0f}", " ".join(services), entries)
 
 
 def _gpu_instances(devices: Sequence[str]) -> list[str]:

@@ -154,7 +154,7 @@ def test_asking_whether_a_node_is_busy_changes_nothing(node):
     assert (node.tell(DetachedCommand("busy", "e1")), list(node.folder.glob("errand.*"))) == (FREE, [])
     node.tell(node.command(UNTIL_TOLD, guard=JobGuard.WATCHED))
     before = files()
-    assert node.tell(DetachedCommand("busy", "e1", patience=9000)).state == "running"
+    assert node.tell(DetachedCommand("busy", "e1", abandon_after=9000)).state == "running"
     assert files() == before != {}
 
 
