@@ -44,6 +44,7 @@ class FakeSlurm:
         self.clock = clock
         self.nodes = {f"gpu{n:02}": node(f"gpu{n:02}") for n in range(1, size + 1)}
         self.jobs, self.shares, self.maintenance, self.writes = (), {}, {}, []
+        self.pending, self.reserved = [], []
         self.guards, self.log, self.runs = {}, [], []
         self.power = PowerSaving()
         self.before_write = self.after_write = lambda name: None
@@ -58,6 +59,12 @@ class FakeSlurm:
 
     def topology(self):
         return SwitchTopology(leaves={name: f"leaf{1 + n // 4}" for n, name in enumerate(self.nodes)})
+
+    def queue(self):
+        return self.pending
+
+    def reservations(self):
+        return [*self.reserved, *self.guards.values()]
 
     def recent_runs(self):
         return self.runs

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from fake_cluster import seen
 from smedic.collect.examine import Examination
+from smedic.control.due import due_nodes
 from smedic.history.store import Store
 from smedic.model.probes import Output
-from smedic.policy.diag import DiagOptions
+from smedic.policy.diag import DiagOptions, due_test
+from smedic.policy.due import Due
 from smedic.remote.detached import CommandState, Reply
 from smedic.repair import planning, runs
 from smedic.repair.advance import Playbooks
@@ -75,6 +77,14 @@ class FakeRunner:
         """The results by node."""
         run = Diag(self.fake.context, names.split(), DiagOptions(3, "alice", **options), self.interrupt)
         return {node.name: node for node in run.complete(self._pass_time).nodes}
+
+    def due(self, period, batch=4, level=3):
+        """The nodes that `diag --due` would take."""
+        transaction = self.fake.transaction()
+        test = due_test(transaction.cluster, transaction.background, DiagOptions(level, "alice"))
+        return [
+            node.name for node in due_nodes([*self.fake.slurm.nodes.values()], test, Due(period, batch), transaction)
+        ]
 
     def post(self, news, transaction):
         self.told += [f"{one.node}: {one.text.splitlines()[0]}" for one in news]

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,6 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from smedic.commands import completion
 from smedic.context import Context
+from smedic.policy.due import BATCH, Due
 from smedic.remote.targets import Targets
 from smedic.report.document import nagios_text
 from smedic.settings.load import SYSTEM_FILE, find, load, salvage
@@ -52,6 +53,16 @@ Html = Annotated[
     Path | None, typer.Option(metavar="FILE", callback=_page, help="Write a web page to FILE, or - for stdout.")
 ]
 Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Also show the checks that pass.")]
+Period = Annotated[
+    str | None,
+    typer.Option(
+        "--due", metavar="DURATION", help="For cron: test a few idle nodes whose last test is older, such as 7d."
+    ),
+]
+DueBatch = Annotated[
+    int | None,
+    typer.Option("--batch", min=1, metavar="N", help=f"With --due, at most N nodes; by default {BATCH}."),
+]
 Words = list[str] | None
 LISTS = "gpu[01-04,07], @group, ^file, or - for standard input."
 LONGEST = 10 * 365 * 86400
@@ -125,6 +136,14 @@ def deadline(text: str) -> float:
         raise SmedicError(f"--timeout: expected a duration such as 30s or 2m, up to 7d, not '{text}'") from None
 
 
+def due_from(period: Period = None, batch: DueBatch = None) -> Due | None:
+    if period is not None:
+        return Due(duration(period, "--due"), batch or BATCH)
+    if batch:
+        raise SmedicError("--batch needs --due")
+    return None
+
+
 def _targets(
     targets: Annotated[Words, typer.Argument(metavar="NODES", help="The same as -w.")] = None,
     nodes: Annotated[Words, typer.Option("-w", "--nodes", metavar="LIST", help=f"These nodes: {LISTS}")] = None,
@@ -151,15 +170,16 @@ NodesContext = Annotated[Context, context_from, "transport fanout config"]
 ChecksContext = Annotated[Context, context_from, "transport fanout timeout config"]
 StopContext = Annotated[Context, context_to_stop, "config"]
 UsersContext = Annotated[Context, context_for_anyone, "config"]
+DueOptions = Annotated[Due | None, due_from, "period batch"]
 
 
 def shared(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the options behind the command's `targets` and `context`, in place of these parameters."""
+    """Show Typer the options behind the command's `targets`, `context` and `due`, in place of these parameters."""
     parameters, builders = [], {}
     for one in inspect.signature(command).parameters.values():
         if one.annotation is Targets:
             builders[one.name] = _targets, list(inspect.signature(_targets).parameters)
-        elif one.name == "context":
+        elif one.name in ("context", "due"):
             build, words = one.annotation.__metadata__
             builders[one.name] = build, words.split()
         else:
@@ -201,10 +221,17 @@ def future(text: str, option: str, now: float) -> float:
     return at
 
 
+def duration(text: str, option: str) -> float:
+    """Seconds. A bare number is refused, since nobody would mean seconds by it."""
+    with suppress(ValueError):
+        if text.strip()[-1:].isalpha():
+            return seconds(text)
+    raise SmedicError(f"{option}: expected a duration with its unit, such as 30m, 4h or 2d, not '{text}'")
+
+
 def after(text: str, option: str, now: float) -> float:
     """A duration after `now`, and never a date."""
-    if not re.fullmatch(r"\s*[\d.][\w. ]*[a-zA-Z]\s*", text):
-        raise SmedicError(f"{option}: expected a duration with its unit, such as 30m, 4h or 2d, not '{text}'")
+    duration(text, option)
     return future(text, option, now)
 
 

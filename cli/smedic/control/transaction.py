@@ -25,6 +25,7 @@ from smedic.model.records import (
     EventKind,
     Evidence,
     Intent,
+    LastTest,
     NewState,
     NodeRecord,
     Observation,
@@ -284,6 +285,14 @@ class Transaction:
     def repaired(self, name: str, at: float | None = None) -> None:
         """Start afresh: what the node's logs and counters have shown so far fails no check again."""
         self.update(name, repaired=self.record(name).recorded, mended=at or self.clock.now())
+
+    def tested(self, name: str, *kinds: str, has_result: bool) -> None:
+        """Record for `--due` that a load test has begun on the node, or has passed or failed."""
+        tests, now = dict(self.record(name).tests), self.clock.now()
+        for kind in kinds:
+            earlier = tests[kind].result if kind in tests else None
+            tests[kind] = LastTest(now, now if has_result else earlier)
+        self.update(name, tests=tests)
 
     def remedied(self, name: str, remedy: Remedy) -> None:
         if case := self.record(name).case:

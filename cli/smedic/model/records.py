@@ -103,6 +103,15 @@ class Told:
 
 
 @dataclass(frozen=True)
+class LastTest:
+    """When a kind of load test last ran on a node."""
+
+    attempt: float
+    result: float | None = None
+    """When one last passed or failed."""
+
+
+@dataclass(frozen=True)
 class NodeRecord:
     name: str
     seen: float | None = None
@@ -135,6 +144,8 @@ class NodeRecord:
     """Set while its entry in `SuspendExcNodes` is smedic's, to the `PowerSaving.epoch` in which that was made."""
     identity: Identity | None = None
     """The UUID and the serial that it last reported. Only nodes with a BMC are asked."""
+    tests: Mapping[str, LastTest] = field(default_factory=dict)
+    """By kind: `diag 2` to `diag 4`, and `nettest`."""
 
     @property
     def remembered(self) -> tuple[Standing, ...]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from smedic.model.findings import DIAG, SSH, Finding, Status, most_severe, skip, unknown
 from smedic.model.results import Action, Kind
 from smedic.policy.drains import why_not_drain
+from smedic.policy.due import DueTest
 from smedic.policy.holds import DIAGNOSING, Hold, Lease, hold_on, reason_for, stand_in
 from smedic.policy.power import why_not_work
 from smedic.policy.requests import Actor, Background, Ground, Request
@@ -26,6 +27,16 @@ BUSY = skip("busy", "it has a job; --wait holds it until it is idle")
 
 def timeout_of(settings: Settings, level: int) -> float:
     return settings.diag.timeout or TIMEOUTS[level]
+
+
+def kind_of(level: int) -> str:
+    """The key in `NodeRecord.tests`."""
+    return f"{DIAG} {level}"
+
+
+def kinds_within(level: int) -> list[str]:
+    """A level includes the tests of those below it."""
+    return [kind_of(lower) for lower in TIMEOUTS if lower <= level]
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,14 @@ def why_not_test(node: Node, cluster: Cluster, background: Background, options: 
     if why := why_not_work(node, cluster, timeout_of(background.settings, options.level)):
         return unknown("not-tested", why)
     return None if options.wait or cluster.is_idle(node) else BUSY
+
+
+def due_test(cluster: Cluster, background: Background, options: DiagOptions) -> DueTest:
+    def can_test(node: Node) -> bool:
+        return why_not_test(node, cluster, background, options) is None
+
+    seconds = timeout_of(background.settings, options.level)
+    return DueTest(kind_of(options.level), seconds, can_test, needs_room=not options.ignore_limits)
 
 
 @dataclass(frozen=True)

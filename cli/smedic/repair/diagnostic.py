@@ -9,6 +9,7 @@ from smedic.model.probes import PROBES, Output, Unavailable
 from smedic.model.records import Evidence, Observation
 from smedic.parsers.dcgm import Diagnostic
 from smedic.parsers.dcgm.results import LOAD_TESTS
+from smedic.policy.diag import kinds_within
 from smedic.remote.detached import CommandState, DetachedCommand, JobGuard, Reply
 from smedic.repair.step_context import StepContext
 from smedic.settings.schema import Settings
@@ -45,6 +46,8 @@ def record(
         findings = judge(reply, level, timeout, must_verify=must_verify)
     evidence = (Evidence.of(name, f"dcgmi diag -r {level}", (DIAG,), reply.output),) if reply.output else ()
     ctx.transaction.observe(name, Observation(findings, complete=False, evidence=evidence), ctx.now)
+    if any(finding.status is not Status.UNKNOWN for finding in findings):
+        ctx.transaction.tested(name, *kinds_within(level), has_result=True)
     return findings
 
 

@@ -11,12 +11,14 @@ from rich.live import Live
 from rich.text import Text
 
 from smedic.model.findings import DIAG, Status
-from smedic.model.results import NodeResult, Report, Withheld
+from smedic.model.results import Kind, NodeResult, Report, Withheld
 from smedic.repair.diag import Diag
 from smedic.report import terminal
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold
 from smedic.util.words import age, one_line
+
+NONE_DUE = "No node is both due and free to be tested."
 
 
 @contextmanager
@@ -44,6 +46,13 @@ def progress(run: Diag) -> Iterator[Callable[[], None]]:
     finally:
         with suppress(OSError):
             live.stop()
+
+
+def has_news(report: Report) -> bool:
+    """Whether cron should hear of it: something is wrong, or a node stays held."""
+    actions = (node.action for node in report.nodes if node.action)
+    stays_held = any(action.kind is Kind.DRAIN or action.withheld is Withheld.ERROR for action in actions)
+    return stays_held or report.status not in (Status.PASS, Status.SKIP)
 
 
 def show(report: Report, level: int, *, verbose: bool) -> None:

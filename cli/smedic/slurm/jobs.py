@@ -19,7 +19,7 @@ _COLUMNS = (
     *("JobArrayID", "JobID", "State", "Reason", "Name", "UserName", "Account", "QOS", "Partition", "PriorityLong"),
     *("SubmitTime", "StartTime", "EndTime", "TimeLimit", "NodeList", "SchedNodes", "Dependency"),
     *("tres-per-node", "tres-per-job", "tres-per-task", "tres-per-socket", "cpus-per-tres", "mem-per-tres"),
-    *("ReqSwitch", "Reservation", "OverSubscribe", "EligibleTime", "Requeue", "BatchFlag"),
+    *("ReqSwitch", "Reservation", "OverSubscribe", "EligibleTime", "Requeue", "BatchFlag", "ReqNodes"),
 )
 
 
@@ -109,6 +109,7 @@ class QueuedJob(NamedTuple):
     eligible_time: str = ""
     requeue: str = "1"
     batch: str = "1"
+    required_list: str = ""
 
     @property
     def is_pending(self) -> bool:
@@ -126,6 +127,16 @@ class QueuedJob(NamedTuple):
     def planned(self) -> tuple[str, ...]:
         """The nodes on which backfill plans to start it."""
         return hostlist(self.planned_list) if self.is_pending else ()
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        """The nodes of its `--nodelist`."""
+        return hostlist(self.required_list)
+
+    @property
+    def is_held(self) -> bool:
+        """Whether it waits for a person."""
+        return self.priority == "0" or self.reason == "DependencyNeverSatisfied"
 
     @property
     def submitted(self) -> float:
