@@ -23,9 +23,9 @@ SLURMD_TIMEOUT = 12
 
 
 class Site(RepairAdmin):
-    def set_up(self, **bmc):
+    def set_up(self, unattended="power-cycle", **bmc):
         parameters = {"reboot": {"boot_time": "5s"}, "power-cycle": {"boot_time": "3m"}}
-        playbooks = {"unattended": ["power-cycle", "reboot", "replace"], "parameters": parameters}
+        playbooks = {"unattended": unattended, "parameters": parameters}
         self.configure(playbooks, default_checks=["gpu"], bmc=BMC | bmc, ssh={"connect_timeout": "6s"})
 
     def cron(self, nodes):
@@ -33,7 +33,8 @@ class Site(RepairAdmin):
         return self.smedic(f"remediate {nodes} --apply --json")
 
     def wait_until_down(self, *nodes):
-        self.bed.wait_for(f"sinfo -h -N -n {','.join(nodes)} -o %T | grep -cx 'down[*]'", [str(len(nodes))])
+        given_up = f"scontrol show node {','.join(nodes)} | grep -c 'State=DOWN.*NOT_RESPONDING'"
+        self.bed.wait_for(given_up, [str(len(nodes))])
 
     def commands(self):
         sent = {name: [one["action"] for one in self.bed.power_commands(name)] for name in self.bed.layout.nodes}
@@ -79,17 +80,17 @@ def test_a_frozen_node_runs_jobs_again_and_none_before_its_checks(bed, site, ret
 
 def test_a_reboot_that_hangs_is_cycled_and_no_kill_leaves_a_node_off(site):
     hangs, by_hand = "gpu06", "gpu07"
-    site.set_up(off_time="10m")
+    site.set_up(unattended="reboot", off_time="10m")
     site.cron(f"{hangs},{by_hand}")
     site.break_and_drain(gpu06="gpu-lost boot-hangs")
-    person = site.start(f"power cycle {by_hand} --yes")
-    # Until Slurm has given the node up, the playbook waits and remediate ends.
-    cron = f"echo $$ >/tmp/cron; while :; do smedic remediate {hangs} --apply; sleep 3; done"
-    site.sh(f"setsid -f sh -c '{cron}' >/dev/null 2>&1")
-    site.wait_for_cut(hangs)
-    site.wait_for_cut(by_hand)
-    site.sh("kill -KILL -$(cat /tmp/cron)")
-    person.signal("KILL")
+    assert site.remediate(hangs).outcome(hangs) == ("power-cycle", "needs-approval")
+    site.wait_until_down(hangs)
+    site.smedic(f"approve {hangs}")
+    runs = {hangs: site.start(f"remediate {hangs} --apply"), by_hand: site.start(f"power cycle {by_hand} --yes")}
+    for name, run in runs.items():
+        site.wait_for_cut(name)
+        run.signal("KILL")
+    site.bed.wait_for("cat /shared/bmcs/gpu0[67]/state.json | grep -o '\"Off\"' | wc -l", ["2"])
 
     site.set_up()
     site.smedic(f"sweep {hangs},{by_hand} --apply")
@@ -100,7 +101,7 @@ def test_a_reboot_that_hangs_is_cycled_and_no_kill_leaves_a_node_off(site):
         [by_hand],
         [],
     )
-    assert site.smedic(f"resume {by_hand}").code == 0
+    site.bed.wait_for(f"smedic resume {by_hand} >&2 && echo back", ["back"])
 
 
 def test_power_is_never_cut_against_a_rule(bed, site):
