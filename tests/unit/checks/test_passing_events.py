@@ -1,4 +1,4 @@
-"""Safety rule 9: what can come and go fails only once it has been read twice, or has had time to settle."""
+"""What can come and go fails only once it has been read twice, or has had time to settle."""
 
 import pytest
 

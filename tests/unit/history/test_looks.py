@@ -1,4 +1,4 @@
-"""Safety rule 1: a look changes nothing that automation reads."""
+"""A look changes nothing that automation reads."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Safety rule 8, and a history that cannot be used."""
+"""Runs that are killed or overlap, and a history that cannot be used."""
 
 import contextlib
 import fcntl

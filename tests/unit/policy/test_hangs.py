@@ -1,4 +1,4 @@
-"""Safety rule 4."""
+"""A GPU tool that hangs is unknown, until that has lasted."""
 
 import pytest
 

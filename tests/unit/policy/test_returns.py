@@ -1,4 +1,4 @@
-"""Safety rule 6."""
+"""What a node has to show before it returns to service."""
 
 from dataclasses import replace
 

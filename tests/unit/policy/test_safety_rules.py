@@ -1,4 +1,4 @@
-"""Safety rules 1 to 5 as properties of a sweep's decision."""
+"""The safety rules as properties of a sweep's decision."""
 
 from copy import deepcopy
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Safety rule 3: a reservation keeps jobs off from a command's order to its end."""
+"""A reservation keeps jobs off from a command's order to its end."""
 
 import pytest
 

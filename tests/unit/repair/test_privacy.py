@@ -1,4 +1,4 @@
-"""Safety rule 8: parameters, a command's output and users' jobs are for admins."""
+"""Parameters, a command's output and users' jobs are for admins."""
 
 import pytest
 

@@ -174,7 +174,8 @@ class Switching:
     def _drain(self, node: Node) -> Plan:
         """A node that is only DOWN gets a drain too, since with ReturnToService=2 its next boot would resume it."""
         user, hold, old = self.context.user, hold_on(node), node.reason.text if node.reason else ""
-        reason = old if hold and hold.ours else signed(f"power {self.switch}{keeping(old if hold else '')}", user)
+        quoted = keeping(old) if hold else ""
+        reason = old if hold and hold.ours else signed(f"power {self.switch}{quoted}", user)
         return Action(Kind.DRAIN, f"asked for by {user}", reason), Request(Actor.PERSON, user, node, force=True)
 
     def _switch(self, name: str, bmc: Bmc) -> None:
@@ -195,8 +196,10 @@ class Switching:
         state = self._states[name] = PowerState.ON if self.switch.ends_on else PowerState.OFF
         if self.switch is Switch.CYCLE and was is not PowerState.OFF:
             self._end(name, Status.PASS, "power went off, and is on again")
+        elif was is state:
+            self._end(name, Status.PASS, f"power was {state} already")
         else:
-            self._end(name, Status.PASS, f"power was {state} already" if was is state else f"power is now {state}")
+            self._end(name, Status.PASS, f"power is now {state}")
 
     def _finish(self, names: Sequence[str]) -> None:
         if not names:
