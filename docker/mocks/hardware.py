@@ -112,6 +112,8 @@ class Gpu:
     passing_slowdowns: list[str] = field(default_factory=list)
     """They end a moment after they are first read."""
     pcie_width: int = 16
+    throughput: float = 1
+    """The share of the healthy speed at which it copies to other GPUs. No tool but a test shows it."""
     links_down: list[int] = field(default_factory=list)
     slow_link: int | None = None
     crc_errors: int = 0
@@ -141,6 +143,8 @@ class Port:
     device: str
     active: bool = True
     lanes: int = 4
+    throughput: float = 1
+    """The share of its rate that it carries. No tool but a test shows it."""
     link_downed: int = 1
 
 
@@ -189,6 +193,7 @@ class Host:
     fabric_manager_restarts: int = 0
     """By systemd itself, since it was last started by hand."""
     multicast_works: bool = True
+    network_faults: list[str] = field(default_factory=list)
     services: dict[str, str] = field(default_factory=dict)
     starts: dict[str, int] = field(default_factory=dict)
     requires: dict[str, str] = field(default_factory=dict)

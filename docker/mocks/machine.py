@@ -6,6 +6,7 @@ from pathlib import Path
 from bmcs import wiring
 from mocks import chassis, processes
 from mocks.hardware import Host
+from mocks.network import install as network_tests
 
 PCI = Path("/sys/bus/pci/devices")
 CLASSES, HOOK = Path("/sys/class"), Path("/etc/enroot/hooks.d/98-nvidia.sh")
@@ -29,6 +30,7 @@ def apply(host: Host, before: Host | None) -> None:
     if host.gpus and host.enroot_hook:
         _write(HOOK.parent, {HOOK.name: "#!/bin/sh"})
         HOOK.chmod(0o755)
+    network_tests.apply(host, before)
     chassis.apply(host, before)
     if before:
         processes.apply(host, before)

@@ -22,9 +22,10 @@ NEED_THE_DRIVER = {"ecc", "nvlink", "thermal", "pcie", "mig", "container", "proc
 
 
 class Row:
-    def __init__(self, fault, *problems, blind=False, node=None, **checks):
+    def __init__(self, fault, *problems, blind=False, node=None, also=(), **checks):
         """`checks` are the node's own settings. Where it is `blind`, the checks that need the driver are unknown."""
         self.fault, self.problems, self.blind, self.node, self.checks = fault, problems, blind, node, checks
+        self.faults = (fault, *also)
 
     def __str__(self):
         return "+".join([self.fault, *self.checks])
@@ -35,6 +36,11 @@ NO_FABRIC = "dcgm/fabric-not-ready fail fix"
 FEWER_PORTS = "drift/active-ports warn"
 PORTS = {"ports": [f"mlx5_{n}" for n in range(8)], "rate": 400}
 NO_GRACE = {"grace": "0s"}
+NETWORK = (
+    *("adapter-slow", "gpu-slow", "multicast-broken", "nccl-hang", "net-hang", "net-errors", "wrong-values"),
+    *("net-wrong-values", "spine-slow", "all-slow", "tests-missing", "tests-without-mpi", "tests-last", "pairs-last"),
+    "perftest-lasts",
+)
 
 AT_ONCE = [
     Row("gpu-lost", *LOST, blind=True),
@@ -103,6 +109,8 @@ AT_ONCE = [
     Row("diag-skips"),
     Row("diag-slow"),
     Row("dcgm-busy"),
+    # Only `smedic nettest` meets these. One node has them all.
+    Row("net-slow", also=NETWORK),
     # Only a repair meets these.
     Row("reset-fails"),
     Row("slow-boot"),
@@ -202,7 +210,8 @@ def run_round(bed):
             if round.over_time:
                 assert admin.smedic(sweep).code == 0
             for row, node in round.nodes.items():
-                admin.break_hosts(row.fault, node, gpu=1)
+                for fault in row.faults:
+                    admin.break_hosts(fault, node, gpu=1)
                 if row.fault.startswith("stray-"):
                     admin.wait_for_stray(node)
             if round.over_time:
@@ -216,7 +225,8 @@ def run_round(bed):
 
 
 def test_every_fault_has_a_row():
-    assert {row.fault for row in ROUND_OF} | {"driver-slow"} == set(FAULTS)  # test_no_settings.py has that one.
+    faults = {fault for row in ROUND_OF for fault in row.faults}
+    assert faults | {"driver-slow"} == set(FAULTS)  # test_no_settings.py has that one.
 
 
 @pytest.mark.parametrize("row", ROUND_OF, ids=str)
