@@ -12,6 +12,7 @@ from smedic.commands import completion, options
 from smedic.commands.base import Command
 from smedic.commands.repairs import drive, finish
 from smedic.control.transaction import Transaction
+from smedic.history.repairs import APPROVE, AfterCanary
 from smedic.model.findings import Status
 from smedic.placement.impact import in_drain_order
 from smedic.placement.snapshot import SchedulerSnapshot
@@ -85,7 +86,11 @@ def run(
     max_failures: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Stop after N nodes have failed. The default is 1.")
     ] = None,
-    no_wait: Annotated[bool, typer.Option("--no-wait", help="Leave busy nodes to a later remediate --apply.")] = False,
+    after_canary: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION|approve", help="Do one node first, and then wait for so long or for approval."),
+    ] = None,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Leave what waits to a later remediate --apply.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Try a third time, or take over someone's hold.")] = False,
     ignore_limits: Annotated[bool, typer.Option("--ignore-limits", help="Drain a whole batch at once.")] = False,
     json: options.Json = False,
@@ -96,7 +101,9 @@ def run(
     or skipped, 130 interrupted.
     """
     library = Library.load(context.settings)
-    requested = planning.RunOptions(_pairs(values or []), batch, max_failures, force, ignore_limits)
+    requested = planning.RunOptions(
+        _pairs(values or []), batch, max_failures, force, ignore_limits, _wait(after_canary)
+    )
     library.get(name).values(requested.values, "--set")
     chosen, cluster = select_to_work_on(targets, context)
     if library.get(name).drains and len(chosen) > 1:
@@ -142,6 +149,17 @@ def stop(targets: Targets, context: options.StopContext, json: options.Json = Fa
 
 def _library(config: Path | None, drafts: tuple[Path, ...] = ()) -> Library:
     return Library.load(options.context_from(config).settings, drafts)
+
+
+def _wait(text: str | None) -> AfterCanary | None:
+    if text is None:
+        return None
+    if text.strip().lower() == APPROVE:
+        return APPROVE
+    try:
+        return options.duration(text, "--after-canary")
+    except SmedicError:
+        raise SmedicError(f"--after-canary: expected {APPROVE}, or a duration such as 4h, not '{text}'") from None
 
 
 def _pairs(words: list[str]) -> dict[str, str]:

@@ -3,11 +3,14 @@
 import secrets
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Literal
+from typing import Final, Literal
 
 from smedic.model.findings import Remedy, Status
 
 WEEK = 7 * 86400
+APPROVE: Final = "approve"
+AfterCanary = float | Literal["approve"]
+"""What a run waits for after its canary: so many seconds, or an approval."""
 
 
 def new_id() -> str:
@@ -57,6 +60,7 @@ class Run:
     done: int = 0
     failed: int = 0
     id: str = field(default_factory=new_id)
+    after_canary: AfterCanary | None = None
 
 
 @dataclass
@@ -123,6 +127,8 @@ class Repair:
     step_failed: bool = False
     """`giving_up` tells of a step, so Slurm's reason and messages name the playbook before it."""
     needs: Remedy = Remedy.FIX
+    watched_since: float | None = None
+    """When the wait began that follows a canary's last step."""
 
     def become(self, stage: Stage, note: str, private: str | None = None) -> None:
         self.stage, self.note, self.private_note = stage, note, private

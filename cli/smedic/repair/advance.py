@@ -11,12 +11,13 @@ from smedic.context import Context
 from smedic.control import guards
 from smedic.history.repairs import Repair, Stage
 from smedic.model.findings import Remedy
-from smedic.repair import check_phases, commands, gates, holding
+from smedic.repair import canary, check_phases, commands, gates, holding
 from smedic.repair.language import steps
 from smedic.repair.phases import PHASES
 from smedic.repair.runner import Next
 from smedic.repair.step_context import (
     Done,
+    Examine,
     Failed,
     Outcome,
     RemoteRequest,
@@ -100,6 +101,9 @@ def _try(ctx: StepContext) -> Outcome | RepairEnd:
         return RepairEnd(Stage.STOPPED, "Slurm no longer has it")
     if why := gates.why_lost(ctx):
         return _lose(ctx, why)
+    if why := canary.why_failed(ctx):
+        ctx.notify(f"{repair.playbook} is called off, because this node is its canary and {why}")
+        return RepairEnd(Stage.FAILED, f"the run is called off, because this is its canary and {why}")
     if gates.is_called_off(ctx.run) and not gates.has_begun(ctx):
         trouble = (gates.why_paused(ctx) or holding.give_back(ctx, CALLED_OFF)) if repair.holds else None
         return trouble or RepairEnd(Stage.SKIPPED, CALLED_OFF)
@@ -234,12 +238,12 @@ def _wait(ctx: StepContext, waiting: Waiting) -> Waiting:
     return waiting
 
 
-def _finish(ctx: StepContext) -> Waiting | RepairEnd:
+def _finish(ctx: StepContext) -> Waiting | Examine | RepairEnd:
     repair = ctx.repair
     if not repair.holds and repair.giving_up:
         return RepairEnd(Stage.FAILED, repair.giving_up, repair.private_giving_up)
     if not repair.holds:
-        return RepairEnd(Stage.DONE, "back in service" if repair.released else "all steps have run")
+        return canary.wait(ctx) or RepairEnd(Stage.DONE, "back in service" if repair.released else "all steps have run")
     last = [type(step) for step in ctx.playbook.steps[: repair.step] if step.wanted][-2:]
     if last[-1:] == [steps.HandOver] and not repair.earlier and (repair.is_retry or not repair.found_unfinished):
         ctx.transaction.finished(repair.node)  # No step has failed.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from smedic.control.transaction import Transaction
-from smedic.history.repairs import Ledger, Repair, Run, Stage
+from smedic.history.repairs import AfterCanary, Ledger, Repair, Run, Stage
 from smedic.model.findings import Finding, Remedy, Status
 from smedic.policy.cases import SILENT_SWEEPS, is_displaced
 from smedic.policy.dead_nodes import silence_of, why_not_plan_cycle
@@ -61,12 +61,20 @@ class RunOptions:
     max_failures: int | None = None
     force: bool = False
     ignore_limits: bool = False
+    after_canary: AfterCanary | None = None
 
 
 def new_run(library: Library, name: str, who: str, options: RunOptions) -> Run:
     outline, sources = library.get(name).outline, {key: one.source for key, one in library.chain(name).items()}
     pace = options.batch or outline.batch, outline.canary, options.max_failures or 1
-    return Run(name, who, sources, library.values(name, options.values), *pace, options.force, options.ignore_limits)
+    run = Run(name, who, sources, library.values(name, options.values), *pace, options.force, options.ignore_limits)
+    _wait_after_canary(run, outline.after_canary)
+    return run
+
+
+def _wait_after_canary(run: Run, wait: AfterCanary | None) -> None:
+    if wait is not None:
+        run.canary, run.after_canary = True, wait
 
 
 def plan_run(
@@ -86,6 +94,7 @@ def plan_run(
     run = unfinished or new_run(library, name, who, options)
     run.batch, run.max_failures = options.batch or run.batch, options.max_failures or run.max_failures
     run.force, run.ignore_limits = run.force or options.force, run.ignore_limits or options.ignore_limits
+    _wait_after_canary(run, options.after_canary)
 
     def entry(node: Node) -> RepairStatus:
         last, hold = ledger.repairs.get(node.name), hold_on(node)

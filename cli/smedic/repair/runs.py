@@ -76,7 +76,8 @@ def approve(context: Context, library: Library, names: Collection[str], who: str
                     transaction, entry, new_run(library, entry.playbook, SMEDIC, RunOptions()), who
                 )
                 ctx = StepContext(repair, transaction)
-                repair.granted = isinstance(ctx.step, steps.Approve) and repair.since is not None
+                has_asked = isinstance(ctx.step, steps.Approve) and repair.since is not None
+                repair.granted = has_asked or repair.watched_since is not None
                 repair.approved_by = who
                 repair.become(Stage.WAITING if repair.stage is Stage.APPROVAL else repair.stage, f"approved by {who}")
                 ctx.record_event(repair.note)

@@ -135,6 +135,8 @@ class StepContext:
 
     @property
     def title(self) -> str:
+        if self.repair.watched_since is not None:
+            return "the last checks of the canary"
         return f"step {self.repair.step + 1} of {len(self.playbook.steps)}: {title(self.step)}" if self.step else ""
 
     @property

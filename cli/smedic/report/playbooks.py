@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from rich.text import Text
 
-from smedic.history.repairs import Run, Stage
+from smedic.history.repairs import APPROVE, Run, Stage
 from smedic.model.findings import Status, worst
 from smedic.repair.language import steps
 from smedic.repair.language.library import Library, is_shipped
@@ -82,12 +82,21 @@ def _plan(run: Run, entries: Sequence[RepairStatus], limit: str | None) -> Itera
     yield from _table(entries)
     if (number := sum(entry.stage.is_open for entry in entries)) > 1:
         failures = count(run.max_failures, "failure")
-        canary = "one first and alone, then " if run.canary and not run.done else ""
         yield Text()
-        yield Text(f"{count(number, 'node')}: {canary}{run.batch} at a time. It stops after {failures}.")
+        yield Text(f"{count(number, 'node')}: {_canary(run)}{run.batch} at a time. It stops after {failures}.")
     if limit:
         outcome = "No more fit" if run.batch else "It waits for room"
         yield plain(f"{outcome}: {limit}. --ignore-limits lifts that.")
+
+
+def _canary(run: Run) -> str:
+    if not run.canary or run.done:
+        return ""
+    if run.after_canary == APPROVE:
+        return "one first and alone, then a wait for `smedic approve`, then "
+    if run.after_canary:
+        return f"one first and alone, then a wait of {spell(_DEADLINE, run.after_canary)}, then "
+    return "one first and alone, then "
 
 
 def _setting(playbook: Playbook, key: str, value: str) -> str:
@@ -152,5 +161,6 @@ def as_json(entries: Sequence[RepairStatus], status: Status, *, applied: bool, r
     if run:
         titles = [steps.title(step) for step in playbook_of(run, run.playbook).steps if step.wanted]
         more = {"playbook": run.playbook, "parameters": run.values[run.playbook], "steps": titles, "batch": run.batch}
+        more["after_canary"] = run.after_canary
     nodes = [{"name": one.node, "playbook": one.playbook, "state": one.stage, "message": one.note} for one in entries]
     return dump(status=status, applied=applied, nodes=nodes, **more)

@@ -9,7 +9,7 @@ from printed import dcgmi
 from smedic.history.database import events
 from smedic.model.probes import Output
 from smedic.parsers.dcgm.results import LOAD_TESTS
-from smedic.policy.holds import Lease, reason_for, stand_in
+from smedic.policy.holds import DIAGNOSING, Lease, reason_for, stand_in
 from smedic.remote.detached import CommandState, Reply
 from smedic.repair.step_context import Send
 from smedic.slurm.jobs import QueuedJob
@@ -120,7 +120,7 @@ def test_a_node_is_left_alone_if_the_test_could_last_into_a_reservation(fake, ru
 
 def test_tests_that_still_run_count_against_the_batch(fake, runner):
     lease = Lease("diag 3", "root", fake.now + 600, "0123abcd", is_a_playbooks=False)
-    fake.slurm.hold("gpu01", reason_for(stand_in("diag/running", "level 3"), "", lease))
+    fake.slurm.hold("gpu01", reason_for(stand_in(DIAGNOSING, "level 3"), "", lease))
     assert runner.due(WEEK, 2) == ["gpu02"]
 
 

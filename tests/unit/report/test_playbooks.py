@@ -167,6 +167,7 @@ def test_the_json_of_a_run():
         "nodes": [{"name": "gpu04", "playbook": "replace", "state": "needs-a-person", "message": "replace the part."}],
         "playbook": "stray-processes",
         "batch": run.batch,
+        "after_canary": None,
         "parameters": {},
         "steps": ["drain", "wait", "end-strays", "resume"],
     }

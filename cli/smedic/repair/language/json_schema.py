@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from smedic.history.repairs import APPROVE
 from smedic.repair.language.playbook import MAX_STEPS, Outline
 from smedic.repair.language.steps import FALSE, FIXED_KEYS, STEPS, TEXT_KEYS, TRUE, Step
 from smedic.repair.language.variables import BUILT_IN, NAME, Parameter
@@ -18,6 +19,8 @@ from smedic.settings.values import DURATION, MAX_DEADLINE
 Schema = dict[str, Any]
 
 _SCALAR = ["string", "number", "boolean"]
+_DEFINED = ("if", "deadline", "after_canary", "parameters", "steps")
+"""The keys that have a definition of their own."""
 _BOOLEANS = (*TRUE, *FALSE, "t", "f", "y", "n", "1", "0")
 
 
@@ -52,6 +55,8 @@ def _definitions() -> Schema:
             "exclusiveMinimum": 0,
             "maximum": MAX_DEADLINE,
         },
+        "duration": {"type": ["string", "number"], "pattern": _any_case(DURATION), "minimum": 0},
+        "after_canary": {"anyOf": [*_words([APPROVE]), _ref("duration")]},
         "parameters": {
             "type": "object",
             "propertyNames": {"pattern": f"^{NAME}$", "not": {"enum": [*BUILT_IN]}},
@@ -73,7 +78,7 @@ def _section(model: type[BaseModel]) -> Schema:
     plain, properties = model.model_json_schema(), {}
     for key, field in plain["properties"].items():
         own = plain["$defs"][field["$ref"].rpartition("/")[2]] if "$ref" in field else field.get("anyOf", [field])[0]
-        forms = [_ref(key)] if key in ("if", "deadline", "parameters", "steps") else _forms(own)
+        forms = [_ref(key)] if key in _DEFINED else _forms(own)
         if key in FIXED_KEYS:
             forms = [form | {"not": _ref("variable")} for form in forms]
         elif issubclass(model, Step) and key not in ("if", *TEXT_KEYS):

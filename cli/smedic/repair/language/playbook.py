@@ -8,21 +8,31 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import yaml
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from smedic.history.repairs import APPROVE, AfterCanary
 from smedic.model.findings import SLURM_HOLD, Finding
 from smedic.repair.language import steps, variables
 from smedic.repair.language.steps import FALSE, FIXED_KEYS, STEPS, TEXT_KEYS, TRUE, WORDS, Step
 from smedic.repair.language.variables import BUILT_IN, NAME, Parameter, used_in
 from smedic.settings.document import Document, Location
-from smedic.settings.values import Names, Section, keys_of
+from smedic.settings.values import Names, Section, keys_of, seconds
 from smedic.util.errors import SmedicError
 from smedic.util.words import nearest
 
 MAX_STEPS = 1000
+
+
+def _after_canary(value: object) -> object:
+    if str(value).strip().lower() == APPROVE:
+        return APPROVE
+    try:
+        return seconds(value)
+    except ValueError:
+        raise ValueError(f"expected `{APPROVE}`, or a duration such as 30m or 4h") from None
 
 
 class Outline(Section):
@@ -36,6 +46,9 @@ class Outline(Section):
     batch: int = Field(default=4, ge=1, description="How many nodes `playbook run` takes at a time.")
     tries: int = Field(default=2, ge=1, le=2, description="How often in seven days a repair may work on one node.")
     canary: bool = Field(default=False, description="One node goes first and alone, and must succeed.")
+    after_canary: Annotated[AfterCanary | None, BeforeValidator(_after_canary)] = Field(
+        default=None, description="A duration or `approve`: what the other nodes wait for. It implies `canary`."
+    )
     vouches: bool = Field(
         default=False, description="Whoever runs it says that the node is repaired. It may end any hold of theirs."
     )
@@ -66,6 +79,8 @@ class Playbook:
         check_order(document, found)
         if outline.vouches and outline.answers:
             raise document.error(("vouches",), "only a person can vouch, so it cannot also have `answers`")
+        if outline.after_canary is not None and "canary" in outline.model_fields_set and not outline.canary:
+            raise document.error(("after_canary",), "it needs a canary, so remove `canary: false`")
         playbook = cls(name, outline, document, found)
         if outline.answers and not playbook.drains:
             raise document.error(("answers",), "it needs a `drain`, or `remediate` would run it again at every call")
