@@ -14,7 +14,8 @@ from smedic.settings.nettest import NettestSettings
 from smedic.settings.values import amount
 
 ALL_REDUCE, ALLTOALL, PERFTEST, NVBANDWIDTH = "all_reduce_perf", "alltoall_perf", "ib_write_bw", "nvbandwidth"
-_NAMES = (ALL_REDUCE, f"{ALL_REDUCE}_mpi", ALLTOALL, f"{ALLTOALL}_mpi", PERFTEST, NVBANDWIDTH)
+NCCL_NAMES = (ALL_REDUCE, f"{ALL_REDUCE}_mpi", ALLTOALL, f"{ALLTOALL}_mpi")
+_NAMES = (*NCCL_NAMES, PERFTEST, NVBANDWIDTH)
 _MARK = "smedic-tool"
 
 # srun passes on the PATH of its caller, which may be cron's. A script may wrap any build, so only a binary is searched

@@ -24,6 +24,7 @@ from smedic.report.doctor import Diagnosis, broken, fine, risky
 from smedic.settings.schema import Settings
 from smedic.setup.bmcs import diagnose_bmcs
 from smedic.setup.init import PROLOG_NEEDS, program_path, with_flag
+from smedic.setup.nettests import NettestSetup
 from smedic.setup.nodes import Hooks, diagnose_nodes
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster
@@ -59,7 +60,7 @@ def diagnose(targets: Targets, context: Context, path: Path | None, *, send: boo
 def _cluster(targets: Targets, context: Context, path: Path | None) -> Iterator[Diagnosis]:
     slurm = context.slurm
     hosts, cluster = select_for_sweep(targets, context)
-    hooks = None
+    hooks, config, nettests = None, None, NettestSetup(context.settings.nettest)
     if cluster.nodes:
         config = slurm.config()
         yield fine("slurm", f"version {config.text('SLURM_VERSION')} answers, with {count(len(cluster.nodes), 'node')}")
@@ -68,7 +69,9 @@ def _cluster(targets: Targets, context: Context, path: Path | None) -> Iterator[
         yield from diagnose_slurm(config, cluster, context.settings)
         yield from diagnose_power(Transaction.read(context, cluster))
         hooks = Hooks(config, context.settings, path)
-    yield from diagnose_nodes(hosts, cluster, context, hooks)
+    yield from diagnose_nodes(hosts, cluster, context, hooks, nettests)
+    if config is not None:
+        yield from nettests.diagnose_srun(slurm, config)
     yield from diagnose_bmcs(hosts, cluster, context)
 
 

@@ -24,6 +24,7 @@ from smedic.report.doctor import Diagnosis, broken, fine, risky
 from smedic.settings.document import Document
 from smedic.settings.load import SYSTEM_FILE
 from smedic.settings.schema import Settings
+from smedic.setup.nettests import NettestSetup
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.config import Config
 from smedic.slurm.hooks import SLURM_KEYS, hooks_in, mentions
@@ -150,7 +151,7 @@ class Hooks:
 
 
 def diagnose_nodes(
-    hosts: Sequence[Host], cluster: Cluster, context: Context, hooks: Hooks | None
+    hosts: Sequence[Host], cluster: Cluster, context: Context, hooks: Hooks | None, nettests: NettestSetup
 ) -> Iterator[Diagnosis]:
     settings = context.settings
     selection, needs = Selection(settings), dict[str, Prerequisites]()
@@ -167,12 +168,14 @@ def diagnose_nodes(
             probes.append(PROBES[NvidiaSmi])
         if hooks and node:
             probes += hooks.probes(runs_dcgm=need.runs_dcgm)
+        if node and node.gpus:
+            probes += nettests.probes
         wanted[host] = dict.fromkeys(probes, settings.probe_timeout)
 
     found: dict[Diagnosis, list[str]] = defaultdict(list)
 
     def done(name: str, answer: ScriptOutput | Problem) -> None:
-        for diagnosis in _diagnoses(answer, needs[name], hooks):
+        for diagnosis in _diagnoses(answer, needs[name], hooks, nettests):
             found[diagnosis].append(name)
 
     context.remote.collect(wanted, done, sudo=settings.ssh.sudo)
@@ -187,7 +190,9 @@ def _search_for(probe: Probe) -> Probe:
     return Probe(f"has {probe.name}", ":", tools=probe.tools)
 
 
-def _diagnoses(answer: ScriptOutput | Problem, needs: Prerequisites, hooks: Hooks | None) -> Iterator[Diagnosis]:
+def _diagnoses(
+    answer: ScriptOutput | Problem, needs: Prerequisites, hooks: Hooks | None, nettests: NettestSetup
+) -> Iterator[Diagnosis]:
     if isinstance(answer, Problem):
         yield broken("logins", str(answer), MENDS.get(answer.code, "`ssh -v NODE true` shows more"))
         return
@@ -209,6 +214,7 @@ def _diagnoses(answer: ScriptOutput | Problem, needs: Prerequisites, hooks: Hook
         yield fine("GPUs", "AMD GPUs, which smedic does not check")
     if has_gpus:
         yield from _gpus(node, machine, facts.get(NvidiaSmi))
+    yield from nettests.diagnose_node(answer)
     if hooks and node:
         yield from hooks.diagnose(answer, has_gpus=has_gpus)
 

@@ -237,6 +237,18 @@ class Slurm:
         """Raises if a change would fail for want of sudo."""
         self._run("scontrol", "--version", through=self._sudo)
 
+    def can_load_mpi(self, name: str) -> bool:
+        """It starts no job. `--mpi=list` would also show a type whose library is missing."""
+        self.path_of("srun")
+        try:
+            self._run("srun", f"--mpi={name}", "--test-only", "true")
+        except SlurmError as error:
+            return "MPI type" not in str(error)  # srun loads the type before the controller can refuse anything.
+        return True
+
+    def has_pyxis(self) -> bool:
+        return "--container-image" in self._run("srun", "--help")
+
     def path_of(self, program: str) -> str:
         folder = self.settings.bin_dir
         if not (path := shutil.which(program, path=folder)):
