@@ -8,6 +8,7 @@ from smedic.collect.examine import Examination
 from smedic.control.due import due_nodes
 from smedic.history.store import Store
 from smedic.model.probes import Output
+from smedic.notify.repairs import OnCallReporter
 from smedic.policy.diag import DiagOptions, due_test
 from smedic.policy.due import Due
 from smedic.remote.detached import CommandState, Reply
@@ -94,6 +95,8 @@ class FakeRunner:
 
     def write_bundle(self, name, folder, transaction):
         return Path(f"/bundles/{name}.tar.gz")
+
+    write_page = OnCallReporter.write_page
 
     def _drive(self, names):
         context = self.fake.context

@@ -14,6 +14,7 @@ from smedic.commands.repairs import drive, finish
 from smedic.control.transaction import Transaction
 from smedic.history.repairs import APPROVE, AfterCanary
 from smedic.model.findings import Status
+from smedic.notify.repairs import OnCallReporter
 from smedic.placement.impact import in_drain_order
 from smedic.placement.snapshot import SchedulerSnapshot
 from smedic.remote.targets import Targets
@@ -141,7 +142,7 @@ def stop(targets: Targets, context: options.StopContext, json: options.Json = Fa
     only if it was in service before and the playbook has not changed it. The others stay held.
     """
     names = select_names(targets, context)
-    entries, troubles, is_done = runs.stop(names, context.user, context)
+    entries, troubles, is_done = runs.stop(names, context.user, context, OnCallReporter())
     for trouble in troubles:
         options.warn(trouble)
     finish(entries, Status.PASS if is_done else Status.UNKNOWN, json=json)

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, NoReturn
 
@@ -89,9 +90,15 @@ def drive(
             runs.withdraw(names, context)
     if names and not quiet and sys.stderr.isatty():  # It sets the progress, and a ^C, apart from the report.
         print(file=sys.stderr)
-    repairs = Store().clerk.ledger().repairs
-    after = [RepairStatus.of(repairs[e.node]) if e.node in names and e.node in repairs else e for e in entries]
-    return after, interrupted
+    ledger = Store().clerk.ledger()
+
+    def afterwards(entry: RepairStatus) -> RepairStatus:
+        if entry.node not in names or not (repair := ledger.repairs.get(entry.node)):
+            return entry
+        run = ledger.runs[repair.run]
+        return replace(RepairStatus.of(repair), page=run.page, page_error=run.page_error)
+
+    return [afterwards(entry) for entry in entries], interrupted
 
 
 def finish(
@@ -104,6 +111,8 @@ def finish(
     applied: bool = True,
     run: Run | None = None,
 ) -> NoReturn:
+    for error in dict.fromkeys(entry.page_error for entry in entries if entry.page_error):
+        options.warn(f"the page of results is missing or out of date: {error}")
     if json:
         print(playbooks.as_json(entries, status, applied=applied, run=run))
     elif entries:

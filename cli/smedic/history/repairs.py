@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Final, Literal
 
-from smedic.model.findings import Remedy, Status
+from smedic.model.findings import Remedy, Status, worst
 
 WEEK = 7 * 86400
 APPROVE: Final = "approve"
@@ -42,6 +42,38 @@ class Stage(StrEnum):
         return Status.PASS if self is Stage.DONE else Status.WARN
 
 
+@dataclass(frozen=True)
+class CheckResult:
+    status: Status
+    message: str
+
+
+@dataclass
+class StepResults:
+    """What one step has shown on one node, in all its rounds and tries."""
+
+    counts: dict[Status, int] = field(default_factory=dict)
+    """`skip` stands for a step that was left out."""
+    note: str = ""
+    """The last of those with the worst status."""
+    checks: dict[str, CheckResult] = field(default_factory=dict)
+    """The worst of each check."""
+
+    @property
+    def status(self) -> Status:
+        return worst(self.counts)
+
+
+@dataclass
+class NodeResults:
+    stage: Stage = Stage.RUNNING
+    note: str = ""
+    """How it has ended."""
+    changed: float = 0
+    seconds: float = 0
+    steps: dict[int, StepResults] = field(default_factory=dict)
+
+
 @dataclass
 class Run:
     """One `playbook run`, or `remediate`'s work on one node."""
@@ -61,6 +93,12 @@ class Run:
     failed: int = 0
     id: str = field(default_factory=new_id)
     after_canary: AfterCanary | None = None
+    began: float = 0
+    results: dict[str, NodeResults] = field(default_factory=dict)
+    """By node, if the playbook has a page. They are kept here, since a later run replaces a node's `Repair`."""
+    page: str | None = None
+    """The file to which the results were last written."""
+    page_error: str | None = None
 
 
 @dataclass
@@ -127,6 +165,8 @@ class Repair:
     step_failed: bool = False
     """`giving_up` tells of a step, so Slurm's reason and messages name the playbook before it."""
     needs: Remedy = Remedy.FIX
+    worked: float = 0
+    """For how many seconds a runner has been at work on it since the last `wait`."""
     watched_since: float | None = None
     """When the wait began that follows a canary's last step."""
 

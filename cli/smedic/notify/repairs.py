@@ -1,15 +1,18 @@
-"""How the news and the bundles of playbooks reach those on call."""
+"""How the news, bundles and pages of playbooks reach those on call."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from smedic.control.transaction import Transaction
+from smedic.history.repairs import Run
 from smedic.model.alerts import Urgency
 from smedic.notify import occasions
 from smedic.notify.messages import message
 from smedic.notify.pager import Pager
 from smedic.repair.transaction import News, RepairTransaction
+from smedic.report import run_page
 from smedic.report.node import bundle_name, write_bundle
+from smedic.report.pages import write_page
 from smedic.status.concerns import concerns_of
 from smedic.status.details import node_details
 
@@ -38,3 +41,6 @@ class OnCallReporter:
     def write_bundle(self, name: str, folder: Path, transaction: Transaction) -> Path:
         write_bundle(node_details(name, transaction), path := folder / bundle_name(name), transaction)
         return path
+
+    def write_page(self, run: Run, path: Path, transaction: Transaction) -> None:
+        write_page(path, run_page.as_html(run, transaction.state.records, transaction.clock.now()))

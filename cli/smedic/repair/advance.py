@@ -11,7 +11,7 @@ from smedic.context import Context
 from smedic.control import guards
 from smedic.history.repairs import Repair, Stage
 from smedic.model.findings import Remedy
-from smedic.repair import canary, check_phases, commands, gates, holding
+from smedic.repair import canary, check_phases, commands, gates, holding, results
 from smedic.repair.language import steps
 from smedic.repair.phases import PHASES
 from smedic.repair.runner import Next
@@ -47,6 +47,7 @@ class Playbooks:
     def __init__(self, context: Context, reporter: Reporter) -> None:
         self.context, self.reporter = context, reporter
         self._shown: dict[str, str] = {}
+        self._at_work_since: dict[str, float] = {}
 
     def open(self) -> AbstractContextManager[RepairTransaction]:
         return RepairTransaction.open_ledger(self.context, self.reporter)
@@ -58,9 +59,18 @@ class Playbooks:
         outcomes = {}
         for ctx in steps:
             playbook = ctx.repair.playbook
+            self._count_time(ctx)
             outcomes[ctx.repair.node] = _advance(ctx)
+            if ctx.repair.stage is Stage.RUNNING:
+                self._at_work_since[ctx.repair.node] = self.context.clock.uptime()
             self._show(ctx, has_changed_playbook=ctx.repair.playbook != playbook)
         return outcomes
+
+    def _count_time(self, ctx: StepContext) -> None:
+        """Add the time since this runner's last round. That rewrites the ledger, so it is done only where needed."""
+        since, playbook = self._at_work_since.pop(ctx.repair.node, None), ctx.playbook
+        if since is not None and (playbook.outline.page or playbook.repeats):
+            ctx.repair.worked += self.context.clock.uptime() - since
 
     def _show(self, ctx: StepContext, *, has_changed_playbook: bool) -> None:
         """Add a line of progress if the repair stands somewhere new."""
@@ -164,6 +174,7 @@ def _go_on(ctx: StepContext, done: Done) -> None:
     if later := phases[phases.index(repair.phase) + 1 :]:
         repair.phase, repair.since = later[0], None
     else:
+        results.record_step(ctx, done)
         repair.move_to(repair.step + 1)
 
 
@@ -175,6 +186,7 @@ def _fail(ctx: StepContext, failure: Failed) -> None:
         start = "" if failure.final else f"{steps.title(step)} failed: "
         return _both(failure.why, failure.private, lambda why: f"{start}{why}{after}")
 
+    results.record_step(ctx, failure)
     if repair.attempt < step.retries and not failure.for_good:
         repair.move_to(repair.step, repair.attempt + 1)
         repair.become(Stage.RUNNING, *words(after="; it tries again"))
@@ -283,5 +295,6 @@ def end(ctx: StepContext, ended: RepairEnd) -> None:
         guards.change(ctx.transaction, repair.node, driver=None)
     repair.become(stage, note, private)
     repair.holds = False
+    results.record_end(ctx)
     ctx.run.done += stage is Stage.DONE
     ctx.run.failed += stage in (Stage.PERSON, Stage.FAILED)

@@ -14,7 +14,7 @@ from smedic.collect.catalogue import catalogue
 from smedic.control import guards
 from smedic.history.repairs import Repair
 from smedic.model.cases import serial_of
-from smedic.model.findings import DIAG, STAND_INS, Finding, Remedy, Status, most_severe
+from smedic.model.findings import DIAG, STAND_INS, Finding, Remedy, Status, most_severe, skip
 from smedic.model.records import NodeRecord, Observation
 from smedic.policy.requests import Ground
 from smedic.policy.returns import why_not_resume
@@ -61,7 +61,7 @@ def check(ctx: StepContext, step: steps.RunChecks) -> Outcome:
         own = [f for f in unsilenced if f.check in must_pass or not playbook_for(ctx, f)]
         if not why_not_healthy(seen.findings, own, ctx.cause, must_pass):
             failure = replace(failure, next_fault=fault_for(ctx, step))
-    return _wait_to_settle(ctx, unsilenced, failure) or failure or Done()
+    return _wait_to_settle(ctx, unsilenced, failure) or failure or Done(findings=seen.findings)
 
 
 def resume(ctx: StepContext, step: steps.Resume) -> Outcome:
@@ -88,7 +88,7 @@ def resume(ctx: StepContext, step: steps.Resume) -> Outcome:
         return ctx.within(step, Waiting(refusal.why, long=False, again_in=ctx.settings.playbooks.pause))
     text, private = ctx.texts(step.text)
     why = "; ".join(filter(None, [f"after {ctx.repair.playbook}", text]))
-    return holding.release(ctx, why, request) or Done(text if private else "", private)
+    return holding.release(ctx, why, request) or Done(text if private else "", private, seen.findings)
 
 
 def compare(ctx: StepContext, step: steps.Compare) -> Outcome:
@@ -100,7 +100,8 @@ def compare(ctx: StepContext, step: steps.Compare) -> Outcome:
     if odd := list(differences(ctx.record, _unsilenced(ctx, seen), ctx.cause)):
         ctx.tell(changed)
         return Failed("; ".join(odd), for_good=True)
-    return Done(changed)
+    drift = tuple(finding for finding in seen.findings if finding.check == "drift")
+    return Done(changed, findings=drift or (skip("disabled", "it is not among the default checks").of("drift"),))
 
 
 def allow_for_settling(seen: Observation, repair: Repair, started: float) -> Observation:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from smedic.checks.fabric import RESTARTED
-from smedic.model.findings import Remedy, Status, most_severe
+from smedic.model.findings import DIAG, Remedy, Status, most_severe
 from smedic.model.records import Observation
 from smedic.policy.diag import timeout_of
 from smedic.remote.detached import CommandState, DetachedCommand, JobGuard, Reply
@@ -129,7 +129,7 @@ def diagnose(ctx: StepContext, step: steps.Diagnose) -> Outcome:
     skips = (f for f in ctx.record.findings if f.check == "dcgm" and f.status is Status.SKIP)
     excuses = (f.message for f in skips if f.code != "busy")
     if not ctx.answer and (excuse := next(excuses, None)):
-        return Done(f"left out: {excuse}")
+        return Done.left_out(DIAG, excuse)
     if isinstance(reply := commands.follow(ctx, Send(diagnostic.command(ctx.settings, level, timeout))), Send):
         return reply
     if reply.state in (CommandState.ABANDONED, CommandState.STOPPED):
@@ -141,7 +141,7 @@ def diagnose(ctx: StepContext, step: steps.Diagnose) -> Outcome:
     message = diagnostic.without_level(shown) if level == step.level else shown.message  # The title has the step's.
     if failure:
         return Failed(message, for_a_fix=failure.remedy is Remedy.FIX)
-    return Failed(message, blind=True) if blind else Done(message)
+    return Failed(message, blind=True) if blind else Done(message, findings=findings)
 
 
 def _layout(ctx: StepContext) -> scripts.Layout:

@@ -50,6 +50,8 @@ def longest(work: Sequence[steps.Step], settings: Settings) -> float:
     for step in work:
         if step.wanted and isinstance(step, steps.Diagnose):
             seconds += step.deadline or timeout_of(settings, step.level)
+        elif step.wanted and isinstance(step, steps.Repeat):
+            seconds += step.seconds
         elif step.wanted and not isinstance(step, _PRELUDE | steps.HandOver):
             seconds += step.deadline
     return seconds

@@ -22,11 +22,12 @@ from smedic.repair.command_phases import (
     run,
 )
 from smedic.repair.language import steps
+from smedic.repair.language.playbook import start_of_repeat
 from smedic.repair.language.variables import BUILT_IN, filled
 from smedic.repair.power_cycle import await_boot, turn_off, turn_on
 from smedic.repair.registration import await_registration, look_for_loss, restart_slurmd
 from smedic.repair.step_context import Done, Failed, Outcome, Pack, StepContext, Waiting
-from smedic.util.words import inert
+from smedic.util.words import age, inert
 
 Phase = Callable[[StepContext, Any], Outcome]
 
@@ -36,6 +37,7 @@ def drain(ctx: StepContext, step: steps.Drain) -> Outcome:
 
 
 def wait(ctx: StepContext, step: steps.Wait) -> Outcome:
+    ctx.repair.worked = 0
     return ctx.within(step, gates.for_jobs(ctx) or Done())
 
 
@@ -47,6 +49,15 @@ def requeue(ctx: StepContext, step: steps.Requeue) -> Outcome:
     hits = [hit if hit.why_not else requeue_one(hit, ctx.transaction, ctx.run.who) for hit in hits]
     staying = "; ".join(f"job {hit.job.id} stays: {hit.why_not}" for hit in hits if hit.why_not)
     return Done("a job stays", staying) if staying else Done()
+
+
+def repeat(ctx: StepContext, step: steps.Repeat) -> Outcome:
+    repair = ctx.repair
+    if repair.worked >= step.seconds:
+        return Done()
+    note = f"repeat: {age(repair.worked)} of {age(step.seconds)} have passed"
+    repair.move_to(start_of_repeat(ctx.playbook.steps[: repair.step]))
+    return Waiting(note, long=False, again_in=ctx.settings.playbooks.pause)
 
 
 def bundle(ctx: StepContext, step: steps.Bundle) -> Outcome:
@@ -113,6 +124,7 @@ PHASES: dict[type[steps.Step], dict[str, Phase]] = {
     steps.Diagnose: {"survey": survey_once_settled, "prepare": prepare, "act": diagnose},
     steps.NetworkTest: {"survey": survey_once_settled},
     steps.Compare: {"compare": compare},
+    steps.Repeat: {"repeat": repeat},
     steps.Bundle: {"bundle": bundle},
     steps.Notify: {"notify": notify},
     steps.Approve: {"approve": approve},

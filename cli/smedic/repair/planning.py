@@ -36,6 +36,8 @@ class RepairStatus:
     """It has no repair yet, and is to get one."""
     is_retry: bool = False
     changed: float = 0
+    page: str | None = None
+    page_error: str | None = None
 
     @property
     def summary(self) -> str:

@@ -321,8 +321,7 @@ def _ask_bmcs(requests: Mapping[str, BmcRequest], transaction: Transaction) -> d
 def _pack(name: str, transaction: RepairTransaction) -> Path | Failed:
     """Write the node's bundle. In smedic's own folder, bundles are kept as long as the history."""
     assert transaction.reporter
-    settings = transaction.settings
-    own = transaction.store.folder / "bundles" if transaction.store.is_ours else Path.home() / "smedic-bundles"
+    settings, own = transaction.settings, transaction.own_bundle_folder
     with suppress(OSError):
         for old in own.glob("*.tar.gz"):
             if old.stat().st_mtime < transaction.timekeeper.now - settings.history.keep:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from smedic.context import Context
 from smedic.control import guards
 from smedic.control.transaction import Transaction
-from smedic.history.repairs import Repair, Run, Stage
+from smedic.history.repairs import NodeResults, Repair, Run, Stage
 from smedic.model.records import EventKind
 from smedic.policy.holds import SMEDIC, hold_on
 from smedic.policy.requests import why_hands_off
@@ -16,7 +16,7 @@ from smedic.repair.advance import RepairEnd, end
 from smedic.repair.language import steps
 from smedic.repair.language.library import Library
 from smedic.repair.planning import LOST, RepairStatus, RunOptions, new_run, plan_remedies
-from smedic.repair.step_context import StepContext
+from smedic.repair.step_context import StepContext, playbook_of
 from smedic.repair.transaction import News, RepairTransaction, Reporter
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
@@ -29,17 +29,18 @@ def begin(run: Run, entries: Sequence[RepairStatus], who: str, context: Context)
         ledger, begun = transaction.ledger, []
         stored = ledger.runs.get(run.id, run)
         # Another process may have gone on with the run since the plan was made.
-        ledger.runs[run.id] = replace(
-            run, sources=stored.sources, values=stored.values, done=stored.done, failed=stored.failed
-        )
+        kept = ("sources", "values", "done", "failed", "began", "results", "page", "page_error")
+        run = ledger.runs[run.id] = replace(run, **{key: getattr(stored, key) for key in kept})
         for entry in entries:
             repair = ledger.open_repair(entry.node)
             if entry.is_new and repair:
                 entry = replace(entry, stage=Stage.SKIPPED, note=f"{repair.playbook} has just begun there")
             elif entry.is_new:
-                _enter(transaction, entry, ledger.runs[run.id], who)
+                _enter(transaction, entry, run, who)
             elif repair and entry.stage.is_open:
                 repair.approved_by = who
+            if entry.stage is Stage.SKIPPED and playbook_of(run, run.playbook).outline.page:
+                run.results.setdefault(entry.node, NodeResults(entry.stage, entry.note, transaction.clock.now()))
             begun.append(entry)
     guards.tend(transaction, [entry.node for entry in begun if entry.is_new])
     return begun
@@ -94,9 +95,11 @@ def withdraw(names: Collection[str], context: Context) -> None:
                 repair.become(Stage.APPROVAL, f"go on with {StepContext(repair, transaction).title}")
 
 
-def stop(names: Collection[str], who: str, context: Context) -> tuple[list[RepairStatus], list[str], bool]:
+def stop(
+    names: Collection[str], who: str, context: Context, reporter: Reporter | None = None
+) -> tuple[list[RepairStatus], list[str], bool]:
     """End the repairs. Returns what became of each node, what is broken, and whether Slurm took every change."""
-    with RepairTransaction.open_to_stop(context) as transaction:
+    with RepairTransaction.open_to_stop(context, reporter) as transaction:
         known = {*transaction.cluster.nodes, *transaction.ledger.repairs}
         if transaction.cluster.nodes and (strangers := set(names) - known):
             raise SmedicError(f"Slurm has no node {fold(strangers)}")
@@ -149,7 +152,9 @@ def _enter(transaction: RepairTransaction, entry: RepairStatus, run: Run, approv
     repair = Repair(
         entry.node, run.id, run.playbook, entry.hold, began=transaction.clock.now(), approved_by=approved_by
     )
-    repair.is_retry = entry.is_retry
+    repair.is_retry, run.began = entry.is_retry, run.began or repair.began
+    if playbook_of(run, run.playbook).outline.page:
+        run.results[entry.node] = NodeResults()
     transaction.ledger.runs[run.id], transaction.ledger.repairs[entry.node] = run, repair
     return repair
 

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from smedic.history.repairs import Ledger, Repair, Run, Stage
-from smedic.model.findings import Finding, most_severe
+from smedic.model.findings import Finding, most_severe, skip
 from smedic.model.records import Event, EventKind, NodeRecord, Observation
 from smedic.policy.holds import SMEDIC, Hold, hold_on
 from smedic.policy.requests import Actor
@@ -31,6 +31,12 @@ class Done:
     note: str = ""
     private: str | None = None
     """What admins read in its place, here and below. Only this may hold a parameter, a command's output or a job."""
+    findings: tuple[Finding, ...] = ()
+    """What a test has shown, for the run's page. A test with none, or with only skips, was left out."""
+
+    @classmethod
+    def left_out(cls, check: str, why: str) -> "Done":
+        return cls(f"left out: {why}", findings=(skip("left-out", why).of(check),))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A transaction that also has the ledger, in which each repair's progress is stored."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -10,11 +11,12 @@ from typing import Protocol, Self
 
 from smedic.context import Context
 from smedic.control.transaction import Transaction
-from smedic.history.repairs import Ledger
+from smedic.history.repairs import Ledger, Run
 from smedic.history.store import Store
 from smedic.policy.requests import Actor
 from smedic.repair.language.library import Library
 from smedic.util.errors import SmedicError
+from smedic.util.files import make_folder
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,9 @@ class Reporter(Protocol):
     def write_bundle(self, name: str, folder: Path, transaction: Transaction) -> Path:
         """Write the node's bundle into the folder."""
 
+    def write_page(self, run: Run, path: Path, transaction: Transaction) -> None:
+        """Write the run's results to the file."""
+
 
 class RepairTransaction(Transaction):
     def __init__(self, context: Context, store: Store, *, writes: bool) -> None:
@@ -64,6 +69,7 @@ class RepairTransaction(Transaction):
             transaction._load_ledger()
             transaction._save_with_ledger()
             yield transaction
+            transaction._write_pages()
             # Sweeps report the destinations that fail, and send what is left in the outbox.
             if reporter and transaction.news:
                 with suppress(SmedicError):
@@ -75,7 +81,7 @@ class RepairTransaction(Transaction):
 
     @classmethod
     @contextmanager
-    def open_to_stop(cls, context: Context) -> Iterator[Self]:
+    def open_to_stop(cls, context: Context, reporter: Reporter | None) -> Iterator[Self]:
         """Goes on without whatever is broken, and lists that in `troubles`."""
         with cls.open(context) as transaction:
             with transaction.tolerant():
@@ -83,6 +89,8 @@ class RepairTransaction(Transaction):
             with transaction.tolerant():
                 transaction._load_ledger()
             yield transaction
+            transaction.reporter = reporter
+            transaction._write_pages()
             with transaction.tolerant():
                 clerk = transaction.store.clerk
                 if transaction._stamp_changes() and (trouble := clerk.save_ledger_somehow(transaction.ledger)):
@@ -94,6 +102,26 @@ class RepairTransaction(Transaction):
         with suppress(SmedicError):
             return Library.load(self.settings)
         return None
+
+    @property
+    def own_bundle_folder(self) -> Path:
+        """For bundles and pages, unless `playbooks.bundle_dir` is set."""
+        return self.store.folder / "bundles" if self.store.is_ours else Path.home() / "smedic-bundles"
+
+    def _write_pages(self) -> None:
+        """Write the page of each run that has new results. If that fails, the run goes on."""
+        folder = self.settings.playbooks.bundle_dir or self.own_bundle_folder
+        for run in self.ledger.runs.values():
+            stored = self._stored.runs.get(run.id)
+            if not (self.reporter and stored and run.results != stored.results):
+                continue
+            path = folder / f"{run.playbook}-{time.strftime('%Y%m%d-%H%M', time.localtime(run.began))}-{run.id}.html"
+            try:
+                make_folder(folder)
+                self.reporter.write_page(run, path, self)
+                run.page, run.page_error = str(path), None
+            except SmedicError as error:
+                run.page, run.page_error = None, str(error)
 
     def _load_ledger(self) -> None:
         self.ledger = self.store.clerk.ledger()

@@ -12,7 +12,7 @@ from smedic.history.repairs import APPROVE, Run, Stage
 from smedic.model.findings import Status, worst
 from smedic.repair.language import steps
 from smedic.repair.language.library import Library, is_shipped
-from smedic.repair.language.playbook import Playbook
+from smedic.repair.language.playbook import Playbook, start_of_repeat
 from smedic.repair.planning import RepairStatus
 from smedic.repair.step_context import playbook_of
 from smedic.report.document import dump
@@ -69,12 +69,15 @@ def show_plan(run: Run, entries: Sequence[RepairStatus], limit: str | None = Non
 def _plan(run: Run, entries: Sequence[RepairStatus], limit: str | None) -> Iterator[Line]:
     for name in run.sources:
         playbook = playbook_of(run, name)
-        values = " ".join(_setting(playbook, key, value) for key, value in run.values[name].items() if value)
+        values = " ".join(setting(playbook, key, value) for key, value in run.values[name].items() if value)
         heading = verbatim(name, "bold") + Text("" if name == run.playbook else ", if it comes to that")
         yield heading + verbatim(f" ({values})" if values else "")
         if name == run.playbook:
             width = len(f"{len(playbook.steps)}.")
-            rows = [(Text(f"{n}.".rjust(width)), _line(step)) for n, step in enumerate(playbook.steps, 1)]
+            rows = [
+                (Text(f"{n}.".rjust(width)), _line(step, playbook.steps[: n - 1]))
+                for n, step in enumerate(playbook.steps, 1)
+            ]
             yield from columns(rows)
         else:
             yield from columns([(", ".join(steps.title(step) for step in playbook.steps if step.wanted),)])
@@ -99,17 +102,19 @@ def _canary(run: Run) -> str:
     return "one first and alone, then "
 
 
-def _setting(playbook: Playbook, key: str, value: str) -> str:
+def setting(playbook: Playbook, key: str, value: str) -> str:
     """In full and as `--set` takes it, since it may be a command that is about to run as root."""
     is_duration = playbook.outline.parameters[key].type == "duration"
     return f"{key}={spell(_DEADLINE, float(value)) if is_duration else shlex.quote(value)}"
 
 
-def _line(step: steps.Step) -> Text:
+def _line(step: steps.Step, before: Sequence[steps.Step]) -> Text:
     """A step that is left out keeps its number, by which the progress goes."""
     if not step.wanted:
         return plain(f"{steps.title(step)}: left out", "dim")
     words = [steps.title(step)]
+    if isinstance(step, steps.Repeat):
+        words[0] += f", from step {start_of_repeat(before) + 1}"
     if isinstance(step, steps.Reboot) and step.when_stuck:
         words.append(f"if it is stuck and has a BMC, {step.when_stuck}")
     if step.escalate:
@@ -140,7 +145,12 @@ def show(entries: Sequence[RepairStatus], step: str | None) -> None:
     tally = ", ".join(
         f"{n} {_TALLY[stage][n > 1] if stage in _TALLY else stage}" for stage in Stage if (n := counts[stage])
     )
-    emit([*_table(entries), Text(), with_next(Text(f"{count(len(entries), 'node')}: {tally}."), step)])
+    pages = [verbatim(f"Results: {page}") for page in _pages(entries)]
+    emit([*_table(entries), Text(), *pages, with_next(Text(f"{count(len(entries), 'node')}: {tally}."), step)])
+
+
+def _pages(entries: Sequence[RepairStatus]) -> list[str]:
+    return list(dict.fromkeys(entry.page for entry in entries if entry.page))
 
 
 def next_command(entries: Sequence[RepairStatus], going_on: str) -> str | None:
@@ -162,5 +172,7 @@ def as_json(entries: Sequence[RepairStatus], status: Status, *, applied: bool, r
         titles = [steps.title(step) for step in playbook_of(run, run.playbook).steps if step.wanted]
         more = {"playbook": run.playbook, "parameters": run.values[run.playbook], "steps": titles, "batch": run.batch}
         more["after_canary"] = run.after_canary
+    if pages := _pages(entries):
+        more["pages"] = pages
     nodes = [{"name": one.node, "playbook": one.playbook, "state": one.stage, "message": one.note} for one in entries]
     return dump(status=status, applied=applied, nodes=nodes, **more)

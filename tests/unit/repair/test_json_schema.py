@@ -20,6 +20,7 @@ VALUES = [
     *("Head", "Reset", "PATH", "[]", "[a, 1]", "[[a]]", "{a: b}"),
 ]
 REQUIRED = {"run": {"command": "x"}, "restart": {"service": "x"}, "notify": {"text": "x"}, "hold": {"text": "x"}}
+REQUIRED["repeat"] = {"for": "1h"}
 
 
 @pytest.fixture(autouse=True)

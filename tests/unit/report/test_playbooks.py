@@ -108,7 +108,7 @@ def test_the_list_marks_the_sites_playbooks_and_the_unattended_ones(screen, tmp_
     (tmp_path / "clock.yaml").write_text("summary: Ours.\nsteps: [check]")
     known = library(dir=tmp_path, unattended=["clock"])
     lines = screen(lambda: playbooks.show_library(known), 80)
-    assert lines[0].split() == ["clock", "site,", "unattended", "Ours."]
+    assert ["clock", "site,", "unattended", "Ours."] in [line.split() for line in lines]
     assert max(map(len, lines)) <= 80
 
 

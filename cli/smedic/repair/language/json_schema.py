@@ -19,7 +19,7 @@ from smedic.settings.values import DURATION, MAX_DEADLINE
 Schema = dict[str, Any]
 
 _SCALAR = ["string", "number", "boolean"]
-_DEFINED = ("if", "deadline", "after_canary", "parameters", "steps")
+_DEFINED = ("if", "deadline", "for", "after_canary", "parameters", "steps")
 """The keys that have a definition of their own."""
 _BOOLEANS = (*TRUE, *FALSE, "t", "f", "y", "n", "1", "0")
 
@@ -45,6 +45,7 @@ def _definitions() -> Schema:
     parameter = _section(Parameter)
     _allow_empty(parameter)
     condition = {"type": ["string", "boolean"], "pattern": rf"^(\${NAME}|\$\{{{NAME}\}})$|{_any_case(*TRUE, *FALSE)}"}
+    duration = {"type": ["string", "number"], "pattern": _any_case(DURATION), "minimum": 0}
     return {
         "variable": {"type": "string", "pattern": rf"\$\{{?{NAME}"},
         "boolean": {"anyOf": [{"enum": [True, False, 1, 0]}, {"type": "string", "pattern": _any_case(*_BOOLEANS)}]},
@@ -55,8 +56,8 @@ def _definitions() -> Schema:
             "exclusiveMinimum": 0,
             "maximum": MAX_DEADLINE,
         },
-        "duration": {"type": ["string", "number"], "pattern": _any_case(DURATION), "minimum": 0},
-        "after_canary": {"anyOf": [*_words([APPROVE]), _ref("duration")]},
+        "for": duration,
+        "after_canary": {"anyOf": [*_words([APPROVE]), duration]},
         "parameters": {
             "type": "object",
             "propertyNames": {"pattern": f"^{NAME}$", "not": {"enum": [*BUILT_IN]}},

@@ -52,6 +52,7 @@ class Outline(Section):
     vouches: bool = Field(
         default=False, description="Whoever runs it says that the node is repaired. It may end any hold of theirs."
     )
+    page: bool = Field(default=False, description="Write a web page of each step's results on each node.")
     steps: tuple[Any, ...] = Field(
         min_length=1, max_length=MAX_STEPS, description="Each is a word, `word: value`, or `word:` with keys."
     )
@@ -94,6 +95,10 @@ class Playbook:
     @property
     def drains(self) -> bool:
         return any(isinstance(step, steps.Drain) for step in self.steps)
+
+    @property
+    def repeats(self) -> bool:
+        return any(isinstance(step, steps.Repeat) for step in self.steps)
 
     @property
     def cuts_power(self) -> bool:
@@ -202,6 +207,8 @@ def _wrong_place(step: Step, before: Sequence[Step]) -> str | None:
         return "`hold` ends the run, so no step can follow it"
     if _has(before, steps.Resume) and (needs_hold or step.escalate or isinstance(step, steps.Drain)):
         return "after `resume` jobs may run there, so only harmless steps can follow"
+    if isinstance(step, steps.Repeat) and (problem := _why_no_repeat(before)):
+        return problem
     if needs_hold and not _has(before, steps.Drain):
         needed = "a `drain` and a `wait`" if step.is_disruptive else "a `drain`"
         otherwise = ", or `beside_jobs: true`" if isinstance(step, steps.RunCommand) else ""
@@ -210,6 +217,20 @@ def _wrong_place(step: Step, before: Sequence[Step]) -> str | None:
     if step.is_disruptive and all(flaws):
         hint = f"; one with `{flaws[-1]}` does not count, so add a plain one" if flaws else ""
         return f"`{word}` needs a `wait` before it, so that jobs can finish{hint}"
+    return None
+
+
+def start_of_repeat(before: Sequence[Step]) -> int:
+    """The index of the first step that a `repeat` after these runs again. 0 if there is no `wait`."""
+    return max((n + 1 for n, step in enumerate(before) if isinstance(step, steps.Wait)), default=0)
+
+
+def _why_no_repeat(before: Sequence[Step]) -> str | None:
+    start = start_of_repeat(before)
+    if not 0 < start < len(before):
+        return "`repeat` needs a `wait` before it, and the steps to repeat in between"
+    if wrong := [step for step in before[start:] if isinstance(step, steps.Drain | steps.Resume | steps.Repeat)]:
+        return f"`repeat` runs all steps since the last `wait` again, and cannot do that with `{WORDS[type(wrong[0])]}`"
     return None
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from smedic.model.findings import Remedy
-from smedic.settings.values import AnyCase, Deadline, Names, Section, Shell
+from smedic.settings.values import AnyCase, Deadline, Duration, Names, Section, Shell, spell
 
 GPU_SERVICES = (
     *("dcgm-exporter", "nvidia-dcgm-exporter", "nvsm", "nvidia-dcgm", "nvidia-imex"),
@@ -175,6 +175,13 @@ class Compare(Step):
     """
 
 
+class Repeat(Step):
+    """Run the steps since the last `wait` again, until they have run for so long in all."""
+
+    main_key = "for"
+    seconds: Duration = Field(alias="for", description="Time in which the run waits or is interrupted does not count.")
+
+
 class Bundle(Step):
     """Save what `smedic bundle` would."""
 
@@ -225,6 +232,7 @@ STEPS: dict[str, type[Step]] = {
     "diagnose": Diagnose,
     "nettest": NetworkTest,
     "compare": Compare,
+    "repeat": Repeat,
     "bundle": Bundle,
     "notify": Notify,
     "approve": Approve,
@@ -242,4 +250,6 @@ def title(step: Step) -> str:
             return f"restart {step.service[0]} or its like" if step.service[1:] else f"restart {step.service[0]}"
         case Diagnose():
             return f"diagnose at level {step.level}"
+        case Repeat():
+            return f"repeat for {spell(Repeat.model_fields['seconds'], step.seconds)}"
     return WORDS[type(step)]
