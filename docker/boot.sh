@@ -14,7 +14,7 @@ if [ "$host" = head ]; then
     mkdir -p /shared/etc/slurm
     mkdir -p -m 700 /shared/keys
     cp $here/slurm/* /shared/etc/slurm
-    for name in $(python3 -m bed.layout /shared/etc); do
+    for name in $(python3 -S -m bed.layout /shared/etc); do
         ssh-keygen -q -t ed25519 -N '' -C '' -f "/shared/keys/$name"
         echo "$name $(cat "/shared/keys/$name.pub")" >>/shared/etc/ssh_known_hosts
     done
@@ -37,6 +37,8 @@ cp /shared/etc/genders /etc
 cp /shared/etc/ssh_known_hosts /etc/ssh
 # OpenSSH's default key exchange costs four times as much, and all hosts share a few cores.
 echo 'KexAlgorithms curve25519-sha256' >/etc/ssh/ssh_config.d/testbed.conf
+# Debian starts five programs at each login to write its greeting.
+sed -i /pam_motd/d /etc/pam.d/sshd
 install -m 600 "/shared/keys/$host" /etc/ssh/ssh_host_ed25519_key
 install -m 400 -o munge /shared/keys/munge /etc/munge/munge.key
 for user in root admin; do
@@ -46,7 +48,7 @@ for user in root admin; do
     install -m 600 -o $user /shared/keys/login.pub "$home/.ssh/authorized_keys"
 done
 
-python3 -m mocks install "$(cat "/shared/etc/kinds/$host")"
+python3 -S -c 'from mocks.launch import run; run()' mocks install "$(cat "/shared/etc/kinds/$host")"
 
 start_logins() {
     install -d -o munge /run/munge
@@ -84,5 +86,5 @@ while :; do
     else
         slurmd -b
     fi
-    python3 -S -m mocks booted
+    mocks booted
 done

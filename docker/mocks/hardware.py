@@ -20,6 +20,8 @@ CORES, MEMORY_MIB = 16, 512000
 
 @dataclass(frozen=True)
 class Kind:
+    """The hardware of a type of node."""
+
     gpus: int = 0
     gres_type: str = ""
     model: str = ""
@@ -83,6 +85,8 @@ class Instance:
 
 @dataclass
 class Gpu:
+    """One GPU, with its faults."""
+
     index: int
     socket: int = 0
     mig_mode: bool = False
@@ -140,6 +144,8 @@ class Gpu:
 
 @dataclass
 class Port:
+    """The port of a network adapter."""
+
     device: str
     active: bool = True
     lanes: int = 4
@@ -150,6 +156,8 @@ class Port:
 
 @dataclass
 class Host:
+    """All that the mocks know of a host."""
+
     name: str
     kind_name: str
     gpus: list[Gpu] = field(default_factory=list)

@@ -20,6 +20,7 @@ TESTS = [
 ]
 """The level, the category, and the names in DCGM 4 and 3."""
 ENGINE = STATE / "diag.lock"
+IN_USE, ALREADY_RUNNING = -34, -39
 STOPS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
 
 
@@ -36,7 +37,8 @@ def occupy(host: Host, level: int) -> tuple[int, str] | None:
         except BlockingIOError:
             return _busy(host)
         if level > 1:
-            (ANSWERS / "dcgmi diag -r 1 -j").unlink(missing_ok=True)
+            for answer in ANSWERS.glob("dcgmi diag *"):
+                answer.unlink(missing_ok=True)
             signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)
             if signal.sigtimedwait(STOPS, host.diag_seconds):
                 return -53, "The DCGM diagnostic was killed by a signal"
@@ -45,8 +47,8 @@ def occupy(host: Host, level: int) -> tuple[int, str] | None:
 
 def _busy(host: Host) -> tuple[int, str]:
     if [int(part) for part in host.kind.dcgm.split(".")] >= [4, 3, 1]:
-        return -34, "The requested operation could not be completed because the affected resource is in use"
-    return -39, "A diag instance is already running, cannot run a new diag until the current one finishes"
+        return IN_USE, "The requested operation could not be completed because the affected resource is in use"
+    return ALREADY_RUNNING, "A diag instance is already running, cannot run a new diag until the current one finishes"
 
 
 def fail(host: Host, level: int) -> bool:

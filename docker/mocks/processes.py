@@ -10,7 +10,6 @@ from pathlib import Path
 
 from mocks.hardware import STATE, Host
 
-NULL = subprocess.DEVNULL
 ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"}
 DEVICE, PROGRAMS = "/dev/nvidia0", Path("/usr/local/libexec")
 SLURMD_HOLDS_GPUS = STATE / "slurmd-holds-gpus"
@@ -76,8 +75,7 @@ def apply(host: Host, before: Host) -> None:
     if before.power == "on" and host.services.get("munge") != before.services.get("munge"):
         _stop("munged")
         if host.services["munge"] == "active":
-            start = ["runuser", "-u", "munge", "--", "munged"]
-            subprocess.run(start, env=ENVIRONMENT, cwd="/", stdin=NULL, stdout=NULL, stderr=NULL, check=True)
+            _start_daemon("runuser", "-u", "munge", "--", "munged")
     if before.power == "on" and _slurmd_state(host) != _slurmd_state(before):
         _stop("slurmd")
         if host.services["slurmd"] == "active":
@@ -107,12 +105,8 @@ def _follow_blocked(host: Host, before: Host) -> None:
         with suppress(ProcessLookupError):
             os.killpg(os.getpgid(before.blocked_pid), signal.SIGKILL)
     if host.blocked:
-        command = [sys.executable, "-c", WAITS if host.blocked == "waiting" else IS_KILLED]
-        parent = subprocess.Popen(
-            command, user="researcher", cwd="/", stdin=NULL, stdout=subprocess.PIPE, stderr=NULL, process_group=0
-        )
-        assert parent.stdout
-        host.blocked_pid = int(parent.stdout.readline())
+        program = WAITS if host.blocked == "waiting" else IS_KILLED
+        host.blocked_pid = _start_as_researcher(sys.executable, "-c", program, cwd="/")
 
 
 def _start_client(name: str) -> int:
@@ -124,9 +118,25 @@ def _start_client(name: str) -> int:
 
 
 def _detach(*command: str) -> int:
+    null = subprocess.DEVNULL
     return subprocess.Popen(
-        command, env=ENVIRONMENT, cwd="/", stdin=NULL, stdout=NULL, stderr=NULL, start_new_session=True
+        command, env=ENVIRONMENT, cwd="/", stdin=null, stdout=null, stderr=null, start_new_session=True
     ).pid
+
+
+def _start_daemon(*command: str) -> None:
+    null = subprocess.DEVNULL
+    subprocess.run(command, env=ENVIRONMENT, cwd="/", stdin=null, stdout=null, stderr=null, check=True)
+
+
+def _start_as_researcher(*command: str, cwd: str | None = None) -> int:
+    """Returns the process id that it prints."""
+    null = subprocess.DEVNULL
+    parent = subprocess.Popen(
+        command, user="researcher", cwd=cwd, stdin=null, stdout=subprocess.PIPE, stderr=null, process_group=0
+    )
+    assert parent.stdout
+    return int(parent.stdout.readline())
 
 
 def _slurmd_state(host: Host) -> tuple[str | None, int, bool]:
@@ -137,7 +147,7 @@ def _start_slurmd(*, holds_gpus: bool) -> None:
     """It closes all that it inherits but its standard streams, and keeps those only in the foreground."""
     if not holds_gpus:
         SLURMD_HOLDS_GPUS.unlink(missing_ok=True)
-        subprocess.run(["slurmd"], env=ENVIRONMENT, cwd="/", stdin=NULL, stdout=NULL, stderr=NULL, check=True)
+        _start_daemon("slurmd")
         return
     SLURMD_HOLDS_GPUS.touch()
     _detach("sh", "-c", f"exec slurmd -D <{DEVICE}")
@@ -164,8 +174,4 @@ def _start_stray(*, stays: bool) -> int:
     script = f"python3 -c 'import signal; signal.pause()' >/dev/null 3<{DEVICE} & echo $!"
     if stays:
         script += "; exec sleep infinity"
-    parent = subprocess.Popen(
-        ["sh", "-c", script], user="researcher", stdin=NULL, stdout=subprocess.PIPE, stderr=NULL, process_group=0
-    )
-    assert parent.stdout
-    return int(parent.stdout.readline())
+    return _start_as_researcher("sh", "-c", script)

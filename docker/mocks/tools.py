@@ -15,7 +15,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from mocks import bug_report, clock, containers, dcgmi, modules, nvidia_smi, services, system
+from mocks import bug_report, clock, containers, dcgmi, load_tests, modules, nvidia_smi, services, system
 from mocks.hardware import ANSWERS, Host, publish
 
 HERE, BIN = Path(__file__).resolve().parent, Path("/usr/local/bin")
@@ -44,6 +44,10 @@ TOOLS = {
     "ofed_info": system.ofed_info,
     "nvsm": system.nvsm,
 }
+GPU_UNITS = (
+    *("dcgm-exporter", "nvidia-dcgm-exporter", "nvsm", "nvidia-dcgm", "nvidia-imex"),
+    *("nvidia-fabricmanager", "nvidia-persistenced"),
+)
 PREPARED = (
     *(f"nvidia-smi {report}" for report in nvidia_smi.REPORTS),
     *("dcgmi diag -r 1 -j", "dcgmi --version", "nv-fabricmanager --version", "nvidia-container-cli info"),
@@ -52,8 +56,19 @@ PREPARED = (
     "systemctl show --property=LoadState,ActiveState,SubState,Job,InvocationID,NRestarts"
     " nvidia-fabricmanager.service nvidia-dcgm.service",
     "lsmod ",
+    "lsblk -arno KNAME,PKNAME,TYPE,TRAN,MOUNTPOINT",
+    "systemctl is-system-running",
+    *(f"systemctl is-active {options} {unit}" for unit in GPU_UNITS for options in ("--", "--quiet --")),
+    *(f"systemctl show --property=RequiredBy,RequisiteOf,BoundBy,ConsistsOf -- {unit}" for unit in GPU_UNITS),
+    *(
+        f"nvidia-smi --query-gpu=index,{field} --format=csv,noheader"
+        for field in ("persistence_mode", "mig.mode.current")
+    ),
 )
 """Sweeps and resets ask these. Starting Python for each would keep a few cores busy for seconds."""
+FAIL_ON_STDOUT = ("nvidia-smi", "dcgmi", "systemctl")
+"""Their failures are prepared too, in a file that ends in `.failed` and starts with a line for the exit code."""
+DCGM_IS_BUSY = (load_tests.IN_USE % 256, load_tests.ALREADY_RUNNING % 256)
 FILL_IN_TIME = f'sed "s/{clock.JUST_NOW}/$(/bin/date --date="-{clock.UPDATE_AGE} seconds" +%s.%N)/"'
 
 
@@ -76,13 +91,15 @@ def install(host: Host) -> None:
     _prepare_answers(host, tools)
     for name in {"stat", "docker", "ps"} - set(tools):
         (BIN / name).unlink(missing_ok=True)
-    python = f'PYTHONPATH="{HERE.parent}" exec "{sys.executable}" -S -m mocks'
+    python = f'PYTHONPATH="{HERE.parent}" exec "{sys.executable}" -S -c "from mocks.launch import run; run()" mocks'
     _script("mocks", f'{python} "$@"')
     # The shell opens the answer itself, because a change of state can take it away at any moment.
-    prepared = '[ -f "$answer" ] && { command exec 9<"$answer"; } 2>/dev/null && exec '
+    opened = '[ -f "$answer" ] && { command exec 9<"$answer"; } 2>/dev/null'
     for name in tools:
         show = FILL_IN_TIME if name == "chronyc" else "cat"
-        _script(name, f'answer="{ANSWERS}/{name} $*"\n{prepared}{show} <&9\n{python} {name} "$@"')
+        lines = [f'answer="{ANSWERS}/{name} $*"', f"{opened} && exec {show} <&9"]
+        lines += ["answer=$answer.failed", f"{opened} && read -r code <&9 && {{ cat <&9; exit $code; }}"]
+        _script(name, "\n".join([*lines, f'{python} {name} "$@"']))
     if not (BIN / "date").exists():
         shutil.copy(HERE / "date", BIN)
 
@@ -103,11 +120,19 @@ def _prepare_answers(host: Host, tools: list[str]) -> None:
     live = {"nvidia-smi"} if host.stray_pid or host.changes_by_itself else set()
     if host.driver_hangs or host.starts_slowly:
         live = {"nvidia-smi", "dcgmi", "nvidia-container-cli"}
+    failures_last = not host.changes_by_itself
+    answers: dict[frozenset[str], tuple[str, int]] = {}
     for command in PREPARED:
         tool, *arguments = command.split()
-        if tool in tools and tool not in live:
-            text, code = TOOLS[tool](host, arguments)
-            if code == 0:
-                publish(ANSWERS / command, text)
+        if tool not in tools or tool in live:
+            continue
+        # `-q -x` and `-x -q` give the same report, which is most of the work.
+        if (words := frozenset(command.split())) not in answers:
+            answers[words] = TOOLS[tool](host, arguments)
+        text, code = answers[words]
+        if code == 0:
+            publish(ANSWERS / command, text)
+        elif failures_last and tool in FAIL_ON_STDOUT and code not in DCGM_IS_BUSY:
+            publish(ANSWERS / f"{command}.failed", f"{code}\n{text}")
     if tracking := clock.healthy_tracking(host):
         publish(ANSWERS / "chronyc -c tracking", tracking)
