@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import time
 from dataclasses import dataclass
 
 
@@ -59,9 +60,9 @@ class Admin:
             self.undo.append((undo, host))
         return self.bed.run(script, host).stdout
 
-    def smedic(self, arguments, user="root"):
+    def smedic(self, arguments, user="root", prelude=""):
         """Quotes work as in a shell, and nothing is expanded. For that, and for a start with imports, use `run`."""
-        return Run(*self.bed.run_smedic(shlex.split(arguments), user))
+        return Run(*self.bed.forks().start(shlex.split(arguments), user, prelude).result())
 
     def write(self, path, text, host="head"):
         """Create or replace a file until the test is over."""
@@ -80,6 +81,15 @@ class Admin:
     def wait_for_stray(self, host):
         """`processes` spares one that may have started during the sweep, so let it grow older than that."""
         self.sh("until pgrep --older 4 --uid researcher; do sleep 0.2; done", host)
+
+    def eventually(self, condition, seconds=40):
+        """Whether it came true."""
+        deadline = time.monotonic() + seconds
+        while not condition():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(1)
+        return True
 
     def clean_up(self):
         while self.undo:

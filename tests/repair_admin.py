@@ -80,7 +80,7 @@ class RepairAdmin(Admin):
         return Result(run, self.slurm.holds(), {node: self.counts(node) for node in run.nodes})
 
     def counts(self, node):
-        counted = json.loads(self.sh("mocks count", node))
+        counted = json.loads(self.sh("cat /var/lib/mocks/host.json", node))
         return counted["resets"] + counted["refused_resets"], counted["reboots"]
 
     def history(self, node):
@@ -98,19 +98,16 @@ class RepairAdmin(Admin):
 
 class Background:
     def __init__(self, cluster, arguments, user):
-        self.cluster, self.file = cluster, f"/tmp/background-{next(_NUMBERS)}"
-        command = shlex.quote(f"echo $$ >{self.file}.pid; exec smedic {arguments} --json")
-        script = f"sh -c {command} >{self.file}.out 2>{self.file}.err; echo $? >{self.file}.code"
-        cluster.run(f"setsid -f sh -c {shlex.quote(script)} >/dev/null 2>&1", user=user)
+        self.cluster, self.pid_file = cluster, f"/tmp/background-{next(_NUMBERS)}.pid"
+        note_pid = f"import os, pathlib; pathlib.Path('{self.pid_file}').write_text(str(os.getpid()))"
+        self.outcome = cluster.bed.forks().start([*shlex.split(arguments), "--json"], user, note_pid)
 
     def signal(self, name):
-        self.cluster.sh(f"kill -{name} $(cat {self.file}.pid)")
+        self.cluster.sh(f"kill -{name} $(cat {self.pid_file})")
         return self.end()
 
     def has_ended(self):
-        return self.cluster.run(f"[ -s {self.file}.code ]").code == 0
+        return self.outcome.done()
 
     def end(self):
-        self.cluster.bed.wait_for(f"[ -s {self.file}.code ] || ! cat {self.file}.err", [])
-        code, stdout, stderr = (self.cluster.sh(f"cat {self.file}.{part}") for part in ("code", "out", "err"))
-        return Run(int(code), stdout, stderr)
+        return Run(*self.outcome.result(timeout=90))

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from bed import containers, namespaces, ownership
+from bed.forks import Forks
 from bed.layout import CHECKOUT, Layout
 from bed.runtime import COMMAND_TIMEOUT, BedError, Runtime
 from bmcs import wiring
@@ -23,7 +25,6 @@ RUNTIMES: dict[str, Callable[[Path], Runtime]] = {
     "namespaces": namespaces.Namespaces,
 }
 STATE = Path(os.environ.get("XDG_STATE_HOME", Path.home() / ".local/state")) / "smedic-testbed"
-FORK_SERVER = ["env", "PYTHONPATH=/opt/smedic/docker", "/opt/venv/bin/python", "-m", "bed.fork_server"]
 
 
 def best_runtime() -> str | None:
@@ -71,7 +72,8 @@ class Bed:
         )
         self.owned: bool = record.get("owned", False)
         self.runtime = RUNTIMES[record["runtime"]](self.state)
-        self._fork_server: subprocess.Popen[str] | None = None
+        self._forks: dict[str | None, Forks] = {}
+        self._forks_lock = threading.Lock()
 
     @staticmethod
     def is_up(name: str) -> bool:
@@ -111,8 +113,8 @@ class Bed:
 
     def down(self) -> None:
         self.runtime.stop()
-        if self._fork_server:
-            self._fork_server.communicate()
+        while self._forks:
+            self._forks.popitem()[1].close()
         shutil.rmtree(self.state, ignore_errors=True)
         ownership.release(self.state)
 
@@ -130,19 +132,12 @@ class Bed:
             raise BedError(f"{host}: `{script}` exited with {done.returncode}: {done.stderr or done.stdout}".strip())
         return done
 
-    def run_smedic(self, arguments: list[str], user: str) -> tuple[int, str, str]:
-        """Run smedic on the head node through `bed.fork_server`. Returns its exit code, stdout and stderr."""
-        if not self._fork_server:
-            command = [*self.enter("head"), *FORK_SERVER]
-            self._fork_server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        server = self._fork_server
-        assert server.stdout
-        request = {"arguments": arguments, "user": user, "timeout": COMMAND_TIMEOUT}
-        print(json.dumps(request), file=server.stdin, flush=True)
-        if not (answer := server.stdout.readline()):
-            raise BedError(f"the fork server exited with {server.wait()}")
-        code, stdout, stderr = json.loads(answer)
-        return code, stdout, stderr
+    def forks(self, copy: str | None = None) -> Forks:
+        """The quick way to run smedic on the head node, or the version of it that is in the folder `copy` there."""
+        with self._forks_lock:
+            if copy not in self._forks:
+                self._forks[copy] = Forks(self.enter("head"), copy)
+            return self._forks[copy]
 
     def wait_for(self, script: str, lines: list[str], seconds: float = 90) -> None:
         """Wait until a command on the head node prints just these lines."""

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import time
 from itertools import count
 
 import pytest
@@ -53,7 +52,7 @@ class CaseAdmin(RepairAdmin):
         return self.smedic(f"sweep --apply --json {arguments}")
 
     def patched(self, code, arguments):
-        """smedic, after some lines of Python."""
+        """smedic, after some lines of Python that run before its imports."""
         program = shlex.quote(f"{code}\n{LAUNCH}")
         return self.run(f"/opt/venv/bin/python -c {program} {arguments}")
 
@@ -98,15 +97,6 @@ class CaseAdmin(RepairAdmin):
     def before_the_first_drain(self, line):
         once = f"mkdir /shared/once-{next(_NUMBERS)} 2>/dev/null"
         self.wrap("scontrol", f'case "$*" in *update*smedic:*) if {once}; then {line}; fi ;; esac')
-
-    def eventually(self, condition, seconds=40):
-        """Whether it came true."""
-        deadline = time.monotonic() + seconds
-        while not condition():
-            if time.monotonic() > deadline:
-                return False
-            time.sleep(1)
-        return True
 
 
 class Messages(list):

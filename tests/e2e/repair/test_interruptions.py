@@ -1,6 +1,7 @@
 """Repairs that are cut off: by `kill -9`, by a person, or by a node that stays away."""
 
 import re
+import signal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,7 +16,8 @@ TAKEN, RESUMED, PAUSED = "gpu03", "gpu04", "gpu05"
 BOOTING = {0: "gpu06", 1: "gpu07", 2: "gpu08"}
 """By the value of ReturnToService under which they come back."""
 WITNESS = "cpu01"
-KILLED = 137
+KILLED = -signal.SIGKILL
+AMONG_KILLERS = "import os; os.environ |= {'RUNNER': str(os.getpid()), 'PATH': '/tmp/killing:' + os.environ['PATH']}"
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +40,9 @@ def killed(cluster):
     cluster.sh("chmod +x /tmp/killing/*; mkdir /tmp/kills")
     cluster.break_and_drain(**{CURABLE: "ecc-dbe", INCURABLE: "ecc-dbe bad-cells"})
     jobs = {node: cluster.slurm.submit(node) for node in (CURABLE, INCURABLE)}
-    remediate = f"smedic remediate {CURABLE} {INCURABLE} --apply --transport ssh --json"
+    remediate = f"remediate {CURABLE} {INCURABLE} --apply --transport ssh --json"
     for _ in range(100):
-        run = cluster.run(f"sh -c 'RUNNER=$$ PATH=/tmp/killing:$PATH exec {remediate}'; exit $?")
+        run = cluster.smedic(remediate, prelude=AMONG_KILLERS)
         if run.code != KILLED:
             break
     moments = [line.split() for line in cluster.sh("ls /tmp/kills").splitlines()]

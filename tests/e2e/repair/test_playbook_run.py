@@ -96,7 +96,7 @@ def test_a_resume_by_a_person_while_the_last_checks_fail_is_no_success(cluster):
     cluster.add_playbook("patient", "drain", {"resume": {"retries": 100}})
     cluster.break_hosts("clock-slewing", "gpu01")
     runner = cluster.start("playbook run patient gpu01 --yes")
-    cluster.bed.wait_for("smedic history gpu01 | grep -c clock/offset", ["1"])
+    assert cluster.eventually(lambda: cluster.smedic("history gpu01").stdout.count("clock/offset") == 1, seconds=90)
 
     cluster.slurm.update("gpu01", "state=resume")
 
