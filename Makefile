@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-unit lint docs bench bench-placement bench-report proof chaos
+.PHONY: setup demo test test-unit lint docs bench bench-nettest bench-placement bench-report proof chaos
 
 setup: .venv/installed
 
@@ -31,10 +31,13 @@ docs: setup
 	$(BIN)/python docs/generate.py
 
 bench: export TESTBED_NAME = bench
-bench: setup bench-placement bench-report
+bench: setup bench-nettest bench-placement bench-report
 	docker/testbed up --nodes 2 --no-accounting >/dev/null
 	trap 'docker/testbed down' EXIT INT; \
 	docker/testbed shell -- env PYTHONPATH=/opt/smedic/docker /opt/venv/bin/python -m bench $(ARGS)
+
+bench-nettest: setup
+	PYTHONPATH=docker $(BIN)/python -m bench.nettest
 
 bench-placement: setup
 	$(BIN)/python -m compileall -q cli checks

@@ -1,25 +1,27 @@
 """What the grades show of each node. The choice of the next round and the verdict both read it."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from smedic.nettest.grading import grade
 from smedic.nettest.model import Grade, Member, Outcome, Result
 from smedic.util.grouping import grouped
+from smedic.util.nodesets import natural
 
 SEVERAL = 2
 """The fewest good partners with which a node must be bad to be blamed."""
 TOLERATED_CHANCE = 0.01
 """Of bad paths alone making any node of a test look as guilty as the one that is blamed."""
+MANY_NODES, NEIGHBOURS = 32, 3
+"""With this many nodes and no topology, names that are so few places apart count as being near."""
 
 
 def other(pair: Grade, name: str) -> str:
     return pair.nodes[1] if pair.nodes[0] == name else pair.nodes[0]
 
 
-class Evidence:
+class PairEvidence:
     def __init__(self, members: Iterable[Member], results: Sequence[Result]) -> None:
         self.members = {member.name: member for member in members}
         self.grades = grade(self.members, results)
@@ -42,26 +44,45 @@ class Evidence:
 
     @cached_property
     def accused(self) -> dict[str, list[Grade]]:
-        """The nodes that the pairs point to, each with the pairs that must also be bad when they are repeated alone."""
+        """The nodes that are good with nobody and have enough witnesses, each with those to repeat alone."""
         found = {}
         for name in self.pairs_of:
-            if name not in self.cleared and self._is_enough(witnesses := self.witnesses(name)):
+            witnesses = [] if name in self.cleared else self.witnesses(name)
+            if len(witnesses) >= SEVERAL and self.shares_switch(witnesses[0]):
                 # Without a topology, any of the pairs may have shared an uplink with another test.
-                found[name] = witnesses if self.members[name].switch is None else witnesses[:SEVERAL]
+                needs_all = self.members[name].switch is None or self.may_be_chance(name)
+                found[name] = witnesses if needs_all else witnesses[:SEVERAL]
         return found
 
-    def _is_enough(self, witnesses: Sequence[Grade]) -> bool:
-        if len(witnesses) < SEVERAL or not self.shares_switch(witnesses[0]):
-            return False
-        chance = math.prod(self._share_of_bad_paths[self.shares_switch(pair)] for pair in witnesses)
-        return chance * len(self.pairs_of) < TOLERATED_CHANCE
+    def may_be_chance(self, name: str) -> bool:
+        """Whether bad paths are so common that some healthy node could have such witnesses."""
+        shares = (self._shares_of_bad_paths[self._is_near(pair), pair.is_repeated] for pair in self.witnesses(name))
+        return math.prod(shares) * len(self.pairs_of) >= TOLERATED_CHANCE
 
     @cached_property
-    def _share_of_bad_paths(self) -> dict[bool, float]:
-        """Among the pairs of two cleared nodes: under one switch (True), and across switches."""
-        pairs = [pair for pair in self.pairs if self.cleared.issuperset(pair.nodes)]
-        tested, bad = Counter(map(self.shares_switch, pairs)), Counter(self.shares_switch(p) for p in pairs if p.is_bad)
-        return {is_near: bad[is_near] / max(tested[is_near], 1) for is_near in (True, False)}
+    def _shares_of_bad_paths(self) -> dict[tuple[bool, bool], float]:
+        """Among the pairs of two cleared nodes: by whether they are near, and whether a bad one must stay so alone."""
+        shares = {}
+        for is_near in (True, False):
+            pairs = [p for p in self.pairs if self.cleared.issuperset(p.nodes) and self._is_near(p) == is_near]
+            repeats = [pair.is_bad for pair in pairs if pair.is_repeated]
+            unrepeated = sum(pair.is_bad and not pair.is_repeated for pair in pairs)
+            bad = unrepeated + len(repeats)
+            shares[is_near, False] = bad / max(len(pairs), 1)
+            shares[is_near, True] = shares[is_near, False] * (sum(repeats) / len(repeats) if repeats else 1)
+        return shares
+
+    def _is_near(self, pair: Grade) -> bool:
+        first, second = pair.nodes
+        if self.members[first].switch is not None:
+            return self.shares_switch(pair)
+        # A few pairs of neighbours would tell too little of how often they are bad.
+        return len(self.members) < MANY_NODES or abs(self.places[first] - self.places[second]) <= NEIGHBOURS
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Each node's place in the order of the names."""
+        return {name: place for place, name in enumerate(sorted(self.members, key=natural))}
 
     @cached_property
     def _switches_with_a_way_out(self) -> set[str | None]:

@@ -1,6 +1,7 @@
 """Compares each result with its like, and gives every group of nodes one grade."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
@@ -15,38 +16,44 @@ NEAR_FASTEST = 0.85
 _BEST_FIRST = (Outcome.DONE, Outcome.SLOW, Outcome.ERROR, Outcome.HANG, Outcome.WRONG, Outcome.NOT_RUN)
 
 
-class Baseline(NamedTuple):
+class Expected(NamedTuple):
     median: float
     limit: float
     """What is below this is slow."""
 
 
-def baseline(figures: Iterable[float]) -> Baseline:
+def baseline(figures: Iterable[float]) -> Expected:
     """What to expect, from the figures of like tests. The fastest tenth is passed over, as it may be a fluke."""
     ordered = sorted(figures, reverse=True)
     fastest = ordered[len(ordered) // 10]
     middle = median(figure for figure in ordered if figure >= NEAR_FASTEST * fastest)
-    return Baseline(middle, min(BELOW_MEDIAN * middle, BELOW_FASTEST * fastest))
+    return Expected(middle, min(BELOW_MEDIAN * middle, BELOW_FASTEST * fastest))
 
 
 def grade(members: Mapping[str, Member], results: Sequence[Result]) -> dict[Group, Grade]:
     """The grade of each group, whose names are sorted. Results of nodes that are not members are ignored."""
-    by_group = grouped((tuple(sorted(r.nodes)), r) for r in results if all(name in members for name in r.nodes))
+    known = (result for result in results if all(name in members for name in result.nodes))
+    by_group = grouped((tuple(sorted(result.nodes)), (result, _likeness(members, result))) for result in known)
     figures: dict[Hashable, dict[Group, float]] = {}
     for nodes, attempts in by_group.items():
-        for result in attempts:
+        for result, likeness in attempts:
             if result.outcome is Outcome.DONE and result.busbw is not None:
-                like = figures.setdefault(_likeness(members, result), {})
+                like = figures.setdefault(likeness, {})
                 like[nodes] = max(like.get(nodes, 0), result.busbw)
-    baselines = {key: baseline(like.values()) for key, like in figures.items() if len(like) > 1}
-    grades = {}
-    for nodes, attempts in by_group.items():
-        ran = [result for result in attempts if result.outcome is not Outcome.NOT_RUN] or attempts[-1:]
-        is_repeated = any(result.is_repeat for result in ran)
-        graded = (_compared(nodes, r, baselines.get(_likeness(members, r)), is_repeated) for r in ran)
-        tests = grouped(((one.result.test, one.result.ranks), one) for one in graded)
-        grades[nodes] = max((min(test, key=badness) for test in tests.values()), key=badness)
-    return grades
+    baselines = {likeness: baseline(like.values()) for likeness, like in figures.items() if len(like) > 1}
+    return {
+        nodes: _what_counts([_compared(nodes, result, baselines.get(likeness)) for result, likeness in attempts])
+        for nodes, attempts in by_group.items()
+    }
+
+
+def _what_counts(attempts: Sequence[Grade]) -> Grade:
+    ran = [one for one in attempts if one.outcome is not Outcome.NOT_RUN] or attempts[-1:]
+    if len(ran) == 1:
+        return ran[0]
+    tests = grouped(((one.result.test, one.result.ranks), one) for one in ran)
+    worst = max((min(test, key=badness) for test in tests.values()), key=badness)
+    return replace(worst, is_repeated=any(one.is_repeated for one in ran))
 
 
 def badness(one: Grade) -> tuple[int, float]:
@@ -55,13 +62,13 @@ def badness(one: Grade) -> tuple[int, float]:
 
 
 def _likeness(members: Mapping[str, Member], result: Result) -> Hashable:
-    nodes = [members[name] for name in result.nodes]
-    spans_blocks = nodes[0].in_block and len({node.switch for node in nodes}) > 1
-    return result.test, result.ranks, result.size, len(nodes), frozenset(node.kind for node in nodes), spans_blocks
+    first, last = members[result.nodes[0]], members[result.nodes[-1]]
+    spans_blocks = first.in_block and first.switch != last.switch
+    return result.test, result.ranks, result.size, len(result.nodes), frozenset((first.kind, last.kind)), spans_blocks
 
 
-def _compared(nodes: Group, result: Result, expected: Baseline | None, is_repeated: bool) -> Grade:
+def _compared(nodes: Group, result: Result, expected: Expected | None) -> Grade:
     if result.outcome is not Outcome.DONE or result.busbw is None or expected is None:
-        return Grade(nodes, result.outcome, result, None, is_repeated)
+        return Grade(nodes, result.outcome, result, None, result.is_repeat)
     outcome = Outcome.SLOW if result.busbw < expected.limit else Outcome.DONE
-    return Grade(nodes, outcome, result, expected.median, is_repeated)
+    return Grade(nodes, outcome, result, expected.median, result.is_repeat)

@@ -10,7 +10,7 @@ FULL_NODE = 8
 """The figures are for nodes with this many GPUs on one baseboard."""
 
 
-class Machine(NamedTuple):
+class Design(NamedTuple):
     all_reduce: float
     """GB/s of one node at 4 GiB or more."""
     gigabits: float
@@ -18,12 +18,12 @@ class Machine(NamedTuple):
 
 
 MACHINES = {
-    "A100": Machine(235, 1600),
-    "H100": Machine(482, 3200),
-    "H200": Machine(482, 3200),
-    "B200": Machine(840, 3200),
-    "MI300X": Machine(304, 3200),
-    "MI350X": Machine(350, 3200),
+    "A100": Design(235, 1600),
+    "H100": Design(482, 3200),
+    "H200": Design(482, 3200),
+    "B200": Design(840, 3200),
+    "MI300X": Design(304, 3200),
+    "MI350X": Design(350, 3200),
 }
 CAUSES_ALONE = "NVLS is off, the fabric manager is down, or peer-to-peer is disabled"
 CAUSES_TOGETHER = (

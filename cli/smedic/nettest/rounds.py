@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from smedic.nettest.evidence import Evidence, other
+from smedic.nettest.evidence import PairEvidence, other
 from smedic.nettest.model import Group, Member, Outcome, Result, Round
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import natural
@@ -19,19 +19,21 @@ LAUNCHES = 2
 """How often a test is tried that does not start."""
 MOST_REPEATED_PATHS = 64
 """Repeats take turns, and on an oversubscribed fabric every pair across switches can be slow beside the others."""
+ENOUGH_EXAMPLES = 6
+"""Of the bad pairs of one switch, or of all if no pair is good."""
 FEWEST_OF_A_KIND = 4
 FEWEST_UNDER_A_SWITCH = 3
 
 
 def next_round(members: Sequence[Member], results: Sequence[Result], lost: Collection[str] = ()) -> Round | None:
     """The next round, or None at the end. `lost` are the members that can no longer be used."""
-    evidence, last = Evidence(members, results), max((result.round for result in results), default=1)
-    present = sorted((member for member in members if member.name not in lost), key=lambda member: natural(member.name))
+    evidence, last = PairEvidence(members, results), max((result.round for result in results), default=1)
+    present = [evidence.members[name] for name in evidence.places if name not in lost]
     repeats = Counter(tuple(sorted(result.nodes)) for result in results if result.is_repeat)
     if untested := [(member.name,) for member in present if member.gpus != 1 and member.name not in evidence.alone]:
         return Round(last, tuple(untested))
     doubtful = [one for name, one in evidence.alone.items() if not one.is_good and name not in lost]
-    if again := [one.nodes for one in doubtful if not repeats[one.nodes]]:
+    if again := [one.nodes for one in doubtful if not one.is_repeated and repeats[one.nodes] < LAUNCHES]:
         return Round(last, tuple(again), is_repeat=True)
 
     never_starts = last > LAUNCHES and not evidence.pairs
@@ -65,21 +67,28 @@ def choose_partners(targets: Sequence[Member], candidates: Sequence[Member]) -> 
     return chosen
 
 
-def _to_repeat(evidence: Evidence) -> list[Group]:
-    """First the pairs that blame nodes, because a node that they clear leaves its other pairs as paths."""
+def _to_repeat(evidence: PairEvidence) -> list[Group]:
+    """The pairs that accuse nodes, and then the paths: first those of suspects, and then the slowest."""
     accusing = [pair for pairs in evidence.accused.values() for pair in pairs]
     paths = [pair for pair in evidence.pairs if pair.is_bad and evidence.accused.keys().isdisjoint(pair.nodes)]
-    decisive = {pair.nodes for pair in accusing}
-    room = MOST_REPEATED_PATHS - sum(pair.is_repeated and pair.nodes not in decisive for pair in evidence.pairs)
-    waiting = [pair for pair in paths if not pair.is_repeated]
-    waiting.sort(key=lambda pair: (evidence.cleared.issuperset(pair.nodes), pair.share or 0))
+    repeated = (pair for pair in evidence.pairs if pair.is_repeated)
+    room = MOST_REPEATED_PATHS if evidence.cleared else ENOUGH_EXAMPLES
+    room -= sum(evidence.accused.keys().isdisjoint(pair.nodes) for pair in repeated)
+    waiting = sorted((pair for pair in paths if not pair.is_repeated), key=lambda pair: pair.share or 0)
+    # One bad uplink must not use up all the repeats.
+    examples, is_surplus = Counter[str | None](), {}
+    for pair in waiting:
+        switches = {evidence.members[name].switch for name in pair.nodes}
+        examples.update(switches)
+        is_surplus[pair.nodes] = any(examples[switch] > ENOUGH_EXAMPLES for switch in switches)
+    waiting.sort(key=lambda pair: (evidence.cleared.issuperset(pair.nodes), is_surplus[pair.nodes]))
     return [pair.nodes for pair in (*accusing, *waiting[: max(room, 0)]) if not pair.is_repeated]
 
 
 class _Pairing:
     """The pairs of one round among like nodes."""
 
-    def __init__(self, pool: Sequence[Member], evidence: Evidence, spent: Collection[Group]) -> None:
+    def __init__(self, pool: Sequence[Member], evidence: PairEvidence, spent: Collection[Group]) -> None:
         self.evidence, self.spent = evidence, spent
         self.free = {member.name: member for member in pool}
         self.places = {member.name: place for place, member in enumerate(pool)}
@@ -160,5 +169,5 @@ class _Pairing:
             distance = self.places[name] - place
             return abs(distance) > 1, name not in evidence.cleared, abs(distance), sides_met[distance > 0]
 
-        candidates = (name for name in self.free if self._are_new(suspect, name))
-        return min(candidates, key=by_name if own is None else by_topology, default=None)
+        best_first = sorted(self.free, key=by_name if own is None else by_topology)
+        return next((name for name in best_first if self._are_new(suspect, name)), None)

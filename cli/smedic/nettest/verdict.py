@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import median
 
 from smedic.model.findings import Finding, Remedy, fail, passed, unknown, warn
-from smedic.nettest.evidence import Evidence, other
+from smedic.nettest.evidence import PairEvidence, other
 from smedic.nettest.grading import badness
 from smedic.nettest.healthy import Healthy, healthy_for
 from smedic.nettest.model import NETTEST, Grade, Group, Judgement, Member, Outcome, Result
@@ -23,13 +23,13 @@ def judge(members: Sequence[Member], results: Sequence[Result], *, is_saved: boo
 
 class _Judge:
     def __init__(self, members: Sequence[Member], results: Sequence[Result], is_saved: bool) -> None:
-        self.evidence = evidence = Evidence(members, results)
+        self.evidence = evidence = PairEvidence(members, results)
         self.members, self.is_saved = evidence.members, is_saved
         self.groups_of = grouped((name, one) for one in evidence.grades.values() for name in one.nodes)
         self.wrong = grouped((name, r) for r in results if r.outcome is Outcome.WRONG for name in r.nodes)
         self.bad_alone = {name: one for name, one in evidence.alone.items() if one.is_bad and self._is_believed(one)}
-        self.bad_in_pairs = {name for name, pairs in evidence.accused.items() if all(map(self._is_believed, pairs))}
-        self.culprits = self.bad_alone.keys() | self.bad_in_pairs
+        confirmed = (name for name, pairs in evidence.accused.items() if all(map(self._is_believed, pairs)))
+        self.culprits = self.bad_alone.keys() | {name for name in confirmed if not evidence.may_be_chance(name)}
         self.of_kind = Counter(self.members[name].kind for name in self._ran())
         self.culprits_of_kind = Counter(self.members[name].kind for name in self.culprits)
         self.below_table = dict(self._below_the_table())
@@ -64,7 +64,8 @@ class _Judge:
         }
 
     def _is_believed(self, one: Grade) -> bool:
-        return self.is_saved or one.is_repeated
+        """Where no pair is good, no node can be blamed, and only a few pairs are repeated."""
+        return self.is_saved or one.is_repeated or (len(one.nodes) == 2 and not self.evidence.cleared)
 
     def _is_a_slow_only_pair(self, pair: Grade) -> bool:
         """With two nodes there is no other pair to compare with, so only the table can call theirs slow."""
@@ -91,7 +92,7 @@ class _Judge:
         good = [one for one in self.groups_of.get(name, ()) if one.is_good and not self._is_a_slow_only_pair(one)]
         if self._has_passed(name) or (good and not found):
             best = [min(same, key=badness) for same in grouped((len(one.nodes), one) for one in good).values()]
-            found.append(passed("; ".join(f"{setting(one)}: {figures(one)}" for one in best)))
+            found.append(passed("; ".join(map(_good_in_words, best))))
         return found
 
     def _blame(self, name: str) -> Finding:
@@ -171,3 +172,7 @@ class _Judge:
             yield unknown("not-tested", f"no test across the network ran: {why}")
         elif not self.is_saved or name in self.evidence.pairs_of:
             yield unknown("no-partner", "the network was not tested, because the node met no good node of its kind")
+
+
+def _good_in_words(one: Grade) -> str:
+    return f"{setting(one)}: {figures(one)}{'' if one.median else ', with no like test to compare it with'}"

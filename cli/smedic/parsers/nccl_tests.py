@@ -44,7 +44,7 @@ class Device:
 
 
 @dataclass(frozen=True)
-class Row:
+class SizeRow:
     size: int
     algbw: float
     busbw: float
@@ -72,7 +72,7 @@ class NcclRun:
     """Such as `all_reduce`. Tables have it from 2.16.7."""
     devices: tuple[Device, ...]
     ranks: int
-    rows: tuple[Row, ...]
+    rows: tuple[SizeRow, ...]
     failures: tuple[Failure, ...]
     failed_checks: int | None
     """None if the run did not get to its end."""
@@ -192,15 +192,19 @@ def _rows_in_pieces(lines: Sequence[str], hosts: set[str]) -> list[tuple[int, st
             line = line.removesuffix(max((host for host in hosts if line.endswith(host)), key=len, default=""))
         if start := _ROW.match(line):
             rows.append((int(start[1]), start[2], list(takewhile(_VALUE.fullmatch, start[3].split()))))
-        elif rows and len(values := list(takewhile(_VALUE.fullmatch, line.split()))) >= 4:
-            rows[-1][2].extend(values)
+        elif rows:
+            values = list(takewhile(_VALUE.fullmatch, words := line.split()))
+            if len(values) >= min(len(words), 4):
+                rows[-1][2].extend(values)
     return rows
 
 
-def _row(size: int, operation: str | None, values: Sequence[str], header: str) -> Row | None:
-    """Each half has `time algbw busbw #wrong`, and four more values with `-I 1`. An odd one in front is the root."""
+def _row(size: int, operation: str | None, values: Sequence[str], header: str) -> SizeRow | None:
+    """Each half has `time algbw busbw #wrong`, and four more values with `-I 1`. The root may come first."""
     width = 8 if "i_min" in header else 4
-    numbers = [None if value == "N/A" else float(value.rstrip("*")) for value in values[len(values) % 2 :]]
+    if "root" in header or "-1" in values[:1] or (not header and len(values) % 2):
+        values = values[1:]
+    numbers = [None if value == "N/A" else float(value.rstrip("*")) for value in values]
     halves = [numbers[start : start + 4] for start in (0, width) if len(numbers) >= start + 4]
     if not halves or (algbw := halves[0][1]) is None or (busbw := halves[0][2]) is None:
         return None
@@ -209,7 +213,7 @@ def _row(size: int, operation: str | None, values: Sequence[str], header: str) -
     # Before 2.13 this column is the largest deviation, which is no fault.
     wrong = sum(half[3] or 0 for half in halves) if "#wrong" in header else 0
     is_checked_in_place = halves[0][3] is None or halves[-1][3] is not None
-    return Row(size, algbw, busbw, operation, wrong, is_checked_in_place)
+    return SizeRow(size, algbw, busbw, operation, wrong, is_checked_in_place)
 
 
 def _from_json(text: str) -> list[NcclRun]:
@@ -236,10 +240,10 @@ def _from_json(text: str) -> list[NcclRun]:
         return []
 
 
-def _json_row(result: dict[str, Any]) -> Row:
+def _json_row(result: dict[str, Any]) -> SizeRow:
     halves = [result[key] for key in ("out_of_place", "in_place") if result.get(key)]
     algbw, busbw = float(halves[0]["alg_bw"]), float(halves[0]["bus_bw"])
     if not 0 <= algbw + busbw < math.inf:
         raise ValueError("a bandwidth is no number")
     wrong = sum(float(half.get("nwrong") or 0) for half in halves)
-    return Row(int(result["size"]), algbw, busbw, result.get("redop"), wrong)
+    return SizeRow(int(result["size"]), algbw, busbw, result.get("redop"), wrong)
