@@ -4,12 +4,18 @@ import typer
 
 from smedic.collect.inspection import saved
 from smedic.commands import options
-from smedic.report import document, terminal
+from smedic.nettest.model import Judgement
+from smedic.report import nettest, nettest_page, terminal
+from smedic.report.pages import write_page
+from smedic.util.errors import SmedicError
 
 
 def inspect(
-    files: Annotated[list[str], typer.Argument(metavar="FILE", help="Saved output, or - for standard input.")],
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE", help="Saved output, a folder of it, or - for standard input.")
+    ],
     config: options.Config = None,
+    html: options.Html = None,
     json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -25,11 +31,19 @@ def inspect(
       ibstat
       ipmitool sel elist and sdr elist, and Redfish's logs and sensors
       chronyc tracking, ntpq -p, timedatectl
+      nccl-tests and rccl-tests, all files together, and scontrol show topology for them
     """
+    options.one_of(json=json, html=bool(html))
     report = saved.inspect(files, options.context_from(config).settings)
-    if json:
-        print(document.as_json(report, report.status))
+    if html:
+        if not report.network:
+            raise SmedicError("--html draws the results of nccl-tests, and these files have none")
+        write_page(html, nettest_page.as_html(report, report.network))
+    elif json:
+        print(nettest.as_json(report, report.network or Judgement()))
+    elif report.network:
+        nettest.show(report, report.network, verbose=verbose)
     else:
-        noun = "file" if all(node.name in files for node in report.nodes) else "node"
+        noun = "file" if all(node.name in report.files for node in report.nodes) else "node"
         terminal.show(report, verbose=verbose, noun=noun)
     raise typer.Exit(report.status.exit_code)

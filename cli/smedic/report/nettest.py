@@ -28,11 +28,12 @@ def show(
     emit([*_details(judgement), Text(), with_next(Text(terminal.tally(report, noun)), step)])
 
 
-def as_json(report: Report, judgement: Judgement, **more: object) -> str:
+def as_json(report: Report, judgement: Judgement, status: Status | None = None, **more: object) -> str:
     """A sweep's JSON, with the paths and every test's figures."""
     return document.as_json(
         report,
-        report.status,
+        status or report.status,
+        only=None,
         paths=[{"nodes": path.nodes, "message": path.message, "switches": path.switches} for path in judgement.paths],
         notes=judgement.notes,
         tests=[_test(one) for one in judgement.grades],

@@ -14,17 +14,20 @@ finding in `nvidia-smi -i`, `dmesg -t`, `dshbak`, `clush -b` or `smedic exec`.
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from smedic.collect.catalogue import catalogue
 from smedic.collect.catalogue.selection import Configured, Selection
-from smedic.collect.inspection.transcripts import Transcript, by_host, read_saved, tidy
+from smedic.collect.inspection.nccl_logs import NcclLogs, is_topology
+from smedic.collect.inspection.transcripts import Transcript, by_host, files_in, read_saved, tidy
 from smedic.model.checks import Facts, Verdict, judge
 from smedic.model.findings import Finding, Status, most_severe, unknown, worst
 from smedic.model.probes import PROBES, Output, Probe
 from smedic.model.results import NodeResult, Report
+from smedic.nettest.model import Judgement
 from smedic.parsers.bmc import BmcReading
 from smedic.parsers.bmc.saved import SAVED
+from smedic.parsers.nccl_tests import is_nccl_tests, lists_devices
 from smedic.parsers.notes import without_notes
 from smedic.parsers.nvidia_smi import LostGpu, NvidiaSmi
 from smedic.parsers.nvidia_smi.excerpts import Excerpt, lines, rows
@@ -38,22 +41,45 @@ from smedic.util.nodesets import natural
 UNRECOGNISED = "this output is not recognised; `smedic inspect --help` lists the kinds that are"
 NOT_UTF_8 = "this is not UTF-8 text; PowerShell's > writes UTF-16, so save it with `Out-File -Encoding utf8`"
 TOO_LITTLE = "this output of nvidia-smi does not show the GPUs' health; `nvidia-smi -q -x` does"
+ONLY_TOPOLOGY = "a topology is of use only beside the output of nccl-tests"
 _OVERVIEW = re.compile(r"\| NVIDIA-SMI \d|^[ \t]*GPU \d+: .* \(UUID: ", re.MULTILINE)
 _QUERY = re.compile(r"nvidia-smi [^\n]{0,200}--query-[^\n]{0,4000}")
 _ONE_GPU = re.compile(r"nvidia-smi(?: [^\n|]{0,400}?)? (?:-i ?|--id[= ])(\d{1,3})(?![\w,:])")
 _REPORTS = ("=NVSMI LOG=", "nvidia_smi_log>")
 
 
-def inspect(files: Sequence[str], settings: Settings) -> Report:
-    selection = Selection(settings, also=list(catalogue(settings)))
+@dataclass(frozen=True)
+class Inspection(Report):
+    files: frozenset[str] = frozenset()
+    network: Judgement | None = None
+    """The verdict on the output of nccl-tests in all the files. Its findings are among those of the nodes."""
+
+
+def inspect(files: Sequence[str], settings: Settings) -> Inspection:
+    selection, logs = Selection(settings, also=list(catalogue(settings))), NcclLogs()
     findings: dict[str, tuple[Finding, ...]] = defaultdict(tuple)
+    files, topologies = [file for name in files for file in files_in(name)], []
     for file in dict.fromkeys(files):
-        for name, found in _judge_file(read_saved(file), file, selection):
+        text = read_saved(file)
+        if is_topology(text) and not _is_output(text) and not is_nccl_tests(text):
+            topologies.append(file)
+            with errors_at(file):
+                logs.add_topology(text)
+            continue
+        for name, found in _judge_file(text, file, selection, logs):
             findings[name] += found
-    return Report(tuple(NodeResult(name, found) for name, found in findings.items()))
+    if network := logs.judgement():
+        for name, found in network.findings.items():
+            findings[name] += found
+    else:
+        findings |= dict.fromkeys(topologies, (unknown("unrecognised", ONLY_TOPOLOGY).of("inspect"),))
+    nodes = tuple(NodeResult(name, found) for name, found in findings.items())
+    return Inspection(nodes, files=frozenset(files), network=network)
 
 
-def _judge_file(text: str, file: str, selection: Selection) -> Iterator[tuple[str, tuple[Finding, ...]]]:
+def _judge_file(
+    text: str, file: str, selection: Selection, logs: NcclLogs
+) -> Iterator[tuple[str, tuple[Finding, ...]]]:
     with errors_at(f"{file} is too large"):
         hosts, rest = by_host(text)
         # In a report that has no prefixes, the name of a process can pose as a host's line.
@@ -63,9 +89,22 @@ def _judge_file(text: str, file: str, selection: Selection) -> Iterator[tuple[st
     if query := _QUERY.search(rest):
         for host in hosts.values():
             host.lines[:0] = [query[0]] if host.lines else []
+    tests = {name: log for name, host in hosts.items() if is_nccl_tests(log := "\n".join(host.lines))}
+    if not any(map(lists_devices, tests.values())) and is_nccl_tests(text):
+        # Errors of nccl-tests and of a shell begin with a name and a colon, as the lines of pdsh do.
+        tests = {}
+        if unnamed := logs.add(text):
+            yield file, unnamed
+        if not _is_output(text):
+            return
+    for name, log in tests.items():
+        if unnamed := logs.add(log):
+            yield name, unnamed
+        if not _is_output(log):
+            del hosts[name]
     # `Stratum: 3` looks like a host's line too. Hosts are real if one has a tool's output, or if every line has one.
     certain = any(host.remark or _is_output("\n".join(host.lines)) for host in hosts.values())
-    if not certain and (rest.strip() or not hosts):
+    if not certain and not tests and (rest.strip() or not hosts):
         yield file, _judge_text(text, file, selection)
         return
     for name in sorted(hosts, key=natural):

@@ -11,7 +11,7 @@ from pathlib import Path
 from smedic.parsers.kernel_log.messages import PREFIXES
 from smedic.util.errors import SmedicError
 from smedic.util.files import read_bytes
-from smedic.util.nodesets import MAX_NODES, expand
+from smedic.util.nodesets import MAX_NODES, expand, natural
 
 MAX_BYTES = 256 * 2**20
 MAX_LINES, MAX_CHARACTERS = 100_000_000, 2**32
@@ -70,6 +70,20 @@ class _HostLists(dict[str, list[str]]):
         if self.total > MAX_NODES:
             raise SmedicError(f"it names more than {MAX_NODES:,} hosts")
         return self[hostlist]
+
+
+def files_in(name: str) -> list[str]:
+    """The files in a folder and below it, without the hidden ones. Any other name stands for itself."""
+    try:
+        if name in ("-", "") or not Path(name).is_dir():
+            return [name]
+        paths = [path for path in Path(name).rglob("*") if path.is_file()]
+    except OSError as error:
+        raise SmedicError(f"cannot read {error.filename}: {error.strerror}") from None
+    files = [str(path) for path in paths if not any(part.startswith(".") for part in path.relative_to(name).parts)]
+    if not files:
+        raise SmedicError(f"the folder {name} has no file that can be read")
+    return sorted(files, key=natural)
 
 
 def read_saved(name: str) -> str:
