@@ -13,6 +13,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import sqlite3
 import subprocess
 import time
@@ -24,6 +25,7 @@ from pathlib import Path
 import pytest
 
 import webhook
+from admin import Run
 from bed.layout import CHECKOUT
 from repair_admin import PLAYBOOKS, RepairAdmin
 
@@ -92,16 +94,20 @@ class UpgradeAdmin(RepairAdmin):
         assert self.sh(f"{PYTHON} -c 'import smedic; print(smedic.__file__)'").startswith(OLD)
 
     def old(self, arguments):
-        return self.run(f"{PYTHON} -m smedic {arguments}")
+        return Run(*self._start_old(arguments).result())
+
+    def _start_old(self, arguments, prelude=""):
+        return self.bed.forks(f"{OLD}/cli").start(shlex.split(arguments), prelude=prelude)
 
     def old_phases(self):
         return self.sh(f"{PYTHON} {OLD}/kill_in_phase.py --list").splitlines()
 
     def kill_in_phase(self, commands):
         """Each is a step, a phase and the old smedic's arguments. They run side by side."""
-        lines = [f"({PYTHON} {OLD}/kill_in_phase.py {command} >&2; echo $?) &" for command in commands]
-        run = self.run("\n".join([*lines, "wait"]))
-        assert run.stdout.split() == ["137"] * len(lines), run.stderr
+        prelude = f"import runpy; runpy.run_path('{OLD}/kill_in_phase.py')"
+        started = [self._start_old(command, prelude) for command in commands]
+        runs = [Run(*outcome.result()) for outcome in started]
+        assert [run.code for run in runs] == [-signal.SIGKILL] * len(runs), runs
 
     def freeze(self):
         nodes = {node: json.loads(self.sh(READ_NODE, node)) for node in self.bed.layout.nodes}
