@@ -1,6 +1,7 @@
 """What speaks against alice's `drain` and `resume`."""
 
 from dataclasses import replace
+from functools import cache
 from itertools import product
 
 import pytest
@@ -22,12 +23,16 @@ def against_drain(now, *, force):
     return why_not_drain(now, Request(Actor.PERSON, "alice", force=force), cluster(now), Background())
 
 
-def against_resume(now, checked, seen, *, force):
+@cache
+def case_on(now):
     """With no history but what the hold itself says."""
+    return after_reading_slurm(NodeRecord(now.name), cluster(now), NOW, is_new_hold=True)
+
+
+def against_resume(now, checked, seen, *, force):
     request = Request(Actor.PERSON, "alice", checked, force=force, findings=tuple(seen))
-    case = after_reading_slurm(NodeRecord(now.name), cluster(now), NOW, is_new_hold=True)
     refusal = why_not_resume(
-        now, request, cluster(now), Background(records={now.name: NodeRecord(now.name, case=case)})
+        now, request, cluster(now), Background(records={now.name: NodeRecord(now.name, case=case_on(now))})
     )
     return refusal and refusal.instead_of(Kind.RESUME, request)
 
