@@ -14,7 +14,7 @@ demo: setup
 	@docker/testbed demo
 
 # The end-to-end tests mostly wait, and come first so that the unit tests fill the gaps at the end.
-PYTEST := $(BIN)/pytest --numprocesses 5 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --numprocesses 7 --dist loadfile --no-loadscope-reorder
 
 test: setup
 	$(PYTEST)

@@ -9,6 +9,25 @@ from bed.demo import NEEDS
 from bed.layout import Layout
 from slurm_admin import SlurmAdmin
 
+LONGEST = (
+    *("test_upgrade", "test_sabotage", "test_every_transport", "test_remediate", "test_dead_nodes"),
+    *("test_playbook_run", "test_interruptions", "test_short_run", "test_diag", "test_every_fault", "test_examples"),
+    *("test_night", "test_awkward_nodes", "test_slurms_holds", "test_hooks", "test_commands", "test_bed_bmcs"),
+    *("test_bmcs", "test_other_users"),
+)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """A file runs on one worker, so a long one that started late would end long after all the others."""
+
+    def rank(item):
+        if item.nodeid.startswith("tests/e2e/") and item.path.stem in LONGEST:
+            return LONGEST.index(item.path.stem)
+        return len(LONGEST)
+
+    items.sort(key=rank)
+
 
 @pytest.fixture(scope="session")
 def debian():
