@@ -1,8 +1,9 @@
 """These are what make Slurm lose a node, or drain it with `Kill task failed`. Whatever may be harmless only warns.
 
 **Daemons.** A daemon is down when it has no process, and systemd is set to start it, a sweep has seen it in this boot,
-or Slurm has given the node up as not responding. munged counts only where slurmd has loaded `auth/munge`. Neither is
-judged on a host that is no Slurm node, or that Slurm is powering up or rebooting.
+or Slurm has given the node up as not responding. munged is also down when `munge -n` gets no answer in 5 s, and counts
+only where slurmd has loaded `auth/munge`. A user's process does not pass for either. Neither is judged on a host that
+is no Slurm node, or that Slurm is powering up or rebooting.
 
 **State D.** A process is stuck when one of its threads has not run at all for `stuck_after`. That takes at least two
 sweeps and the history, which hooks do not have. Slow I/O still runs now and then, so it never counts. Nor do the
@@ -19,14 +20,14 @@ systems.
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|
 | `slurmd-down` | fail | fix | slurmd is not running. |
-| `munge-down` | fail | fix | munged is not running, and slurmd needs it. |
+| `munge-down` | fail | fix | munged is not running or hangs, and slurmd needs it. |
 | `unkillable` | fail | fix, reboot | A process was killed or has begun to exit, and is stuck in state D. |
 | `memory-error` | fail | reboot | The host's memory had an uncorrectable error. If it comes again, replace the DIMM. |
 | `machine-check` | fail | reboot | A CPU or the firmware reported an uncorrected error that hit running code. |
 | `pcie-error` | fail | reboot | A PCIe link had a fatal error, and the kernel could not recover it. |
 | `disk-error` | fail | reboot, replace | An NVMe controller is dead, or a disk has a bad sector (`replace`). |
 | `file-system` | fail | reboot | ext4 has gone read-only or XFS has shut down, after an error. |
-| `munge-down` | warn | | munged is not running, and the login cannot see whether slurmd needs it. |
+| `munge-down` | warn | | munged is not running or hangs, and the login cannot see whether slurmd needs it. |
 | `stuck` | warn | | A process is stuck in state D, and nobody has killed it, or it waits for a file server. |
 | `memory-error` | warn | | The kernel has taken a bad page out of use. |
 | `machine-check` | warn | | An uncorrected error that the kernel could live with. |
@@ -165,12 +166,13 @@ def _daemons(daemons: Daemons, node: Node, seen: tuple[str, ...]) -> Iterator[Fi
         # Without any of these signs, it may run in a container that the login cannot see into.
         return name not in daemons.running and (name in daemons.enabled or name in seen or is_given_up)
 
+    munged = "munged does not answer" if daemons.munge_hangs else "munged is not running"
     if is_down("slurmd"):
         yield fail("slurmd-down", "slurmd is not running", Remedy.FIX, settles=True, read_twice=True)
-    elif is_down("munged") and daemons.uses_munge:
-        yield fail("munge-down", "munged is not running", Remedy.FIX, settles=True, read_twice=True)
-    elif "munged" in daemons.enabled and daemons.uses_munge is None:
-        yield warn("munge-down", "munged is not running")
+    elif (daemons.munge_hangs or is_down("munged")) and daemons.uses_munge:
+        yield fail("munge-down", munged, Remedy.FIX, settles=True, read_twice=True)
+    elif (daemons.munge_hangs or "munged" in daemons.enabled) and daemons.uses_munge is None:
+        yield warn("munge-down", munged)
 
 
 def _stuck(seconds: Mapping[BlockedThread, float], dying_before: set[int]) -> Iterator[Finding]:

@@ -72,7 +72,8 @@ def apply(host: Host, before: Host) -> None:
         return
     if host.sshd != before.sshd:
         subprocess.run(["/usr/sbin/sshd"] if host.sshd else ["pkill", "--pidfile", "/run/sshd.pid"], check=True)
-    if before.power == "on" and host.services.get("munge") != before.services.get("munge"):
+    restarts_munge = host.starts.get("munge", 0) > before.starts.get("munge", 0)
+    if before.power == "on" and (restarts_munge or host.services.get("munge") != before.services.get("munge")):
         _stop("munged")
         if host.services["munge"] == "active":
             _start_daemon("runuser", "-u", "munge", "--", "munged")

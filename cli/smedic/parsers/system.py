@@ -13,14 +13,20 @@ from smedic.util.words import one_line
 PS = "ps -eLo pid,lwp,ppid,uid,stat,comm"
 MOST_THREADS = 32
 """Of those in state D that are dying, and of the others."""
+MUNGE_TIMEOUT = 5
+"""Seconds. `munge` itself gives up later, with the same exit code as for a socket that is not there."""
 ABOUT_DISKS = (ErrorKind.DISK, ErrorKind.MEDIUM, ErrorKind.CONTROLLER, ErrorKind.FILE_SYSTEM)
 
 # Nothing here reads a command line or a user's name, since either can hang. Process 2 is the parent of the kernel's
 # threads. SIGKILL is bit 8 of a mask, and a thread without VmSize is already on its way out. A thread also shows
-# state D while it is frozen, or while another dumps their core.
+# state D while it is frozen, or while another dumps their core. Debian's slurmd starts anew as `slurmd-wlm`, the
+# name of its file, when Slurm 24.11 is reconfigured.
 _THREADS = rf"""
     $2 == 1 {{ print "running init" }}
-    $1 == $2 && $5 !~ /^Z/ && NF == 6 && ($6 == "munged" || $6 == "slurmd" && $4 == 0) {{ print "running", $6, $4, $1 }}
+    $1 == $2 && $5 !~ /^Z/ && NF == 6 {{
+        if ($6 ~ /^slurmd(-wlm)?$/ && $4 == 0) print "running slurmd", $4, $1
+        if ($6 == "munged") print "munged of", ($4 < 1000 ? "the system" : "a user")
+    }}
     $5 ~ /^D/ && $1 != 2 && $3 != 2 {{
         task = "/proc/" $1 "/task/" $2 "/"
         switches = ""; killed = dumps = 0; exits = 1; place = "0"
@@ -38,13 +44,24 @@ _THREADS = rf"""
             print "blocked", $1, $2, $4, switches, dying, place, $6
     }}"""
 
+# Anyone can name a process munged, and the real one may have any uid, or a socket that `munge` does not know.
 COMMAND = f"""{BOOT}
 threads=$({PS} | awk '{_THREADS}')
 printf '%s\\n' "$threads"
 case $threads in *"running slurmd "*) ;; *)
     systemctl is-enabled --quiet slurmd && echo enabled slurmd ;;
 esac 2>/dev/null
-case $threads in *"running munged "*) ;; *)
+munged=gone
+case $threads in *"munged of "*)
+    timeout {MUNGE_TIMEOUT} munge -n >/dev/null
+    case $?:$threads in
+    124:*) munged=hung ;;
+    0:* | *"munged of the system"*) munged=running ;;
+    *) systemctl is-active --quiet munge && munged=running ;;
+    esac ;;
+esac 2>/dev/null
+echo "$munged munged"
+case $munged in running) ;; *)
     systemctl is-enabled --quiet munge && echo enabled munged
     for pid in $(printf '%s\\n' "$threads" | sed -n 's/^running slurmd 0 //p'); do
         grep -q /auth_munge "/proc/$pid/maps"
@@ -86,11 +103,13 @@ class Daemons:
     """What the node shows of `slurmd` and `munged`."""
 
     running: frozenset[str]
-    """Those that have a process, whatever has started it."""
+    """Those that have a process, whatever has started it, and do not hang."""
     enabled: frozenset[str]
     """Of the others, those that systemd is set to start."""
     uses_munge: bool | None
-    """Whether slurmd has loaded `auth/munge`. It is read only while munged is missing, and only root can."""
+    """Whether slurmd has loaded `auth/munge`. It is read only while munged is down, and only root can."""
+    munge_hangs: bool = False
+    """munged has a process, and made no credential in 5 s."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +130,7 @@ class System:
     """The threads in state D: at most 32 that are dying, and 32 others."""
 
 
-@probe("system query", COMMAND, looks_like=LOOKS_LIKE, telling=r"^\[|^blocked |^enabled |^auth ", open_ended=True)
+@probe("system query", COMMAND, looks_like=LOOKS_LIKE, telling=r"^\[|^(?:blocked|enabled|auth|hung) ", open_ended=True)
 def parse(output: Output) -> System:
     text, lines = output.stdout, output.stdout.split("\n")
     boot, errors = read_boot(text), tuple(read_errors(text))
@@ -136,10 +155,11 @@ def _thread(found: re.Match[str]) -> BlockedThread:
 def _daemons(text: str, lines: list[str]) -> Daemons | None:
     if "running init" not in lines:
         return None
-    running = re.findall(r"^running (slurmd|munged) ", text, re.MULTILINE)
+    running = re.findall(r"^running (slurmd|munged)\b", text, re.MULTILINE)
     enabled = re.findall(r"^enabled (slurmd|munged)$", text, re.MULTILINE)
     plugins = re.findall(r"^auth (munge|other)$", text, re.MULTILINE)
-    return Daemons(frozenset(running), frozenset(enabled), "munge" in plugins if plugins else None)
+    uses_munge = "munge" in plugins if plugins else None
+    return Daemons(frozenset(running), frozenset(enabled), uses_munge, "hung munged" in lines)
 
 
 def _disks(errors: tuple[HardwareError, ...], text: str, *, is_saved: bool) -> dict[str, Disk]:

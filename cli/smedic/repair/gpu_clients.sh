@@ -57,7 +57,7 @@ stop_containers() {
 
 # With AutoDetect=nvml, Slurm 23.02 to 25.05 keep NVML open. The node is drained and idle.
 stop_slurmd_if_it_holds() {
-    for pid in $(holders); do [ "$(ps -o comm= -p "$pid")" != slurmd ] || stop_unit slurmd; done
+    for pid in $(holders); do case $(ps -o comm= -p "$pid") in slurmd | slurmd-wlm) stop_unit slurmd ;; esac; done
 }
 
 quiesce() {

@@ -70,7 +70,7 @@ def probe(tmp_path):
             (tmp_path / f"{name}.txt").write_text(text)
         usual = {name: f"cat {tmp_path}/{name}.txt" for name in ("dmesg", "ps", "lsblk")}
         grep = f'case $1 in -sH) cat {tmp_path}/nvme.txt ;; *) PATH=/usr/bin:/bin exec grep "$@" ;; esac'
-        shell.install(tmp_path, **usual | {"grep": grep, "systemctl": "exit 1"} | tools)
+        shell.install(tmp_path, **usual | {"grep": grep, "systemctl": "exit 1", "munge": "exit 0"} | tools)
         fact = PROBES[System].read(shell.run(PROBES[System].command, tmp_path))
         return replace(fact, boot=replace(fact.boot, uptime=5000))
 
@@ -181,6 +181,9 @@ NO_SLURMD, NO_MUNGE = {"daemons": ["munged"]}, {"daemons": ["slurmd"]}
         (state("enabled munged", "auth other", **NO_MUNGE), SILENT, "pass ok"),
         (state("enabled munged", **NO_MUNGE), (), "warn munge-down"),
         (state(**NO_MUNGE), SILENT, "pass ok"),
+        (state("hung munged", "auth munge", **NO_MUNGE), (), "fail munge-down fix"),
+        (state("hung munged", "auth other", **NO_MUNGE), (), "pass ok"),
+        (state("hung munged", **NO_MUNGE), (), "warn munge-down"),
     ],
 )
 def test_daemons(text, flags, expected):
@@ -295,9 +298,26 @@ def test_a_slurmd_that_systemd_does_not_run_is_missed_once_it_was_seen(probed):
 
 
 def test_a_users_process_does_not_pass_for_slurmd():
-    rows = "70 70 1 1001 S slurmd\n80 80 1 0 Ss slurmd\n90 90 1 105 Sl munged\n"
+    rows = "70 70 1 1001 S slurmd\n80 80 1 0 Ss slurmd\n90 90 1 0 Sl slurmd-wlm\n91 91 1 0 S slurmdbd\n"
     shown = subprocess.check_output(["awk", _THREADS], input=rows, text=True)
-    assert shown.splitlines() == ["running slurmd 0 80", "running munged 105 90"]
+    assert shown.splitlines() == ["running slurmd 0 80", "running slurmd 0 90"]
+
+
+@pytest.mark.parametrize(
+    ("uid", "munge", "systemctl", "is_running", "hangs"),
+    [
+        pytest.param(105, 0, 3, True, False, id="healthy"),
+        pytest.param(105, 124, 0, False, True, id="hung"),
+        pytest.param(1001, 6, 3, False, False, id="a user's process"),
+        pytest.param(1001, 0, 3, True, False, id="a high uid"),
+        pytest.param(105, 6, 3, True, False, id="another socket"),
+        pytest.param(1001, 127, 0, True, False, id="a high uid and no client"),
+    ],
+)
+def test_a_process_named_munged(probe, uid, munge, systemctl, is_running, hangs):
+    ps = f"echo 1 1 0 0 Ss systemd; echo 90 90 1 {uid} Sl munged"
+    daemons = probe(ps=ps, munge=f"exit {munge}", systemctl=f"exit {systemctl}").daemons
+    assert ("munged" in daemons.running, daemons.munge_hangs) == (is_running, hangs)
 
 
 def test_a_logged_fault_outlasts_its_line_and_ends_with_a_repair(host, probed):
