@@ -1,5 +1,7 @@
 """The phases of the step `register`, for a node whose slurmd has reported less hardware than slurm.conf lists."""
 
+import re
+
 from smedic.model.findings import Finding, Remedy, Status
 from smedic.model.records import NodeRecord, Observation
 from smedic.repair import command_phases
@@ -51,5 +53,8 @@ def await_registration(ctx: StepContext, step: steps.Register) -> Outcome:
 
 def _line_of(node: Node) -> str:
     """What slurm.conf says of the node, as far as a registration is held to it."""
-    gres = f" Gres=gpu:{node.gpus}" if node.gpus else ""
+    # Slurm 24.11 lowers the node's `Gres` to what slurmd reported, so only the reason has slurm.conf's count.
+    told = re.search(r"gres/gpu count [a-z ]+ \(\d+ < (\d+)\)", node.reason.text if node.reason else "")
+    gpus = int(told[1]) if told else node.gpus
+    gres = f" Gres=gpu:{gpus}" if gpus else ""
     return f"NodeName={node.name} CPUs={node.cpus} Sockets={node.sockets} RealMemory={node.memory_mib}{gres}"
