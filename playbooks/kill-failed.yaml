@@ -11,7 +11,13 @@ steps:
       retries: 4
       escalate: reboot
       # The node has no job by now, so any process in a job's cgroup or with a job's variables is a leftover.
+      # In 24.11, a slurmstepd that has given up closes its socket but stays, and would forbid the reboot. It is ended.
       command: |
+        for step in $(pgrep -U 0 -f '^slurmstepd: \['); do
+            listening=$(awk '$4 == "00010000" { print "socket:[" $7 "]" }' /proc/net/unix "/proc/$step/net/unix") ||
+                continue
+            [ -z "$listening" ] || readlink /proc/"$step"/fd/* | grep -qxF "$listening" || kill -KILL "$step" || true
+        done
         left=$({
             pgrep -U 0 -f '^slurmstepd: \[' || true
             grep -lsE '/job_[0-9]+(/|$)' /proc/[0-9]*/cgroup || true
