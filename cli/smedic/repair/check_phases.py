@@ -61,7 +61,7 @@ def check(ctx: StepContext, step: steps.RunChecks) -> Outcome:
         own = [f for f in unsilenced if f.check in must_pass or not playbook_for(ctx, f)]
         if not why_not_healthy(seen.findings, own, ctx.cause, must_pass):
             failure = replace(failure, next_fault=fault_for(ctx, step))
-    return _wait_to_settle(ctx, unsilenced, failure) or failure or Done(findings=seen.findings)
+    return _wait_to_settle(ctx, unsilenced, failure) or replace(failure or Done(), findings=seen.findings)
 
 
 def resume(ctx: StepContext, step: steps.Resume) -> Outcome:

@@ -21,10 +21,11 @@ def record_step(ctx: StepContext, outcome: Done | Failed) -> None:
     if status.rank >= results.status.rank:
         results.note = outcome.why if isinstance(outcome, Failed) else outcome.note
     results.counts[status] = results.counts.get(status, 0) + 1
-    for finding in outcome.findings if isinstance(outcome, Done) else ():
+    for finding in outcome.findings:
         known = results.checks.get(finding.check)
         if not known or finding.status.rank >= known.status.rank:
-            message = "" if finding.status is Status.PASS else finding.message
+            is_one_of_many = finding.status is Status.PASS and isinstance(step, steps.RunChecks)
+            message = "" if is_one_of_many else finding.message
             results.checks[finding.check] = CheckResult(finding.status, message)
 
 

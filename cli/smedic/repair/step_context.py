@@ -55,6 +55,8 @@ class Failed:
     private: str | None = None
     next_fault: Finding | None = None
     """The playbook has done its work. Only faults with playbooks of their own are left, and this is the gravest."""
+    findings: tuple[Finding, ...] = ()
+    """What the checks have shown, for the run's page."""
 
 
 @dataclass(frozen=True)

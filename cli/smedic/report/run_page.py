@@ -42,7 +42,7 @@ VERDICTS = (FAILED, NO_RESULT, NOT_FINISHED, NOT_TESTED, IN_PART, PASSED)
 
 @dataclass(frozen=True)
 class StepRow:
-    title: str
+    step: steps.Step
     results: StepResults
 
     @property
@@ -55,14 +55,19 @@ class StepRow:
 
     @property
     def passed_checks(self) -> list[str]:
-        return [check for check, one in self.results.checks.items() if one.status is Status.PASS]
+        return [check for check, one in self.results.checks.items() if not one.message]
+
+    @property
+    def note(self) -> str:
+        """Empty where it would only repeat a check's message. That of `compare` tells what has changed."""
+        is_told = any(status is self.results.status for _, status, _ in self.remarks)
+        return "" if is_told and not isinstance(self.step, steps.Compare) else self.results.note
 
     @property
     def remarks(self) -> list[tuple[str, Status, str]]:
-        """The checks that did not pass, unless the step's own note says the same."""
+        """What the checks have said, the worst first."""
         checks = sorted(self.results.checks.items(), key=lambda entry: -entry[1].status.rank)
-        others = ((check, one) for check, one in checks if one.status is not Status.PASS)
-        return [(check, one.status, one.message) for check, one in others if one.message not in self.results.note]
+        return [(check, one.status, one.message) for check, one in checks if one.message]
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ def as_html(run: Run, records: Mapping[str, NodeRecord], now: float) -> str:
     listed = {n: step for n, step in enumerate(playbook.steps) if is_listed(step) and step.wanted}
     nodes = []
     for name, results in run.results.items():
-        rows = [StepRow(steps.title(step), results.steps.get(n, StepResults())) for n, step in listed.items()]
+        rows = [StepRow(step, results.steps.get(n, StepResults())) for n, step in listed.items()]
         nodes.append(NodeRow(name, results, rows, records.get(name) or NodeRecord(name)))
     nodes.sort(key=lambda node: (VERDICTS.index(node.verdict), natural(node.name)))
     parameters = playbook.outline.parameters
@@ -96,7 +101,7 @@ def as_html(run: Run, records: Mapping[str, NodeRecord], now: float) -> str:
     values = run.values[run.playbook]
     return render(
         "run.html",
-        {"age": age},
+        {"age": age, "step_title": steps.title},
         run=run,
         settings=[setting(playbook, key, values[key]) for key in public if values[key]],
         titles=[steps.title(step) for step in listed.values()],

@@ -172,3 +172,16 @@ def test_bad_usage_holds_nothing(admin, slurm, arguments, complaint):
 
     assert (run.code, slurm.holds()) == (3, {})
     assert complaint in run.stderr
+
+
+def test_cron_tests_only_what_is_due_and_that_no_job_waits_for(admin, slurm):
+    admin.sh("rm -rf /var/lib/smedic/*")
+    slurm.start_job("gpu01")
+    admin.sh("sbatch --nodelist=gpu[01-02] --exclusive --output=/dev/null --wrap=true")
+    cron = "diag -p gpu --level 2 --due 7d"
+
+    first = admin.smedic(f"{cron} --batch 1")
+    second, third = admin.smedic(f"{cron} --json"), admin.smedic(cron)
+
+    assert [(run.code, run.stdout, run.stderr) for run in (first, third)] == [(0, "", "")] * 2
+    assert (codes(second), slurm.holds()) == ({"gpu04": ["ok"]}, {})

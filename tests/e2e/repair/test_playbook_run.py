@@ -175,6 +175,28 @@ def test_a_canary_with_the_wrong_driver_ends_the_maintenance(cluster):
     assert f"and should be {DRIVER}" in result.message("gpu04")
 
 
+def test_cron_goes_on_after_the_canary_once_someone_approves(cluster):
+    first = cluster.smedic("playbook run touchy gpu[01-02] --after-canary approve --yes")
+    assert (first.code, cluster.slurm.holds()) == (1, {})
+    assert "Next: smedic approve gpu01" in first.stdout
+
+    assert cluster.smedic("approve gpu01", "admin").code == 0
+    assert cluster.remediate().states == {"gpu01": "done", "gpu02": "done"}
+
+
+def test_burn_in_returns_the_good_node_and_its_page_names_the_bad_one(cluster):
+    cluster.smedic("drain gpu[02-03] --reason new")
+    cluster.break_hosts("bad-cells", "gpu03")
+
+    result = cluster.run_playbook("burn-in gpu[02-03] --set time=0")
+
+    cluster.bed.repair("gpu03")
+    assert (result.states, [*result.holds]) == ({"gpu02": "done", "gpu03": "needs-a-person"}, ["gpu03"])
+    page = cluster.sh(f"cat {result.run.json['pages'][0]}")
+    assert re.findall(r"<h2>(\w+): <span.*?>(.*?)<", page) == [("gpu03", "failed"), ("gpu02", "passed in part")]
+    assert "faulty memory elements" in page
+
+
 def test_a_node_that_does_not_boot_is_held_for_a_new_part(cluster):
     cluster.break_hosts("no-boot", "gpu05")
 

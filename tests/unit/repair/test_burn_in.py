@@ -140,7 +140,11 @@ def test_a_failure_that_a_retry_has_overcome_stays_on_the_page(fake, runner, hou
     runner._answer = flap_once
     runner.write("look", "summary: s\npage: true\nsteps: [check]")
     runner.run("look")
-    assert (summary()["gpu01"]["Result"], "a port is down" in html()) == ("passed in part", True)
+    assert summary()["gpu01"]["Result"] == "passed in part"
+    assert re.findall(r">(passed|failed)</span> (.*)</p>", html()) == [
+        ("failed", "clock: a port is down"),
+        ("passed", "gpu, ecc, fabric, dcgm, drift"),
+    ]
 
 
 def test_the_page_has_no_secret_and_tells_of_a_stop(fake, runner):
