@@ -55,6 +55,11 @@ TEXTS = {
         sel(*(f"Power Supply PS2 | Failure detected () | {way}" for way in ("Asserted", "Deasserted", "Asserted"))),
         "warn event",
     ),
+    "a leak that has dried": (
+        sel(*(f"Other Leak1 | Transition to Critical from less severe | {way}" for way in ("Asserted", "Deasserted"))),
+        "fail leak replace",
+    ),
+    "no leak": (log((1, {"Message": "No leak detected"})), "pass ok"),
     "an empty log": ("SEL has no entries\n", "pass ok"),
     "an empty fan header": (sdr("FAN2", "ns", "29.2", "No Reading"), "pass ok"),
     "a stopped fan": (sdr("FAN2", "lcr", "29.2", "0 RPM"), "warn fan"),
