@@ -9,5 +9,6 @@ bmc:
   off_time: 2s
   power_timeout: 15s
   dead_after: 0s
+  most_silent: 3
   exceptions:
     - {nodes: "gpu[02,04,06,08]", protocol: ipmi, cipher_suite: 3}
