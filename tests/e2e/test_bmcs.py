@@ -93,6 +93,7 @@ def test_dead_nodes_tell_why_through_their_bmcs_and_come_back_after_a_cycle(bed,
     admin.break_hosts("dimm-fatal", *BOTH)
     admin.break_hosts("frozen", *BOTH)
     slurm.update("gpu[01-02]", "state=down reason='froze (root via smedic)'")
+    slurm.update("gpu[01-02]", "state=drain reason='froze (root via smedic)'")
     slurm.wait_for_job(job, "NODE_FAIL")
 
     postmortem = admin.smedic(f"postmortem {job} --json").json

@@ -11,6 +11,8 @@ from smedic.slurm.fields import GPU, SHARED, Gres, amount, numbers, pairs, parse
 
 _FREE_TEXT = re.compile(r"\n   (?:OS|Reason|Comment|Extra)=.*(?:\n {10}.*)*")
 _STAMPED = re.compile(r"(.*) \[([^\[\]]+)@([^\[\]@]+)\]")
+_BY_SMEDIC = re.compile(r"smedic: .*|.* \(\S+ via smedic\)")
+_APPENDED = re.compile(r" : [A-Za-z ]+$")
 _MIG_PROFILE = re.compile(r"(?:\dc\.)?\dg\.\d+gb")
 _GPU_SOCKETS = re.compile(r"(?:^|,)gpu\b[^,(]*\(S:([\d,-]+)\)")
 
@@ -142,7 +144,7 @@ def _node_in(record: str, fields: Mapping[str, str]) -> Node:
     # Slurm indents the further lines of a reason, but not of the texts after it, where one could pose as a reason.
     reason = next((text for text in _FREE_TEXT.findall(record) if not text.startswith("\n   OS=")), "")
     gpus = [one for one in parse_gres(fields.get("Gres", "")) if one.name == GPU]  # Shards and MPS are no more cards.
-    return Node(
+    node = Node(
         name=name,
         state=state,
         flags=frozenset(flags),
@@ -161,6 +163,26 @@ def _node_in(record: str, fields: Mapping[str, str]) -> Node:
         last_busy=timestamp(fields.get("LastBusyTime", "")),
         gpus_in_use=_gpus_in_use(fields),
     )
+    return _without_old_reason(node)
+
+
+def _without_old_reason(node: Node) -> Node:
+    """Give a node that Slurm has set DOWN the reason that Slurm meant.
+
+    Without accounting, Slurm 24.11 keeps a resumed node's reason until its next job. If the node goes silent meanwhile,
+    Slurm appends to that reason, and if it reboots, Slurm writes none. smedic's own holds always have a drain.
+    """
+    if node.state != "DOWN" or node.flags & {"DRAIN", "FAIL"} or node.is_rebooting or not node.reason:
+        return node
+    is_smedics = _BY_SMEDIC.fullmatch(node.reason.text) and not _APPENDED.search(node.reason.text)
+    was_silent = node.reason.text.endswith(" : Not responding")
+    if not (is_smedics or was_silent):
+        return node
+    if "NOT_RESPONDING" not in node.flags and (node.booted or 0) > (node.reason.time or 0):
+        return replace(node, reason=Reason("Node unexpectedly rebooted", "slurm", node.booted))
+    if was_silent or "NOT_RESPONDING" in node.flags:
+        return replace(node, reason=Reason("Not responding", "slurm", node.reason.time))
+    return node
 
 
 def _gpus_in_use(fields: Mapping[str, str]) -> int | None:

@@ -136,7 +136,7 @@ def test_power_is_never_cut_against_a_rule(bed, site):
 
     site.set_up(exceptions=exceptions, timeout="3s", most_silent=8)
     planned = site.remediate(*dead)
-    assert [planned.holds[name] for name in dead] == ["Not responding"] * len(dead)
+    assert [name for name in dead if "DRAIN" in site.slurm.state(name)] == []
     forced = site.run_playbook(f"cut {','.join([*dead, saving])} --force --batch 8 --max-failures 8")
     assert "not powered up" in forced.message(saving)
     for name, words in {

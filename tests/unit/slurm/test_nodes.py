@@ -117,3 +117,22 @@ def test_the_state_tells_whether_a_node_is_off_or_allocated(state, off, allocate
 def test_a_node_that_is_listed_twice_is_refused():
     with pytest.raises(ValueError, match="gpu01 is listed twice"):
         parse_nodes(record("gpu01") * 2)
+
+
+@pytest.mark.parametrize(
+    ("state", "shown", "meant"),
+    [
+        ("DOWN+NOT_RESPONDING", "smedic: clock/skew (fix): 9 s : Not responding", "Not responding"),
+        ("DOWN+NOT_RESPONDING", "new fan : Not responding", "Not responding"),
+        ("DOWN", "smedic: clock/skew (fix): 9 s", "Node unexpectedly rebooted"),
+        ("DOWN", "new fan : Not responding", "Node unexpectedly rebooted"),
+        ("DOWN", "power cycle (alice via smedic)", "Node unexpectedly rebooted"),
+        ("DOWN+DRAIN+NOT_RESPONDING", "new fan : Not responding", None),
+        ("DOWN+DRAIN", "smedic: clock/skew (fix): 9 s", None),
+        ("DOWN", "smedic: clock/skew (fix): 9 s : reboot timed out", None),
+        ("DOWN+NOT_RESPONDING", "new fan", None),
+    ],
+)
+def test_a_reason_that_has_outlived_its_hold_does_not_hide_why_slurm_set_the_node_down(state, shown, meant):
+    text = f"NodeName=n1\n   State={state}\n   BootTime=2027-01-15T09:00:00\n   Reason={shown} {STAMP}\n"
+    assert parse_nodes(text)["n1"].reason.text == (meant or shown)
