@@ -28,7 +28,7 @@ from smedic.parsers.kernel_log.hardware import ErrorKind, HardwareError
 from smedic.parsers.kernel_log.messages import Sign
 from smedic.parsers.machine import Boot, Machine, Resources, Software
 from smedic.parsers.nvidia_smi import DriverError, MigProfiles, NvidiaSmi
-from smedic.parsers.nvidia_smi.gpus import Cooling, Fabric, Gpu, Memory, remedy_for
+from smedic.parsers.nvidia_smi.gpus import Cooling, Fabric, Gpu, Load, Memory, remedy_for
 from smedic.parsers.nvidia_smi.links import GpuLinks, NvLinks, Topology
 from smedic.parsers.nvidia_smi.processes import GpuProcesses, Process
 from smedic.parsers.nvsm import Nvsm
@@ -59,7 +59,7 @@ __all__ = [  # noqa: RUF022
     # Findings
     "passed", "skip", "warn", "unknown", "fail", "Finding", "Logged", "Remedy", "Status", "NO_GPU", "TOOL_MISSING",
     # Facts about the GPUs
-    "NvidiaSmi", "Gpu", "Memory", "Fabric", "Cooling", "DriverError", "remedy_for", "MigProfiles", "Topology",
+    "NvidiaSmi", "Gpu", "Memory", "Fabric", "Cooling", "Load", "DriverError", "remedy_for", "MigProfiles", "Topology",
     "NvLinks", "GpuLinks", "GpuProcesses", "Process", "Diagnostic", "DiagnosticTest", "DiagnosticError", "Cause",
     # Facts about the rest of the node
     "KernelLog", "KernelEvent", "Sign", "last_of_each_kind", "Boot", "Machine", "Resources", "Software", "Nvsm",

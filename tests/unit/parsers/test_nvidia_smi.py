@@ -6,17 +6,52 @@ import yaml
 
 from judging import read
 from printed.smi import GENERATIONS, HOPPER, PASCAL, TURING, mig, report, text, without_counters
-from smedic.api import NvidiaSmi
+from smedic.api import Load, NvidiaSmi
 from smedic.model.probes import PROBES
 
 HEALTHY = report(HOPPER, HOPPER)
 TEXT_AND_XML = yaml.safe_load((Path(__file__).parent / "cases/text_and_xml.yaml").read_text())
+WORKING = {"utilization/gpu_util": "98 %", "utilization/memory_util": "41 %", "max_clocks/sm_clock": "2062 MHz"}
+WORKING |= {"clocks/sm_clock": "1755 MHz", "clocks/mem_clock": "2619 MHz", "pci/replay_counter": 150}
+WORKING |= {"pci/pci_gpu_link_info/pcie_gen/current_link_gen": 5}
+
+
+def power(block, **watts):
+    return {f"{block}/{tag}": f"{value:.2f} W" for tag, value in (watts | {"default_power_limit": 700}).items()}
+
+
+POWER = {
+    "515": power("power_readings", power_draw=480.5, power_limit=600, enforced_power_limit=500),
+    "570": power("gpu_power_readings", power_draw=480.5, current_power_limit=500),
+    "580": power("gpu_power_readings", average_power_draw=480.5, instant_power_draw=90, current_power_limit=500),
+}
+LOAD = Load(98, 41, 1755, 2062, 2619, 480.5, 500, 700)
+
+
+@pytest.mark.parametrize("driver", POWER)
+def test_clocks_power_and_utilisation_are_read_from_each_drivers_report(driver):
+    module = power("module_power_readings", average_power_draw=900, current_power_limit=2500)
+    working, silent = read(NvidiaSmi, report(HOPPER | WORKING | POWER[driver] | module, HOPPER)).gpus
+    assert (working.load, working.pcie_generation, working.pcie_replays) == (LOAD, 5, 150)
+    assert silent.load == Load()
+
+
+def test_clocks_power_and_utilisation_are_read_from_plain_text():
+    lines = [
+        *("Utilization", " GPU : 98 %", " Memory : 41 %"),
+        *("GPU Power Readings", " Average Power Draw : N/A", " Instantaneous Power Draw : 480.50 W"),
+        *(" GPU Ceiling Power Limit", "  Current Power Limit : 500.00 W", "  Default Power Limit : 700.00 W"),
+        *("Clocks", " SM : 1755 MHz", " Memory : 2619 MHz", "Max Clocks", " SM : 2062 MHz"),
+    ]
+    assert read(NvidiaSmi, text("\n".join(lines))).gpus[0].load == LOAD
 
 
 @pytest.mark.parametrize("gpu", GENERATIONS.values(), ids=GENERATIONS)
 @pytest.mark.parametrize("process", ["python", "a MHz</b>\nFailed to initialize NVML", "N/A"])
 def test_what_the_node_trims_makes_no_difference(gpu, process):
-    whole = report(gpu | {"clocks/sm_clock": "1980 MHz", "processes/process_info/process_name": "NAME"})
+    gpu = gpu | WORKING | POWER["580"]
+    unread = {"applications_clocks/mem_clock": "1980 MHz", "clocks/video_clock": "1980 MHz"}
+    whole = report(gpu | unread | {"processes/process_info/process_name": "NAME"})
     whole = whole.replace("NAME", process)
     trimmed = subprocess.check_output(["sed", "-E", PROBES[NvidiaSmi].trim], input=whole, text=True)
     assert "1980" not in trimmed

@@ -112,15 +112,16 @@ exit $code
 
 # Nine tenths of the report say nothing about health, and parsing them would be the head node's largest cost.
 _UNREAD_BLOCKS = (
-    *("supported_clocks", "[a-z_]*_clocks", "clocks", "clock_policy", "[a-z_]*power_readings", "power_profiles"),
-    *("utilization", "[a-z]*_stats", "bar1_memory_usage", "cc_protected_memory_usage", "[a-z_]*_counters", "pcie_gen"),
+    *("supported_clocks", "[a-z_]*(applications|deferred|boost)_clocks", "clock_policy", "power_profiles"),
+    *("(gpu_memory|module)_power_readings", "[a-z]*_stats", "(bar1|cc_protected)_memory_usage", "[a-z_]*_counters"),
     *("row_remapper_histogram", "inforom_[a-z_]*", "platformInfo", "driver_model", "gpu_[a-z]*_mode", "capabilities"),
     *("dram_encryption_mode", "supported_gpu_target_temp", "pci_bridge_chip", "device_attributes"),
 )
 _UNREAD_VALUES = (
     *("product_[ab][a-z]*", "display_[a-z]*", "a[a-z]*ing_mode[a-z_]*", "[a-z_]*board[a-z_]*", "pci_[a-z_]*"),
     *("[rt]x_util", "clocks_[a-z]*_reason_(gpu_idle|sync_boost|[a-z]*_clocks_setting)", "reserved", "free"),
-    "atomic_[a-z_]*",
+    *("atomic_[a-z_]*", "(graphics|video)_clock", "(requested|min|max)_power_limit", "power_(state|management)"),
+    *("(encoder|decoder|jpeg|ofa)_util", "(max|device)_[a-z_]*link_gen", "replay_rollover_counter"),
 )
 # It drops whole elements only. A process's name can imitate the start of a block, so the end of a name ends one too.
 TRIM = rf"""

@@ -15,6 +15,7 @@ ADDRESS = r"[0-9A-Fa-f]{4,8}:\w\w:\w\w\.\d"
 _ERRORS = {LOST, NEEDS_RESET, QUERY_FAILED}
 _DEGREES = re.compile(r"(-?\d{1,4}(?:\.\d{1,9})?)(?: C)?")
 """From driver 620 on they have decimals."""
+_WATTS = re.compile(r"(\d{1,6}(?:\.\d{1,9})?) W")
 _PADDING = " \t\r\n[]"
 _NOT_DATA = {"", "N/A", "Not Supported", "Insufficient Permissions", "Requested functionality has been deprecated"}
 _FLAGS = dict.fromkeys(["Yes", "True", "Enabled", "Active"], True)
@@ -49,6 +50,15 @@ _TAGS = {
     "GPU Link Info": "pci_gpu_link_info",
     "Link Width": "link_widths",
     "Link Width/Current": "current_link_width",
+    "PCIe Generation": "pcie_gen",
+    "PCIe Generation/Current": "current_link_gen",
+    "Replays Since Reset": "replay_counter",
+    "Utilization/GPU": "gpu_util",
+    "Utilization/Memory": "memory_util",
+    "Clocks/SM": "sm_clock",
+    "Clocks/Memory": "mem_clock",
+    "Max Clocks/SM": "sm_clock",
+    "Instantaneous Power Draw": "instant_power_draw",
     "Clocks Throttle Reasons": "clocks_event_reasons",
     "HW Slowdown": f"{_REASON}hw_slowdown",
     "HW Thermal Slowdown": f"{_REASON}hw_thermal_slowdown",
@@ -109,6 +119,11 @@ class Fields:
             return float(found[1]) if "." in found[1] else int(found[1])
         self.errors[path] = value
         return None
+
+    def watts(self, block: str, *tags: str) -> float | None:
+        """The first of these that is reported."""
+        found = (_WATTS.fullmatch(self.text(f"{block}/{tag}") or "") for tag in tags)
+        return next((float(value[1]) for value in found if value), None)
 
     def total(self, block: str, *tags: str) -> int | None:
         return total(*(self.number(f"{block}/{tag}") for tag in tags))

@@ -8,6 +8,7 @@ from smedic.parsers.nvidia_smi.fields import LOST, NEEDS_RESET, QUERY_FAILED, Fi
 
 _DOUBLE_BIT_PLACES = ("device_memory", "register_file", "l1_cache", "l2_cache", "texture_memory", "texture_shm", "cbu")
 _SLOWDOWNS = ("hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown", "sw_thermal_slowdown")
+_CEILING = "gpu_ceiling_power_limit"
 # The driver withdraws "Drain P2P" once peer traffic stops, and the IMEX action once that service runs.
 # A bus reset gets a reboot, since `nvidia-smi --gpu-reset` may not reset the bus.
 _REMEDIES = {"reboot": Remedy.REBOOT, "bus": Remedy.REBOOT, "drainp2p": Remedy.FIX, "imex": Remedy.FIX}
@@ -86,6 +87,28 @@ class Cooling:
 
 
 @dataclass(frozen=True)
+class Load:
+    """What the GPU did at the moment of the reading. An idle GPU lowers its clocks."""
+
+    utilisation: int | None = None
+    """For how many percent of the time a kernel ran, also one that only waited. None under MIG."""
+    memory_utilisation: int | None = None
+    """For how many percent of the time its memory was read or written."""
+    sm_mhz: int | None = None
+    """The clock of its multiprocessors."""
+    max_sm_mhz: int | None = None
+    """The highest that this clock can be."""
+    memory_mhz: int | None = None
+    """The clock of its memory."""
+    watts: float | None = None
+    """Its power draw, averaged over a second where the driver does that."""
+    limit_watts: float | None = None
+    """The power limit in force."""
+    default_limit_watts: float | None = None
+    """The power limit that it has unless someone sets another."""
+
+
+@dataclass(frozen=True)
 class Gpu:
     index: int
     """Its number in nvidia-smi. Give it to a finding as `gpu`."""
@@ -129,6 +152,12 @@ class Gpu:
     """Persistence mode is on."""
     minor: int | None = None
     """The N of /dev/nvidiaN."""
+    load: Load = Load()
+    """Utilisation, clocks and power."""
+    pcie_generation: int | None = None
+    """The current generation of its PCIe link, which drops while the GPU is idle."""
+    pcie_replays: int | None = None
+    """How often its PCIe link has had to send again, in total. Healthy GPUs have hundreds."""
 
 
 def read_gpu(element: Element, index: int) -> Gpu:
@@ -163,6 +192,25 @@ def read_gpu(element: Element, index: int) -> Gpu:
         pids=tuple(filter(None, (Fields(process).number("pid") for process in element.findall("processes/*")))),
         persistence=others.flag("persistence_mode"),
         minor=others.number("minor_number"),
+        load=_load(others),
+        pcie_generation=others.number("pci/pci_gpu_link_info/pcie_gen/current_link_gen"),
+        pcie_replays=others.number("pci/replay_counter"),
+    )
+
+
+def _load(fields: Fields) -> Load:
+    block = "power_readings" if fields.gpu.find("gpu_power_readings") is None else "gpu_power_readings"
+    # From driver 610 on, the limits have a heading of their own.
+    limits = block if fields.gpu.find(f"{block}/{_CEILING}") is None else f"{block}/{_CEILING}"
+    return Load(
+        utilisation=fields.number("utilization/gpu_util", " %"),
+        memory_utilisation=fields.number("utilization/memory_util", " %"),
+        sm_mhz=fields.number("clocks/sm_clock", " MHz"),
+        max_sm_mhz=fields.number("max_clocks/sm_clock", " MHz"),
+        memory_mhz=fields.number("clocks/mem_clock", " MHz"),
+        watts=fields.watts(block, "average_power_draw", "power_draw", "instant_power_draw"),
+        limit_watts=fields.watts(limits, "current_power_limit", "enforced_power_limit", "power_limit"),
+        default_limit_watts=fields.watts(limits, "default_power_limit"),
     )
 
 

@@ -86,6 +86,7 @@ the link width:
        Current : 8x
   elements:
     pci/pci_gpu_link_info/link_widths/current_link_width: "8x"
+    pci/pci_gpu_link_info/pcie_gen/current_link_gen: 1
 MIG devices:
   lines: |
     MIG Mode
