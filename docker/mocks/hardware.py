@@ -123,6 +123,10 @@ class Gpu:
     crc_errors: int = 0
     used_mib: int = 0
     has_stray: bool = False
+    power_limit: float = 1
+    """As a share of the default."""
+    rank_pid: int | None = None
+    rank_stopped: bool = False
 
     @property
     def bus(self) -> int:
@@ -237,6 +241,8 @@ class Host:
     vbios: str = "96.00.BC.00.01"
     ofed: str = "24.10-1.1.4.0"
     psu_works: bool = True
+    training: Literal["computing", "waiting"] | None = None
+    training_pid: int | None = None
 
     @property
     def kind(self) -> Kind:

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from bmcs import wiring
-from mocks import chassis, processes
+from mocks import chassis, processes, training
 from mocks.hardware import Host
 from mocks.network import install as network_tests
 
@@ -34,6 +34,7 @@ def apply(host: Host, before: Host | None) -> None:
     chassis.apply(host, before)
     if before:
         processes.apply(host, before)
+        training.apply(host, before)
 
 
 def _list_identity(host: Host) -> None:

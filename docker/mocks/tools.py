@@ -8,6 +8,7 @@ arguments for which they have no known output. These parts are inferred:
 - The texts of nvsm, and of systemctl and chronyc around a restart or a step.
 - That `mig -cgi` refuses an unlisted profile, and that slurmd, `nvidia_drm` and an exporter each block a reset.
 - lsblk's rows. A process that cannot die is a zombie, which ps shows in state D.
+- A GPU's clocks, power and utilisation while its rank computes or waits, and a job's traffic.
 - What one fault does to the other tools, and a BMC's texts for a leak.
 """
 

@@ -28,7 +28,7 @@ REPORTS: dict[str, Callable[[Host], Iterator[str]]] = {
     "nvlink -e": links.errors,
     "topo -m": links.topology,
     "--query-compute-apps=pid --format=csv,noheader": lambda host: (
-        str(host.stray_pid) for gpu in host.gpus if gpu.has_stray
+        str(gpu.rank_pid or host.stray_pid) for gpu in host.gpus if gpu.rank_pid or gpu.has_stray
     ),
 }
 

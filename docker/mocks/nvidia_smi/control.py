@@ -2,6 +2,7 @@
 
 from mocks import recovery
 from mocks.hardware import Gpu, Host, not_mocked
+from mocks.nvidia_smi.load import load_of
 
 MODES = {True: "Enabled", False: "Disabled"}
 
@@ -27,7 +28,11 @@ def set_persistence(gpus: list[Gpu], *, on: bool) -> tuple[str, int]:
 
 def query(host: Host, gpus: list[Gpu], fields: list[str]) -> tuple[str, int]:
     def row(gpu: Gpu) -> str:
+        load = load_of(host, gpu)
         values = {
+            "clocks.sm": f"{load.mhz} MHz",
+            "power.draw": f"{load.watts:.2f} W",
+            "power.limit": f"{load.limit:.2f} W",
             "index": str(gpu.index),
             "persistence_mode": MODES[gpu.persistence],
             "driver_version": host.driver,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mocks.hardware import Gpu, Host
+from mocks.nvidia_smi.load import DEFAULT_WATTS, MAX_MHZ, load_of
 
 Element = tuple[str, "str | int | list[Element]"]
 NA = "N/A"
@@ -18,7 +19,7 @@ def document(host: Host, only: list[Gpu] | None = None) -> Iterator[str]:
     yield from _lines([("timestamp", time.ctime(host.now())), *versions, ("attached_gpus", len(host.gpus))])
     for gpu in only or host.gpus:
         yield f'\t<gpu id="{gpu.address}">'
-        blocks = _identity(host, gpu) + _bus(host, gpu) + _load(host, gpu) + _memory_health(gpu) + _clocks()
+        blocks = _identity(host, gpu) + _bus(host, gpu) + _load(host, gpu) + _memory_health(gpu) + _clocks(host, gpu)
         yield from _lines([*blocks, _fabric(host), _processes(host, gpu), ("accounted_processes", [])], depth=2)
         yield "\t</gpu>\n"
     yield "</nvidia_smi_log>"
@@ -106,12 +107,20 @@ def _load(host: Host, gpu: Gpu) -> list[Element]:
         "gpu_idle applications_clocks_setting sw_power_cap hw_slowdown hw_thermal_slowdown hw_power_brake_slowdown"
     )
     reasons += " sync_boost sw_thermal_slowdown display_clocks_setting"
-    slowdowns = host.read_slowdowns(gpu)
+    load = load_of(host, gpu)
+    slowdowns = load.reasons(host.read_slowdowns(gpu))
     states = {f"clocks_event_reason_{r}": "Active" if r in slowdowns else "Not Active" for r in reasons.split()}
     counters = "sw_power_cap sync_boost sw_therm_slowdown hw_therm_slowdown hw_power_brake"
     total, used, free = (f"{n} MiB" for n in (host.kind.memory_mib, gpu.used_mib, host.kind.memory_mib - gpu.used_mib))
     power = "average_power_draw instant_power_draw"
     limits = "current_power_limit requested_power_limit default_power_limit min_power_limit max_power_limit"
+    used_for = _leaves(gpu_util=f"{load.utilisation} %", memory_util=f"{load.memory_utilisation} %")
+    readings = [
+        *_all(f"{load.watts:.2f} W", power),
+        *_all(f"{load.limit:.2f} W", "current_power_limit requested_power_limit"),
+        *_all(f"{DEFAULT_WATTS:.2f} W", "default_power_limit max_power_limit"),
+        ("min_power_limit", "200.00 W"),
+    ]
     return [
         *_leaves(fan_speed=NA, performance_state="P0"),
         ("clocks_event_reasons", _leaves(**states)),
@@ -120,12 +129,12 @@ def _load(host: Host, gpu: Gpu) -> list[Element]:
         ("bar1_memory_usage", _leaves(total="65536 MiB", used="1 MiB", free="65535 MiB")),
         ("cc_protected_memory_usage", _all("0 MiB", "total used free")),
         ("compute_mode", "Default"),
-        ("utilization", _all("0 %", "gpu_util memory_util encoder_util decoder_util jpeg_util ofa_util")),
+        ("utilization", used_for + _all("0 %", "encoder_util decoder_util jpeg_util ofa_util")),
         ("encoder_stats", _all(0, "session_count average_fps average_latency")),
         ("fbc_stats", _all(0, "session_count average_fps average_latency")),
         ("temperature", _temperature(host, gpu)),
         ("supported_gpu_target_temp", _all(NA, "gpu_target_temp_min gpu_target_temp_max")),
-        ("gpu_power_readings", [("power_state", "P0"), *_all("71.30 W", power), *_all("350.00 W", limits)]),
+        ("gpu_power_readings", [("power_state", "P0"), *readings]),
         ("gpu_memory_power_readings", _all(NA, power)),
         ("module_power_readings", _all(NA, f"power_state {power} {limits}")),
         ("power_profiles", _all(NA, "requested_profiles enforced_profiles", "power_profile_")),
@@ -155,7 +164,9 @@ def _name(host: Host) -> str:
 
 def _processes(host: Host, gpu: Gpu) -> Element:
     about = _leaves(pid=host.stray_pid or 0, type="C", process_name=_name(host), used_memory=f"{gpu.used_mib} MiB")
-    if not gpu.has_stray:
+    if gpu.rank_pid:
+        about = _leaves(pid=gpu.rank_pid, type="C", process_name="python3", used_memory=f"{gpu.used_mib} MiB")
+    elif not gpu.has_stray:
         return "processes", []
     return "processes", [("process_info", _all(NA, "gpu_instance_id compute_instance_id") + about)]
 
@@ -192,16 +203,17 @@ def _memory_health(gpu: Gpu) -> list[Element]:
     ]
 
 
-def _clocks() -> list[Element]:
+def _clocks(host: Host, gpu: Gpu) -> list[Element]:
     steps: list[Element] = [("supported_graphics_clock", f"{mhz} MHz") for mhz in range(1980, 330, -15)]
-    clocks = _leaves(graphics_clock="1980 MHz", sm_clock="1980 MHz", mem_clock="2619 MHz", video_clock="1545 MHz")
+    others = _leaves(mem_clock="2619 MHz", video_clock="1545 MHz")
+    clocks, most = (_all(f"{mhz} MHz", "graphics_clock sm_clock") + others for mhz in (load_of(host, gpu).mhz, MAX_MHZ))
     applications = _leaves(graphics_clock="1980 MHz", mem_clock="2619 MHz")
     return [
         ("clocks", clocks),
         ("applications_clocks", applications),
         ("default_applications_clocks", applications),
         ("deferred_clocks", _all(NA, "mem_clock")),
-        ("max_clocks", clocks),
+        ("max_clocks", most),
         ("max_customer_boost_clocks", applications[:1]),
         ("clock_policy", _all(NA, "auto_boost auto_boost_default")),
         ("supported_clocks", [("supported_mem_clock", [("value", f"{mhz} MHz"), *steps]) for mhz in (2619, 1593)]),

@@ -35,7 +35,7 @@ LOST = ("gpu/lost fail reboot", "dcgm/needs-reboot fail reboot")
 NO_FABRIC = "dcgm/fabric-not-ready fail fix"
 FEWER_PORTS = "drift/active-ports warn"
 PORTS = {"ports": [f"mlx5_{n}" for n in range(8)], "rate": 400}
-NO_GRACE = {"grace": "0s"}
+NO_GRACE, LONG_GRACE = {"grace": "0s"}, {"grace": "1h"}
 NETWORK = (
     *("adapter-slow", "gpu-slow", "multicast-broken", "nccl-hang", "net-hang", "net-errors", "wrong-values"),
     *("net-wrong-values", "spine-slow", "all-slow", "tests-missing", "tests-without-mpi", "tests-last", "pairs-last"),
@@ -111,6 +111,10 @@ AT_ONCE = [
     Row("dcgm-busy"),
     # Only `smedic nettest` meets these. One node has them all.
     Row("net-slow", also=NETWORK),
+    # Only `smedic triage` meets these.
+    Row("training", processes=LONG_GRACE),
+    Row("rank-stopped", processes=LONG_GRACE),
+    Row("throttled"),
     # Only a repair meets these.
     Row("reset-fails"),
     Row("slow-boot"),
