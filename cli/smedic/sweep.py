@@ -79,10 +79,28 @@ def sweep(
         history = Transaction.read(context, cluster)
     started = context.clock.now()
     examination = context.examiner.examine(hosts, cluster, selection, progress, history.state.records)
+    if mode.on_duty or (Store().is_ours and mode.is_usual and not mode.is_overridden):
+        examination = _with_progress(examination, history)
     logs = (
         read_evidence(_newly_held_by_slurm(examination, history), context.slurm, context.remote) if mode.on_duty else {}
     )
     return Sweep(context, examination, cluster, started, selection, mode, logs).conclude()
+
+
+def _with_progress(examination: Examination, history: Transaction) -> Examination:
+    """Sample the jobs that run on a fault which can hang them. A healthy cluster has none."""
+    cluster, jobs = history.cluster, {}
+    for name, seen in examination.nodes.items():
+        node = cluster.nodes.get(name)
+        if node and (running := [job for job in cluster.jobs_on(node) if job.state == "RUNNING"]):
+            findings = (*seen.findings, *filter(None, seen.gpu_tools.values()), *history.record(name).findings)
+            if any(finding.hangs_jobs for finding in history.controls.unsilenced(name, findings)):
+                jobs[name] = running
+    if not jobs:
+        return examination
+    from smedic.triage.hangs import with_progress
+
+    return with_progress(examination, jobs, cluster, history.context)
 
 
 def _newly_held_by_slurm(examination: Examination, history: Transaction) -> list[Node]:

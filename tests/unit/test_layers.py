@@ -21,7 +21,7 @@ MUST_NOT_IMPORT = {
 """Each package, and those that it must not import."""
 
 PURE_IN_NETTEST = ("model", "results", "rounds", "verdict")
-PURE = ("smedic.checks", "smedic.parsers", "smedic.model", "smedic.policy")
+PURE = ("smedic.checks", "smedic.parsers", "smedic.model", "smedic.policy", "smedic.triage.suspects")
 PURE += tuple(f"smedic.nettest.{module}" for module in PURE_IN_NETTEST)
 IO_MODULES = {"fcntl", "glob", "os", "shutil", "socket", "sqlite3", "subprocess", "sys", "tempfile", "urllib"}
 IO_CALLS = {"input", "open", "print", "read_bytes", "read_text", "write_bytes", "write_text"}

@@ -28,6 +28,7 @@ JOBS = {
         CommandEntry("status", "status:status", "Show what is broken, whom it affects and what to type."),
         CommandEntry("node", "status:node", "Show one node, and why smedic did or did not act on it."),
         CommandEntry("history", "status:history", "Show what happened, who did it and why."),
+        CommandEntry("triage", "triage:triage", "Show which node or GPU slows or hangs a running job."),
         CommandEntry("postmortem", "forensics:postmortem", "Show which node and GPU probably killed a job."),
         CommandEntry("lemons", "forensics:lemons", "Rank the nodes that keep failing."),
         CommandEntry("report", "report:report", "Show a period's availability, and what its faults cost."),

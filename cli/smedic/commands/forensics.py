@@ -8,6 +8,7 @@ from smedic.control.transaction import Transaction
 from smedic.forensics.archive import Archive
 from smedic.forensics.lemons import lemons as find_lemons
 from smedic.forensics.postmortem import postmortem as investigate
+from smedic.forensics.postmortem import with_output
 from smedic.report import lemons as lemons_report
 from smedic.report import postmortem as postmortem_report
 from smedic.report.screen import print_report
@@ -15,13 +16,15 @@ from smedic.report.screen import print_report
 
 def postmortem(
     job: options.JobId,
+    output: options.OutputFile = None,
     transport: options.Transport = None,
     timeout: options.Timeout = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
     """Show which node and GPU probably killed a job, if any did."""
-    found = investigate(job, _archive(options.context_from(config, transport, timeout=timeout)))
+    archive = _archive(options.context_from(config, transport, timeout=timeout))
+    found = with_output(investigate(job, archive), archive.transaction, output)
     print_report(json, postmortem_report.as_json, postmortem_report.lines, found)
 
 

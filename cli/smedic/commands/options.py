@@ -34,6 +34,10 @@ def _page(path: Path | None) -> Path | None:
 
 Partition = Annotated[list[str] | None, typer.Option("-p", "--partition", metavar="NAME", help="Only this partition.")]
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="812, an array task 812_3, or a component 812+1.")]
+OutputFile = Annotated[
+    Path | None,
+    typer.Option("--output", metavar="FILE", readable=False, help="Read this in place of the job's output file."),
+]
 
 Transport = Annotated[
     Literal["fabric", "ssh", "pdsh", "local"] | None,

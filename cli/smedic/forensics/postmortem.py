@@ -1,22 +1,27 @@
 """`smedic postmortem`: gathers what is known about a job's nodes, and judges each of its runs."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from smedic.collect.catalogue.selection import Selection
 from smedic.control.transaction import Transaction
 from smedic.forensics.archive import Archive, whole_runs
 from smedic.forensics.bmc_logs import read_bmc_logs
 from smedic.forensics.evidence import AFTER_RUN, BOOT_SLACK, HANG, SILENT, SLACK, JobHistory, evidence_for
+from smedic.forensics.job_output import examine_output
+from smedic.forensics.output_clues import JobLayout, OutputFindings
 from smedic.forensics.verdict import JobVerdict, depends_on_others, judge, most_relevant
 from smedic.model.findings import Status
 from smedic.model.records import Event, EventKind
 from smedic.parsers.bmc import BmcEvent
+from smedic.policy.dead_nodes import is_heard
 from smedic.policy.tracking import event_about, log_events
 from smedic.remote.targets.select import this_machine
 from smedic.remote.transport import Host
 from smedic.slurm.accounting import JobRun
+from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold
@@ -35,11 +40,18 @@ class Postmortem:
     missing: Sequence[str]
     bmc_logs: Mapping[str, Sequence[BmcEvent]] = field(default_factory=dict)
     """The last warnings and errors of each node that went down, whatever their dates."""
+    silent: Collection[str] = ()
+    """The nodes that did not answer just now."""
+    output: OutputFindings = field(default_factory=OutputFindings)
+
+
+def require_job_id(job: str) -> None:
+    if not JOB_ID.fullmatch(job):
+        raise SmedicError(f"expected a job's id, such as 812, 812_3 or 812+1, not '{one_line(job, 40)}'")
 
 
 def postmortem(job: str, archive: Archive) -> Postmortem:
-    if not JOB_ID.fullmatch(job):
-        raise SmedicError(f"expected a job's id, such as 812, 812_3 or 812+1, not '{one_line(job, 40)}'")
+    require_job_id(job)
     if not (runs := whole_runs(archive.runs_of(job))):
         raise SmedicError("; ".join([f"Slurm knows no job {job}", *archive.missing]))
     history = _history([run for run in runs if run.start], archive)
@@ -50,7 +62,24 @@ def postmortem(job: str, archive: Archive) -> Postmortem:
     gaps = (f"the kernel log of {fold(names)}: {why}" for why, names in unread.items())
     verdict = most_relevant(verdicts)
     missing = [*archive.missing, *gaps, *bmcs.missing, *_unswept(verdict, archive.transaction)]
-    return Postmortem(job, verdict, verdicts, missing, bmcs.latest)
+    return Postmortem(job, verdict, verdicts, missing, bmcs.latest, history.silent.keys())
+
+
+def with_output(found: Postmortem, transaction: Transaction, named: Path | None) -> Postmortem:
+    """Add the errors in the output of the leading run. They change no verdict."""
+    run, known = found.verdict.run, transaction.cluster.nodes
+    if not run.start:
+        return found
+    if not named and any(one.run.id == run.id and (one.run.start or 0) > run.start for one in found.runs):
+        gap = "the job's output: a later run has written to it. To read it anyway, name it with --output"
+        return replace(found, missing=[*found.missing, gap])
+    nodes = [known.get(name) or Node(name) for name in run.nodes]
+    each, rest = divmod(run.gpus or 0, len(nodes))
+    layout = JobLayout(nodes, [each if each and not rest else node.gpus for node in nodes])
+    alive = (node for node in nodes if node.name in known and is_heard(node) and not node.is_off)
+    reachable = [node for node in alive if node.name not in found.silent]
+    output, unread = examine_output(run, layout, reachable, transaction.context, named)
+    return replace(found, output=output, missing=[*found.missing, *unread])
 
 
 def _unswept(verdict: JobVerdict, transaction: Transaction) -> Iterator[str]:

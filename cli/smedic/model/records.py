@@ -44,6 +44,23 @@ class Evidence:
         return zlib.decompress(self.packed).decode()
 
 
+class JobProgress(StrEnum):
+    WORKING = "working"
+    HUNG = "hung"
+    IDLE = "idle"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class ProgressSample:
+    """What a job on a faulty node was doing. Everyone can read it, so only the time and the GPUs say which job."""
+
+    at: float
+    gpus: tuple[int, ...]
+    """Slurm's indices of the job's GPUs on this node."""
+    progress: JobProgress
+
+
 @dataclass(frozen=True)
 class Observation:
     """What one sweep saw of one node."""
@@ -65,6 +82,7 @@ class Observation:
     baselines: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     """By check, what the node has. Empty until it has had its time to settle."""
     identity: Identity | None = None
+    progress: tuple[ProgressSample, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -83,6 +101,7 @@ class Look:
     at: float
     standing: tuple[Standing, ...]
     cards: tuple[Card, ...]
+    progress: tuple[ProgressSample, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -146,6 +165,8 @@ class NodeRecord:
     """The UUID and the serial that it last reported. Only nodes with a BMC are asked."""
     tests: Mapping[str, LastTest] = field(default_factory=dict)
     """By kind: `diag 2` to `diag 4`, and `nettest`."""
+    progress: tuple[ProgressSample, ...] = ()
+    """Of its jobs, while it has a fault that can hang them."""
 
     @property
     def remembered(self) -> tuple[Standing, ...]:
@@ -178,7 +199,8 @@ class NodeRecord:
         """With the findings of the last look, for reports."""
         if not (look := self.look):
             return self
-        return replace(self, seen=look.at, recorded=look.at, standing=look.standing, cards=look.cards, look=None)
+        shown = replace(self, seen=look.at, recorded=look.at, standing=look.standing, cards=look.cards, look=None)
+        return replace(shown, progress=look.progress)
 
     @property
     def held_since(self) -> float | None:

@@ -4,27 +4,37 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from smedic.model.probes import MAX_DIGITS, Output, Unreadable, probe
+from smedic.model.probes import MAX_DIGITS, Output, Probe, Unreadable, probe
 from smedic.parsers.machine import BOOT, Boot, read_boot
 
 FLAPS = "link_downed"
 ERRORS = ("symbol_error", "port_rcv_errors", "local_link_integrity_errors", "link_error_recovery")
+RETRIES = ("local_ack_timeout_err", "packet_seq_err")
+"""They are among the `hw_counters` of mlx5, and count packets that were lost on the way."""
+_BYTES_A_COUNT = {"port_xmit_data": 4, "port_rcv_data": 4}
+_EFA_BYTES = ("tx_bytes", "rx_bytes")
 
-# Virtual functions are skipped: each has the state of its physical function, or is left down.
-COMMAND = f"""{BOOT}
+
+def _command(counters: tuple[str, ...], hw_counters: tuple[str, ...] = ()) -> str:
+    """Virtual functions are skipped: each has the state of its physical function, or is left down."""
+    files = [*(f"counters/{name}" for name in counters), *(f"hw_counters/{name}" for name in hw_counters)]
+    return f"""{BOOT}
 cd /sys/class/infiniband 2>/dev/null || exit 0
 set --
 for device in *; do
     [ ! -e "$device/device/physfn" ] || continue
     set -- "$@" "$device/fw_ver" "$device/board_id"
-    for file in state rate link_layer counters/{" counters/".join((FLAPS, *ERRORS))}; do
+    for file in state rate link_layer {" ".join(files)}; do
         set -- "$@" "$device"/ports/*/$file
     done
 done
 grep -svxH 0 "$@" || true
 """
 
-_FILE = re.compile(r"^([^/\s]+)/(?:ports/(\d{1,3})/(?:counters/)?)?(\w+):(.*)", re.MULTILINE)
+
+COMMAND = _command((FLAPS, *ERRORS))
+
+_FILE = re.compile(r"^([^/\s]+)/(?:ports/(\d{1,3})/(?:(?:hw_)?counters/)?)?(\w+):(.*)", re.MULTILINE)
 _CA = re.compile(r"^[ \t]*CA '([^'\n]+)'[ \t\r]*$", re.MULTILINE)
 _PORT = re.compile(r"^[ \t]*Port (\d{1,3}):[ \t\r]*$", re.MULTILINE)
 _PANIC = re.compile(r"^[ \t]*ibpanic: (?:\[\d+\] )?(?:main: )?(.*)", re.MULTILINE)
@@ -87,6 +97,18 @@ def parse(output: Output) -> Ports:
     if not (ports := _from_ibstat(output.stdout)) and not panic:
         raise Unreadable("shows no port")
     return Ports(ports, stopped=panic[1] if panic else None)
+
+
+TRAFFIC = Probe(
+    "adapter traffic", _command((FLAPS, *ERRORS, *_BYTES_A_COUNT), (*RETRIES, *_EFA_BYTES)), parse, open_ended=True
+)
+"""The same scan with further counters. Each is a query to the adapter's firmware, so sweeps do without them."""
+
+
+def bytes_moved(port: Port) -> int:
+    """The total that a port from `TRAFFIC` has sent and received."""
+    infiniband = sum(port.counters.get(name, 0) * size for name, size in _BYTES_A_COUNT.items())
+    return infiniband or sum(port.counters.get(name, 0) for name in _EFA_BYTES)
 
 
 def _from_sysfs(text: str) -> tuple[Port, ...]:

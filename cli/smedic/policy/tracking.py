@@ -47,6 +47,7 @@ def after_checks(
         look=None,
         baselines=_baselines(record, seen),
         identity=seen.identity or record.identity,
+        progress=seen.progress or (() if seen.complete else record.progress),
     )
     released = record.release.at if record.release else 0
     fails_on = any(one.finding.status is Status.FAIL and one.since <= released for one in after.current)
@@ -56,7 +57,8 @@ def after_checks(
 def look_at(shown: NodeRecord, seen: Observation, started: float) -> Look:
     _, lasting = count_hangs(shown.hangs, seen, is_new=False)
     standing = _standing(shown, (*seen.findings, *lasting), started, complete=seen.complete)
-    return Look(started, tuple(standing), _cards(shown.cards, seen.cards) if seen.cards else shown.cards)
+    cards = _cards(shown.cards, seen.cards) if seen.cards else shown.cards
+    return Look(started, tuple(standing), cards, seen.progress or shown.progress)
 
 
 def with_remembered(findings: Sequence[Finding], record: NodeRecord) -> tuple[Finding, ...]:

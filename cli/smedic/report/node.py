@@ -223,6 +223,7 @@ def hung_job_keys(hung: HungJob) -> dict[str, Any]:
         "gpus": hung.gpus,
         "culprits": hung.culprits,
         "likely": hung.likely,
+        "progress": hung.progress,
         "command": hung.command,
     }
 

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from smedic.forensics.postmortem import Postmortem
 from smedic.forensics.verdict import Blame, JobVerdict, WeighedEvidence, outcome
+from smedic.report import job_output
 from smedic.report.bmc import event_cells
 from smedic.report.document import dump, stamp
 from smedic.report.screen import Cell, Line, Rows, and_more, plain, section
@@ -29,9 +30,10 @@ def lines(found: Postmortem) -> Iterator[Line]:
     yield from section(f"Its {len(found.runs)} runs", _runs(found.runs) if found.runs[1:] else [])
     for name, events in found.bmc_logs.items():
         yield from section(f"BMC log of {name}, by the BMC's clock", [event_cells(event) for event in events])
+    yield from job_output.lines(found.output)
     yield from section("Missing", [(line,) for line in found.missing])
-    if verdict.node:
-        yield from (Text(), plain(f"Next: smedic node {shlex.quote(verdict.node)}"))
+    if node := verdict.node or (found.output.lead and found.output.lead.node):
+        yield from (Text(), plain(f"Next: smedic node {shlex.quote(node)}"))
 
 
 def _heading(run: JobRun) -> str:
@@ -76,7 +78,8 @@ def as_json(found: Postmortem) -> str:
         for event in events
     ]
     runs = [*map(_keys, found.runs)]
-    return dump(job=found.job, **_keys(found.verdict), runs=runs, missing=found.missing, bmc_events=logged)
+    more = {"missing": found.missing, "bmc_events": logged, "output": job_output.keys(found.output)}
+    return dump(job=found.job, **_keys(found.verdict), runs=runs, **more)
 
 
 def _keys(verdict: JobVerdict) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from smedic.settings.schema import SlurmSettings
-from smedic.slurm import accounting, free_text, jobs, power_saving
+from smedic.slurm import accounting, free_text, jobs, output_files, power_saving
 from smedic.slurm.accounting import Absence, JobRun
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.config import Config, parse_config
@@ -27,6 +27,7 @@ from smedic.slurm.fields import rows
 from smedic.slurm.job_details import Allocations, Details, allocations_of, parse_details
 from smedic.slurm.jobs import QueuedJob
 from smedic.slurm.nodes import Node, NodeResources, Update, parse_nodes, parse_resources, updates_in
+from smedic.slurm.output_files import OutputFiles
 from smedic.slurm.partitions import Partition, parse_partitions
 from smedic.slurm.power_saving import PowerSaving
 from smedic.slurm.reservations import GUARD, Reservation, guards_in, maintenance_in, parse_reservations
@@ -154,6 +155,23 @@ class Slurm:
         """The controller forgets a job `MinJobAge` after its end, and a run as soon as the job is requeued."""
         fields = f"--Format={accounting.SQUEUE_FORMAT}"
         return self._read(accounting.parse_runs, "squeue", "--all", "--noheader", "--states=all", fields)
+
+    def output_files(self, number: str) -> OutputFiles | None:
+        """From the controller, or else from accounting. None if both have forgotten the job."""
+        mark = _mark()
+        fields = ",".join(f"{column}:{mark}" for column in output_files.SQUEUE_COLUMNS)
+        query = ("--all", "--noheader", "--states=all", f"--jobs={number}", f"--Format={fields}")
+        with suppress(SlurmError):  # squeue fails for a job that it does not know.
+            if found := self._read(partial(output_files.from_squeue, mark=mark, number=number), "squeue", *query):
+                return found
+        if "slurmdbd" not in (config := self._known_config).text("AccountingStorageType"):
+            return None
+        columns: tuple[str, ...] = output_files.SACCT_COLUMNS
+        if (config.number("SLURM_VERSION") or 0) >= 24:
+            columns += output_files.SACCT_PATHS
+        options = ("--allusers", "--allocations", "--noheader", "--parsable", f"--delimiter={mark}")
+        parse = partial(output_files.from_sacct, mark=mark, number=number, columns=len(columns))
+        return self._read(parse, "sacct", *options, f"--jobs={number}", f"--format={','.join(columns)}")
 
     def runs_of(self, job: str, config: Config) -> list[JobRun]:
         return self._sacct(config, f"--jobs={job}")

@@ -1,6 +1,6 @@
 """All that is known about a node without connecting to it, and the jobs that its faults have probably hung."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -9,7 +9,7 @@ from smedic.control.transaction import Transaction
 from smedic.forensics.evidence import CONTAINED
 from smedic.model.cases import Case, Work
 from smedic.model.findings import Finding, Status, most_severe, worst
-from smedic.model.records import THIS_HOST, NodeRecord
+from smedic.model.records import THIS_HOST, JobProgress, NodeRecord
 from smedic.model.results import Withheld
 from smedic.policy.cases import is_displaced
 from smedic.policy.controls import Pause
@@ -144,6 +144,12 @@ def all_views(transaction: Transaction) -> list[View]:
     return [view_of(name, transaction) for name in sorted({*nodes, *others}, key=natural)]
 
 
+_EVIDENCE: dict[JobProgress | None, str] = {
+    JobProgress.HUNG: ": its GPUs only wait",
+    JobProgress.IDLE: ": its GPUs are idle",
+}
+
+
 @dataclass(frozen=True)
 class HungJob:
     """One stuck GPU stalls all ranks of a job until its time limit."""
@@ -152,7 +158,9 @@ class HungJob:
     gpus: int
     culprits: tuple[str, ...]
     likely: bool
-    """False if the job shares the node with others, and nothing shows whose GPU failed."""
+    """False if the job shares the node with others, and nothing shows whose GPU failed or that the job has hung."""
+    progress: JobProgress | None = None
+    """What the last sweep saw the job do. None if no sweep has sampled it."""
 
     @property
     def command(self) -> str:
@@ -165,7 +173,7 @@ class HungJob:
         job, verb = self.job, "has probably hung" if self.likely else "may have hung"
         caveat = f", and cannot be requeued: {job.why_no_requeue}" if job.why_no_requeue else ""
         cost = f"It ties up {count(self.gpus, 'GPU')} on {nodes_in_words(job.nodes)}"
-        return f"job {job.id} of {job.user} {verb}. {cost}{caveat}"
+        return f"job {job.id} of {job.user} {verb}{_EVIDENCE.get(self.progress, '')}. {cost}{caveat}"
 
     @property
     def advice(self) -> str:
@@ -180,18 +188,34 @@ class HungJob:
 
 
 def hung_jobs(views: Iterable[View], slurm: Slurm) -> list[HungJob]:
+    """The jobs on a fault that can hang them, without those that the last sweep saw make progress."""
     stalling = [view for view in views if any(finding.hangs_jobs for finding in view.problems)]
     starts: dict[str, float | None] = {}
-    if any(finding.is_a_count for view in stalling if view.jobs for finding in view.problems):
+    if any(view.record.progress or any(one.is_a_count for one in view.problems) for view in stalling if view.jobs):
         with suppress(SlurmError):
             starts = {run.number: run.start for run in slurm.recent_runs()}
     hung = []
     for job in dict.fromkeys(job for view in stalling for job in view.jobs if job.state == "RUNNING"):
         shares, start = slurm.gpus_of(job), starts.get(job.number)
         hits = {view.name: _is_hit(view, shares[view.name], start) for view in stalling if view.name in shares}
-        if culprits := tuple(name for name, is_hit in hits.items() if is_hit is not False):
-            hung.append(HungJob(job, sum(share.count for share in shares.values()), culprits, any(hits.values())))
+        culprits = tuple(name for name, is_hit in hits.items() if is_hit is not False)
+        progress = _last_progress([view for view in stalling if view.name in culprits], shares, start)
+        if culprits and progress is not JobProgress.WORKING:
+            likely = progress is JobProgress.HUNG or any(hits.values())
+            hung.append(HungJob(job, sum(share.count for share in shares.values()), culprits, likely, progress))
     return hung
+
+
+def _last_progress(views: Iterable[View], shares: Mapping[str, Share], start: float | None) -> JobProgress | None:
+    """A sample from before the job's start is another job's, and one from before a fault says nothing of that fault."""
+    samples = [
+        sample
+        for view in views
+        for sample in view.record.progress
+        if set(sample.gpus) == shares[view.name].indices
+        if sample.at >= max(start or 0, *(view.since(fault) for fault in view.problems if fault.hangs_jobs))
+    ]
+    return max(samples, key=lambda sample: sample.at).progress if samples else None
 
 
 def _is_hit(view: View, share: Share, start: float | None) -> bool | None:

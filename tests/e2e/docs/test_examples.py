@@ -11,6 +11,7 @@ from manual import blocks, commands, sections
 LAYOUT = Layout(4, accounting=True)
 GUIDES = ("rollout.md", "oncall.md", "migrating.md", "kubernetes.md")
 FOLLOWED = set()
+HANG = "It hangs with an NCCL timeout; which node?"
 
 
 def follows(page, *headings):
@@ -72,7 +73,7 @@ def test_each_stage_of_the_roll_out_does_more_than_the_last(reader, admin, slurm
     assert slurm.holds() == {}
 
 
-@follows("oncall.md", "On call", "A job hangs or has died", "A job does not start", "A node is drained")
+@follows("oncall.md", "On call", HANG, "A job has died", "A job does not start", "A node is drained")
 def test_a_gpu_that_fails_under_a_job_is_found_freed_and_reset(reader, admin, slurm):
     reader.job = slurm.start_job("gpu03")
     admin.break_hosts("ecc-dbe", "gpu03", gpu=2)
@@ -80,6 +81,7 @@ def test_a_gpu_that_fails_under_a_job_is_found_freed_and_reset(reader, admin, sl
     assert f"scontrol requeue {reader.job}" in reader.types("smedic status", user="researcher")
     assert "double-bit" in reader.types("smedic node", user="researcher")
 
+    assert "GPU 2 has failed ecc/uncorrectable" in reader.types("smedic triage")
     assert "GPU 2 of gpu03" in reader.types("smedic postmortem")
     assert "lemon" in reader.types("smedic lemons")
     reader.types("smedic drain")

@@ -14,7 +14,7 @@ from smedic.control.manual.cases import note
 from smedic.history import database
 from smedic.model.cases import Card, Case, Outage
 from smedic.model.findings import warn
-from smedic.model.records import Changes, Timestamps
+from smedic.model.records import Changes, JobProgress, ProgressSample, Timestamps
 from smedic.report import status
 from smedic.report.status_page import as_html, last_days
 from smedic.slurm.accounting import JobRun
@@ -235,6 +235,30 @@ def test_counted_errors_hang_only_a_job_that_ran_when_they_rose(fake, started, l
     fake.now += 900
     fake.sweep()
     assert likelihoods(fake) == expected
+
+
+@pytest.mark.parametrize(
+    ("gpu", "progress", "ago", "expected"),
+    [
+        (1, JobProgress.WORKING, 0, {}),
+        (1, JobProgress.IDLE, 0, {"1": True}),
+        (1, JobProgress.UNKNOWN, 0, {"1": True}),
+        (None, JobProgress.HUNG, 0, {"1": True}),
+        (None, JobProgress.IDLE, 0, {"1": False}),
+        (1, JobProgress.WORKING, 100, {"1": True}),
+    ],
+    ids=["works on", "idle", "blind", "waits, whosever GPU it is", "idle, on a GPU in doubt", "from before the fault"],
+)
+def test_a_sample_of_the_job_decides_whether_it_has_hung(fake, gpu, progress, ago, expected):
+    fake.slurm.jobs = (Job("1", "1", "RUNNING", None, ("gpu01",), "ann"),)
+    fake.slurm.shares = {"1": {"gpu01": Share(1, frozenset({1}))}}
+    samples = [ProgressSample(fake.now + 300 - ago, (1,), progress), ProgressSample(fake.now + 301, (2,), progress)]
+    fake.set("gpu01", replace(DOUBLE_BIT, gpu=gpu), progress=tuple(samples))
+    fake.sweep()
+    assert likelihoods(fake) == expected
+
+    fake.slurm.runs = [JobRun("1", "1", "RUNNING", fake.now + 5, None, ("gpu01",))]
+    assert likelihoods(fake) == {"1": gpu is not None}  # The sample was of the job before.
 
 
 def test_holds_are_shown_even_if_the_history_is_damaged(morning, capsys):
