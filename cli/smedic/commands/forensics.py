@@ -23,7 +23,7 @@ def postmortem(
     json: options.Json = False,
 ) -> None:
     """Show which node and GPU probably killed a job, if any did."""
-    archive = _archive(options.context_from(config, transport, timeout=timeout))
+    archive = _archive(options.context_for_anyone(config, transport, timeout=timeout))
     found = with_output(investigate(job, archive), archive.transaction, output)
     print_report(json, postmortem_report.as_json, postmortem_report.lines, found)
 

@@ -77,13 +77,17 @@ def context_from(
     config: Config = None, transport: Transport = None, fanout: Fanout = None, timeout: Timeout = None
 ) -> Context:
     """The context for the settings file, with the options on top."""
+    return _context(load(config), transport, fanout, timeout)
+
+
+def _context(settings: Settings, transport: Transport, fanout: Fanout, timeout: Timeout) -> Context:
     options = {
         "transport": transport,
         "fanout": fanout,
         "probe_timeout": None if timeout is None else deadline(timeout),
     }
     given = {key: value for key, value in options.items() if value is not None}
-    return Context.of(load(config).model_copy(update=given))
+    return Context.of(settings.model_copy(update=given))
 
 
 def context_to_stop(config: Config = None) -> Context:
@@ -95,11 +99,12 @@ def context_to_stop(config: Config = None) -> Context:
         return Context.of(salvage(config))
 
 
-def context_for_anyone(config: Config = None) -> Context:
+def context_for_anyone(
+    config: Config = None, transport: Transport = None, fanout: Fanout = None, timeout: Timeout = None
+) -> Context:
     """The context for a researcher's command. The site's settings can hold secrets, so they may be unreadable."""
-    if not config and find() == SYSTEM_FILE and not os.access(SYSTEM_FILE, os.R_OK):
-        return Context.of(Settings())
-    return context_from(config)
+    is_secret = not config and find() == SYSTEM_FILE and not os.access(SYSTEM_FILE, os.R_OK)
+    return _context(Settings() if is_secret else load(config), transport, fanout, timeout)
 
 
 def warn(message: str) -> None:

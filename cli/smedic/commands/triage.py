@@ -26,7 +26,7 @@ def triage(
     """Show whether a running job hangs, and which node or GPU holds it back. It changes nothing."""
     if not SHORTEST <= (seconds := options.after(period, "--for", 0)) <= LONGEST:
         raise SmedicError(f"--for: expected a duration from 1s to 1h, not '{period}'")
-    context = options.context_from(config, transport, fanout, timeout)
+    context = options.context_for_anyone(config, transport, fanout, timeout)
     with progress_bar(READINGS, "Sampling") as progress:
         found = investigate(job, Transaction.read(context, context.slurm.cluster()), seconds, output, progress)
     print_report(json, triage_report.as_json, triage_report.lines, found)

@@ -136,7 +136,7 @@ def _leads(clues: Sequence[Clue], found: Mapping[Symptom, list[Clue]], ranks: _R
         yield _at(quiet.pop(), "a process there closed its connections first") if len(quiet) == 1 else None
     waiting = {clue.error.rank for clue in found.get(Symptom.TIMED_OUT, [])}
     if 2 * len(waiting) >= ranks.size:
-        yield ranks.lead(set(range(ranks.size)) - waiting, "did not time out, as all the others did")
+        yield ranks.lead(set(range(ranks.size)) - waiting, "did not time out, while the others did")
     if first and first.error.symptom is Symptom.TASK_ENDED:
         yield _about(first, ranks, "ended first")
 

@@ -14,7 +14,8 @@ from smedic.triage.sampling import job_node, sample
 SECONDS, READINGS = 2, 2
 MOST_NODES = 8
 """Of each job. A hang stalls all of its nodes, so a few show it."""
-LONGEST_PROBE = 10
+MOST_JOBS, LONGEST_PROBE = 32, 10
+"""The sweep's drains wait for the samples, so these are bounded."""
 
 
 def with_progress(
@@ -23,12 +24,14 @@ def with_progress(
     """Add to each faulty node in `jobs` what its jobs are doing. RAS is not asked, since a user controls it."""
     seen, at = examination.nodes, context.clock.now()
     unfit = {name for name, one in seen.items() if _does_not_answer(one)}
-    chosen = {
-        job: [name for name in job.nodes if name in cluster.nodes and name not in unfit][:MOST_NODES]
-        for found in jobs.values()
-        for job in found
-    }
-    shares = {job: context.slurm.gpus_of(job) for job in chosen}
+    largest = sorted({job: None for found in jobs.values() for job in found}, key=lambda job: -len(job.nodes))
+    fit = cluster.nodes.keys() - unfit
+    chosen = {job: [name for name in job.nodes if name in fit][:MOST_NODES] for job in largest[:MOST_JOBS]}
+    slurm, shares = context.slurm.within(LONGEST_PROBE), {}
+    for job in chosen:
+        if context.clock.now() < at + LONGEST_PROBE:
+            shares[job] = slurm.gpus_of(job)
+    chosen = {job: found for job, found in chosen.items() if shares.get(job)}
     timeout = min(context.settings.probe_timeout, LONGEST_PROBE)
     hasty = replace(context, settings=context.settings.model_copy(update={"probe_timeout": timeout}))
     names = {name for found in chosen.values() for name in found}
@@ -39,7 +42,7 @@ def with_progress(
     }
 
     def sampled(name: str) -> Observation:
-        known = (job for job in jobs[name] if name in shares[job])
+        known = (job for job in jobs[name] if job in states and name in shares[job])
         found = (ProgressSample(at, tuple(sorted(shares[job][name].indices)), states[job]) for job in known)
         return replace(seen[name], progress=tuple(found))
 

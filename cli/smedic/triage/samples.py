@@ -18,8 +18,8 @@ BUSY, IDLE = 80, 5
 """Utilisation, in percent."""
 LOW_POWER = 0.35
 """Of the default limit. A GPU that only polls draws little more than an idle one, which takes 10 to 30%."""
-SMALL_CARD_SHARE, SMALL_CARD_WATTS = 0.6, 70
-"""A card of 70 W can take half of that when it is idle."""
+LOW_POWER_AT_REST = 0.6
+"""The same for a GPU that does not touch its memory. A card of 70 W can take half of that when it is idle."""
 
 
 @dataclass
@@ -98,7 +98,7 @@ def _has_low_power(load: Load) -> bool:
         return False
     # A GPU that is held at a low limit does work.
     is_capped = load.limit_watts is not None and load.watts >= 0.9 * load.limit_watts
-    return not is_capped and load.watts <= max(LOW_POWER * limit, min(SMALL_CARD_SHARE * limit, SMALL_CARD_WATTS))
+    return not is_capped and load.watts <= limit * (LOW_POWER_AT_REST if load.memory_utilisation == 0 else LOW_POWER)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from smedic.forensics.output_clues import find_node
 from smedic.model.records import JobProgress
+from smedic.parsers.nvidia_smi import DriverError
 from smedic.parsers.ras import Ras, RasRank
 from smedic.triage.oddity import Oddity, Weight
 from smedic.triage.samples import GpuTrace, JobNode, gpus_of, ras_reports
@@ -19,6 +20,8 @@ def dead_parts(nodes: Sequence[JobNode], progress: JobProgress) -> Iterator[Oddi
             yield Oddity(node.name, None, "silent", weight, f"does not answer: {samples.silence}")
         if samples.driver_hangs and node.owns(None):
             yield Oddity(node.name, None, "driver", weight, "has a driver in which nvidia-smi hangs")
+        if any(smi.error is DriverError.OFF_THE_BUS and not smi.lost for smi in samples.smi) and node.has_all_gpus:
+            yield Oddity(node.name, None, "lost", weight, "has a GPU that has fallen off the bus")
         for lost in samples.smi[-1].lost if samples.smi else ():
             if node.owns(lost.index):
                 text = "does not answer" if lost.index is not None else f"has lost the GPU at {lost.bus_id}"

@@ -71,6 +71,17 @@ def test_when_sacct_fails_postmortem_uses_the_controller_and_says_so(admin, slur
     assert "sacct failed: sacct: error: Problem talking to the database" in found["missing"]
 
 
+def test_accounting_finds_the_output_of_a_job_that_the_controller_has_forgotten(bed, admin, slurm):
+    script = "echo srun: error: Node failure on gpu01; exit 1"
+    job = admin.sh(f"sbatch --parsable -w gpu01 -D /shared --wrap '{script}'").strip()
+    bed.wait_for(f"sacct -nPX -j {job} -o State", ["FAILED"])
+    admin.write("/usr/local/bin/squeue", '#!/bin/sh\ncase $* in *BatchHost*) exit 1 ;; esac; exec /usr/bin/squeue "$@"')
+    admin.sh("chmod +x /usr/local/bin/squeue")
+    found = admin.smedic(f"postmortem {job} --json").json
+    assert (found["output"]["paths"], found["output"]["node"]) == ([f"/shared/slurm-{job}.out"], "gpu01")
+    assert found["verdict"] != "node"  # A job can print anything.
+
+
 @pytest.mark.parametrize("job", ["99999999", "0", "'1 --help'"])
 def test_a_job_that_is_none_is_refused_in_one_line(admin, job):
     run = admin.smedic(f"postmortem {job}")

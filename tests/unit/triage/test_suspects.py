@@ -10,7 +10,7 @@ from printed.smi import HOPPER, report
 from smedic.api import Boot, GpuLinks, Load, Node, NvidiaSmi, NvLinks, Port, Ports, Remedy, fail
 from smedic.forensics.output_clues import Lead
 from smedic.parsers.activity import Activity
-from smedic.parsers.nvidia_smi import LostGpu
+from smedic.parsers.nvidia_smi import DriverError, LostGpu
 from smedic.parsers.ras import Ras, RasRank
 from smedic.slurm.jobs import Share
 from smedic.triage.samples import JobNode, NodeSamples
@@ -192,6 +192,10 @@ HANGS = {
     "behind": (lambda: waiting_for(RESTS).ras(BEHIND, BEHIND), "n3 2 ras-behind+awaited"),
     "unreachable": (lambda: Gang(WAITS).change("n3", samples=NodeSamples(silence="no route")), "n3 None silent"),
     "driver": (lambda: Gang(WAITS).change("n3", samples=NodeSamples(driver_hangs=True)), "n3 None driver"),
+    "off the bus": (
+        lambda: Gang(WAITS).change("n3", samples=NodeSamples([NvidiaSmi(None, (), (), DriverError.OFF_THE_BUS)])),
+        "n3 None lost",
+    ),
     "lost": (
         lambda: Gang(WAITS).change("n3", samples=NodeSamples([NvidiaSmi(None, (), (LostGpu(2, "b", "lost"),), None)])),
         "n3 2 lost",
@@ -228,7 +232,8 @@ def test_busy_gpus_at_low_power_are_no_hang_while_something_moves():
     advancing = Gang(WAITS).ras(counts(a={5: []}), counts(a={6: []}))
     light = Gang(replace(WAITS, memory_utilisation=20), size=1)
     assert [gang.brief() for gang in (Gang(WAITS, traffic=1e9), over_tcp, advancing, light)] == [["working"]] * 4
-    assert Gang(WAITS, size=1).brief() == ["hung"]
+    small_card = replace(WAITS, watts=40, limit_watts=70, default_limit_watts=70)
+    assert [Gang(load, size=1).brief() for load in (WAITS, small_card)] == [["hung"]] * 2
 
 
 def test_in_a_slow_job_the_gpu_that_all_wait_for_is_the_suspect():
