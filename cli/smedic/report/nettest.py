@@ -1,5 +1,6 @@
 """How `smedic nettest` and `smedic inspect` end: the nodes, the bad paths, and the culprits with their figures."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import median
@@ -23,8 +24,7 @@ def show(
     report: Report, judgement: Judgement, *, verbose: bool = False, noun: str = "node", step: str | None = None
 ) -> None:
     """Print the report, whose nodes have the judgement's findings, and any actions. `step` is the next command."""
-    shown = report if verbose else replace(report, nodes=tuple(map(_brief, report.nodes)))
-    terminal.show(report, verbose=verbose, only=shown)
+    terminal.show(report, verbose=verbose, only=report if verbose else brief(report))
     emit([*_details(judgement), Text(), with_next(Text(terminal.tally(report, noun)), step)])
 
 
@@ -46,8 +46,12 @@ def _test(one: Grade) -> dict[str, object]:
     return {"nodes": one.nodes, "outcome": one.outcome, **keys, "median": one.median, "repeated": one.is_repeated}
 
 
-def _brief(node: NodeResult) -> NodeResult:
+def brief(report: Report) -> Report:
     """Each path is listed once further down, so its ends fold into one row."""
+    return replace(report, nodes=tuple(map(_without_partners, report.nodes)))
+
+
+def _without_partners(node: NodeResult) -> NodeResult:
     findings = (
         replace(finding, message="an end of a bad path, and good with others")
         if finding.label == _SAID_OF_PATHS
@@ -59,7 +63,9 @@ def _brief(node: NodeResult) -> NodeResult:
 
 def _details(judgement: Judgement) -> Iterator[Line]:
     yield from section("Medians of the good results", medians(judgement))
-    paths = [(" - ".join(path.nodes), path.message) for path in judgement.paths]
+    # The many paths of one bad switch come last, so that they do not crowd out the others.
+    alike = Counter(path.switches for path in judgement.paths)
+    paths = [(" - ".join(p.nodes), p.message) for p in sorted(judgement.paths, key=lambda path: alike[path.switches])]
     yield from section("Bad paths, for which no node is blamed", at_most(MOST_PATHS, paths))
     if judgement.notes:
         yield from (Text(), *map(plain, judgement.notes))

@@ -8,7 +8,7 @@ from smedic.model.results import Report
 from smedic.nettest.model import Grade, Judgement, Outcome
 from smedic.nettest.paths import figures, setting, symptom
 from smedic.report import terminal
-from smedic.report.nettest import medians
+from smedic.report.nettest import brief, medians
 from smedic.report.pages import render
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import natural
@@ -42,7 +42,7 @@ def as_html(report: Report, judgement: Judgement) -> str:
         {},
         tally=terminal.tally(report, "node"),
         culprits=culprits,
-        rows=[row for row in terminal.rows(report, verbose=False) if row.message or row.outcome],
+        rows=[row for row in terminal.rows(brief(report), verbose=False) if row.message or row.outcome],
         judgement=judgement,
         medians=medians(judgement),
         matrix=_matrix(judgement, set(culprits)),
