@@ -6,6 +6,7 @@ parameters:
   update_time: {type: duration, default: 2h, help: Its deadline.}
   driver: {default: "", help: The driver version that the nodes must have afterwards.}
   level: {type: integer, default: 3, help: Of the diagnostic.}
+  nettest: {type: boolean, default: true, help: Test the network with idle partners.}
   boot_time: {type: duration, default: 30m, help: After this long a node counts as dead.}
 steps:
   - drain
@@ -26,4 +27,5 @@ steps:
         found=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader | sort -u)
         [ "$found" = $driver ] || { echo "the driver is $found, and should be $driver"; exit 1; }
   - diagnose: $level
+  - nettest: {if: $nettest}
   - resume: {must_pass: clock}

@@ -2,6 +2,7 @@
 
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 from fake_cluster import seen
 from smedic.collect.examine import Examination
@@ -34,7 +35,9 @@ class FakeRunner:
         self.busy = set()
         """The nodes that say that a command still runs."""
         self.interrupt = Interrupt()
-        fake.send, fake.examine = self._send, self._examine
+        self.network_tests = ""
+        """What the search for them prints on each node."""
+        fake.send, fake.examine, fake.collect = self._send, self._examine, self._collect
         self.write("gpu-reset", QUICK_RESET)
         self.configure(unattended="gpu-reset")
 
@@ -112,6 +115,10 @@ class FakeRunner:
             host.name: self._is_busy(host.name) if command.verb == "busy" else self._answer(host.name, Send(command))
             for host, command in commands.items()
         }
+
+    def _collect(self, wanted, done, *, sudo):
+        for host in wanted:
+            done(host.name, SimpleNamespace(output=lambda probe: Output(self.network_tests)))
 
     def _is_busy(self, name):
         return Reply(CommandState.RUNNING) if name in self.busy else Reply(CommandState.BOOT, "b1")

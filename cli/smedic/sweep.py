@@ -19,7 +19,7 @@ from smedic.context import Context
 from smedic.control import guards, power_saving
 from smedic.control.transaction import Transaction
 from smedic.history.store import Store
-from smedic.model.findings import DIAG, PLAYBOOK, Finding, most_severe, passed, warn
+from smedic.model.findings import PLAYBOOK, Finding, most_severe, passed, warn
 from smedic.model.records import THIS_HOST, EventKind, Evidence, NodeRecord, Observation
 from smedic.model.results import Action, NodeResult, Report
 from smedic.policy.decide import decide
@@ -257,7 +257,7 @@ def _remark(record: NodeRecord) -> str | None:
         return f"resumed by {release.who} around {moment(release.at)} although it still fails"
     if release:
         return f"its hold is gone since about {moment(release.at)}, and {advice if is_lasting else 'it still fails'}"
-    if any(one.finding.check not in (DIAG, PLAYBOOK) for one in record.remembered):
+    if any(not one.finding.test and one.finding.check != PLAYBOOK for one in record.remembered):
         return "the fault no longer shows" if record.held_since else f"the fault no longer shows, but {advice}"
     return None
 

@@ -21,6 +21,7 @@ JOBS = {
     "Check nodes": (
         CommandEntry("sweep", "sweep:sweep", "Check nodes, and with --apply drain those that fail."),
         CommandEntry("diag", "diag:diag", "Run DCGM's load tests on idle nodes."),
+        CommandEntry("nettest", "nettest:nettest", "Find the node or the network path that makes jobs slow."),
         CommandEntry("inspect", "inspect:inspect", "Check saved output, such as that of nvidia-smi or dmesg."),
         CommandEntry("exec", "execute:app", "Run a command on many nodes."),
     ),

@@ -13,8 +13,10 @@ from dataclasses import replace
 from smedic.control import act, power_cycles, power_saving
 from smedic.control.transaction import Transaction
 from smedic.model.cases import Work
+from smedic.model.results import Action, Kind, Withheld
 from smedic.policy.holds import hold_on
 from smedic.policy.power import time_left
+from smedic.policy.requests import Actor, Request
 from smedic.remote.detached import STOPPING, CommandState, DetachedCommand, Reply
 from smedic.remote.targets.select import this_machine
 from smedic.remote.transport import Host
@@ -74,6 +76,27 @@ def lift(transaction: Transaction, name: str) -> str | None:
     return None
 
 
+def restore_holds(transaction: Transaction, names: Collection[str]) -> dict[str, str]:
+    """Put back the holds that were lifted for a network test's job, and then lift the guards. Returns what went wrong.
+
+    A guard that has gone before its time shows that the hold was put back, and someone may have ended it since.
+    """
+    works = {name: case.work for name in names if (case := transaction.record(name).case) and case.work}
+    plans = {
+        name: (Action(Kind.DRAIN, "as before the network test", work.restores), Request(Actor.DIAG, lends=True))
+        for name, work in works.items()
+        if name in transaction.cluster.guarded or transaction.timekeeper.now > work.until
+    }
+    failed = {
+        name: one.why for name, one in transaction.act(plans, quietly=True).items() if one.withheld is Withheld.ERROR
+    }
+    for name in works.keys() - failed.keys():
+        if complaint := lift(transaction, name):
+            failed[name] = complaint
+    transaction.save()
+    return failed
+
+
 def change(transaction: Transaction, name: str, **changes: object) -> None:
     if (case := transaction.record(name).case) and case.work:
         transaction.update_case(name, work=replace(case.work, **changes))  # type: ignore[arg-type]
@@ -82,7 +105,8 @@ def change(transaction: Transaction, name: str, **changes: object) -> None:
 def tend(seen: Transaction, names: Collection[str] | None = None) -> bool:
     """Ask about the commands that no run follows, and lift or renew their reservations. Returns whether there were any.
 
-    It finishes the power cycles among them. It also brings the exclusions from power saving up to date, for all nodes.
+    It finishes the power cycles among them, and restores the holds that a killed network test had lifted.
+    It also brings the exclusions from power saving up to date, for all nodes.
     """
     power_saving.tend(seen)
     here = this_machine(seen.cluster).name if seen.settings.transport == "local" else None
@@ -96,7 +120,7 @@ def tend(seen: Transaction, names: Collection[str] | None = None) -> bool:
         return False
     cut = [name for name, work in unwatched.items() if work.powers_on]
     cycles = seen.context.bmcs.ask(cut, lambda name, bmc: power_cycles.turn_on_again(name, bmc, seen))
-    commands = {name: work for name, work in unwatched.items() if name not in cycles}
+    commands = {name: work for name, work in unwatched.items() if name not in cycles and not work.restores}
     asked, replies = seen.clock.now(), _ask(seen, commands)
     in_service = [name for name in commands if not hold_on(seen.cluster.nodes[name])]
     if quiet := {name: unwatched[name] for name in in_service if replies[name].state is CommandState.BOOT}:
@@ -109,6 +133,8 @@ def tend(seen: Transaction, names: Collection[str] | None = None) -> bool:
                 continue
             if name in commands:
                 _settle(transaction, name, work, replies[name], asked)
+            elif work.restores:
+                restore_holds(transaction, [name])
             elif unsettled := power_cycles.settle(transaction, name, work, cycles[name]):
                 transaction.update_case(name, work=unsettled)
             else:

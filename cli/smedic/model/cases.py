@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from smedic.model.findings import DIAG, PLAYBOOK, Finding, Remedy, most_severe
+from smedic.model.findings import PLAYBOOK, Finding, Remedy, most_severe
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Fault:
     applied: Remedy = Remedy.FIX
     """The gravest remedy since it last showed."""
     tested: bool = False
-    """A diagnostic of at least its level has passed since."""
+    """The test that found it has passed since: a network test, or a diagnostic of at least its level."""
     ended: float | None = None
 
     @property
@@ -60,7 +60,7 @@ class Fault:
 
     @property
     def needs_test(self) -> bool:
-        return self.finding.check == DIAG and not self.tested
+        return self.finding.test is not None and not self.tested
 
     @property
     def needs_remedy(self) -> bool:
@@ -155,6 +155,8 @@ class Work:
     """The node has confirmed the order."""
     powers_on: bool = False
     """It is a power cycle that may have cut the power, and has yet to turn it on."""
+    restores: str | None = None
+    """The reason of a hold that is lifted for a moment, so that a network test's job can start."""
 
 
 @dataclass(frozen=True)

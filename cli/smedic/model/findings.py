@@ -76,6 +76,8 @@ class Finding:
     """It rests on a counter, which also holds the errors of earlier jobs."""
     level: int = 0
     """The level of the diagnostic that it comes from, if it comes from one."""
+    from_nettest: bool = False
+    """It comes from a network test. Its `check` does not tell, since a site may have a check of that name."""
     bus_id: str | None = field(default=None, compare=False)
     """The PCI address of the device that it is about. A lost GPU may have no index, only this."""
     detail: str = field(default="", compare=False)
@@ -94,6 +96,18 @@ class Finding:
     def label(self) -> str:
         """`check/code`."""
         return f"{self.check}/{self.code}"
+
+    @property
+    def test(self) -> str | None:
+        """The test that it comes from, in words, if that is one that no sweep repeats."""
+        if self.from_nettest:
+            return "a network test"
+        return "a diagnostic" if self.check == DIAG else None
+
+    @property
+    def source(self) -> tuple[str, str | None]:
+        """Equal for the findings of one check, or of one test."""
+        return self.check, self.test
 
     @property
     def is_problem(self) -> bool:

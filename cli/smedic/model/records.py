@@ -131,6 +131,19 @@ class LastTest:
 
 
 @dataclass(frozen=True)
+class Bandwidths:
+    """What a network test measured on a node, in GB/s, and the medians of like nodes in that test."""
+
+    at: float
+    status: Status
+    alone: float | None = None
+    alone_median: float | None = None
+    paired: float | None = None
+    """In its best pair."""
+    paired_median: float | None = None
+
+
+@dataclass(frozen=True)
 class NodeRecord:
     name: str
     seen: float | None = None
@@ -167,6 +180,8 @@ class NodeRecord:
     """By kind: `diag 2` to `diag 4`, and `nettest`."""
     progress: tuple[ProgressSample, ...] = ()
     """Of its jobs, while it has a fault that can hang them."""
+    bandwidths: tuple[Bandwidths, ...] = ()
+    """Of its first network test and its latest ones."""
 
     @property
     def remembered(self) -> tuple[Standing, ...]:
@@ -254,6 +269,7 @@ class EventKind(StrEnum):
     LOG_APP = "log-app"
     """These three are from a node's log, and have the time at which they happened."""
     DIAG = "diag"
+    NETTEST = "nettest"
     PLAYBOOK = "playbook"
     NOTE = "note"
     ACCEPT = "accept"

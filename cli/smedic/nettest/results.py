@@ -29,7 +29,7 @@ def result_of(output: str, nodes: Group, round: Round, *, test: str, ranks: int,
         return not_run(nodes, round, why_no_run(output, timed_out=timed_out))
     if run.ranks != ranks or len(run.hosts) != len(nodes):
         seen = f"{count(run.ranks, 'rank')} on {count(len(run.hosts), 'host')}"
-        hint = "; nccl-tests may be built without MPI" if len(runs) > 1 else ""
+        hint = "; set nettest.mpi, or build nccl-tests with MPI" if len(runs) > 1 else ""
         return not_run(nodes, round, f"the test had {seen}, not {ranks} on {len(nodes)}{hint}")
     result = result_of_run(replace(run, program=test))
     if result.outcome is Outcome.HANG and not timed_out and not run.failures:

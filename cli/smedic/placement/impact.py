@@ -67,7 +67,7 @@ def impact(names: Collection[str], snapshot: SchedulerSnapshot) -> Impact:
 
 def _running(nodes: list[str], snapshot: SchedulerSnapshot) -> list[RunningJob]:
     """The jobs on the nodes, the largest first."""
-    here = {leader_of(job.id): job for name in nodes for job in snapshot.running.get(name, ())}
+    here = {leader_of(job.id): job for name in nodes for job in snapshot.running.get(name, ()) if not job.is_nettest}
     parts = defaultdict[str, list[tuple[str, int]]](list)
     for job in snapshot.jobs:
         if job.occupies and (whole := leader_of(job.id)) in here:

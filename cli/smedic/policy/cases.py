@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from smedic.model.cases import Attempt, Busy, Card, Case, Fault, Outage, OutsideHold, Owner, Period, Work, serial_of
-from smedic.model.findings import DIAG, STAND_INS, Finding, Remedy, Status, is_blind
+from smedic.model.findings import STAND_INS, Finding, Remedy, Status, is_blind
 from smedic.model.records import NodeRecord, Observation
 from smedic.policy.holds import PLANNED, Hold, hold_on, stand_in
 from smedic.slurm.cluster import Cluster
@@ -146,7 +146,7 @@ def _with_jobs(case: Case, node: Node, cluster: Cluster) -> Case:
     """The jobs that the trouble has hit. A drain for planned work hits none."""
     if not (case.open_faults or case.silence or case.owner is Owner.SLURM):
         return case
-    jobs = dict.fromkeys([*case.jobs, *(job.id for job in cluster.jobs_on(node))])
+    jobs = dict.fromkeys([*case.jobs, *(job.id for job in cluster.jobs_on(node) if not job.is_nettest)])
     return replace(case, jobs=tuple(jobs)[:MOST_JOBS])
 
 
@@ -192,7 +192,8 @@ def _with_failure(case: Case, finding: Finding, at: float, serial: str | None, b
 
 
 def _is_same(old: Finding, new: Finding) -> bool:
-    return old.label == new.label and (old.gpu == new.gpu or None in (old.gpu, new.gpu))
+    is_same_gpu = old.gpu == new.gpu or None in (old.gpu, new.gpu)
+    return (old.source, old.code) == (new.source, new.code) and is_same_gpu
 
 
 def _graver_of(old: Finding, new: Finding) -> Finding:
@@ -213,7 +214,7 @@ def _with_signs_of_repair(
     serials = {card.serial for card in record.cards}
     if fault.serial and seen.cards and None not in serials and fault.serial not in serials:
         fault = _with_remedy(fault, Remedy.REPLACE)
-    passes = [finding for finding in seen.findings if finding.check == DIAG and finding.status is Status.PASS]
+    passes = [one for one in seen.findings if one.source == fault.finding.source and one.status is Status.PASS]
     if fault.needs_test and any(finding.level >= fault.finding.level for finding in passes):
         fault = replace(fault, tested=True)
     return fault
@@ -226,13 +227,13 @@ def _with_remedy(fault: Fault, remedy: Remedy) -> Fault:
 def _is_clear(fault: Fault, record: NodeRecord, seen: Observation) -> bool:
     """Whether the node answered, and the fault's check could look and no longer finds it."""
     finding = fault.finding
-    if finding.check == DIAG:
+    if finding.test:
         return True  # The test that has passed was its check.
     if any(new.is_unreachable or is_blind(new, finding) for new in seen.findings):
         return False
     if any(one.finding.status is Status.FAIL and _is_same(finding, one.finding) for one in record.standing):
         return False
-    has_run = any(new.check == finding.check for new in seen.findings)
+    has_run = any(new.source == finding.source for new in seen.findings)
     return has_run or seen.complete or finding.check in STAND_INS
 
 

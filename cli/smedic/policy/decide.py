@@ -61,7 +61,7 @@ def decide(
         request, hold = Request(Actor.SWEEP, seen=node), hold_on(node)
         if cause := causes[name]:
             request = Request(Actor.SWEEP, cause=cause, limits=limits)
-            action = _drain(node, request, cluster, background, budget, is_overtaken=name in overtaken)
+            action = drain_for(node, request, cluster, background, budget, is_overtaken=name in overtaken)
         elif hold and hold.ours and name in background.records and not most_severe(findings[name]):
             action = _return(node, hold, request, cluster, background, counts=name in counted)
         elif hold:
@@ -89,9 +89,10 @@ def _faults_out_of_sight(name: str, cluster: Cluster, background: Background) ->
     return [fault.finding for fault in case.open_faults] if is_unseen else []
 
 
-def _drain(
+def drain_for(
     node: Node, request: Request, cluster: Cluster, background: Background, budget: Budget | None, *, is_overtaken: bool
 ) -> Action:
+    """The action for a node that fails with the request's cause. A drain is taken from the budget."""
     cause, hold = request.cause, hold_on(node)
     assert cause
     if refusal := why_not_drain(node, request, cluster, background, budget):

@@ -51,15 +51,23 @@ class DiagOptions:
         return Request(Actor.DIAG, self.who, node, force=self.force)
 
 
-def why_not_test(node: Node, cluster: Cluster, background: Background, options: DiagOptions) -> Finding | None:
-    """Why the node is not tested, limits apart."""
-    hold, record = hold_on(node), background.record(node.name)
+def why_left_alone(node: Node, request: Request, cluster: Cluster, background: Background) -> Finding | None:
+    """Why no load test may have the node, be it a diagnostic or a network test."""
+    record = background.record(node.name)
     if not node.gpus and not record.shown.cards:
         return skip("no-gpus", "no GPUs in Slurm's Gres, and no sweep has seen any")
-    if refusal := why_not_drain(node, options.request_for(node), cluster, background):
+    if refusal := why_not_drain(node, request, cluster, background):
         return skip(_SKIPS.get(refusal.ground, "held"), refusal.why)
     if excuse := next((f for f in record.shown.findings if f.label == "dcgm/mig"), None):
         return skip("mig", excuse.message)
+    return None
+
+
+def why_not_test(node: Node, cluster: Cluster, background: Background, options: DiagOptions) -> Finding | None:
+    """Why the node is not tested, limits apart."""
+    if finding := why_left_alone(node, options.request_for(node), cluster, background):
+        return finding
+    hold, record = hold_on(node), background.record(node.name)
     failures = [f for f in (*record.findings, hold.cause) if f and f.status is Status.FAIL] if hold else []
     if (level := max((f.level for f in failures), default=0)) > options.level:
         return unknown("level-too-low", f"it failed level {level}, which level {options.level} cannot overturn")

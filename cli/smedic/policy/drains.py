@@ -18,6 +18,9 @@ def why_not_drain(
     the holds are counted again after the write.
     """
     hold, case = hold_on(node), background.record(node.name).case
+    if request.lends:  # A sweep could end a new hold of smedic's, and a playbook one of Slurm's.
+        is_for_a_person = hold and (hold.owner is Owner.PERSON or hold.handed_over)
+        return Refusal(Ground.CHANGED, f"it is now {hold.description}") if hold and is_for_a_person else None
     if request.lease:
         if hold and hold.lease and hold.lease.id == request.lease:
             return None

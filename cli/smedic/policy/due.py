@@ -69,13 +69,13 @@ def choose(
     now, limits = cluster.at, background.settings.limits
     last = {node.name: background.record(node.name).tests.get(test.kind) for node in nodes}
     attempts = {name: one.attempt for name, one in last.items() if one and one.attempt <= now}
-    room = due.batch - sum(_is_under_test(node, now) for node in nodes)
+    room = due.batch - sum(_is_under_test(node, now) or node.name in cluster.nettests for node in nodes)
     budget = Budget(cluster, limits, now, background.acknowledged) if test.needs_room else None
     chosen: list[Node] = []
     for node in sorted(nodes, key=lambda node: attempts.get(node.name, -math.inf)):
         if len(chosen) >= room:
             break
-        if node.name in taken or not is_due(last[node.name], due.period, now) or not _is_free(node, cluster):
+        if node.name in taken or not is_due(last[node.name], due.period, now) or not is_free(node, cluster):
             continue
         if not test.can_test(node) or (budget and budget.why_no_room(node, None)):
             continue
@@ -85,7 +85,7 @@ def choose(
     return chosen
 
 
-def _is_free(node: Node, cluster: Cluster) -> bool:
+def is_free(node: Node, cluster: Cluster) -> bool:
     if hold_on(node) or node.is_meant_to_be_away or node.flags & _NOT_FREE:
         return False
     return node.state == "IDLE" and cluster.is_idle(node)

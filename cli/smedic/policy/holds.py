@@ -4,6 +4,7 @@ smedic: ecc/uncorrectable (reset): GPU 2 has 3 double-bit errors
 smedic: adopted/hold (fix): by alice; was "NHC: check_fs_mount: /scratch not mounted"
 smedic: dcgm/diagnostic (fix) [diag 3 by alice until 2026-12-25T23:40:00Z, 5f3a9c01]: level 3
 smedic: playbook/maintenance (fix) [maintenance by alice until 2026-12-25T23:40:00Z, 07c1d2aa]: planned work
+smedic: nettest/slow (fix): network test: alltoall gives 41.0 GB/s with gpu[01-02], which are good with others
 smedic: slurm-hold/epilog (fix): the site's epilog has failed; needs a person: ...; was "Epilog error"
 smedic: gpu/lost (replace): GPU 3 does not answer; needs a person: a reboot did not help
 PSU swap (alice via smedic)
@@ -16,6 +17,7 @@ from datetime import UTC, datetime
 from smedic.model.cases import Owner
 from smedic.model.findings import DIAG, PLAYBOOK, SLURM_HOLD, STAND_INS, Finding, Remedy, Status
 from smedic.model.records import NewState
+from smedic.nettest.model import NETTEST
 from smedic.policy.slurms_holds import NOT_RESPONDING, SILENT, Meaning, meaning_of
 from smedic.slurm.fields import timestamp
 from smedic.slurm.nodes import Node, is_slurms_reason, overwrites_holds
@@ -35,6 +37,8 @@ while an earlier diagnostic is still at work.
 PLANNED = f"{PLAYBOOK}/"
 """With its name, in place of a finding, for a node that is held only for a playbook."""
 _FOR_A_PERSON = "; needs a person: "
+_FROM_NETTEST = "network test: "
+"""It begins the message in a reason, so that none takes the fault for that of a site's check named `nettest`."""
 
 # Slurm appends to a reason and restamps it, so neither its end nor the stamp's user says whose it is.
 _REST = rf'(?:: )?(.*?)({_FOR_A_PERSON}.*?|; was ".*?)?(?: : [A-Za-z ]+)*$'
@@ -132,6 +136,11 @@ class Hold:
         return self.check == DIAG
 
     @property
+    def is_for_a_test(self) -> bool:
+        """Whether the node is held because a diagnostic or a network test has failed."""
+        return bool(self.stated and self.stated.test)
+
+    @property
     def is_grave(self) -> bool:
         return self.remedy not in (None, Remedy.FIX)
 
@@ -187,6 +196,8 @@ def stand_in(label: str, message: str, remedy: Remedy | None = Remedy.FIX) -> Fi
 def read_from_message(finding: Finding) -> Finding:
     """Add the PCI address and a diagnostic's level. A reason and a history of format 1 have them only in words."""
     finding = replace(finding, bus_id=address_in(finding.message))
+    if finding.check == NETTEST and finding.message.startswith(_FROM_NETTEST):
+        return replace(finding, message=finding.message.removeprefix(_FROM_NETTEST), from_nettest=True)
     named = re.match(r"level (\d): ", finding.message)
     return replace(finding, level=int(named[1])) if named and finding.check == DIAG else finding
 
@@ -198,7 +209,7 @@ def address_in(message: str) -> str | None:
 
 def reason_for(finding: Finding, kept: str = "", lease: Lease | None = None) -> str:
     start = f"{PREFIX} {finding.label} ({finding.remedy})"
-    rest = _defused(f"{start}: {finding.message}").removeprefix(start)
+    rest = _defused(f"{start}: {_FROM_NETTEST if finding.from_nettest else ''}{finding.message}").removeprefix(start)
     return f"{start}{f' {lease.mark}' if lease else ''}{rest}{kept}"
 
 

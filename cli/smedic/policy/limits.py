@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from smedic.model.cases import Owner
-from smedic.model.findings import DIAG, STAND_INS, Finding, Remedy, Status
+from smedic.model.findings import STAND_INS, Finding, Remedy, Status
 from smedic.model.results import Incident
 from smedic.policy.holds import Hold, hold_on
 from smedic.settings.schema import Limits
@@ -29,7 +29,7 @@ def find_incidents(
     """A held node that a person has in hand is no sign of a common cause, and neither is what no sweep has found.
 
     The share is of all powered-up nodes that the check applies to. A node held earlier for the code counts as failing
-    unless it was checked again. Failed diagnostics do not count.
+    unless it was checked again. Failed diagnostics and network tests do not count.
     """
     failing: dict[tuple[str, str], set[str]] = defaultdict(set)
     for node in cluster.nodes.values():
@@ -37,15 +37,15 @@ def find_incidents(
         if hold and node.name in acknowledged:
             continue
         for finding in seen:
-            if finding.status is Status.FAIL:
+            if finding.status is Status.FAIL and not finding.test:
                 failing[finding.check, finding.code].add(node.name)
         # A sweep of a few nodes cannot see the whole incident, but earlier holds show the rest of it.
-        if hold and (cause := hold.cause) and all(finding.check != cause.check for finding in seen):
+        if hold and (cause := hold.cause) and not cause.test and all(finding.check != cause.check for finding in seen):
             failing[cause.check, cause.code].add(node.name)
 
     incidents = []
     for (check, code), names in failing.items():
-        if check in (DIAG, *STAND_INS):
+        if check in STAND_INS:
             continue
         out_of = sum(
             node.name in names or _is_judged(check, node, findings, applies) for node in cluster.nodes.values()

@@ -20,6 +20,7 @@ class Actor(Enum):
     SWEEP = auto()
     """Or a hook."""
     DIAG = auto()
+    """Or a network test."""
     PLAYBOOK = auto()
     PERSON = auto()
 
@@ -54,6 +55,8 @@ class Request:
     """The resume is that of a playbook which may end the node's unfinished work."""
     undoes: bool = False
     """The resume takes back the actor's own drain, and leaves the node as it was found."""
+    lends: bool = False
+    """The resume lets a network test's job start on a held node, or the drain puts that hold back."""
 
 
 @dataclass(frozen=True)

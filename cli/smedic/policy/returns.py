@@ -39,6 +39,8 @@ def why_not_resume(node: Node, request: Request, cluster: Cluster, background: B
     # Even --force was meant for the hold that the person saw.
     if refusal := why_changed(node, request.seen) or _why_held_anew(node, hold, request.seen):
         return refusal
+    if request.lends:
+        return _why_not_lend(node, hold, cluster, record)
     if request.force:
         return None
     refusal = _why_not_theirs(node, hold, request, cluster, background)
@@ -56,6 +58,14 @@ def why_not_resume(node: Node, request: Request, cluster: Cluster, background: B
     if refusal and request.actor is Actor.PERSON and "INVALID_REG" not in node.flags:
         return replace(refusal, why=f"{refusal.why}; --force resumes it anyway")
     return refusal
+
+
+def _why_not_lend(node: Node, hold: Hold, cluster: Cluster, record: NodeRecord) -> Refusal | None:
+    """A hold is lifted for a network test's job only if no other job can land, and it is on record to be restored."""
+    work = record.case and record.case.work
+    if node.name not in cluster.guarded or not work or work.restores != (node.reason and node.reason.text):
+        return Refusal(Ground.CHANGED, f"its hold has changed, and it is now {hold.description}")
+    return _why_not_ready(node)
 
 
 def _why_held_anew(node: Node, hold: Hold, seen: Node | None) -> Refusal | None:
@@ -113,8 +123,8 @@ def _why_not_repaired(record: NodeRecord, hold: Hold, request: Request) -> Refus
                 return Refusal(Ground.FAULT, f"{why}, {advice}" if request.actor is Actor.PERSON else why)
     if case.unfinished and not (request.actor is Actor.PERSON or request.finishes):
         return Refusal(Ground.FAULT, f"{case.unfinished} is unfinished there")
-    if any(fault.needs_test for fault in case.open_faults):
-        return Refusal(Ground.BLIND, "it has not passed a diagnostic since it failed one")
+    if test := next((fault.finding.test for fault in case.open_faults if fault.needs_test), None):
+        return Refusal(Ground.BLIND, f"it has not passed {test} since it failed one")
     return None
 
 
@@ -154,7 +164,7 @@ def _why_not_clean(findings: Sequence[Finding], hold: Hold) -> Refusal | None:
     if worst and worst.status is Status.UNKNOWN:
         return Refusal(Ground.BLIND, f"the {worst.check} check gave no result")
     judged = {finding.check for finding in findings if finding.status in (Status.PASS, Status.WARN)}
-    if hold.check and not hold.is_for_a_diagnostic and hold.check not in judged:
+    if hold.check and not hold.is_for_a_test and hold.check not in judged:
         return Refusal(Ground.BLIND, f"{hold.check} did not run")
     return Refusal(Ground.BLIND, "its checks did not run") if hold.ours and not judged else None
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from smedic.model.cases import Card
-from smedic.model.findings import DIAG, SSH, Finding, Logged, Remedy, Status, fail, is_blind
+from smedic.model.findings import SSH, Finding, Logged, Remedy, Status, fail, is_blind
 from smedic.model.probes import Probe
 from smedic.model.records import Event, EventKind, Look, NodeRecord, Observation, Standing
 from smedic.util.words import age
@@ -68,7 +68,7 @@ def with_remembered(findings: Sequence[Finding], record: NodeRecord) -> tuple[Fi
 
 
 def without_failed_tests(record: NodeRecord) -> NodeRecord:
-    kept = (one for one in record.standing if one.finding.check != DIAG or one.finding.status is not Status.FAIL)
+    kept = (one for one in record.standing if not one.finding.test or one.finding.status is not Status.FAIL)
     return replace(record, standing=tuple(kept), look=None)
 
 
@@ -94,19 +94,19 @@ def _standing(record: NodeRecord, new: Sequence[Finding], at: float, *, complete
         before = known.pop(key, None)
         yield Standing(finding, before.since, before.sweeps + 1) if before else Standing(finding, at)
 
-    ran = {finding.check for finding in new}
+    ran, is_silent = {finding.source for finding in new}, any(finding.is_unreachable for finding in new)
     for standing in known.values():
         finding = standing.finding
         if finding.is_unreachable:
             continue
-        if finding.check in ran:
+        if finding.source in ran:
             # A fault does not end because its check cannot look.
             stays = finding.status in (Status.FAIL, Status.WARN) and any(is_blind(f, finding) for f in new)
-        elif finding.check == DIAG:
+        elif finding.test:
             # No sweep repeats a load test. The case keeps a failure, and the rest lasts as long as the hold.
             stays = record.held_since is not None and finding.status in (Status.PASS, Status.WARN)
         else:
-            stays = finding.is_problem if SSH in ran else not complete
+            stays = finding.is_problem if is_silent else not complete
         if stays:
             yield standing
 
@@ -114,10 +114,10 @@ def _standing(record: NodeRecord, new: Sequence[Finding], at: float, *, complete
 def changes(before: NodeRecord, after: NodeRecord, at: float) -> Iterator[Event]:
     """The events between two records. A message that differs only in its figures is no change."""
     old, new = ({_key(f): f for f in record.findings if f.is_problem} for record in (before, after))
-    checked = {SSH, DIAG, *(finding.check for finding in after.findings)}
+    checked = {SSH, *(finding.check for finding in after.findings)}
     for key, finding in old.items():
         if key not in new:
-            kind = EventKind.CLEARED if finding.check in checked else EventKind.DROPPED
+            kind = EventKind.CLEARED if finding.test or finding.check in checked else EventKind.DROPPED
             yield event_about(after, finding, kind, f"was: {finding.message}", at)
     for key, finding in new.items():
         if key not in old:

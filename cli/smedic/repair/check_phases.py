@@ -14,7 +14,7 @@ from smedic.collect.catalogue import catalogue
 from smedic.control import guards
 from smedic.history.repairs import Repair
 from smedic.model.cases import serial_of
-from smedic.model.findings import DIAG, STAND_INS, Finding, Remedy, Status, most_severe, skip
+from smedic.model.findings import STAND_INS, Finding, Remedy, Status, most_severe, skip
 from smedic.model.records import NodeRecord, Observation
 from smedic.policy.requests import Ground
 from smedic.policy.returns import why_not_resume
@@ -69,12 +69,8 @@ def resume(ctx: StepContext, step: steps.Resume) -> Outcome:
 
     Each attempt checks anew, so the resume comes in the round right after its checks.
     """
-    if (case := ctx.record.case) and case.work:
-        # The loop asks the node, and lifts the reservation. The last command may have scheduled a reboot.
-        guards.change(ctx.transaction, case.node, driver=None)
-        if ctx.is_past(step.deadline):
-            return Failed(f"{case.work.title} has not ended in {span(step.deadline)}", blind=True, for_good=True)
-        return Waiting(ctx.title, long=False)
+    if delay := await_command(ctx, step):
+        return delay
     if not isinstance(outcome := check(ctx, step), Done) or not isinstance(seen := ctx.answer, Observation):
         return outcome
     request = replace(
@@ -89,6 +85,16 @@ def resume(ctx: StepContext, step: steps.Resume) -> Outcome:
     text, private = ctx.texts(step.text)
     why = "; ".join(filter(None, [f"after {ctx.repair.playbook}", text]))
     return holding.release(ctx, why, request) or Done(text if private else "", private, seen.findings)
+
+
+def await_command(ctx: StepContext, step: steps.Step) -> Failed | Waiting | None:
+    """Wait until the runner has lifted the last command's reservation. That command may have scheduled a reboot."""
+    if not (case := ctx.record.case) or not case.work:
+        return None
+    guards.change(ctx.transaction, case.node, driver=None)
+    if ctx.is_past(step.deadline):
+        return Failed(f"{case.work.title} has not ended in {span(step.deadline)}", blind=True, for_good=True)
+    return Waiting(ctx.title, long=False)
 
 
 def compare(ctx: StepContext, step: steps.Compare) -> Outcome:
@@ -143,7 +149,7 @@ def why_not_healthy(
             return Failed(f"the {finding.check} check gave no result: {finding.message}", blind=True)
         if finding.check in must_pass:
             return Failed(f"{finding.check} must pass: {finding.message}", blind=True)
-    behind_the_hold = [cause.check] if cause and cause.check not in (DIAG, *STAND_INS) else []
+    behind_the_hold = [cause.check] if cause and not cause.test and cause.check not in STAND_INS else []
     for check in (*must_pass, *behind_the_hold):
         own = [finding for finding in findings if finding.check == check]
         if all(finding.status is Status.SKIP for finding in own):

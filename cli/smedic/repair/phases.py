@@ -24,6 +24,7 @@ from smedic.repair.command_phases import (
 from smedic.repair.language import steps
 from smedic.repair.language.playbook import start_of_repeat
 from smedic.repair.language.variables import BUILT_IN, filled
+from smedic.repair.network_phases import look_for_tests, test_network
 from smedic.repair.power_cycle import await_boot, turn_off, turn_on
 from smedic.repair.registration import await_registration, look_for_loss, restart_slurmd
 from smedic.repair.step_context import Done, Failed, Outcome, Pack, StepContext, Waiting
@@ -122,7 +123,7 @@ PHASES: dict[type[steps.Step], dict[str, Phase]] = {
     },
     steps.RunChecks: {"check": check},
     steps.Diagnose: {"survey": survey_once_settled, "prepare": prepare, "act": diagnose},
-    steps.NetworkTest: {"survey": survey_once_settled},
+    steps.NetworkTest: {"look": look_for_tests, "survey": survey_once_settled, "test": test_network},
     steps.Compare: {"compare": compare},
     steps.Repeat: {"repeat": repeat},
     steps.Bundle: {"bundle": bundle},

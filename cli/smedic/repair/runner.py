@@ -22,18 +22,25 @@ from smedic.control import guards
 from smedic.control.power_cycles import turn_on_again
 from smedic.control.transaction import Transaction
 from smedic.history.repairs import Repair, Stage
+from smedic.model.probes import Output
 from smedic.model.records import Observation
+from smedic.nettest.run import Nettest
+from smedic.nettest.tools import search_probe, tools_in
 from smedic.policy.dead_nodes import why_not_given_up
+from smedic.policy.nettest import NettestOptions
 from smedic.remote.bmc import Bmc, PowerState
 from smedic.remote.bmc.power import turn_and_confirm
 from smedic.remote.detached import STOPPING, CommandState, JobGuard, Reply
-from smedic.remote.transport import Host
+from smedic.remote.script import ScriptOutput
+from smedic.remote.transport import Host, Problem
 from smedic.repair.check_phases import allow_for_settling
 from smedic.repair.step_context import (
     Answer,
     BmcRequest,
     Examine,
     Failed,
+    NetworkRequest,
+    NetworkResult,
     Pack,
     RemoteRequest,
     Send,
@@ -263,6 +270,9 @@ class Runner:
         answers = _ask_bmcs({name: one for name, one in requests.items() if isinstance(one, BmcRequest)}, transaction)
         answers |= self._send({name: one for name, one in requests.items() if isinstance(one, Send)})
         answers |= self._examine({name: one for name, one in requests.items() if isinstance(one, Examine)}, transaction)
+        answers |= self._find_tests([name for name, one in requests.items() if one is NetworkRequest.FIND_TESTS])
+        if tests := [name for name, request in requests.items() if request is NetworkRequest.TEST]:
+            answers |= self._test_network(tests, requests, transaction)
         packs = [name for name, request in requests.items() if isinstance(request, Pack)]
         return answers | {name: _pack(name, transaction) for name in packs[:BUNDLES_A_ROUND]}
 
@@ -285,6 +295,43 @@ class Runner:
             selection = Selection(self.context.settings, also=also, leases=own_leases)
             seen |= self.context.examiner.examine(hosts, cluster, selection, records=transaction.state.records).nodes
         return seen
+
+    def _find_tests(self, names: Sequence[str]) -> dict[str, Answer]:
+        probe, settings = search_probe(self.context.settings.nettest), self.context.settings
+        answers: dict[str, Answer] = {}
+
+        def done(name: str, answer: ScriptOutput | Problem) -> None:
+            if isinstance(answer, Problem):
+                answers[name] = Failed(str(answer))
+            elif isinstance(output := answer.output(probe), Output):
+                answers[name] = tools_in(output.stdout)
+            else:
+                answers[name] = Failed(output.message)
+
+        if names:
+            wanted = {self._hosts[name]: {probe: settings.probe_timeout} for name in names}
+            self.context.remote.collect(wanted, done, sudo=False)
+        return answers
+
+    def _test_network(
+        self, names: Sequence[str], requests: Mapping[str, RemoteRequest], transaction: RepairTransaction
+    ) -> dict[str, Answer]:
+        """Test the nodes together. That takes minutes, in which the other nodes' diagnostics must be told to go on."""
+        clock, repairs = self.context.clock, self._repairs
+        watched = {n: r for n, r in requests.items() if isinstance(r, Send) and r.command.guard is JobGuard.WATCHED}
+        told = clock.uptime()
+
+        def watch() -> None:
+            nonlocal told
+            self.interrupt.raise_again()
+            if clock.uptime() - told > min(LONGEST_PAUSE, self.context.settings.diag.lease / 12):
+                self._send(watched)
+                told = clock.uptime()
+
+        who, leases = transaction.ledger.runs[repairs[names[0]].run].who, {name: repairs[name].id for name in names}
+        run = Nettest(self.context, names, NettestOptions(who, adds_partners=True, leases=leases))
+        results = run.complete(watch).nodes
+        return {node.name: NetworkResult(node.findings, node.name in run.without_peers) for node in results}
 
     def _lift_guards(self, transaction: Transaction, driver: str, stopping: Collection[str]) -> None:
         """Lift the reservations of commands that have ended.

@@ -9,6 +9,7 @@ from pathlib import Path
 from smedic.history.repairs import Ledger, Repair, Run, Stage
 from smedic.model.findings import Finding, most_severe, skip
 from smedic.model.records import Event, EventKind, NodeRecord, Observation
+from smedic.nettest.tools import Tools
 from smedic.policy.holds import SMEDIC, Hold, hold_on
 from smedic.policy.requests import Actor
 from smedic.policy.switching import BmcFacts
@@ -101,9 +102,22 @@ class BmcRequest(Enum):
     TURN_ON = auto()
 
 
-RemoteRequest = Examine | Pack | Send | BmcRequest
+class NetworkRequest(Enum):
+    FIND_TESTS = auto()
+    """It is answered with `Tools`, or with `Failed`."""
+    TEST = auto()
+    """It is answered with a `NetworkResult`."""
+
+
+@dataclass(frozen=True)
+class NetworkResult:
+    findings: tuple[Finding, ...]
+    has_no_peers: bool = False
+
+
+RemoteRequest = Examine | Pack | Send | BmcRequest | NetworkRequest
 """Work that takes a connection. It is done outside the lock, for all nodes at once."""
-Answer = Observation | Reply | Path | Failed | BmcFacts | PowerState | BmcError
+Answer = Observation | Reply | Path | Failed | BmcFacts | PowerState | BmcError | Tools | NetworkResult
 Outcome = Done | Failed | Waiting | RemoteRequest
 
 

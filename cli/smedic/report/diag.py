@@ -23,15 +23,24 @@ NONE_DUE = "No node is both due and free to be tested."
 
 @contextmanager
 def progress(run: Diag) -> Iterator[Callable[[], None]]:
-    """One line on stderr: redrawn on a terminal, and else printed whenever a node moves on."""
+    def watch() -> None:
+        names = grouped((run.progress_of(name), name) for name in run.tests)
+        stages = "; ".join(f"{fold(nodes)} {stage}" for stage, nodes in names.items())
+        show_progress(f"Level {run.options.level}, {age(run.context.clock.now() - run.began)}", stages)
+
+    with progress_line() as show_progress:
+        yield watch
+
+
+@contextmanager
+def progress_line() -> Iterator[Callable[[str, str], None]]:
+    """A title and stages on stderr: redrawn on a terminal, and else printed whenever the stages change."""
     live = Live(console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False)
     shown = ""
 
-    def watch() -> None:
+    def show_progress(title: str, stages: str) -> None:
         nonlocal shown
-        names = grouped((run.progress_of(name), name) for name in run.tests)
-        stages = "; ".join(f"{fold(nodes)} {stage}" for stage, nodes in names.items())
-        line = one_line(f"Level {run.options.level}, {age(run.context.clock.now() - run.began)}: {stages}", 10_000)
+        line = one_line(f"{title}: {stages}", 10_000)
         # The terminal may have gone, and the nodes must still be given back.
         with suppress(OSError, SystemExit):
             if live.console.is_interactive:
@@ -42,7 +51,7 @@ def progress(run: Diag) -> Iterator[Callable[[], None]]:
         shown = stages
 
     try:
-        yield watch
+        yield show_progress
     finally:
         with suppress(OSError):
             live.stop()

@@ -8,7 +8,7 @@ import re
 import tarfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from smedic.control.transaction import Transaction
 from smedic.model.cases import Card, Case, Owner
 from smedic.model.findings import Status
 from smedic.model.probes import Output, Probe
+from smedic.model.records import Bandwidths
 from smedic.policy.identity import KnownIdentities
 from smedic.remote.bmc import BmcError
 from smedic.remote.script import ScriptOutput
@@ -40,6 +41,9 @@ from smedic.util.nodesets import fold
 from smedic.util.words import age, count, moment, printable_lines
 
 LATEST_EVENTS = 8
+LATEST_TESTS = 5
+DECLINE = 0.95
+"""Healthy pairs have come 4.3% below their median."""
 _KERNEL_LINES = "NVRM|Xid|nvidia|nvswitch|nvlink|mlx5|AER|EDAC|mce:|nvme|I/O error|EXT4-fs|XFS"
 _DMI = "sys_vendor product_name product_serial board_serial chassis_serial bios_version"
 BUG_REPORT = "nvidia-bug-report.log.gz"
@@ -92,6 +96,7 @@ def _lines(details: NodeDetails, *, whole: bool) -> Iterator[Line]:
     for item in details.current_evidence:
         yield from section(f"Evidence: {item.probe}, {moment(item.at)}", [(line,) for line in excerpt(item)])
     yield from section("GPUs", cards)
+    yield from section("Network tests, in GB/s", list(_bandwidths(record.bandwidths, whole=whole)))
     yield from section(f"Jobs: {view.waits_for}" if len(view.jobs) > 1 else "Jobs", [] if whole else _jobs(details))
     history = [(at, *rest) for at, _, *rest in events.rows(events.lines_of(details.events))]
     yield from section("History", history if whole else history[-LATEST_EVENTS:])
@@ -112,6 +117,22 @@ def _lines(details: NodeDetails, *, whole: bool) -> Iterator[Line]:
 def _card(card: Card) -> tuple[str, ...]:
     text = f"{card.model} {card.uuid or ''}"
     return f"GPU {card.index}", card.bus_id, card.serial or "", f"{text}, which no longer shows" if card.gone else text
+
+
+def _bandwidths(tests: Sequence[Bandwidths], *, whole: bool) -> Iterator[tuple[Cell, ...]]:
+    """The first test and the latest ones, each against its median. The last row says if the node has declined."""
+    for one in tests if whole or len(tests) <= LATEST_TESTS else (tests[0], *tests[1 - LATEST_TESTS :]):
+        alone, paired = _share(one.alone, one.alone_median), _share(one.paired, one.paired_median)
+        yield moment(one.at), Text(one.status.upper(), STYLES[one.status]), f"alone {alone}; best pair {paired}"
+    for where, figures in (("alone", [one.alone for one in tests]), ("in a pair", [one.paired for one in tests])):
+        if figures and (last := figures[-1]) and last < DECLINE * (best := max(filter(None, figures))):
+            yield "", "", plain(f"{1 - last / best:.0%} slower {where} than at its best", "bold yellow")
+
+
+def _share(figure: float | None, median: float | None) -> str:
+    if figure is None:
+        return "no figure"
+    return f"{figure:.1f} ({figure / median:.0%} of the median)" if median else f"{figure:.1f}"
 
 
 def _case_line(case: Case, now: float) -> str:
@@ -162,6 +183,7 @@ def as_json(details: NodeDetails) -> str:
         **view_keys(view, details.switch),
         cards=[asdict(card) for card in view.record.cards],
         jobs=[{"id": job.id, "user": job.user, "state": job.state, "ends": stamp(job.ends)} for job in view.jobs],
+        network_tests=[asdict(one) | {"at": stamp(one.at)} for one in view.record.bandwidths],
         hung_jobs=[hung_job_keys(one) for one in details.hung],
         evidence=[
             {"probe": item.probe, "checks": item.checks, "at": stamp(item.at), "excerpt": excerpt(item)}

@@ -54,6 +54,9 @@ class NettestSettings(Section):
     env: Annotated[dict[str, str], AfterValidator(_variables)] = Field(
         default={}, description="Variables for the tests, such as `NCCL_IB_HCA`. No shell expands them."
     )
+    job_options: Annotated[tuple[Annotated[str, Field(pattern=r"^--[a-z-]+(=[^\x00-\x1f]+)?$")], ...], OneOrMore] = (
+        Field(default=(), description="What the site demands of a job, such as `--account=ops`, for `salloc`.")
+    )
     size: Annotated[Size, AfterValidator(_test_size)] = Field(
         default="4G", description="The largest message. Lower it for a network below 100 Gb/s."
     )

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from smedic.slurm.fields import hostlist, rows, task_ranges, timestamp, whole
+from smedic.slurm.reservations import NETTEST_JOB
 
 SACCT_FORMAT = "JobID,JobIDRaw,State,ExitCode,Start,End,User,Partition,AllocTRES,NodeList"
 SQUEUE_FORMAT = (
@@ -63,6 +64,14 @@ class Absence:
 
 def parse_runs(text: str) -> list[JobRun]:
     return [_run(*row) for row in rows(text)]
+
+
+def nettests_among(text: str) -> set[str]:
+    """Parse jobs' numbers and their `AdminComment`, and return those that bear a network test's mark.
+
+    That takes a query of its own, since a site may put any text there. Slurm can forget a job's reservation.
+    """
+    return set(re.findall(rf"^(\d+)\|{NETTEST_JOB} *$", text, re.MULTILINE))
 
 
 def _run(*fields: str) -> JobRun:

@@ -1,4 +1,4 @@
-"""The one module that runs Slurm's commands.
+"""The one module that writes Slurm's commands. It runs them, or hands those that take a while to `processes.py`.
 
 A broken line from Slurm is an error. A cut between two records shows only in the exit code.
 """
@@ -12,7 +12,7 @@ import shlex
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -30,7 +30,16 @@ from smedic.slurm.nodes import Node, NodeResources, Update, parse_nodes, parse_r
 from smedic.slurm.output_files import OutputFiles
 from smedic.slurm.partitions import Partition, parse_partitions
 from smedic.slurm.power_saving import PowerSaving
-from smedic.slurm.reservations import GUARD, Reservation, guards_in, maintenance_in, parse_reservations
+from smedic.slurm.processes import Cleaner, SlurmProcess
+from smedic.slurm.reservations import (
+    GUARD,
+    NETTEST_JOB,
+    Reservation,
+    guards_in,
+    maintenance_in,
+    nettests_in,
+    parse_reservations,
+)
 from smedic.slurm.topology import SwitchTopology, parse_topology
 from smedic.util.clock import Clock
 from smedic.util.errors import SmedicError
@@ -41,6 +50,8 @@ log = logging.getLogger(__name__)
 
 # These filter or reshape the output, or with SLURM_CLUSTERS send a drain to another cluster.
 _MEDDLING = re.compile(r"(SQUEUE|SINFO|SCONTROL|SACCT)_.*|SLURM_(TOPO_LEN|JSON|YAML|CLUSTERS)")
+# Inside someone's job, these would make salloc and srun copy its size and its GPUs.
+_OF_A_JOB = re.compile(r"SLURM_(?!CONF).*|SRUN_.*|CUDA_VISIBLE_DEVICES")
 _SHOW = ("scontrol", "--all", "--future", "show")
 _SHOW_NODE = ("scontrol", "--details", *_SHOW[1:], "node")
 
@@ -69,12 +80,16 @@ class Slurm:
     def cluster(self) -> Cluster:
         at = self.clock.now()
         nodes = self._read_nodes(parse_nodes, *_SHOW_NODE)
-        known = self._read(jobs.parse_jobs, "squeue", "--all", "--noheader", "--states=all", f"--Format={jobs.FORMAT}")
-        reservations = self.reservations()
+        known, reservations = self.running(), self.reservations()
         config = self._config_or_nothing() if nodes else Config({})
         hidden = config.has("PrivateData", "reservations") and os.geteuid() != 0
         power = self._power_saving(config)
-        return Cluster(nodes, known, maintenance_in(reservations), at, guards_in(reservations), power, hidden)
+        maintenance, guards = maintenance_in(reservations), guards_in(reservations)
+        return Cluster(nodes, known, maintenance, at, guards, power, hidden, nettests_in(reservations))
+
+    def running(self) -> tuple[jobs.Job, ...]:
+        """The jobs that occupy nodes."""
+        return self._read(jobs.parse_jobs, "squeue", "--all", "--noheader", "--states=all", f"--Format={jobs.FORMAT}")
 
     def node(self, name: str) -> Node:
         nodes = self._read_nodes(parse_nodes, *_SHOW_NODE, name)
@@ -152,9 +167,18 @@ class Slurm:
         return allocations_of(known, self.details(known))
 
     def recent_runs(self) -> list[JobRun]:
-        """The controller forgets a job `MinJobAge` after its end, and a run as soon as the job is requeued."""
+        """The controller forgets a job `MinJobAge` after its end, and a run as soon as the job is requeued.
+
+        The jobs of network tests are left out, here and from accounting.
+        """
         fields = f"--Format={accounting.SQUEUE_FORMAT}"
-        return self._read(accounting.parse_runs, "squeue", "--all", "--noheader", "--states=all", fields)
+        runs = self._read(accounting.parse_runs, "squeue", "--all", "--noheader", "--states=all", fields)
+        nettests = self._recent_nettests() if runs else set()
+        return [run for run in runs if run.number not in nettests]
+
+    def _recent_nettests(self) -> set[str]:
+        marks = (f"--name={NETTEST_JOB}", "--Format=JobID:|,admin_comment:")
+        return self._read(accounting.nettests_among, "squeue", "--all", "--noheader", "--states=all", *marks)
 
     def output_files(self, number: str) -> OutputFiles | None:
         """From the controller, or else from accounting. None if both have forgotten the job."""
@@ -235,15 +259,68 @@ class Slurm:
         self._update(name, "state=undrain")
 
     def create_guard(self, name: str, seconds: float) -> None:
-        """With `maint` it may overlap the site's reservations, and keeps their jobs out too."""
-        terms = ("starttime=now", _end_in(seconds), f"nodes={name}", "users=root", "flags=maint,ignore_jobs")
-        self._run("scontrol", "create", "reservation", f"reservationname={GUARD}{name}", *terms, through=self._sudo)
+        self.reserve(GUARD + name, [name], "root", seconds)
 
     def extend_guard(self, name: str, seconds: float) -> None:
-        self._run("scontrol", "update", f"reservationname={GUARD}{name}", _end_in(seconds), through=self._sudo)
+        self.extend_reservation(GUARD + name, seconds)
 
     def delete_guard(self, name: str) -> None:
-        self._run("scontrol", "delete", f"reservationname={GUARD}{name}", through=self._sudo)
+        self.delete_reservation(GUARD + name)
+
+    def reserve(self, name: str, nodes: Collection[str], user: str, seconds: float) -> None:
+        """With `maint` it may overlap the site's reservations, and keeps their jobs out too."""
+        terms = ("starttime=now", _end_in(seconds), f"nodes={fold(nodes)}", f"users={user}", "flags=maint,ignore_jobs")
+        self._run("scontrol", "create", "reservation", f"reservationname={name}", *terms, through=self._sudo)
+
+    def extend_reservation(self, name: str, seconds: float) -> None:
+        self._run("scontrol", "update", f"reservationname={name}", _end_in(seconds), through=self._sudo)
+
+    def delete_reservation(self, name: str) -> None:
+        self._run("scontrol", "delete", f"reservationname={name}", through=self._sudo)
+
+    def allocate(self, reservation: str, nodes: Collection[str], options: Sequence[str], wait: int) -> SlurmProcess:
+        """Ask for a network test's job on whole nodes. It ends with the process's input, or with the reservation."""
+        own = (f"--job-name={NETTEST_JOB}", f"--reservation={reservation}", f"--immediate={wait}", "--no-kill")
+        size = (f"--nodelist={fold(nodes)}", f"--nodes={len(nodes)}", "--exclusive", "--mem=0")
+        return self._start("salloc", *options, *own, *size, "cat", has_input=True)
+
+    def job_in(self, reservation: str) -> str | None:
+        """The number of the job that waits there, runs, or cleans up."""
+        listing = self._run("squeue", "--all", "--noheader", f"--reservation={reservation}", "--Format=JobID:")
+        return next(iter(listing.split()), None)
+
+    def mark_as_nettest(self, number: str) -> None:
+        """Only admins can set this comment."""
+        self._run("scontrol", "update", f"jobid={number}", f"admincomment={NETTEST_JOB}", through=self._sudo)
+
+    def start_step(self, job: jobs.Job, nodes: Sequence[str], words: Sequence[str]) -> SlurmProcess:
+        """`words` are further options of srun, and the command."""
+        place = (f"--jobid={job.number}", f"--nodelist={','.join(nodes)}", f"--nodes={len(nodes)}", "--overlap")
+        return self._start("srun", *place, "--export=ALL", *words)
+
+    def cleaner(self) -> Cleaner:
+        try:
+            return Cleaner(self.environment)
+        except OSError as error:
+            raise SlurmError(f"cannot run /bin/sh: {error.strerror}") from None
+
+    def clean_up_with(self, cleaner: Cleaner, reservation: str | None, reasons: Mapping[str, str]) -> None:
+        """Set what follows a kill: drain these nodes again, and only then end the reservation's job and delete it."""
+        scontrol = shlex.join([*self._sudo, self.path_of("scontrol")])
+        lines = []
+        for name, reason in reasons.items():
+            is_held = f"{scontrol} show node {shlex.quote(name)} | grep -qE '^ +State=[^ ]*(DRAIN|FAIL)'"
+            drain = shlex.join(["update", f"nodename={name}", "state=drain", _reason(reason)])
+            lines.append(f"restore() {{ {is_held} || {scontrol} {drain}; }}; again restore || exit")
+        lines += [f"{scontrol} delete {shlex.quote(f'reservationname={GUARD}{name}')}" for name in reasons]
+        if reservation:
+            lines.append(f"{shlex.quote(self.path_of('scancel'))} --reservation={reservation}")
+            is_gone = f"{scontrol} show reservation {reservation} 2>&1 | grep -q 'not found\\|No reservations'"
+            lines.append(f"delete() {{ {scontrol} delete reservationname={reservation} || {is_gone}; }}; again delete")
+        try:
+            cleaner.set("\n".join(lines))
+        except OSError:
+            raise SlurmError("the shell that would clean up after a kill has ended") from None
 
     def update_exclusions(self, operator: Literal["=", "+=", "-="], entries: Sequence[str]) -> None:
         self._run("scontrol", "update", f"SuspendExcNodes{operator}{','.join(entries)}", through=self._sudo)
@@ -294,8 +371,21 @@ class Slurm:
         fields = accounting.SACCT_FORMAT
         if (config.number("SLURM_VERSION") or 0) >= 23:
             fields += ",FailedNode"
-        options = ("--allusers", "--allocations", "--duplicates", "--noheader", "--parsable2", f"--format={fields}")
-        return self._read(accounting.parse_runs, "sacct", *options, *filters)
+        options = ("--allusers", "--allocations", "--duplicates", "--noheader", "--parsable2")
+        if not (runs := self._read(accounting.parse_runs, "sacct", *options, f"--format={fields}", *filters)):
+            return []
+        marks = (f"--name={NETTEST_JOB}", "--format=JobIDRaw,AdminComment")
+        nettests = self._read(accounting.nettests_among, "sacct", *options, *marks, *filters)
+        with suppress(SlurmError):  # Accounting learns of the mark only when the job ends.
+            nettests |= self._recent_nettests()
+        return [run for run in runs if run.number not in nettests]
+
+    def _start(self, program: str, *arguments: str, has_input: bool = False) -> SlurmProcess:
+        environment = {name: value for name, value in self.environment.items() if not _OF_A_JOB.fullmatch(name)}
+        try:
+            return SlurmProcess([self.path_of(program), *arguments], environment, has_input=has_input)
+        except OSError as error:
+            raise SlurmError(f"cannot run {program}: {error.strerror}") from None
 
     def _update(self, name: str, *changes: str) -> None:
         """One node at a time, because an update of several can stop half-way and names none in its error."""

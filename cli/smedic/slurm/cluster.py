@@ -24,6 +24,8 @@ class Cluster:
     power: PowerSaving = field(default_factory=PowerSaving)
     hides_reservations: bool = False
     """`PrivateData` may keep this user from seeing some."""
+    nettests: Mapping[str, str] = field(default_factory=dict)
+    """The name of the reservation by which a network test has or awaits the node, by node."""
 
     @cached_property
     def partitions(self) -> Mapping[str, list[Node]]:
@@ -44,7 +46,7 @@ class Cluster:
         """`node` may have been read after the cluster, so its flag can show a reservation that has begun since."""
         if node.name in self.maintenance:
             return True
-        if "MAINTENANCE" not in node.flags or node.name in self.guarded:
+        if "MAINTENANCE" not in node.flags or node.name in self.guarded or node.name in self.nettests:
             return False
         # A crash of the controller can leave the flag on a node that has no reservation, and jobs start there.
         is_left_over = not self.hides_reservations and "MAINTENANCE" in self.nodes.get(node.name, node).flags

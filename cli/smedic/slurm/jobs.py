@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from smedic.slurm.fields import duration, hostlist, rows, task_ranges, timestamp
+from smedic.slurm.reservations import is_nettests
 from smedic.util.words import span
 
-FORMAT = "JobArrayID:|,JobID:|,State:|,EndTime:|,UserName:|,Requeue:|,BatchFlag:|,NodeList:"
+FORMAT = "JobArrayID:|,JobID:|,State:|,EndTime:|,UserName:|,Requeue:|,BatchFlag:|,NodeList:|,Reservation:"
 NO_LIMIT = 300 * 86400
 """Slurm shows a job with no time limit as ending in a year."""
 FINISHED_OR_WAITING = {
@@ -36,6 +37,11 @@ class Job:
     user: str = ""
     may_requeue: bool = True
     is_batch: bool = True
+    reservation: str = ""
+
+    @property
+    def is_nettest(self) -> bool:
+        return is_nettests(self.reservation)
 
     def outlook(self, now: float) -> str:
         if self.state != "RUNNING":
@@ -61,8 +67,8 @@ def leader_of(id: str) -> str:
 def parse_jobs(text: str) -> tuple[Job, ...]:
     """Parse the jobs that occupy nodes. Suspended, configuring and completing ones do, as does any unknown state."""
     return tuple(
-        Job(job, number, state, timestamp(ends), hostlist(nodes), user, requeue != "0", batch != "0")
-        for job, number, state, ends, user, requeue, batch, nodes in rows(text)
+        Job(job, number, state, timestamp(ends), hostlist(nodes), user, requeue != "0", batch != "0", "|".join(rest))
+        for job, number, state, ends, user, requeue, batch, nodes, *rest in rows(text)
         if state not in FINISHED_OR_WAITING
     )
 
@@ -158,6 +164,10 @@ class QueuedJob(NamedTuple):
     @property
     def reservation(self) -> str | None:
         return None if self.reservation_name in ("", "(null)") else self.reservation_name
+
+    @property
+    def is_nettest(self) -> bool:
+        return is_nettests(self.reservation_name)
 
     @property
     def may_requeue(self) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +10,17 @@ from smedic.slurm.fields import hostlist, numbers, pairs, records, timestamp, wo
 
 GUARD = "smedic-"
 """With a node's name after it, the name of the reservation that keeps jobs off while smedic runs a command there."""
+NETTEST_JOB = "smedic-nettest"
+"""The name of a network test's job. Anyone can give a job that name, so it proves nothing."""
+
+
+def new_nettest_name() -> str:
+    return f"{NETTEST_JOB}.{secrets.token_hex(4)}"
+
+
+def is_nettests(reservation: str) -> bool:
+    """Whether it names a network test's reservation. Only admins make one, and only its maker's jobs can use it."""
+    return bool(re.fullmatch(rf"{NETTEST_JOB}\.[0-9a-f]{{8}}", reservation))
 
 
 @dataclass(frozen=True)
@@ -46,8 +58,13 @@ def _reservation(record: str) -> Reservation:
 
 def maintenance_in(reservations: Sequence[Reservation]) -> dict[str, str]:
     """The name of the site's active maintenance reservation, by node."""
-    active = (one for one in reservations if one.is_active and "MAINT" in one.flags and not one.is_a_guard)
-    return {node: one.name for one in active for node in one.nodes}
+    sites = (one for one in reservations if not one.is_a_guard and not is_nettests(one.name))
+    return {node: one.name for one in sites if one.is_active and "MAINT" in one.flags for node in one.nodes}
+
+
+def nettests_in(reservations: Sequence[Reservation]) -> dict[str, str]:
+    """The name of the reservation by which a network test has or awaits the node, by node."""
+    return {node: one.name for one in reservations if one.is_active and is_nettests(one.name) for node in one.nodes}
 
 
 def guards_in(reservations: Sequence[Reservation]) -> dict[str, Reservation]:

@@ -16,7 +16,7 @@ from smedic.history import database
 from smedic.history.database import HistoryError
 from smedic.history.repairs import Stage
 from smedic.history.store import Store
-from smedic.model.findings import DIAG, SLURM_HOLD, Remedy, Status, most_severe
+from smedic.model.findings import SLURM_HOLD, Remedy, Status, most_severe
 from smedic.model.records import Event, EventKind, Evidence
 from smedic.model.results import Withheld
 from smedic.policy.controls import Silence
@@ -233,7 +233,7 @@ def _to_drain(view: View, name: str) -> Iterator[NextStep]:
 def _to_end_hold(view: View, node: Node, hold: Hold, plan: RepairStatus | None, user: str) -> Iterator[NextStep]:
     name, fault = shlex.quote(view.name), view.record.held_for
     needs_part = fault is not None and fault.remedy is Remedy.REPLACE
-    is_grave = fault is not None and (fault.remedy is not Remedy.FIX or fault.check == DIAG)
+    is_grave = fault is not None and (fault.remedy is not Remedy.FIX or fault.test is not None)
     if hold.lease and view.resume_refusal and not view.needs_a_person:
         return  # A diagnostic or a playbook has it.
     if needs_part:
@@ -254,7 +254,9 @@ def _to_end_hold(view: View, node: Node, hold: Hold, plan: RepairStatus | None, 
     elif hold.ours or hold.signed_by == user:
         if most_severe(view.record.findings) and not needs_part:
             yield NextStep(f"ssh {name}", "to repair it")
-        if is_grave:
+        if hold.ours and fault and fault.from_nettest and not (hold.is_grave or hold.handed_over):
+            yield NextStep(f"smedic nettest {name}", "once it is repaired, to test it and resume it if it passes")
+        elif is_grave:
             yield NextStep(return_to_service(view.name), "once the part is replaced" if needs_part else "once it works")
         elif view.needs_a_person or not hold.ours:
             yield NextStep(f"smedic resume {name}", "to check it, and resume it if it passes")

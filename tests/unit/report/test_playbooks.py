@@ -97,7 +97,9 @@ def test_a_plan_numbers_the_steps_as_the_progress_will_and_shows_the_escalations
 
 def test_a_plan_hides_nothing_of_a_command(screen):
     [heading, *_] = screen(plan("maintenance", queued("gpu01"), update=f"true\nrm  {'x' * 2000}"))
-    assert heading == rf"maintenance (update='true\nrm  {'x' * 2000}' update_time=2h level=3 boot_time=30m)"
+    assert (
+        heading == rf"maintenance (update='true\nrm  {'x' * 2000}' update_time=2h level=3 nettest=true boot_time=30m)"
+    )
 
 
 def test_a_plan_names_the_canary(screen):

@@ -222,7 +222,7 @@ class Hit:
 
 
 def jobs_hit(cluster: Cluster, names: Collection[str]) -> list[Hit]:
-    shared = ((job, tuple(name for name in job.nodes if name in names)) for job in cluster.jobs)
+    shared = ((job, tuple(name for name in job.nodes if name in names)) for job in cluster.jobs if not job.is_nettest)
     hits = (Hit(job, nodes, why_not=job.why_no_requeue) for job, nodes in shared if nodes and job.state != "COMPLETING")
     return sorted(hits, key=lambda hit: natural(hit.job.id))
 

@@ -11,6 +11,7 @@ import smedic
 from smedic.collect.catalogue import catalogue, is_built_in
 from smedic.model.checks import Check
 from smedic.model.findings import DIAG, SLURM_HOLD, Finding, Remedy
+from smedic.nettest.model import NETTEST
 from smedic.policy.slurms_holds import CODES
 from smedic.repair.language.playbook import Playbook
 from smedic.repair.language.steps import WORDS, Reboot, RunChecks
@@ -123,7 +124,7 @@ def _why_no_answer(word: str, checks: Mapping[str, Check]) -> str | None:
     check, slash, code = word.partition("/")
     if check == SLURM_HOLD:
         return None if not slash or code in CODES else f"Slurm's holds have no code '{code}'; {nearest(code, CODES)}"
-    if check not in (known := [*checks, DIAG, SLURM_HOLD, *(() if slash else Remedy)]):
+    if check not in (known := [*checks, DIAG, NETTEST, SLURM_HOLD, *(() if slash else Remedy)]):
         return f"'{check}' is no check or remedy; {nearest(check, known)}"
     # Only a built-in check lists its codes, in the table that the manual shows. An N there stands for a number.
     has_codes = slash and check in checks and is_built_in(checks[check])

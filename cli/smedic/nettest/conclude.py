@@ -1,0 +1,130 @@
+"""What a network test's verdict changes: the history, a culprit's hold, and the hold of a node that has passed."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from smedic.collect.catalogue.selection import Selection
+from smedic.context import Context
+from smedic.control import power_saving
+from smedic.control.act import Plan
+from smedic.control.transaction import Transaction
+from smedic.model.findings import Finding, Status, most_severe, unknown, worst
+from smedic.model.records import Bandwidths, Event, EventKind, Observation
+from smedic.model.results import Action, Kind, NodeResult, Withheld
+from smedic.nettest.model import NETTEST, Grade, Judgement
+from smedic.policy.decide import drain_for
+from smedic.policy.holds import hold_on, holder
+from smedic.policy.limits import Budget
+from smedic.policy.nettest import NettestOptions, awaits_a_pass, is_as_slow_as_before, with_bandwidths
+from smedic.policy.requests import Actor, Request
+from smedic.policy.returns import why_not_resume
+from smedic.remote.transport import Host
+
+_STILL_SLOW = "it is below the medians of the test that it failed, and too few good nodes took part to compare it with"
+
+
+def own(finding: Finding) -> Finding:
+    return replace(finding, check=NETTEST, from_nettest=True)
+
+
+def record(transaction: Transaction, judgement: Judgement, who: str) -> dict[str, tuple[Finding, ...]]:
+    """Put the verdict into the history, and return each node's findings. Only a culprit gets a case."""
+    now, found = transaction.clock.now(), {}
+    unsuspected = [name for name in judgement.paired if not awaits_a_pass(transaction.record(name))]
+    has_baseline = any(one.is_good and len(set(unsuspected) & set(one.nodes)) == 2 for one in judgement.grades)
+    for name, findings in judgement.findings.items():
+        before, has_passed = transaction.record(name), name in judgement.passed
+        new = Bandwidths(now, Status.PASS, *_figures(judgement.alone.get(name)), *_figures(judgement.paired.get(name)))
+        if has_passed and awaits_a_pass(before) and not has_baseline and is_as_slow_as_before(before, new):
+            findings, has_passed = (unknown("not-compared", _STILL_SLOW),), False
+        found[name] = findings = tuple(map(own, findings))
+        status = worst(finding.status for finding in findings)
+        if new.alone or new.paired or status is Status.FAIL:
+            transaction.update(name, bandwidths=with_bandwidths(before.bandwidths, replace(new, status=status)))
+        transaction.tested(name, NETTEST, has_result=status is not Status.UNKNOWN)
+        decisive = Status.PASS if has_passed and awaits_a_pass(before) else Status.FAIL
+        if seen := tuple(finding for finding in findings if finding.status is decisive):
+            transaction.observe(name, Observation(seen, complete=False), now)
+        for finding in findings:
+            if finding.status in (Status.PASS, Status.WARN) and finding.code != "path":
+                transaction.note(Event(now, name, EventKind.NETTEST, finding.message, who, NETTEST, finding.code))
+    for path in judgement.paths:
+        text = f"bad path {' - '.join(path.nodes)}: {path.message}"
+        transaction.note(*(Event(now, name, EventKind.NETTEST, text, who, NETTEST, "path") for name in path.nodes))
+    transaction.save()
+    return found
+
+
+def _figures(grade: Grade | None) -> tuple[float | None, float | None]:
+    if not grade or grade.result.busbw is None:
+        return None, grade.median if grade else None
+    return round(grade.result.busbw, 1), grade.median and round(grade.median, 1)
+
+
+def drain_culprits(
+    transaction: Transaction, found: Mapping[str, Sequence[Finding]], options: NettestOptions
+) -> dict[str, NodeResult]:
+    """Drain as a sweep would. One that a limit or a pause keeps in service has its case, so a later sweep drains it."""
+    cluster, background, controls = transaction.cluster, transaction.background, transaction.controls
+    limits = None if options.ignore_limits else transaction.settings.limits
+    budget = Budget(cluster, limits, transaction.clock.now(), background.acknowledged) if limits else None
+    actions: dict[str, Action] = {}
+    plans: dict[str, Plan] = {}
+    causes = {name: most_severe(findings) for name, findings in found.items()}
+    for name in sorted(found, key=lambda name: [-rank for rank in one.gravity] if (one := causes[name]) else []):
+        node, cause = cluster.nodes.get(name), causes[name]
+        hold = hold_on(node) if node else None
+        if not node or not cause or name in options.leases:
+            actions[name] = Action(Kind.NONE, hold.description if hold else "nothing fails")
+        elif silence := controls.silence_on(name, cause):
+            actions[name] = Action(Kind.NONE, f"silenced {silence.terms}", withheld=Withheld.SILENCED)
+        else:
+            request = Request(Actor.SWEEP, options.who, cause=cause, limits=limits)
+            actions[name] = drain_for(node, request, cluster, background, budget, is_overtaken=False)
+            if actions[name].kind is Kind.DRAIN:
+                plans[name] = actions[name], request
+    # The only job on a culprit is the test's own, which ends at once.
+    actions |= {name: replace(action, waits_for=None) for name, action in transaction.act(plans).items()}
+    power_saving.keep(transaction)
+    results = {}
+    for name, findings in found.items():
+        if causes[name]:
+            transaction.update(name, action=actions[name])
+        silenced = tuple(one for one in findings if one.is_problem and controls.silence_on(name, one))
+        results[name] = NodeResult(
+            name, tuple(findings), actions[name], holder(cluster.nodes.get(name)), None, silenced
+        )
+    return results
+
+
+def resume_repaired(
+    context: Context, results: Mapping[str, NodeResult], names: Collection[str]
+) -> dict[str, NodeResult]:
+    """The nodes have passed. Check those that are held for a network test, and resume the healthy ones."""
+    before = Transaction.read(context, context.slurm.cluster())
+    nodes = [node for node in before.cluster.nodes.values() if node.name in names]
+    nodes = [node for node in nodes if (hold := hold_on(node)) and hold.cause and hold.cause.from_nettest]
+    if not nodes:
+        return {}
+    hosts, started = [Host(node.name, node.address) for node in nodes], context.clock.now()
+    seen = context.examiner.examine(
+        hosts, before.cluster, Selection(context.settings), records=before.state.records
+    ).nodes
+    with Transaction.open(context) as transaction:
+        transaction.catch_up(context.slurm.cluster())
+        actions, plans = {}, {}
+        for node in nodes:
+            transaction.observe(node.name, replace(seen[node.name], complete=False), started)
+            request = Request(Actor.DIAG, context.user, node, findings=seen[node.name].findings)
+            now = transaction.cluster.nodes.get(node.name, node)
+            if refusal := why_not_resume(now, request, transaction.cluster, transaction.background):
+                actions[node.name] = Action(Kind.NONE, f"it stays held: {refusal.why}")
+            else:
+                plans[node.name] = Action(Kind.RESUME, "it has passed a network test"), request
+        actions |= transaction.act(plans)
+        power_saving.keep(transaction)
+    problems = {name: [finding for finding in seen[name].findings if finding.is_problem] for name in actions}
+    return {
+        name: replace(results[name], findings=(*results[name].findings, *problems[name]), action=action)
+        for name, action in actions.items()
+    }

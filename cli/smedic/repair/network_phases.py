@@ -1,0 +1,70 @@
+"""The phases of the step `nettest`. The test keeps nothing, so after a kill it begins again."""
+
+from smedic.history.repairs import Stage
+from smedic.model.findings import Remedy, Status, most_severe, warn
+from smedic.nettest.model import NETTEST
+from smedic.nettest.tools import Tools, what_to_install
+from smedic.policy.nettest import NO_PARTNER, NOT_READY, awaits_a_pass
+from smedic.repair.check_phases import await_command
+from smedic.repair.command_phases import no_answer
+from smedic.repair.language import steps
+from smedic.repair.step_context import Done, Failed, NetworkRequest, NetworkResult, Outcome, StepContext, Waiting
+
+GATHER = 300
+"""Seconds for which a node waits for the others of its run that are about to reach the step."""
+
+
+def look_for_tests(ctx: StepContext, step: steps.NetworkTest) -> Outcome:
+    """It costs one connection. Only a step in a job can look into a container."""
+    settings, answer = ctx.settings.nettest, ctx.answer
+    if not ctx.node.gpus or ctx.node.mig_profiles:
+        return _leave_out(ctx, "it has no whole GPU in Slurm's Gres")
+    if settings.image:
+        return Done()
+    if isinstance(answer, Failed):
+        return no_answer(ctx, step, answer.why)
+    if not isinstance(answer, Tools):
+        return NetworkRequest.FIND_TESTS
+    if answer.for_one_node:
+        return Done()
+    if awaits_a_pass(ctx.record):
+        return Failed(what_to_install(answer, settings) or "", blind=True, for_good=True)
+    return _leave_out(ctx, "nccl-tests is not installed")
+
+
+def _leave_out(ctx: StepContext, why: str) -> Done:
+    ctx.repair.phase = "test"  # The last, so that the step ends.
+    return Done.left_out(NETTEST, why)
+
+
+def test_network(ctx: StepContext, step: steps.NetworkTest) -> Outcome:
+    if not isinstance(result := ctx.answer, NetworkResult):
+        return await_command(ctx, step) or _await_others(ctx) or NetworkRequest.TEST
+    unsilenced = ctx.transaction.controls.unsilenced(ctx.repair.node, result.findings)
+    if failure := most_severe(unsilenced):
+        return Failed(failure.message, for_a_fix=failure.remedy is Remedy.FIX)
+    worst = max(result.findings, key=lambda finding: finding.gravity)
+    if worst.status is Status.FAIL or any(finding.status is Status.PASS for finding in result.findings):
+        return Done("; ".join(finding.message for finding in result.findings), findings=result.findings)
+    if result.has_no_peers and worst.code == NO_PARTNER:
+        why = "it is good alone, and the cluster has no like node to test its network with"
+        return Done(why, findings=(warn(NO_PARTNER, why).of(NETTEST),))
+    if worst.status is Status.SKIP and worst.code in ("mig", "no-gpus"):
+        return Done.left_out(NETTEST, worst.message)
+    if worst.status is Status.SKIP or worst.code in (NO_PARTNER, NOT_READY):
+        # All who wait try again at the same moment, and so become each other's partners.
+        pause = ctx.settings.playbooks.pause
+        return ctx.within(step, Waiting(worst.message, again_in=pause and pause - ctx.now % pause))
+    return Failed(worst.message, blind=True)
+
+
+def _await_others(ctx: StepContext) -> Waiting | None:
+    """Nodes that are tested together are compared with each other, and need fewer partners."""
+    own = ctx.repair
+    others = (one for one in ctx.ledger.repairs.values() if (one.run, one.playbook) == (own.run, own.playbook))
+    is_near = any(
+        one.step == own.step - 1 or (one.step == own.step and one.phase != own.phase)
+        for one in others
+        if one.stage is Stage.RUNNING
+    )
+    return Waiting(ctx.title, long=False) if is_near and not ctx.is_past(GATHER) else None

@@ -1,0 +1,64 @@
+"""A network test that is killed before and after each of its writes to Slurm."""
+
+import shutil
+from itertools import count
+
+import pytest
+
+from fake_cluster import FakeCluster, Killed
+from fake_network import nettest, with_network
+from fake_runner import FakeRunner
+from made_up import HELD_FOR_ECC
+from smedic.control import guards
+from smedic.control.nettest_job import LEASE
+
+HOLDS = {"gpu01": "PSU swap (alice via smedic)", "gpu02": HELD_FOR_ECC}
+
+
+@pytest.mark.parametrize("cleaner_dies", [False, True], ids=["smedic alone", "the head node"])
+def test_no_kill_loses_a_hold_or_a_culprit_or_leaves_a_reservation(cleaner_dies, tmp_path):
+    lifted = 0
+    for moment in count():
+        fake = FakeCluster(5)
+        shutil.rmtree(fake.folder, ignore_errors=True)
+        slurm = with_network(fake)
+        FakeRunner(fake, tmp_path)
+        for name, reason in HOLDS.items():
+            slurm.hold(name, reason, by="root")
+        slurm.alone["gpu03"], slurm.stay_out = 0.5, set(HOLDS)
+        slurm.kill_at, slurm.cleaner_dies = moment, cleaner_dies
+        try:
+            nettest(fake)
+            break
+        except Killed:
+            slurm.kill_at = None
+        if cleaner_dies:
+            fake.now += LEASE
+            lifted += not HOLDS.items() <= slurm.holds.items()
+        else:
+            assert (HOLDS.items() <= slurm.holds.items(), slurm.guards) == (True, {}), moment
+        slurm.asked = None
+        slurm.moment()
+        assert (slurm.reservations(), slurm.running()) == ([], ()), moment
+
+        guards.tend(fake.transaction())
+        fake.sweep()
+        is_known = bool(fake.case("gpu03"))
+        assert (HOLDS.items() <= slurm.holds.items(), slurm.guards, "gpu03" in slurm.holds) == (True, {}, is_known), (
+            moment
+        )
+    assert (moment > 20, lifted > 0) == (True, cleaner_dies)
+
+
+def test_a_hold_that_was_put_back_and_then_ended_is_not_put_back_again(fake, slurm):
+    def kill(name):
+        slurm.kill_at = -1
+
+    slurm.hold("gpu01", HOLDS["gpu01"])
+    slurm.after_write = kill
+    with pytest.raises(Killed):
+        nettest(fake, "gpu01")
+    slurm.kill_at, slurm.after_write = None, lambda name: None
+    slurm.hold("gpu01", None)
+    guards.tend(fake.transaction())
+    assert (slurm.holds, fake.case()) == ({}, None)

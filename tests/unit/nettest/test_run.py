@@ -1,0 +1,265 @@
+"""Which nodes a network test takes, and what its verdict does to them."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from fake_network import nettest, problems
+from made_up import DOUBLE_BIT, HELD_FOR_ECC
+from smedic.control.manual import pauses
+from smedic.history import database
+from smedic.model.findings import Remedy, fail, passed
+from smedic.nettest.run import GATHER, Stopped
+from smedic.report import node as node_report
+from smedic.slurm.client import SlurmError
+from smedic.slurm.jobs import Job, QueuedJob
+from smedic.status.details import node_details
+
+
+def job_on(*nodes, ends=None):
+    return Job("5", "5", "RUNNING", ends, nodes, "ann")
+
+
+def slow_and_held(fake, slurm, name="gpu01"):
+    slurm.paired[name] = 0.5
+    assert problems(nettest(fake)) == {name: "slow"}
+    slurm.allocations.clear()
+
+
+def test_a_healthy_cluster_passes_and_no_node_is_changed(fake, slurm):
+    run = nettest(fake)
+    assert (problems(run), len(run.judgement.passed), slurm.writes) == ({}, 8, [])
+    assert (fake.case(), fake.events("gpu01")) == (None, ["nettest nettest/ok alice"])
+
+
+@pytest.mark.parametrize(
+    ("where", "fault", "label"),
+    [("alone", 0.5, "slow (fix)"), ("paired", "hang", "hang (fix)"), ("paired", "wrong", "wrong-values (replace)")],
+)
+def test_a_culprit_is_drained_while_the_job_still_has_it(fake, slurm, where, fault, label):
+    getattr(slurm, where)["gpu03"], jobs = fault, []
+    slurm.after_write = lambda name: jobs.extend(slurm.jobs)
+    assert list(problems(nettest(fake))) == list(slurm.holds) == ["gpu03"]
+    assert slurm.holds["gpu03"].startswith(f"smedic: nettest/{label}: network test: ")
+    assert ([job.is_nettest for job in jobs], fake.case("gpu03").jobs) == ([True], ())
+
+
+def test_bad_paths_drain_nothing_and_stay_in_the_history(fake, slurm):
+    slurm.paired = {(f"gpu0{a}", f"gpu0{b}"): 0.3 for a in range(1, 5) for b in range(5, 9)}
+    paths = nettest(fake).judgement.paths
+    kept = {event.text for event in database.events(fake.folder) if event.label == "nettest/path"}
+    assert (len(kept), slurm.writes, fake.transaction().state.open_cases) == (len(paths), [], [])
+    assert paths
+
+
+def test_a_culprit_beyond_the_limit_is_drained_by_a_later_sweep(fake, slurm):
+    slurm.alone = dict.fromkeys(["gpu01", "gpu04", "gpu06"], 0.5)
+    assert (nettest(fake).results["gpu06"].action.withheld, list(slurm.holds)) == ("limit", ["gpu01", "gpu04"])
+    fake.resume(force=True)
+    fake.sweep()
+    assert "gpu06" in slurm.holds
+
+
+@pytest.mark.parametrize("loses_history", [False, True])
+def test_only_a_network_test_returns_a_culprit(fake, slurm, loses_history):
+    slow_and_held(fake, slurm)
+    if loses_history:
+        shutil.rmtree(fake.folder)
+    fake.sweep(5)
+    details = node_details("gpu01", fake.transaction())
+    assert (fake.resume(), details.steps[-1].command) == (False, "smedic nettest gpu01")
+    assert "has not passed a network test" in details.explanation
+
+    assert (problems(nettest(fake, "gpu01")), list(slurm.holds)) == ({"gpu01": "slow"}, ["gpu01"])
+    slurm.paired.clear()
+    assert (nettest(fake, "gpu01").results["gpu01"].action.kind, slurm.holds, fake.case()) == ("resume", {}, None)
+
+
+def test_a_persons_word_returns_a_culprit_for_good(fake, slurm):
+    slow_and_held(fake, slurm)
+    assert fake.resume(force=True)
+    fake.sweep(2)
+    assert (slurm.holds, fake.case()) == ({}, None)
+
+
+def test_a_node_that_passes_but_fails_a_check_stays(fake, slurm):
+    slow_and_held(fake, slurm)
+    slurm.paired.clear()
+    fake.set("gpu01", DOUBLE_BIT)
+    assert (problems(nettest(fake, "gpu01")), list(slurm.holds)) == ({"gpu01": DOUBLE_BIT.code}, ["gpu01"])
+
+
+def test_a_slow_node_does_not_pass_for_want_of_a_comparison(fake, slurm):
+    slurm.paired["gpu01"] = 0.8
+    nettest(fake)
+    slurm.jobs = (job_on(*list(slurm.nodes)[2:]),)
+    assert (problems(nettest(fake, "gpu01")), list(slurm.holds)) == ({"gpu01": "not-compared"}, ["gpu01"])
+
+
+def test_a_sites_check_named_nettest_is_a_check_like_any_other(fake, slurm):
+    slow_and_held(fake, slurm)
+    fake.set("gpu02", fail("slow", "too slow", Remedy.FIX).of("nettest"))
+    fake.sweep()
+    assert list(slurm.holds) == ["gpu01", "gpu02"]
+    fake.set("gpu01 gpu02", passed("fast").of("nettest"))
+    fake.sweep(5)
+    assert list(slurm.holds) == ["gpu01"]
+
+
+def test_node_shows_a_decline_from_the_first_test_on(fake, slurm):
+    for step in range(14):
+        slurm.paired["gpu01"] = 1 - 0.006 * step
+        nettest(fake, "gpu01 gpu02 gpu03 gpu04")
+    kept = fake.transaction().record("gpu01").bandwidths
+    assert (len(kept), kept[0].paired, kept[-1].paired) == (12, 92, 84.8)
+    assert "8% slower in a pair than at its best" in node_report.as_text(node_details("gpu01", fake.transaction()))
+
+
+def test_busy_paused_and_other_peoples_nodes_are_left_alone(fake, slurm):
+    slurm.jobs = (job_on("gpu01"),)
+    slurm.hold("gpu02", "PSU swap", by="bob")
+    pauses.pause(["gpu03"], fake.now + 3600, "", fake.context)
+    fake.go_down("gpu04")
+    assert problems(nettest(fake)) == {"gpu01": "busy", "gpu02": "held", "gpu03": "paused", "gpu04": "held"}
+    assert [nodes for nodes, _ in slurm.allocations] == [["gpu05", "gpu06", "gpu07", "gpu08"]]
+
+
+@pytest.mark.parametrize(
+    ("reason", "options"), [("PSU swap", {"force": True}), ("PSU swap (alice via smedic)", {}), (HELD_FOR_ECC, {})]
+)
+def test_a_hold_for_something_else_outlasts_a_pass_and_its_case_sees_no_gap(fake, slurm, reason, options):
+    slurm.hold("gpu01", reason, by="root")
+    slurm.stay_out = {"gpu01"}
+    assert (problems(nettest(fake, "gpu01", **options)), slurm.holds) == ({}, {"gpu01": reason})
+    assert [event.split()[0] for event in fake.events("gpu01")] == ["held", "nettest"]
+    assert (len(fake.case().outages), fake.case().work) == (1, None)
+
+
+@pytest.mark.parametrize(("new", "stays"), [("cable swap", "cable swap"), ("Prolog error", HELD_FOR_ECC)])
+def test_only_a_persons_new_hold_takes_the_place_of_the_lifted_one(fake, slurm, new, stays):
+    slurm.hold("gpu01", HELD_FOR_ECC, by="root")
+    running = slurm.running
+    slurm.running = lambda: (running(), slurm.holds or slurm.hold("gpu01", new, by="root"))[0]
+    nettest(fake, "gpu01")
+    assert slurm.holds == {"gpu01": stays}
+
+
+def test_no_hold_is_lifted_while_a_job_waits_in_the_nodes_maintenance(fake, slurm):
+    slurm.hold("gpu01", HELD_FOR_ECC)
+    slurm.maintenance = {"gpu01": "upgrade"}
+    slurm.queued = [QueuedJob("9", "9", "PENDING", priority="1", reservation_name="upgrade")]
+    assert (problems(nettest(fake, "gpu01")), slurm.writes) == ({"gpu01": "not-tested"}, [])
+
+
+def test_a_job_that_lands_just_before_the_reservation_is_not_met(fake, slurm):
+    reserve = slurm.reserve
+    slurm.reserve = lambda *terms: (setattr(slurm, "jobs", slurm.jobs or (job_on("gpu02"),)), reserve(*terms))
+    assert problems(nettest(fake)) == {"gpu02": "busy"}
+
+
+def test_partners_are_free_healthy_nodes_that_no_job_waits_for(fake, slurm):
+    slurm.jobs = (job_on("gpu02"),)
+    slurm.queued = [QueuedJob("9", "9", "PENDING", priority="1", planned_list="gpu03")]
+    run = nettest(fake, "gpu01", spared=frozenset(["gpu05"]))
+    assert (list(run.results), slurm.allocations[0][0]) == (["gpu01"], ["gpu01", "gpu04", "gpu06", "gpu07"])
+
+
+def test_two_targets_get_no_partner_and_neither_is_blamed(fake, slurm):
+    slurm.paired["gpu01"] = "hang"
+    assert (problems(nettest(fake, "gpu01 gpu02")), slurm.holds) == ({"gpu01": "undecided", "gpu02": "undecided"}, {})
+
+
+def test_other_gpus_are_compared_only_with_their_like(fake, slurm):
+    slurm.models = dict.fromkeys(["gpu07", "gpu08"], "L40S")
+    slurm.alone = dict.fromkeys(slurm.models, 0.1)
+    assert problems(nettest(fake)) == {}
+
+
+def test_a_job_keeps_to_its_partitions_limits_and_gets_the_sites_options(fake, slurm):
+    fake.configure(nettest={"job_options": "--account=ops"})
+    slurm.partition = replace(slurm.partition, max_nodes=4, max_time=900)
+    assert problems(nettest(fake)) == {}
+    options = ("--gres=gpu:8", "--time=15", "--partition=gpu", "--account=ops")
+    assert [(len(nodes), given) for nodes, given in slurm.allocations] == [(4, options)] * 2
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda slurm: setattr(slurm, "refusal", "salloc: error: Invalid account"), "Invalid account"),
+        (lambda slurm: setattr(slurm, "starts", False), "has not started the job in 30 s"),
+        (lambda slurm: setattr(slurm, "partition", replace(slurm.partition, state="DOWN")), "no partition that is up"),
+        (lambda slurm: slurm.without_tests.update(slurm.nodes), "install NVIDIA's nccl-tests"),
+        (
+            lambda slurm: setattr(slurm, "before_step", lambda _: slurm.steps[8:] and slurm.cancel(*slurm.reserved)),
+            "ended",
+        ),
+    ],
+    ids=["refused", "never starts", "partition down", "not installed", "cancelled"],
+)
+def test_a_launch_that_fails_says_nothing_of_the_nodes(fake, slurm, change, words):
+    slurm.hold("gpu01", HELD_FOR_ECC)
+    change(slurm)
+    results = nettest(fake).results.values()
+    assert all(result.status == "unknown" and words in result.findings[0].message for result in results)
+    assert (slurm.holds, fake.case("gpu02"), fake.events("gpu02")) == ({"gpu01": HELD_FOR_ECC}, None, [])
+
+
+def test_a_verdict_that_slurm_cannot_take_is_left_to_a_sweep(fake, slurm):
+    def away(*_):
+        raise SlurmError("the Slurm controller did not answer")
+
+    def watch(run):
+        if "slow part" in run.progress:
+            slurm.cluster = slurm.node = away
+
+    slurm.alone["gpu01"] = 0.5
+    assert nettest(fake, watch=watch).results["gpu01"].action.withheld == "error"
+    del slurm.cluster, slurm.node
+    fake.sweep()
+    assert list(slurm.holds) == ["gpu01"]
+
+
+def test_an_interrupted_test_blames_nobody(fake, slurm):
+    def watch(run):
+        if "round 2" in run.progress:
+            raise Stopped("smedic was interrupted")
+
+    slurm.paired["gpu01"] = "hang"
+    assert (set(problems(nettest(fake, watch=watch)).values()), slurm.holds) == ({"stopped"}, {})
+
+
+def test_wait_reserves_a_share_of_the_busy_nodes_and_says_so(fake, slurm):
+    slurm.jobs, began, shown, most = (job_on(*slurm.nodes),), fake.now, set(), []
+
+    def watch(run):
+        shown.add(run.progress)
+        if slurm.jobs and not slurm.jobs[0].is_nettest and fake.now > began + 20:
+            most.append(len(slurm.cluster().nettests))
+            slurm.jobs = slurm.jobs if fake.now < began + 600 else ()
+
+    assert (problems(nettest(fake, watch=watch, wait=True)), set(most)) == ({}, {4})
+    assert "gpu[01-04] reserved, and busy; gpu[05-08] queued (limits.holds_per_partition)" in shown
+
+
+def test_wait_gives_idle_nodes_back_without_waiting_for_a_long_job(fake, slurm):
+    slurm.jobs, began, reserved = (job_on("gpu08"),), fake.now, []
+
+    def watch(run):
+        if fake.now > began + 3 * GATHER and not reserved:
+            reserved.extend(slurm.cluster().nettests)
+            slurm.jobs = ()
+
+    assert (problems(nettest(fake, watch=watch, wait=True)), reserved) == ({}, ["gpu08"])
+    assert [len(nodes) for nodes, _ in slurm.allocations] == [7, 4]
+
+
+def test_a_second_test_leaves_the_nodes_of_the_first(fake, slurm):
+    inner = []
+
+    def watch(run):
+        if "round 2" in run.progress and not inner:
+            inner.append(problems(nettest(fake, "gpu01", wait=True)))
+
+    assert (problems(nettest(fake, watch=watch)), inner) == ({}, [{"gpu01": "reserved"}])
