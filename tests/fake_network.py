@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from fake_cluster import FakeSlurm, Killed
 from smedic.model.probes import Output
 from smedic.nettest.run import Nettest
+from smedic.parsers import infiniband
 from smedic.policy.holds import hold_on
 from smedic.policy.nettest import NettestOptions
 from smedic.slurm.client import SlurmError
@@ -52,6 +53,7 @@ class NetworkSlurm(FakeSlurm):
         self.alone, self.paired, self.models = {}, {}, {}
         """By node: the share of the healthy figure, or `hang` or `wrong`. `paired` also takes a pair."""
         self.without_tests, self.refusal, self.starts = set(), None, True
+        self.ports = ""
         self.partition = Partition("gpu")
         self.stay_out, self.moments, self.kill_at, self.cleaner_dies = set(), 0, None, False
         self.before_step = lambda nodes: None
@@ -139,6 +141,8 @@ class NetworkSlurm(FakeSlurm):
             self.moment()
         self.before_step(nodes)
         self.steps.append(tuple(nodes))
+        if infiniband.COMMAND in words:
+            return FakeProcess(self.ports)
         if "sh" in words:
             return FakeProcess("smedic-tool -\n" + ("" if nodes[0] in self.without_tests else FOUND))
         faults = [self.alone.get(name, 1) for name in nodes]

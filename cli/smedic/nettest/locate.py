@@ -102,8 +102,8 @@ class Locator:
         return parts.slow_gpus(own, partners)
 
     def _adapter(self, name: str, partner: str) -> SlowPart | None:
-        expected = parts.compute_ports(self._ports(partner), self.settings.env.get("NCCL_IB_HCA", ""))
-        if expected and (dead := parts.dead_ports(expected, self._ports(name))):
+        expected = parts.compute_ports(self.ports(partner), self.settings.env.get("NCCL_IB_HCA", ""))
+        if expected and (dead := parts.dead_ports(expected, self.ports(name))):
             return dead
         program = self.tools[name].named(PERFTEST)
         if not program or program != self.tools[partner].named(PERFTEST):
@@ -116,7 +116,7 @@ class Locator:
                 break  # It does not work here, as on EFA.
         return parts.slow_adapters(figures)
 
-    def _ports(self, name: str) -> tuple[Port, ...]:
+    def ports(self, name: str) -> tuple[Port, ...]:
         try:
             output = self.run([name], launch(self.settings, ("sh", "-c", infiniband.COMMAND)))
             return infiniband.parse(Output(output[max(output.find("boot "), 0) :])).ports

@@ -9,6 +9,7 @@ from smedic.model.findings import TOOL_MISSING, Finding, unknown
 from smedic.nettest import tools
 from smedic.nettest.locate import Locator, slow_culprits
 from smedic.nettest.model import Group, Judgement, Member, Result, Round
+from smedic.nettest.parts import compute_ports
 from smedic.nettest.results import not_run, result_of, why_no_run
 from smedic.nettest.rounds import next_round
 from smedic.nettest.tools import Launch, Program, Tools
@@ -38,21 +39,33 @@ class Measurement:
                 self._test(round, groups)
             if is_first and not round.has_pairs:
                 self._tell_models_apart(models)
+        if any(len(result.nodes) > 1 for result in self.results):
+            self._add_rates()
         judgement = judge(self.members, self.results)
         left_out = {name: (finding,) for name, finding in self.left_out.items()}
         return replace(judgement, findings={**judgement.findings, **left_out})
 
     def locate(self, judgement: Judgement) -> Judgement:
         """Name the adapter or the GPU of each slow culprit."""
-
-        def run(nodes: Sequence[str], launch: Launch) -> str:
-            return self._run([(tuple(nodes), launch)])[0].output.text
-
         if not (culprits := slow_culprits(judgement)):
             return judgement
         self.say(f"looking for the slow part of {fold(member.name for member in culprits)}")
-        addresses = {node.name: node.address for node in self.job.batch.nodes}
-        return Locator(self.settings, run, self.tools, addresses).locate(judgement)
+        return self._locator.locate(judgement)
+
+    @property
+    def _locator(self) -> Locator:
+        def run(nodes: Sequence[str], launch: Launch) -> str:
+            return self._run([(tuple(nodes), launch)])[0].output.text
+
+        return Locator(self.settings, run, self.tools, {node.name: node.address for node in self.job.batch.nodes})
+
+    def _add_rates(self) -> None:
+        """What is healthy for a pair depends on the adapters. One node stands for all of its kind."""
+        rates = {}
+        for kind, name in {member.kind: member.name for member in self.members if member.name not in self.lost}.items():
+            ports = compute_ports(self._locator.ports(name), self.settings.env.get("NCCL_IB_HCA", ""))
+            rates[kind] = sum(port.rate or 0 for port in ports) or None
+        self.members = [replace(member, gigabits=rates.get(member.kind)) for member in self.members]
 
     def _find_tools(self) -> None:
         """Each node is asked by itself, so that one on which nothing starts does not keep the others from a test."""

@@ -12,7 +12,7 @@ from smedic.context import Context
 from smedic.control import guards
 from smedic.control.nettest_job import NettestJob, NotStarted, Reserved
 from smedic.control.transaction import Transaction
-from smedic.model.findings import Finding, unknown
+from smedic.model.findings import Finding, skip, unknown
 from smedic.model.results import Action, Kind, NodeResult, Report
 from smedic.nettest import conclude
 from smedic.nettest.measure import Measurement
@@ -83,7 +83,9 @@ class Nettest:
             self._test_all()
         except (Stopped, SlurmError) as error:
             for name in self._pending:
-                self._leave_out(name, unknown("stopped" if isinstance(error, Stopped) else "not-tested", str(error)))
+                self._leave_out(
+                    name, unknown("stopped" if isinstance(error, Stopped) else policy.NOT_READY, str(error))
+                )
         finally:
             if self._awaited:
                 self._awaited.end()
@@ -155,10 +157,8 @@ class Nettest:
             size = len(batch.nodes) + len(partners)
             if size == 1 and not peers:
                 self.without_peers.add(batch.nodes[0].name)
-            elif size == 1 and self.options.leases:
-                self._leave_out(
-                    batch.nodes[0].name, unknown(policy.NO_PARTNER, "no like node is free to be its partner")
-                )
+            elif size == 1 and self.options.adds_partners:
+                self._leave_out(batch.nodes[0].name, skip(policy.NO_PARTNER, "no like node is free to be its partner"))
                 continue
             if is_whole or size >= FEWEST_OF_A_KIND:
                 return batch, partners

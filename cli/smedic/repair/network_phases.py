@@ -51,7 +51,7 @@ def test_network(ctx: StepContext, step: steps.NetworkTest) -> Outcome:
         return Done(why, findings=(warn(NO_PARTNER, why).of(NETTEST),))
     if worst.status is Status.SKIP and worst.code in ("mig", "no-gpus"):
         return Done.left_out(NETTEST, worst.message)
-    if worst.status is Status.SKIP or worst.code in (NO_PARTNER, NOT_READY):
+    if worst.status is Status.SKIP or worst.code == NOT_READY:
         # All who wait try again at the same moment, and so become each other's partners.
         pause = ctx.settings.playbooks.pause
         return ctx.within(step, Waiting(worst.message, again_in=pause and pause - ctx.now % pause))

@@ -139,6 +139,8 @@ def explanation(view: View, plan: RepairStatus | None) -> str:
         return " ".join(f"{text}." for text in (f"The hold is Slurm's: {view.hold.meaning.words}", outlook) if text)
     if plan and plan.stage.is_open:
         return f"Playbook {plan.summary}."
+    if view.in_nettest:
+        return "It is reserved for a network test, and takes no new job until that has ended."
     if work := view.unwatched_work:
         return f"Its run has ended, but {work.title} still runs. A reservation keeps jobs off until that ends too."
     if view.hold:

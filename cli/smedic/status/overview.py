@@ -30,6 +30,7 @@ SECTIONS = {
     "hung_jobs": "Jobs that have probably hung",
     "approvals": "Waiting for smedic approve",
     "playbooks": "Playbooks at work",
+    "network_tests": "Reserved for a network test",
     "commands": "Commands that have outlasted their run",
     "stuck": "Holds that will not end by themselves",
     "other_holds": "Other people's holds to look at",
@@ -197,6 +198,8 @@ def _remarks(view: View, hung: list[HungJob], plan: planning.RepairStatus | None
         yield Remark("approvals", f"{plan.summary} (`smedic approve`)")
     elif plan:
         yield Remark("playbooks", plan.summary)
+    if view.in_nettest:
+        yield Remark("network_tests", "it takes no new job until its network test has ended")
     if work := view.unwatched_work:
         yield Remark("commands", f"{work.title} still runs, and keeps jobs off until it ends", work.began)
     if hold and (refusal := view.resume_refusal) and not plan and (view.needs_a_person or view.pause):

@@ -51,6 +51,8 @@ class View:
     jobs: tuple[Job, ...]
     waits_for: str | None
     in_maintenance: bool
+    in_nettest: bool = False
+    """A network test has or awaits it."""
 
     @property
     def name(self) -> str:
@@ -128,6 +130,7 @@ def view_of(name: str, transaction: Transaction, *, with_look: bool = True) -> V
         tuple(cluster.jobs_on(node)) if node else (),
         cluster.occupancy(node) if node else None,
         bool(node and cluster.is_in_maintenance(node)),
+        name in cluster.nettests,
     )
 
 

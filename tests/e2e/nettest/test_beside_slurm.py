@@ -59,6 +59,7 @@ def test_a_kill_in_any_phase_leaves_the_hold_and_nothing_else_while_a_job_waits_
         ("mark_as_nettest", True, 0),
         ("undrain", True, 0),
         ("running", "any(job.is_nettest and job.state == 'RUNNING' for job in result)", 0),
+        ("start_step", "'-T' in arguments[2]", 0),
         ("start_step", "len(arguments[1]) == 2", 1),
     ]:
         prelude = KILL.format(method=method, condition=condition, delay=delay)
@@ -72,12 +73,17 @@ def test_a_kill_in_any_phase_leaves_the_hold_and_nothing_else_while_a_job_waits_
     assert (slurm.holds(), slurm.job_state(job), slurm.reservations()) == ({"gpu01": HOLD}, "PENDING", [])
 
 
-def test_a_culprit_that_was_drained_just_before_a_kill_keeps_its_hold(admin, slurm):
-    admin.break_hosts("multicast-broken", "gpu02")
+def test_a_kill_before_the_verdict_drains_nothing_and_one_after_it_keeps_the_hold(admin, slurm):
+    admin.break_hosts("gpu-slow", "gpu02")
+    prelude = KILL.format(method="start_step", condition="'/opt/nettests/nvbandwidth' in arguments[2]", delay=0)
+    assert admin.smedic("nettest gpu[01-02]", prelude=prelude).code == -9
+    wait_until_nothing_is_left(admin)
+    assert slurm.holds() == {}
+
     prelude = KILL.format(method="drain", condition=True, delay=0)
     assert admin.smedic("nettest gpu[01-02]", prelude=prelude).code == -9
     wait_until_nothing_is_left(admin)
-    assert slurm.holds()["gpu02"].startswith("smedic: nettest/error (fix): ")
+    assert slurm.holds()["gpu02"].startswith("smedic: nettest/slow (fix): ")
     assert "it has not passed a network test" in admin.smedic("node gpu02").stdout
 
 
@@ -90,6 +96,7 @@ def test_wait_takes_a_busy_node_before_the_next_job_does(admin, slurm):
     slurm.finish(first)
     admin.bed.wait_for("squeue -h -n smedic-nettest -o %T", ["RUNNING"])
     assert (slurm.job_state(first), slurm.job_state(second)) == ("COMPLETED", "PENDING")
+    assert "Reserved for a network test" in admin.smedic("status").stdout
     assert admin.smedic("impact gpu01 --json").json["running"] == []
     admin.sh("mocks repair", "gpu01")
 

@@ -7,11 +7,14 @@ import pytest
 
 from fake_network import nettest, problems
 from made_up import DOUBLE_BIT, HELD_FOR_ECC
+from printed.links import NDR, sysfs
+from smedic.collect.catalogue import catalogue
 from smedic.control.manual import pauses
 from smedic.history import database
 from smedic.model.findings import Remedy, fail, passed
 from smedic.nettest.run import GATHER, Stopped
 from smedic.report import node as node_report
+from smedic.settings.load import load
 from smedic.slurm.client import SlurmError
 from smedic.slurm.jobs import Job, QueuedJob
 from smedic.status.details import node_details
@@ -76,6 +79,13 @@ def test_only_a_network_test_returns_a_culprit(fake, slurm, loses_history):
     assert (nettest(fake, "gpu01").results["gpu01"].action.kind, slurm.holds, fake.case()) == ("resume", {}, None)
 
 
+def test_a_silenced_culprit_is_reported_and_stays_in_service(fake, slurm):
+    pauses.silence("nettest/slow", ["gpu01"], fake.now + 3600, "old cable", fake.context)
+    slurm.paired["gpu01"] = 0.5
+    result = nettest(fake).results["gpu01"]
+    assert (result.status, result.action.withheld, slurm.holds, fake.case()) == ("fail", "silenced", {}, None)
+
+
 def test_a_persons_word_returns_a_culprit_for_good(fake, slurm):
     slow_and_held(fake, slurm)
     assert fake.resume(force=True)
@@ -97,7 +107,9 @@ def test_a_slow_node_does_not_pass_for_want_of_a_comparison(fake, slurm):
     assert (problems(nettest(fake, "gpu01")), list(slurm.holds)) == ({"gpu01": "not-compared"}, ["gpu01"])
 
 
-def test_a_sites_check_named_nettest_is_a_check_like_any_other(fake, slurm):
+def test_a_sites_check_named_nettest_is_a_check_like_any_other(fake, slurm, tmp_path):
+    (tmp_path / "site.yaml").write_text("checks: {nettest: {command: 'true'}}")
+    assert "nettest" in catalogue(load(tmp_path / "site.yaml"))
     slow_and_held(fake, slurm)
     fake.set("gpu02", fail("slow", "too slow", Remedy.FIX).of("nettest"))
     fake.sweep()
@@ -174,6 +186,12 @@ def test_other_gpus_are_compared_only_with_their_like(fake, slurm):
     slurm.models = dict.fromkeys(["gpu07", "gpu08"], "L40S")
     slurm.alone = dict.fromkeys(slurm.models, 0.1)
     assert problems(nettest(fake)) == {}
+
+
+@pytest.mark.parametrize(("adapters", "expected"), [(8, {"all-slow"}), (2, set())])
+def test_all_are_slow_only_for_the_adapters_that_they_have(fake, slurm, adapters, expected):
+    slurm.paired, slurm.ports = dict.fromkeys(slurm.nodes, 0.25), sysfs(*[NDR] * adapters)
+    assert set(problems(nettest(fake)).values()) == expected
 
 
 def test_a_job_keeps_to_its_partitions_limits_and_gets_the_sites_options(fake, slurm):

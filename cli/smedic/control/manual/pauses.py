@@ -20,6 +20,7 @@ from smedic.history.store import SYSTEM_FOLDER
 from smedic.model.checks import NOT_CHECKS
 from smedic.model.findings import Status
 from smedic.model.records import EVERY_NODE, THIS_HOST, Event, EventKind
+from smedic.nettest.model import NETTEST
 from smedic.policy.controls import Controls, Pause, Silence
 from smedic.remote.execute import execute
 from smedic.remote.transport import Host
@@ -98,7 +99,7 @@ def end_silences(subject: str | None, names: Names, context: Context) -> Change:
 
 def subject_of(text: str, context: Context) -> tuple[str, str | None]:
     check, _, code = text.strip().lower().partition("/")
-    if check not in (known := [*catalogue(context.settings), *NOT_CHECKS]):
+    if check not in (known := [*catalogue(context.settings), *NOT_CHECKS, NETTEST]):
         raise SmedicError(f"there is no check '{check}'; {nearest(check, known)}")
     return check, code or None
 
