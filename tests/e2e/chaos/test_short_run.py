@@ -1,10 +1,10 @@
-from chaos.cluster import ChaosCluster
 from chaos.observer.verdict import Verdict
 from chaos.rounds import run_rounds
+from forking_chaos import ForkingCluster
 
 
 def test_no_rule_is_broken_in_twenty_rounds(tmp_path, debian):
-    with ChaosCluster.open(tmp_path, debian) as cluster:
+    with ForkingCluster.open(tmp_path, debian) as cluster:
         run_rounds(cluster, seed=1, rounds=range(20))
     verdict = Verdict(tmp_path)
     assert not verdict.broken, "\n".join(verdict.lines())
