@@ -18,6 +18,11 @@ def codes(run):
     return {name: [f["code"] for f in node["findings"] if f["check"] == "diag"] for name, node in run.nodes.items()}
 
 
+def holds_after_a_sweep(admin, slurm):
+    admin.smedic("sweep -w gpu01 --apply")
+    return slurm.holds()
+
+
 class SlowDiagnostic:
     """A diagnostic that would take an hour."""
 
@@ -144,7 +149,7 @@ def test_after_a_kill_the_diagnostic_ends_and_sweeps_lift_the_hold(admin, slurm)
 
     diag.wait_until_running("no")
     assert slurm.holds()["gpu01"].startswith("smedic: dcgm/diagnostic (fix) [diag 3 by root until ")
-    admin.bed.wait_for("smedic sweep -w gpu01 --apply >/dev/null; sinfo -h -R", [])
+    assert admin.eventually(lambda: holds_after_a_sweep(admin, slurm) == {}, seconds=90)
 
 
 def test_a_failure_outlasts_a_controller_that_stalls(admin, slurm):
@@ -155,8 +160,8 @@ def test_a_failure_outlasts_a_controller_that_stalls(admin, slurm):
     admin.sh(f"smedic diag gpu01 --level 2 --json 2>&1 >/tmp/diag.out | {stall}; pkill -CONT slurmctld")
 
     assert json.loads(admin.sh("cat /tmp/diag.out"))["status"] == "fail"
-    sweep = "smedic sweep -w gpu01 --apply >/dev/null"
-    admin.bed.wait_for(f"{sweep}; sinfo -h -n gpu01 -o %E | cut -d: -f2", [" diag/faulty-memory (replace)"])
+    failed = "smedic: diag/faulty-memory (replace): "
+    assert admin.eventually(lambda: holds_after_a_sweep(admin, slurm).get("gpu01", "").startswith(failed), seconds=90)
 
 
 @pytest.mark.parametrize(

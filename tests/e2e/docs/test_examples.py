@@ -12,6 +12,16 @@ LAYOUT = Layout(4, accounting=True)
 GUIDES = ("rollout.md", "oncall.md", "migrating.md", "kubernetes.md")
 FOLLOWED = set()
 HANG = "It hangs with an NCCL timeout; which node?"
+NEEDS_NO_SHELL = re.compile(r"smedic (?!init)([\w ,:=/.'\[\]-]+?)( +#.*)?")
+"""`init` prints the path by which it was started."""
+AT_HOME_AND_AGREEING = """
+import os
+os.chdir(os.path.expanduser("~"))
+answer, keyboard = os.pipe()
+os.write(keyboard, b"yes\\n")
+os.close(keyboard)
+os.dup2(answer, 0)
+"""
 
 
 def follows(page, *headings):
@@ -29,7 +39,11 @@ class Reader:
         """Run the next line, which has to begin so, and answer yes to any question."""
         line = self.lines.pop(0).removeprefix("/opt/smedic/bin/")
         assert line.startswith(start)
-        run = self.admin.run(f"cd; echo yes | {line.replace('812', self.job)}", user=user)
+        line = line.replace("812", self.job)
+        if plain := NEEDS_NO_SHELL.fullmatch(line):
+            run = self.admin.smedic(plain[1], user, AT_HOME_AND_AGREEING)
+        else:
+            run = self.admin.run(f"cd; echo yes | {line}", user=user)
         assert run.code == exits, run.stdout + run.stderr
         return run.stdout
 
