@@ -101,7 +101,7 @@ def faults() -> None:
 
 @app.command()
 def demo() -> None:
-    """Start a cluster and a job, break a few nodes, and let smedic drain them and repair one."""
+    """Start a cluster and a job, break a few nodes, and let smedic drain them, repair one and find a slow one."""
     the_demo.run()
 
 

@@ -10,6 +10,7 @@ from bed.runtime import BedError
 
 NEEDS = "the live test bed needs Docker with the Compose plug-in, or root on Linux with debootstrap"
 JOB = "sbatch -J train -N2 -w 'gpu[03-04]' --gres=gpu:8 -t 130 -o /dev/null --wrap 'srun sleep 7800'"
+NETTEST_SETTINGS = "nettest: {dir: /opt/nettests, mpi: pmi2}"
 FAULTS = [("gpu03", "ecc-dbe", 2), ("gpu05", "fabric-manager-down", 0), ("gpu06", "fabric-manager-down", 0)]
 
 
@@ -38,6 +39,7 @@ def _live(runtime: str) -> None:
         if missed := [host for host, _, _ in FAULTS if host not in held]:
             raise BedError(f"smedic should have drained {', '.join(missed)}")
         _repair(bed)
+        _find_the_slow_node(bed)
     finally:
         bed.down()
     print("\nThe cluster is gone again. To have one of your own: docker/testbed up && docker/testbed shell")
@@ -53,6 +55,15 @@ def _repair(bed: Bed) -> None:
     _show(bed, "srun -w gpu03 --gres=gpu:8 --immediate=30 hostname")
     if "gpu03" in _held(bed):
         raise BedError("smedic should have repaired gpu03")
+
+
+def _find_the_slow_node(bed: Bed) -> None:
+    print("\nBreaking gpu02: adapter-slow, which no check can see")
+    bed.break_host("gpu02", "adapter-slow", 5)
+    bed.run(f"mkdir -p /etc/smedic && echo '{NETTEST_SETTINGS}' >/etc/smedic/config.yaml")
+    _show(bed, "smedic nettest 'gpu[01-04]'")
+    if "gpu02" not in _held(bed):
+        raise BedError("smedic should have found that gpu02 is slow")
 
 
 def _held(bed: Bed) -> list[str]:

@@ -89,6 +89,7 @@ def test_the_demo_ends_with_the_broken_nodes_drained(runtime, tmp_path):
         ("gpu07", "drained", "PSU swap"),
     ]
     assert re.search(r"train +RUNNING +gpu\[03-04\]", done.stdout)
+    assert re.search(r"gpu02 .*mlx5_5 carries 15\d Gb/s", done.stdout)
     assert not list(tmp_path.glob("smedic-testbed/*"))
 
 

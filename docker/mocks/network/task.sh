@@ -6,10 +6,10 @@ case $tool in *_perf)
     [ ! -e "$shared/${SLURMD_NODENAME:-}.no-mpi" ] || MOCK_RANK=
     export MOCK_RANK
     if [ "${MOCK_RANK:-0}" != 0 ]; then
-        # Where a test may last, one task of each further node stays for as long as rank 0 does.
+        # Where a test may last, every task stays for as long as rank 0 does, or `srun --wait` would end it.
         set -- "$shared"/*.stalls
-        if [ -e "$1" ] && [ "$SLURM_LOCALID" = 0 ]; then
-            until [ -e "$shared/ended/$SLURM_JOB_ID.$SLURM_STEP_ID" ]; do sleep 0.3; done
+        if [ -e "$1" ]; then
+            until [ -e "$shared/ended/$SLURM_JOB_ID.$SLURM_STEP_ID" ]; do sleep 0.5; done
         fi
         exit 0
     fi
