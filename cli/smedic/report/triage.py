@@ -8,13 +8,14 @@ from rich.text import Text
 from smedic.model.records import JobProgress
 from smedic.report import job_output
 from smedic.report.document import dump
-from smedic.report.screen import Line, Rows, at_most, plain, section, verbatim
+from smedic.report.screen import Cell, Line, Rows, at_most, plain, section, verbatim
 from smedic.triage.job import Triage
 from smedic.triage.oddity import Weight
 from smedic.triage.samples import GpuTrace, JobNode, gpus_of
 from smedic.triage.suspects import Suspect
+from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold
-from smedic.util.words import count
+from smedic.util.words import count, listed
 
 MOST_ROWS = 10
 SHORT_LOOK = 30
@@ -67,9 +68,12 @@ def _next(found: Triage) -> str | None:
 
 
 def _rows(suspects: Sequence[Suspect]) -> Rows:
-    rows = [
-        (plain(one.node, "bold"), Text(_confidence(one) or "", _STYLES[one.weight]), one.message) for one in suspects
-    ]
+    """One row for the GPUs of a node that stand out in the same way."""
+    rows: list[tuple[Cell, ...]] = []
+    for first, *rest in grouped(((one.node, one.gpu is None, one.codes, one.weight), one) for one in suspects).values():
+        alike = f" (likewise {listed('GPU', (one.gpu or 0 for one in rest))})" if rest else ""
+        confidence = Text(_confidence(first) or "", _STYLES[first.weight])
+        rows.append((plain(first.node, "bold"), confidence, first.message + alike))
     return at_most(MOST_ROWS, rows)
 
 

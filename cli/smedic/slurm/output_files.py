@@ -37,6 +37,8 @@ class OutputFiles:
             return value.zfill(min(int(found[1] or 0), 10)) if found[2] in "AaJjnt" else value
 
         stdout, stderr = self.patterns or ("", "")
+        if stdout == posixpath.join(self.folder, f"slurm-{number}.out"):  # squeue gives this for an array's task too.
+            stdout, stderr = "", "" if stderr == stdout else stderr
         patterns = filter(None, [stdout or ("slurm-%A_%a.out" if task else "slurm-%j.out"), stderr])
         # A backslash anywhere switches the patterns off.
         names = (one.replace("\\", "") if "\\" in one else _PATTERN.sub(fill, one) for one in patterns)
@@ -53,7 +55,7 @@ def from_squeue(text: str, mark: str, number: str) -> OutputFiles | None:
 
 def from_sacct(text: str, mark: str, number: str, columns: int) -> OutputFiles | None:
     for job, uid, name, folder, *paths in _rows(text, mark, columns):
-        if job == number:
+        if job == number and folder:
             return OutputFiles(int(uid), name, folder, tuple(paths) or None)
     return None
 

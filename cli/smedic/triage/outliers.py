@@ -53,10 +53,17 @@ def _top_utilisation(gpu: GpuTrace) -> float:
 
 
 def _power_limits(gpus: Sequence[GpuTrace]) -> Iterator[Oddity]:
-    for gpu, limit, norm in _below(gpus, lambda gpu: gpu.usual(lambda load: load.limit_watts), LOWER):
+    """A low limit that most GPUs have may be the site's policy."""
+    limits = [(gpu, limit) for gpu in gpus if (limit := gpu.usual(lambda load: load.limit_watts))]
+    norm = median_high([limit for _, limit in limits] or [0])
+    for gpu, limit in limits:
         is_reached = max(gpu.values(lambda load: load.watts), default=0) >= 0.9 * limit
-        text = f"has a power limit of {limit:.0f} W, where others have {norm:.0f} W"
-        yield _odd(gpu, "power-limit", Weight.LIKELY if is_reached else Weight.POSSIBLE, text)
+        default, text = gpu.usual(lambda load: load.default_limit_watts) or 0, f"has a power limit of {limit:.0f} W"
+        if limit < LOWER * norm:
+            weight = Weight.LIKELY if is_reached else Weight.POSSIBLE
+            yield _odd(gpu, "power-limit", weight, f"{text}, where others have {norm:.0f} W")
+        elif limit < LOWER * default and is_reached:
+            yield _odd(gpu, "power-limit", Weight.REMARK, f"{text}, like most, where the default is {default:.0f} W")
 
 
 def _throttling(gpus: Sequence[GpuTrace]) -> Iterator[Oddity]:
@@ -131,7 +138,8 @@ def uneven_use(nodes: Sequence[JobNode]) -> Iterator[Oddity]:
     for gpus in grouped((gpu.model, gpu) for gpu in gpus_of(nodes) if gpu.is_known).values():
         low = _always_low(gpus, lambda gpu: gpu.values(lambda load: load.utilisation))
         low |= _always_low(gpus, lambda gpu: gpu.values(lambda load: load.watts))
-        usual = sorted(gpus, key=lambda gpu: gpu.usual(lambda load: load.watts) or 0)[len(gpus) // 2]
+        others = [gpu for gpu in gpus if (gpu.node, gpu.index) not in low] or gpus
+        usual = sorted(others, key=lambda gpu: gpu.usual(lambda load: load.watts) or 0)[len(others) // 2]
         for gpu in (gpu for gpu in gpus if (gpu.node, gpu.index) in low):
             text = f"is {gpu.load_in_words}, where others are {usual.load_in_words}; that may be by design"
             yield _odd(gpu, "uneven", Weight.REMARK, text)

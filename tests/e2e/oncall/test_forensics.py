@@ -74,10 +74,11 @@ def test_when_sacct_fails_postmortem_uses_the_controller_and_says_so(admin, slur
 def test_accounting_finds_the_output_of_a_job_that_the_controller_has_forgotten(bed, admin, slurm):
     script = "echo srun: error: Node failure on gpu01; exit 1"
     job = admin.sh(f"sbatch --parsable -w gpu01 -D /shared --wrap '{script}'").strip()
-    bed.wait_for(f"sacct -nPX -j {job} -o State", ["FAILED"])
+    bed.wait_for(f"sacct -nPX -j {job} -o State,WorkDir", ["FAILED|/shared"])
     admin.write("/usr/local/bin/squeue", '#!/bin/sh\ncase $* in *BatchHost*) exit 1 ;; esac; exec /usr/bin/squeue "$@"')
     admin.sh("chmod +x /usr/local/bin/squeue")
     found = admin.smedic(f"postmortem {job} --json").json
+    assert found["output"], found["missing"]
     assert (found["output"]["paths"], found["output"]["node"]) == ([f"/shared/slurm-{job}.out"], "gpu01")
     assert found["verdict"] != "node"  # A job can print anything.
 

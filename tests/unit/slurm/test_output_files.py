@@ -7,6 +7,7 @@ from smedic.slurm.output_files import OutputFiles, from_sacct, from_squeue
     ("job", "patterns", "expected"),
     [
         ("812", ("", ""), ["/home/ann/slurm-812.out"]),
+        ("800_3", ("/home/ann/slurm-812.out", ""), ["/home/ann/slurm-800_3.out"]),
         ("800_3", None, ["/home/ann/slurm-800_3.out"]),
         ("800_3", ("logs/%x-%A_%3a-%j", "/tmp/%u.%N.err"), ["/home/ann/logs/a%j-800_003-812", "/tmp/ann.gpu01.err"]),
         ("812", ("100%%-%6j-%q", "100%%-%6j-%q"), ["/home/ann/100%-000812-%q"]),

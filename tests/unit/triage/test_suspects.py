@@ -161,6 +161,13 @@ def test_uneven_use_is_a_remark():
     assert remark.message == "GPU 5 is 0% busy at 110 W, where others are 99% busy at 660 W; that may be by design"
 
 
+def test_a_low_power_limit_on_most_gpus_is_a_remark():
+    gang = Gang(size=1)
+    for index in range(6):
+        gang.load("n1", index, limit_watts=400, watts=399)
+    assert (gang.brief(), [one.gpu for one in gang.assess().remarks]) == (["working"], [*range(6)])
+
+
 def test_a_load_that_comes_in_waves_singles_nobody_out():
     dice = random.Random(1)
     for _ in range(20):
