@@ -97,6 +97,8 @@ def _command(found: Sequence[Oddity]) -> str:
         return f"smedic doctor -w {node}"
     if "fault" in codes:
         return f"smedic node {node}"
+    if codes <= {"traffic", "port-errors"}:  # A sweep puts no load on the network.
+        return f"smedic nettest {node} --wait"
     if codes & {"power-limit", "clock"} and "throttled" not in codes:
         return f"smedic exec -w {node} -- nvidia-smi {_FIGURES}"
     return f"smedic sweep -w {node}"

@@ -129,6 +129,12 @@ def test_the_odd_one_out_is_the_only_suspect(expected, size):
     assert SLOW[expected](Gang(size=size)).brief() == ["working", expected]
 
 
+def test_a_quiet_adapter_is_to_be_tested_once_the_job_has_ended():
+    [suspect] = Gang(size=8).ports("n7", traffic=1e9).assess().suspects
+    assert suspect.message == "it moves 1.0 GB/s on mlx5_3:1, where others move 20.0 GB/s"
+    assert suspect.command == "smedic nettest n7 --wait"
+
+
 def test_one_slow_node_of_two_is_told_from_the_other():
     gang = Gang(size=2)
     for index in range(8):
