@@ -287,7 +287,7 @@ class Transaction:
         self.update(name, repaired=self.record(name).recorded, mended=at or self.clock.now())
 
     def tested(self, name: str, *kinds: str, has_result: bool) -> None:
-        """Record for `--due` that a load test has begun on the node, or has passed or failed."""
+        """Record for `--due` that a load test is attempted on the node, or has passed or failed."""
         tests, now = dict(self.record(name).tests), self.clock.now()
         for kind in kinds:
             earlier = tests[kind].result if kind in tests else None

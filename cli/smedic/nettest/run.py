@@ -16,7 +16,7 @@ from smedic.model.findings import Finding, skip, unknown
 from smedic.model.results import Action, Kind, NodeResult, Report
 from smedic.nettest import conclude
 from smedic.nettest.measure import Measurement
-from smedic.nettest.model import NETTEST, Judgement, Member
+from smedic.nettest.model import Judgement, Member
 from smedic.nettest.rounds import FEWEST_OF_A_KIND, choose_partners
 from smedic.policy import nettest as policy
 from smedic.policy.due import spoken_for
@@ -205,8 +205,6 @@ class Nettest:
         targets = [node.name for node in nodes if node.name not in partners]
         if not targets:
             return []
-        for name in targets:
-            transaction.tested(name, NETTEST, has_result=False)
         try:
             job.start(transaction, [node.name for node in nodes])
         except NotStarted as error:

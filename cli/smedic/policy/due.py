@@ -59,14 +59,20 @@ def spoken_for(queue: Iterable[QueuedJob], reservations: Iterable[Reservation], 
 
 
 def choose(
-    nodes: Sequence[Node], test: DueTest, due: Due, cluster: Cluster, background: Background, taken: Collection[str]
+    nodes: Sequence[Node],
+    test: DueTest,
+    due: Due,
+    cluster: Cluster,
+    background: Background,
+    taken: Collection[str],
+    now: float,
 ) -> list[Node]:
     """Up to a batch of the due nodes that are in service, idle and not `taken`. The longest untested come first.
 
     A node that cannot be tested uses no place in the batch, and one that gave no result goes to the end of the line.
     Tests that still run on any of `nodes` count against the batch, so that calls may overlap.
     """
-    now, limits = cluster.at, background.settings.limits
+    limits = background.settings.limits
     last = {node.name: background.record(node.name).tests.get(test.kind) for node in nodes}
     attempts = {name: one.attempt for name, one in last.items() if one and one.attempt <= now}
     room = due.batch - sum(_is_under_test(node, now) or node.name in cluster.nettests for node in nodes)

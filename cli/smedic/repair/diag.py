@@ -19,7 +19,7 @@ from smedic.history.repairs import Ledger, Repair, Run, Stage
 from smedic.model.findings import DIAG, Finding, Status, most_severe, unknown
 from smedic.model.records import Event, EventKind, Observation
 from smedic.model.results import Action, Kind, NodeResult, Report, Withheld
-from smedic.policy.diag import BUSY, Claim, DiagOptions, kind_of, timeout_of, why_not_test
+from smedic.policy.diag import BUSY, Claim, DiagOptions, timeout_of, why_not_test
 from smedic.policy.drains import why_not_drain
 from smedic.policy.holds import SMEDIC, Lease, hold_on, holder
 from smedic.policy.limits import Budget
@@ -175,7 +175,6 @@ class Diag:
 
         outcomes = transaction.act(plans, EventKind.DIAG)
         for name, claim in claims.items():
-            transaction.tested(name, kind_of(options.level), has_result=False)
             test = self.tests[name]
             if name in outcomes and not outcomes[name].applied:
                 action = replace(outcomes[name], withheld=outcomes[name].withheld or Withheld.OVERTAKEN)

@@ -84,6 +84,10 @@ def test_a_node_that_gives_no_result_goes_to_the_end_and_is_tried_again_the_next
     assert cron(runner) == "1 2"
 
 
+def test_nodes_whose_test_never_starts_keep_no_other_out(runner):
+    assert [runner.due(WEEK, 2) for _ in range(2)] == [["gpu01", "gpu02"], ["gpu03", "gpu04"]]
+
+
 def test_nodes_that_cannot_be_tested_or_held_use_no_place_in_the_batch(fake, runner):
     change(fake, "gpu01", gpus=0)
     change(fake, "gpu02", partitions=("alone",))
