@@ -78,9 +78,9 @@ def about_playbooks(**settings):
 
 
 def test_doctor_says_which_playbooks_run_unattended():
-    assert about_playbooks() == ["pass playbooks: 15 playbooks; unattended: none"]
+    assert about_playbooks() == ["pass playbooks: 17 playbooks; unattended: none"]
     assert about_playbooks(unattended=["clock", "reboot"]) == [
-        "pass playbooks: 15 playbooks; unattended: clock, reboot"
+        "pass playbooks: 17 playbooks; unattended: clock, reboot"
     ]
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from smedic.collect.bmc import read_bmcs
 from smedic.collect.catalogue.selection import Selection
-from smedic.collect.node_check import MORE_TIME, NodeCheck, Round
+from smedic.collect.node_check import MORE_TIME, NodeCheck, ProbeRound
 from smedic.model.checks import Check, Sample, compare
 from smedic.model.findings import Finding
 from smedic.model.records import NodeRecord, Observation
@@ -54,25 +54,25 @@ class Examiner:
         settings, records = selection.settings, records or {}
         nodes = [NodeCheck.plan(host, cluster, selection, records.get(host.name), self.clock) for host in hosts]
         for node in nodes:
-            if not node.is_due(Round.FIRST):
+            if not node.is_due(ProbeRound.FIRST):
                 progress()
         self._add_allocations(nodes, cluster)
         by_name = {node.host.name: node for node in nodes}
 
-        def take(round: Round, name: str, answer: ScriptOutput | Problem) -> None:
+        def take(round: ProbeRound, name: str, answer: ScriptOutput | Problem) -> None:
             by_name[name].take(round, answer)
-            if round is Round.FIRST:
+            if round is ProbeRound.FIRST:
                 progress()
 
         # What a site's check prints must not get into the JSON.
         with redirect_stdout(sys.stderr):
-            for round in Round:
+            for round in ProbeRound:
                 due = [node for node in nodes if node.is_due(round)]
-                if not due or (round is Round.MORE_TIME and is_urgent):
+                if not due or (round is ProbeRound.MORE_TIME and is_urgent):
                     continue
-                if round is Round.MORE_TIME:  # A tool that was killed takes a moment to leave the driver.
+                if round is ProbeRound.MORE_TIME:  # A tool that was killed takes a moment to leave the driver.
                     self.clock.sleep(min(settings.reread_after, settings.probe_timeout / MORE_TIME))
-                if round is Round.SECOND_READING:
+                if round is ProbeRound.SECOND_READING:
                     self.clock.sleep(settings.reread_after)
                 wanted = {node.host: node.deadlines(round, settings.probe_timeout) for node in due}
                 self.remote.collect(wanted, partial(take, round), sudo=settings.ssh.sudo)
@@ -99,7 +99,7 @@ class Examiner:
             one
             for one in nodes
             if one.node and (jobs := cluster.jobs_on(one.node)) and (len(jobs) > 1 or one.node.state == "MIXED")
-            if any(Allocations in check.kinds for check, _ in one.due[Round.FIRST])
+            if any(Allocations in check.kinds for check, _ in one.due[ProbeRound.FIRST])
         ]
         if not shared:
             return
@@ -118,10 +118,10 @@ class Examiner:
         witness = NodeCheck(Host("localhost", "localhost"), None, self.clock, self.clock.now())
         if settings.transport != "local" and comparing:
             own = Selection(settings, comparing).for_node(witness.host.name)
-            witness.due[Round.FIRST] = tuple((check, values) for check, values in own if not check.needs_gpu)
-        if witness.is_due(Round.FIRST):
-            wanted = {witness.host: witness.deadlines(Round.FIRST, settings.probe_timeout)}
-            self.remote.through("local").collect(wanted, lambda _, got: witness.take(Round.FIRST, got), sudo=False)
+            witness.due[ProbeRound.FIRST] = tuple((check, values) for check, values in own if not check.needs_gpu)
+        if witness.is_due(ProbeRound.FIRST):
+            wanted = {witness.host: witness.deadlines(ProbeRound.FIRST, settings.probe_timeout)}
+            self.remote.through("local").collect(wanted, lambda _, got: witness.take(ProbeRound.FIRST, got), sudo=False)
 
         def stored_samples(check: Check) -> dict[str, Sample]:
             absent = (n for n in cluster.nodes if n not in verdicts or check.name not in verdicts[n].summaries)

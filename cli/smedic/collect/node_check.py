@@ -46,7 +46,7 @@ _NO_BMC = skip("no-input", "the settings give it no BMC with sensors")
 _BUSY = skip("busy", "it has a job, and the check is for idle nodes only")
 
 
-class Round(Enum):
+class ProbeRound(Enum):
     """A host that gives cause gets some of its checks again. The rounds come in this order."""
 
     FIRST = auto()
@@ -68,7 +68,7 @@ class NodeCheck:
     idle_at: float | None = None
     """When Slurm showed it with no job, if it did."""
     settle_time: float = 0
-    due: dict[Round, Configured] = field(default_factory=lambda: defaultdict(tuple))
+    due: dict[ProbeRound, Configured] = field(default_factory=lambda: defaultdict(tuple))
     """The checks for each round."""
     unlisted: Configured = ()
     """The GPU checks of a node on which nothing says that it has GPUs. They wait for the scan of its bus."""
@@ -122,7 +122,7 @@ class NodeCheck:
                     planned.unlisted += ((check, settings),)
                     planned.verdict.add(check.name, _NO_GRES)
                 else:
-                    planned.due[Round.FIRST] += ((check, settings),)
+                    planned.due[ProbeRound.FIRST] += ((check, settings),)
         return planned
 
     def _prepare(self, check: Check, settings: CheckSettings) -> bool:
@@ -132,34 +132,34 @@ class NodeCheck:
             self.verdict.add(check.name, crashed(error))
         return check.name in self.commands
 
-    def deadlines(self, round: Round, default: float) -> dict[Probe, float]:
+    def deadlines(self, round: ProbeRound, default: float) -> dict[Probe, float]:
         """The probes to run, each once, and how long each may take."""
-        deadlines = {PROBES[Machine]: default} if round is Round.FIRST and self.unlisted else {}
-        if round is Round.FIRST and self.has_bmc:
+        deadlines = {PROBES[Machine]: default} if round is ProbeRound.FIRST and self.unlisted else {}
+        if round is ProbeRound.FIRST and self.has_bmc:
             deadlines[PROBES[Identity]] = default
         for check, settings in self.due[round]:
             seconds = settings.timeout or default
             for probe in (*self._probes_of(check), *([PROBES[Machine]] if check.needs_gpu else ())):
-                is_slow = probe.is_gpu_tool and bool(self.due[Round.MORE_TIME])
+                is_slow = probe.is_gpu_tool and bool(self.due[ProbeRound.MORE_TIME])
                 deadlines[probe] = max(deadlines.get(probe, 0), MORE_TIME * seconds if is_slow else seconds)
         return deadlines
 
-    def is_due(self, round: Round) -> bool:
-        return bool(self.due[round] or (round is Round.FIRST and (self.unlisted or self.bmc_checks)))
+    def is_due(self, round: ProbeRound) -> bool:
+        return bool(self.due[round] or (round is ProbeRound.FIRST and (self.unlisted or self.bmc_checks)))
 
     def _probes_of(self, check: Check) -> tuple[Probe, ...]:
         return *check.probes.values(), *self.commands.get(check.name, ())
 
-    def take(self, round: Round, answer: ScriptOutput | Problem) -> None:
-        if round is Round.SECOND_READING:
+    def take(self, round: ProbeRound, answer: ScriptOutput | Problem) -> None:
+        if round is ProbeRound.SECOND_READING:
             self._confirm(answer)
         elif isinstance(answer, Problem):
             self.verdict.add(SSH, unknown(answer.code, str(answer)))
         else:
             self._judge_round(round, answer)
 
-    def _judge_round(self, round: Round, answer: ScriptOutput) -> None:
-        if round is Round.FIRST:
+    def _judge_round(self, round: ProbeRound, answer: ScriptOutput) -> None:
+        if round is ProbeRound.FIRST:
             self.reading, self.boot, self.uptime = answer.reading, answer.boot, answer.uptime
             self.identity = identity_in(answer)
         checks = self.due[round]
@@ -169,14 +169,14 @@ class NodeCheck:
         if isinstance(smi := facts.get(NvidiaSmi), NvidiaSmi):
             self.cards = tuple(map(_card, smi.gpus))
         self._keep_evidence(checks, outputs)
-        if round is Round.FIRST and isinstance(machine := facts.get(Machine), Machine) and machine.gpus:
-            self.due[Round.UNLISTED_GPUS] = self.unlisted
-        if round is not Round.MORE_TIME:
-            self.due[Round.MORE_TIME] += tuple(one for one in checks if self._needs_more_time(one[0], outputs))
+        if round is ProbeRound.FIRST and isinstance(machine := facts.get(Machine), Machine) and machine.gpus:
+            self.due[ProbeRound.UNLISTED_GPUS] = self.unlisted
+        if round is not ProbeRound.MORE_TIME:
+            self.due[ProbeRound.MORE_TIME] += tuple(one for one in checks if self._needs_more_time(one[0], outputs))
         self._note_hangs(round, checks, outputs)
         passing = {finding.check for finding in self._settled_findings() if finding.read_twice}
-        judged = (*self.due[Round.FIRST], *self.due[Round.UNLISTED_GPUS])
-        self.due[Round.SECOND_READING] = tuple(one for one in judged if one[0].name in passing)
+        judged = (*self.due[ProbeRound.FIRST], *self.due[ProbeRound.UNLISTED_GPUS])
+        self.due[ProbeRound.SECOND_READING] = tuple(one for one in judged if one[0].name in passing)
 
     def _judge(self, checks: Configured, answer: ScriptOutput, verdict: Verdict) -> tuple[Outputs, Facts]:
         outputs = {probe: answer.output(probe) for probe in answer.deadlines}
@@ -235,7 +235,7 @@ class NodeCheck:
         return memories
 
     def _confirm(self, answer: ScriptOutput | Problem) -> None:
-        checks, second = self.due[Round.SECOND_READING], Verdict()
+        checks, second = self.due[ProbeRound.SECOND_READING], Verdict()
         if not isinstance(answer, Problem):
             self._judge(checks, answer, second)
         for check, _ in checks:
@@ -253,7 +253,7 @@ class NodeCheck:
         slow = (probe for probe in check.probes.values() if probe.is_gpu_tool and _timed_out(outputs[probe]))
         return any(not is_warm or record.hangs.get(probe.tools[0], 0) + 1 >= HUNG_SWEEPS for probe in slow)
 
-    def _note_hangs(self, round: Round, checks: Configured, outputs: Outputs) -> None:
+    def _note_hangs(self, round: ProbeRound, checks: Configured, outputs: Outputs) -> None:
         """Note each GPU tool whose probes have all timed out. The failure goes to the first check that used it."""
         asked: dict[str, dict[Probe, str]] = defaultdict(dict)
         for check, _ in checks:
@@ -263,7 +263,7 @@ class NodeCheck:
         for tool, users in asked.items():
             if not all(_timed_out(outputs[probe]) for probe in users):
                 self.gpu_tools[tool] = None
-            elif round is not Round.MORE_TIME:
+            elif round is not ProbeRound.MORE_TIME:
                 self.gpu_tools[tool] = hang_failure(*next(iter(users.items())))
 
     def _keep_evidence(self, checks: Configured, outputs: Outputs) -> None:

@@ -31,7 +31,7 @@ def inspect(
       ibstat
       ipmitool sel elist and sdr elist, and Redfish's logs and sensors
       chronyc tracking, ntpq -p, timedatectl
-      nccl-tests and rccl-tests, all files together, and scontrol show topology for them
+      nccl-tests and rccl-tests, judged together, and scontrol show topology
     """
     options.one_of(json=json, html=bool(html))
     report = saved.inspect(files, options.context_from(config).settings)

@@ -33,7 +33,7 @@ Plan = tuple[Action, Request]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class WriteResult:
     action: Action
     node: Node | None = None
     """As it was last read."""
@@ -41,7 +41,7 @@ class Outcome:
 
 def carry_out(
     context: Context, cluster: Cluster, background: Background, plans: Mapping[str, Plan]
-) -> dict[str, Outcome]:
+) -> dict[str, WriteResult]:
     """Write each plan to Slurm, and return what came of it. `cluster` is the state on which they were made."""
     outcomes = {name: _change(context, cluster, background, name, *plan) for name, plan in plans.items()}
     new_holds = {
@@ -55,7 +55,7 @@ def carry_out(
 
 def _change(
     context: Context, cluster: Cluster, background: Background, name: str, action: Action, request: Request
-) -> Outcome:
+) -> WriteResult:
     """Drain or resume one node. If Slurm cannot be read, nothing is written."""
     why_not = why_not_drain if action.kind is Kind.DRAIN else why_not_resume
     slurm, clock = context.slurm, context.clock
@@ -63,9 +63,9 @@ def _change(
     try:
         before = slurm.node(name)
     except SlurmError as error:
-        return Outcome(_failed(action, str(error)))
+        return WriteResult(_failed(action, str(error)))
     if refusal := why_not(before, request, cluster, background):
-        return Outcome(refusal.instead_of(action.kind, request), before)
+        return WriteResult(refusal.instead_of(action.kind, request), before)
 
     # A write that timed out may have landed all the same, so Slurm's state has the last word.
     if action.kind is Kind.DRAIN:
@@ -77,10 +77,10 @@ def _change(
         node = slurm.node(name)
     except SlurmError as error:
         why = complaint or f"Slurm accepted it, but then {error}"
-        return Outcome(_failed(replace(action, applied=not complaint), why))
+        return WriteResult(_failed(replace(action, applied=not complaint), why))
     if not shows(node, action):
         found = f'{node.full_state}, "{node.reason.text}"' if node.reason else node.full_state
-        return Outcome(_failed(action, complaint or f"Slurm accepted it, but the node is now {found}"), node)
+        return WriteResult(_failed(action, complaint or f"Slurm accepted it, but the node is now {found}"), node)
 
     # The log is proof only if it ends with this very write.
     logged = slurm.updates_since(place, name)
@@ -92,8 +92,8 @@ def _change(
     if is_doubtful and (outcome := _hand_over(slurm, node if action.kind is Kind.DRAIN else before, action)):
         return outcome
     if action.kind is Kind.RESUME:  # Slurm shows it as silent until its next ping.
-        return Outcome(replace(action, applied=True), replace(node, flags=node.flags - {"NOT_RESPONDING"}))
-    return Outcome(replace(action, applied=True, waits_for=cluster.occupancy(node)), node)
+        return WriteResult(replace(action, applied=True), replace(node, flags=node.flags - {"NOT_RESPONDING"}))
+    return WriteResult(replace(action, applied=True, waits_for=cluster.occupancy(node)), node)
 
 
 def _accounted(context: Context, name: str, since: float, seconds: float) -> list[Update]:
@@ -114,17 +114,17 @@ def _was_lost(update: Update, before: Node, action: Action) -> bool:
     return update.reason != action.reason and not (action.kind is Kind.DRAIN and update.reason.startswith(PREFIX))
 
 
-def _put_back(slurm: Slurm, name: str, theirs: Update, action: Action) -> Outcome:
+def _put_back(slurm: Slurm, name: str, theirs: Update, action: Action) -> WriteResult:
     """Restore someone's hold that smedic's write has replaced."""
     write = slurm.fail if theirs.state.startswith("FAIL") else slurm.drain
     if complaint := _attempt(lambda: write(name, theirs.reason or "")):
         why = f'it has replaced the hold "{theirs.reason}", which could not be put back: {complaint}'
-        return Outcome(_failed(replace(action, applied=True), why))
+        return WriteResult(_failed(replace(action, applied=True), why))
     why = f'someone was quicker, and their hold "{theirs.reason}" was put back'
-    return Outcome(Action(Kind.NONE, why, withheld=Withheld.OVERTAKEN), _read(slurm, name))
+    return WriteResult(Action(Kind.NONE, why, withheld=Withheld.OVERTAKEN), _read(slurm, name))
 
 
-def _hand_over(slurm: Slurm, node: Node, action: Action) -> Outcome | None:
+def _hand_over(slurm: Slurm, node: Node, action: Action) -> WriteResult | None:
     """Mark the hold as needing a person, because a slow write may have replaced someone's.
 
     `node` shows smedic's own hold.
@@ -134,15 +134,15 @@ def _hand_over(slurm: Slurm, node: Node, action: Action) -> Outcome | None:
         return None
     reason = reason_for(hold.stated, handing_over(DOUBT) + hold.adopted_from)
     if complaint := _attempt(lambda: slurm.drain(node.name, reason)):
-        return Outcome(_failed(replace(action, applied=True), f"{DOUBT}: {complaint}"), node)
+        return WriteResult(_failed(replace(action, applied=True), f"{DOUBT}: {complaint}"), node)
     if hold.lease or action.kind is Kind.RESUME:
-        return Outcome(_failed(action, f"it needs a person: {DOUBT}"), _read(slurm, node.name))
-    return Outcome(replace(action, applied=True, reason=reason), _read(slurm, node.name))
+        return WriteResult(_failed(action, f"it needs a person: {DOUBT}"), _read(slurm, node.name))
+    return WriteResult(replace(action, applied=True, reason=reason), _read(slurm, node.name))
 
 
 def _recount(
     context: Context, before: Cluster, background: Background, requests: Mapping[str, Request]
-) -> dict[str, Outcome]:
+) -> dict[str, WriteResult]:
     """Count the holds again, and take back those that pass a limit.
 
     Hooks and other hosts can see the same room at the same moment.
@@ -152,14 +152,14 @@ def _recount(
         cluster = context.slurm.cluster()
     except SlurmError:
         return {}  # A hold too many does less harm than a fault in service.
-    undone: dict[str, Outcome] = {}
+    undone: dict[str, WriteResult] = {}
     for name, request in requests.items():
         assert request.limits
         if limit := overdraft(name, before, cluster, request.limits, background.acknowledged):
             undo = replace(request, seen=cluster.nodes[name], undoes=True)
             outcome = _change(context, cluster, background, name, Action(Kind.RESUME, limit), undo)
             if outcome.action.applied:
-                undone[name] = Outcome(Action(Kind.NONE, limit, withheld=Withheld.LIMIT), outcome.node)
+                undone[name] = WriteResult(Action(Kind.NONE, limit, withheld=Withheld.LIMIT), outcome.node)
     return undone
 
 

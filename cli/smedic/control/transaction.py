@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from smedic.context import Context
-from smedic.control.act import Outcome, Plan, as_drained, carry_out, shows
+from smedic.control.act import Plan, WriteResult, as_drained, carry_out, shows
 from smedic.history import database
 from smedic.history.gap_marker import GapMarker
 from smedic.history.store import Store
@@ -319,7 +319,7 @@ class Transaction:
         intents = {} if quietly else {name: self._intent(name, *plan, kind) for name, plan in plans.items()}
         if intents:
             self.intend(list(intents.values()))
-        in_trouble = Outcome(Action(Kind.NONE, "not resumed while the history is in trouble"))
+        in_trouble = WriteResult(Action(Kind.NONE, "not resumed while the history is in trouble"))
         outcomes = {
             name: in_trouble
             for name, (action, request) in plans.items()
@@ -394,7 +394,7 @@ class Transaction:
         reason = None if kind in _WORK else unsigned(action.reason or "")
         return Intent(replace(event, state=NewState.DRAIN, reason=reason), action)
 
-    def _settle(self, intent: Intent, outcome: Outcome) -> None:
+    def _settle(self, intent: Intent, outcome: WriteResult) -> None:
         action, event = outcome.action, intent.event
         if action.applied and outcome.node:
             self._done(replace(intent, event=replace(event, at=self.clock.now())), action)

@@ -22,6 +22,8 @@ class Member:
     """Only nodes of one kind are paired and compared. Any text will do, such as the model and number of the GPUs."""
     switch: str | None = None
     """Its leaf switch or block. None if there is no topology."""
+    may_be_cut_off: bool = False
+    """There is no topology, and too many like nodes for one switch. Its bad pairs may all be its uplink's doing."""
     island: str = ""
     """No job spans two islands, so no pair does."""
     in_block: bool = False

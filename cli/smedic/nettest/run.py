@@ -33,6 +33,8 @@ GATHER = 60
 CONTROLLER_TIMEOUT = 120
 """Seconds for which a run that only waits does without Slurm."""
 LONGEST_PAUSE = 10
+ONE_SWITCH = 32
+"""The most like nodes that are taken to share a switch, where Slurm has no topology."""
 ROUNDS = 10
 """A test is expected to end within this many times `nettest.timeout`."""
 
@@ -196,7 +198,11 @@ class Nettest:
 
     def _member(self, node: Node, *, is_partner: bool) -> Member:
         switch, in_block = self._topology.leaves.get(node.name), self._topology.kind == "block"
-        return Member(node.name, switch=switch, in_block=in_block, gpus=node.gpus, is_partner=is_partner)
+        member = Member(node.name, switch=switch, in_block=in_block, gpus=node.gpus, is_partner=is_partner)
+        if switch:
+            return member
+        like = sum(other.gpus == node.gpus for other in self._cluster.nodes.values())
+        return replace(member, may_be_cut_off=like > ONE_SWITCH)
 
     def _start(self, job: NettestJob, transaction: Transaction, partners: set[str]) -> list[Member]:
         """Start the job on the nodes that have not changed. A job may have landed just before the reservation."""

@@ -103,6 +103,8 @@ class _Judge:
             witnesses = self.evidence.witnesses(name)
             one, partners = min(witnesses, key=badness), nodes_in_words([other(pair, name) for pair in witnesses])
             message = symptom(one, f"with {partners}, which are good with others")
+            if self.members[name].may_be_cut_off:
+                return warn("undecided", f"{message}; without a topology in Slurm, the fault may be its switch's")
         if 2 * self.culprits_of_kind[kind] > max(self.of_kind[kind], 2):
             share = f"{self.culprits_of_kind[kind]} of {self.of_kind[kind]} like nodes"
             return warn("common-cause", f"{share} are bad, which points to a common cause; {message}")

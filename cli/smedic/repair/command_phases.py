@@ -87,7 +87,7 @@ def restore_mig(ctx: StepContext, step: steps.RestoreMig) -> Outcome:
     return outcome
 
 
-def restore_mig_after_boot(ctx: StepContext, step: steps.Boot) -> Outcome:
+def restore_mig_after_boot(ctx: StepContext, step: steps.BootingStep) -> Outcome:
     """Restore the MIG layout. The reboot has worked, so a failure here does not call for a new part."""
     if not (layout := _layout(ctx)):
         return Done()
@@ -101,7 +101,7 @@ def restore_mig_after_boot(ctx: StepContext, step: steps.Boot) -> Outcome:
     return replace(outcome, why=f"MIG is not restored: {outcome.why}", for_a_fix=True)
 
 
-def prepare_mig(ctx: StepContext, step: steps.Boot) -> Outcome:
+def prepare_mig(ctx: StepContext, step: steps.BootingStep) -> Outcome:
     return prepare(ctx, step) if _layout(ctx) else Done()
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from fake_network import nettest, problems
-from made_up import DOUBLE_BIT, HELD_FOR_ECC
+from made_up import DOUBLE_BIT, HELD_FOR_ECC, node
 from printed.links import NDR, sysfs
 from smedic.collect.catalogue import catalogue
 from smedic.control.manual import pauses
@@ -17,6 +17,7 @@ from smedic.report import node as node_report
 from smedic.settings.load import load
 from smedic.slurm.client import SlurmError
 from smedic.slurm.jobs import Job, QueuedJob
+from smedic.slurm.topology import SwitchTopology
 from smedic.status.details import node_details
 
 
@@ -281,3 +282,11 @@ def test_a_second_test_leaves_the_nodes_of_the_first(fake, slurm):
             inner.append(problems(nettest(fake, "gpu01", wait=True)))
 
     assert (problems(nettest(fake, watch=watch)), inner) == ({}, [{"gpu01": "reserved"}])
+
+
+@pytest.mark.parametrize(("size", "code", "held"), [(8, "slow", ["gpu03"]), (40, "undecided", [])])
+def test_without_a_topology_only_a_small_cluster_drains_for_bad_pairs(fake, slurm, size, code, held):
+    slurm.topology, slurm.paired["gpu03"] = SwitchTopology, 0.5
+    slurm.nodes |= {f"other{n}": node(f"other{n}") for n in range(size - 8)}
+    run = nettest(fake, " ".join(f"gpu0{n}" for n in range(1, 9)))
+    assert (problems(run), list(slurm.holds)) == ({"gpu03": code}, held)

@@ -126,13 +126,13 @@ class RestoreMig(Disruptive):
     services: Names = Field(default=GPU_SERVICES, description="Those to stop if they run, in this order.")
 
 
-class Boot(Disruptive):
+class BootingStep(Disruptive):
     services: Names = Field(default=GPU_SERVICES, description="Those to stop while MIG is restored.")
     deadline: Deadline = Field(default=1800, description="For the node to come back.")
     retries: Never = 0
 
 
-class Reboot(Boot):
+class Reboot(BootingStep):
     """Reboot, wait for the node, and restore the MIG layout."""
 
     main_key = "command"
@@ -142,7 +142,7 @@ class Reboot(Boot):
     )
 
 
-class PowerCycle(Boot):
+class PowerCycle(BootingStep):
     """Cut the power of a dead node and turn it on again, wait for slurmd, and restore the MIG layout."""
 
 
