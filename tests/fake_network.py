@@ -165,6 +165,7 @@ class NetworkSlurm(FakeSlurm):
                 self.reserved.pop(cleaner.reservation, None)
 
         cleaner = SimpleNamespace(release=release, reservation=None, reasons={})
+        cleaner.set = lambda script: self.clean_up_with(cleaner, None, {})
         return cleaner
 
     def clean_up_with(self, cleaner, reservation, reasons):

@@ -66,7 +66,9 @@ class Reserved:
         try:
             self.restore_after_a_kill({})
             self.slurm.reserve(self.name, nodes, login(), LEASE)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, SlurmError):  # The cleaner would repeat a refused sudo for a minute.
+                self._cleaner.set("")
             self._cleaner.release()
             raise
 

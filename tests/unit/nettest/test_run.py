@@ -225,6 +225,15 @@ def test_a_launch_that_fails_says_nothing_of_the_nodes(fake, slurm, change, word
     assert (slurm.holds, fake.case("gpu02"), fake.events("gpu02")) == ({"gpu01": HELD_FOR_ECC}, None, [])
 
 
+def test_a_user_who_cannot_reserve_is_told_why(fake, slurm):
+    def refuse(*_):
+        raise SlurmError("scontrol failed: sudo: a password is required")
+
+    slurm.reserve = refuse
+    [finding] = nettest(fake, "gpu01").results["gpu01"].findings
+    assert (finding.status, finding.message) == ("unknown", "scontrol failed: sudo: a password is required")
+
+
 def test_a_verdict_that_slurm_cannot_take_is_left_to_a_sweep(fake, slurm):
     def away(*_):
         raise SlurmError("the Slurm controller did not answer")
