@@ -8,24 +8,43 @@ from dataclasses import replace
 
 from smedic.collect.bmc import read_facts
 from smedic.control.transaction import Transaction
-from smedic.model.cases import Work
+from smedic.model.cases import Owner, Work
 from smedic.model.records import Event, EventKind
-from smedic.policy.holds import SMEDIC
+from smedic.policy.holds import SMEDIC, hold_on
 from smedic.policy.identity import KnownIdentities
 from smedic.policy.switching import why_not_its_bmc, why_wet
 from smedic.remote.bmc import Bmc, BmcError, PowerState
 from smedic.remote.bmc.power import turn_and_confirm
 
+SKEW = 5
+"""Seconds by which Slurm's stamp on a person's own drain for the cycle may seem later than the cycle."""
+
+
+class StaysOff(BmcError):
+    """The node must not get power, so nobody tries again."""
+
 
 def turn_on_again(name: str, bmc: Bmc, seen: Transaction) -> bool:
-    """Turn the power on, unless the node has sprung a leak meanwhile. Returns whether it was off."""
+    """Turn the power on, unless a leak or a person's hold has come meanwhile. Returns whether it was off."""
     if bmc.power() is PowerState.ON:
         return False
     facts, identities = read_facts(bmc), KnownIdentities(seen.state.records)
-    if why := why_not_its_bmc(name, facts, identities, seen.settings, cuts=False) or why_wet(seen.record(name), facts):
+    if why := why_not_its_bmc(name, facts, identities, seen.settings, cuts=False):
         raise BmcError(why)
+    if why := why_wet(seen.record(name), facts) or _why_theirs(name, seen):
+        raise StaysOff(why)
     turn_and_confirm(bmc, PowerState.ON, seen.settings.bmc.power_timeout, seen.clock)
     return True
+
+
+def _why_theirs(name: str, seen: Transaction) -> str | None:
+    """Whoever has held the node since the cut may have their hands in it. Slurm restamps a reason that it extends."""
+    node, case = seen.cluster.nodes[name], seen.record(name).case
+    hold, reason = hold_on(node), node.reason
+    if not (hold and hold.owner is Owner.PERSON and reason and case and case.work):
+        return None
+    is_new = (reason.time or 0) > case.work.began + SKEW and not reason.text.endswith(" : Not responding")
+    return f"it is now {hold.description}" if is_new else None
 
 
 def settle(transaction: Transaction, name: str, work: Work, was_off: bool | BmcError) -> Work | None:
@@ -38,6 +57,9 @@ def settle(transaction: Transaction, name: str, work: Work, was_off: bool | BmcE
     if was_off is True:
         transaction.update_case(name, powered_on=now)
         note("the power is on again")
+        return None
+    if isinstance(was_off, StaysOff):
+        note(f"the power stays off: {was_off}")
         return None
     if transaction.timekeeper.now > work.until:
         note(f"the power may still be off: {was_off}" if was_off else "the power is on")

@@ -190,7 +190,7 @@ class Case:
     streak: Streak | None = None
     work: Work | None = None
     powered_on: float | None = None
-    """When smedic last finished a power cycle that was interrupted."""
+    """When a sweep or a person last turned its power on, or a sweep last found it off. No boot began before."""
     removed: float | None = None
     """Since when Slurm has not had the node."""
     closed: float | None = None

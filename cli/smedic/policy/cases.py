@@ -17,6 +17,7 @@ from dataclasses import replace
 from smedic.model.cases import Attempt, Busy, Card, Case, Fault, Outage, OutsideHold, Owner, Period, Work, serial_of
 from smedic.model.findings import STAND_INS, Finding, Remedy, Status, is_blind
 from smedic.model.records import NodeRecord, Observation
+from smedic.policy.dead_nodes import BMC_OFF
 from smedic.policy.holds import PLANNED, Hold, hold_on, stand_in
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
@@ -165,6 +166,8 @@ def after_checks(
         case = _with_failure(case, failure, started, serial_of(failure, record.cards), seen.boot)
     if silences:
         case = replace(case, silence=silences[0].finding)
+    if any(finding.label == BMC_OFF for finding in seen.findings):
+        case = replace(case, powered_on=started)
 
     def judged(fault: Fault) -> Fault:
         # A clock that was ahead may have left a time that no boot would ever be later than.

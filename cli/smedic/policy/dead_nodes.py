@@ -5,6 +5,8 @@ A person's `smedic power` answers to `switching.py`.
 
 from collections.abc import Iterable
 
+from smedic.model.cases import Case
+from smedic.model.findings import Finding, Remedy
 from smedic.model.records import NodeRecord, Standing
 from smedic.policy.holds import hold_on
 from smedic.policy.identity import KnownIdentities
@@ -24,7 +26,17 @@ _NO_SSHD = ("timeout", "unreachable", "connection-lost")
 
 def silence_of(record: NodeRecord) -> Standing | None:
     """Since when, and for how many sweeps, nothing on the node has answered."""
-    return next((one for one in record.standing if one.finding.is_unreachable and one.finding.code in _NO_SSHD), None)
+    return next((one for one in record.standing if is_silence(one.finding)), None)
+
+
+def is_silence(finding: Finding) -> bool:
+    return finding.is_unreachable and finding.code in _NO_SSHD
+
+
+def could_return_by_a_boot(case: Case) -> bool:
+    """Whether a boot, the checks and a diagnostic can end all of its faults."""
+    faults = case.open_faults
+    return not any(one.remedy is Remedy.REPLACE or one.finding.from_nettest or one.is_unfinished_work for one in faults)
 
 
 def is_heard(node: Node) -> bool:
@@ -50,6 +62,10 @@ def why_not_plan_cycle(node: Node, cluster: Cluster, background: Background) -> 
     findings = {finding.label: finding for finding in record.findings}
     if access.protocol == "none":
         return "the settings give it no BMC"
+    if refusal := why_not_given_up(node, cluster):
+        return refusal.why
+    if record.case and record.case.acknowledged_by and "DRAIN" in node.flags:
+        return f"{record.case.acknowledged_by} has acknowledged its case, and may be at work on it"
     if why := _why_not_alone(node, cluster, background) or why_wet(record):
         return why
     if BMC_OFF in findings:

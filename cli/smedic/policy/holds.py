@@ -18,7 +18,7 @@ from smedic.model.cases import Owner
 from smedic.model.findings import DIAG, PLAYBOOK, SLURM_HOLD, STAND_INS, Finding, Remedy, Status
 from smedic.model.records import NewState
 from smedic.nettest.model import NETTEST
-from smedic.policy.slurms_holds import NOT_RESPONDING, SILENT, Meaning, meaning_of
+from smedic.policy.slurms_holds import KILL_FAILED, NOT_RESPONDING, SILENT, Meaning, meaning_of
 from smedic.slurm.fields import timestamp
 from smedic.slurm.nodes import Node, is_slurms_reason, overwrites_holds
 from smedic.util.words import one_line
@@ -108,7 +108,7 @@ class Hold:
     @property
     def cause_if_silent(self) -> Finding | None:
         """What a playbook has to answer in its place, if the node does not answer SSH either."""
-        if not self.meaning or self.meaning.code != NOT_RESPONDING:
+        if not (self.ours or (self.meaning and self.meaning.code in (NOT_RESPONDING, KILL_FAILED))):
             return None
         return stand_in(f"{SLURM_HOLD}/{SILENT}", "neither slurmd nor sshd answers")
 

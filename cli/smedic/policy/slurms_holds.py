@@ -6,7 +6,7 @@ from dataclasses import dataclass
 KILL_FAILED, REBOOTED, TOO_LITTLE, NOT_RESPONDING = "kill-failed", "rebooted", "too-little", "not-responding"
 PROLOG, EPILOG, OTHER = "prolog", "epilog", "other"
 SILENT = "silent"
-"""Slurm says `Not responding`, and SSH gets no answer either."""
+"""The node answers neither Slurm nor SSH."""
 CODES = (KILL_FAILED, REBOOTED, TOO_LITTLE, NOT_RESPONDING, SILENT, PROLOG, EPILOG, OTHER)
 
 _SHORTAGE = (

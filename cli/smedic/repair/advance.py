@@ -11,6 +11,7 @@ from smedic.context import Context
 from smedic.control import guards
 from smedic.history.repairs import Repair, Stage
 from smedic.model.findings import Remedy
+from smedic.policy.dead_nodes import is_heard
 from smedic.repair import canary, check_phases, commands, gates, holding, results
 from smedic.repair.language import steps
 from smedic.repair.phases import PHASES
@@ -221,9 +222,19 @@ def _switch_to(ctx: StepContext, playbook: str, why: str) -> None:
 def _escalation(ctx: StepContext, step: steps.Step, failure: Failed) -> str | None:
     has_bmc = ctx.transaction.context.bmcs.has(ctx.repair.node)
     # A run that began before the site had BMCs has not stored that playbook.
-    if isinstance(step, steps.Reboot) and failure.is_stuck and has_bmc and step.when_stuck in ctx.run.sources:
-        return step.when_stuck
+    if failure.is_stuck and has_bmc and (playbook := _when_stuck(ctx, step)) in ctx.run.sources:
+        return playbook
     return step.escalate if step.escalate and _could_help(ctx, step.escalate, failure) else None
+
+
+def _when_stuck(ctx: StepContext, step: steps.Step) -> str | None:
+    """A repair that would escalate to a reboot skips that, if the node answers nobody."""
+    if isinstance(step, steps.Reboot):
+        return step.when_stuck
+    if not (step.escalate and ctx.playbook.outline.answers) or is_heard(ctx.node):
+        return None
+    later = playbook_of(ctx.run, step.escalate).steps
+    return next((one.when_stuck for one in later if isinstance(one, steps.Reboot)), None)
 
 
 def _could_help(ctx: StepContext, playbook: str, failure: Failed) -> bool:

@@ -26,7 +26,8 @@ def prepare(ctx: StepContext, step: steps.Step) -> Outcome:
 
 
 def no_answer(ctx: StepContext, step: steps.Step, why: str) -> Failed | Waiting:
-    if ctx.is_past(step.deadline or MOST_SILENCE):
+    time_to_boot = ctx.settings.bmc.dead_after if ctx.transaction.context.bmcs.has(ctx.repair.node) else 0
+    if ctx.is_past(max(step.deadline or MOST_SILENCE, time_to_boot)):  # A power cycle may be next.
         return Failed(f"it does not answer: {why}", blind=True, is_stuck=True)
     return Waiting(f"it does not answer: {why}", again_in=ctx.settings.playbooks.pause)
 

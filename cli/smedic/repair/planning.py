@@ -8,7 +8,7 @@ from smedic.control.transaction import Transaction
 from smedic.history.repairs import AfterCanary, Ledger, Repair, Run, Stage
 from smedic.model.findings import Finding, Remedy, Status
 from smedic.policy.cases import SILENT_SWEEPS, is_displaced
-from smedic.policy.dead_nodes import silence_of, why_not_plan_cycle
+from smedic.policy.dead_nodes import could_return_by_a_boot, is_heard, silence_of, why_not_plan_cycle
 from smedic.policy.holds import SMEDIC, Hold, hold_on
 from smedic.policy.limits import Budget
 from smedic.repair import gates
@@ -206,8 +206,16 @@ def _cause_from_slurm(
         return RepairStatus(node.name, None, Stage.SKIPPED, f"Slurm shows it as {node.full_state}")
     if (record.recorded or 0) < (record.held_since or math.inf):
         return RepairStatus(node.name, None, Stage.SKIPPED, "no scheduled sweep has checked it since Slurm took it out")
+    return _cause_if_silent(node, hold, library, transaction) or hold.slurms_cause
+
+
+def _cause_if_silent(
+    node: Node, hold: Hold, library: Library, transaction: Transaction
+) -> Finding | RepairStatus | None:
+    """What a playbook has to answer for a node that SSH does not reach, or why none does. None for any other node."""
+    record = transaction.record(node.name)
     if not (failure := next((finding for finding in record.findings if finding.is_unreachable), None)):
-        return hold.slurms_cause
+        return None
 
     def to_a_person(why: str) -> RepairStatus:
         return RepairStatus(node.name, None, Stage.PERSON, f"it does not answer ({failure.message}), {why}")
@@ -219,7 +227,8 @@ def _cause_from_slurm(
     if playbook.cuts_power and (why := why_not_plan_cycle(node, transaction.cluster, transaction.background)):
         return to_a_person(f"and smedic will not cut its power: {why}")
     grace = transaction.settings.bmc.dead_after
-    if silence.sweeps < SILENT_SWEEPS or transaction.cluster.at < silence.since + grace:
+    since = max(silence.since, (record.case and record.case.powered_on) or 0)
+    if silence.sweeps < SILENT_SWEEPS or transaction.cluster.at < since + grace:
         why = f"it may be booting, so {playbook.name} waits until it has been silent for two sweeps and {span(grace)}"
         return RepairStatus(node.name, None, Stage.SKIPPED, why)
     return cause
@@ -233,13 +242,19 @@ def _remedy(node: Node, hold: Hold, library: Library, transaction: Transaction, 
     if isinstance(slurms, RepairStatus):
         return slurms
     cause = slurms or cause_of(record, hold)
-    playbook = library.answer(cause) if cause else None
     if lease := hold.lease_at(transaction.cluster.at):
         return RepairStatus(name, None, Stage.SKIPPED, f"it is reserved for {lease.description}")
     if why := hold.handed_over or (record.case and record.case.needs_a_person):
         return RepairStatus(name, None, Stage.PERSON, why)
     if hold.lease and hold.lease.is_a_playbooks:
         return RepairStatus(name, None, Stage.PERSON, LOST, hold.description, is_new=True)
+    is_lost = not (is_slurms or is_heard(node) or node.is_off)
+    if cause and is_lost and record.case and could_return_by_a_boot(record.case):
+        silent = _cause_if_silent(node, hold, library, transaction)
+        if isinstance(silent, RepairStatus):
+            return silent
+        cause = silent or cause
+    playbook = library.answer(cause) if cause else None
     if not (cause and playbook):
         what = cause.label if cause else hold.label or "its hold"
         return RepairStatus(name, None, Stage.SKIPPED, f"no playbook answers {what}")

@@ -1,10 +1,11 @@
 """The phases of the step `power-cycle`: cut the power, turn it on again, and wait for slurmd's new boot."""
 
 from smedic.control import guards
+from smedic.control.power_cycles import StaysOff
 from smedic.model.cases import Work
 from smedic.model.findings import Remedy
 from smedic.model.records import Event, EventKind, Observation
-from smedic.policy.dead_nodes import is_heard, why_not_cycle, why_not_given_up
+from smedic.policy.dead_nodes import is_heard, is_silence, why_not_cycle, why_not_given_up
 from smedic.policy.requests import Refusal
 from smedic.policy.slurms_holds import NOT_RESPONDING, meaning_of
 from smedic.policy.switching import BmcFacts
@@ -38,6 +39,12 @@ def turn_off(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
         return _wait_or_refuse(ctx, step, refusal)
     if not isinstance(answer, BmcFacts):
         return BmcRequest.LOOK
+    if repair.cut_at and answer.is_off:
+        return Failed("the cycle was interrupted, and the power is off", blind=True, for_good=True)
+    # An order that was never sent looks like a cycle that someone else has finished.
+    last_switched = max(repair.cut_at, (case and case.powered_on) or 0)
+    if not answer.is_off and ctx.now < last_switched + ctx.settings.bmc.dead_after:
+        return Waiting("its power may just have come on, so it gets time to boot")
     if refusal := why_not_cycle(ctx.node, ctx.transaction.cluster, ctx.transaction.background, answer):
         return _wait_or_refuse(ctx, step, refusal)
 
@@ -52,15 +59,21 @@ def turn_off(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
 def turn_on(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
     if not _owes_power(ctx):  # A sweep has turned it on, or a person has taken over with `smedic power`.
         return Done()
+    if isinstance(ctx.answer, StaysOff):
+        _end_work(ctx)
     if isinstance(ctx.answer, BmcError):
         return Failed(f"it went off, but {ctx.answer}", blind=True, for_good=True)
     if ctx.answer is not PowerState.ON:
         is_time = ctx.now >= (ctx.repair.since or ctx.now) + ctx.settings.bmc.off_time
         return BmcRequest.TURN_ON if is_time else Waiting(ctx.title, long=False)
     _note(ctx, "the power is on again")
+    _end_work(ctx)
+    return Done()
+
+
+def _end_work(ctx: StepContext) -> None:
     guards.change(ctx.transaction, ctx.repair.node, powers_on=False, driver=None)
     guards.lift(ctx.transaction, ctx.repair.node)
-    return Done()
 
 
 def await_boot(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
@@ -77,10 +90,12 @@ def _why_not_back(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
     """Only a node that has power and stays silent calls for a new part."""
     match ctx.answer:
         case BmcFacts(is_off=True):
-            return Failed("its power is off again", blind=True)
-        case BmcFacts() | BmcError():
+            return Failed("its power is off", blind=True)
+        case BmcError() as error:
+            return Failed(f"it has not come back in {span(step.deadline)}, and its BMC fails too: {error}", blind=True)
+        case BmcFacts():
             return Examine()
-        case Observation(findings=findings) if any(finding.is_unreachable for finding in findings):
+        case Observation(findings=findings) if any(map(is_silence, findings)):
             return Failed(f"it has not come back in {span(step.deadline)}")
         case Observation():
             return Failed(f"it has booted, but slurmd has not registered in {span(step.deadline)}", for_a_fix=True)
@@ -91,7 +106,7 @@ def _without_a_cut(ctx: StepContext) -> Done | None:
     """Go on with the checks, if the silence for which the playbook began has ended by itself."""
     repair = ctx.repair
     was_silent = not repair.earlier and meaning_of(repair.reason_before or "").code == NOT_RESPONDING
-    if (was_silent or repair.earlier) and (ctx.node.booted or 0) > repair.began:
+    if (was_silent or repair.earlier or ctx.is_automatic) and (ctx.node.booted or 0) > repair.began:
         repair.phase, repair.cut_at = "on", repair.began  # So that `boot` is next.
         return Done("it has booted by itself, so the power is not cut")
     if was_silent:
@@ -102,7 +117,7 @@ def _without_a_cut(ctx: StepContext) -> Done | None:
 
 
 def _wait_or_refuse(ctx: StepContext, step: steps.PowerCycle, refusal: Refusal) -> Outcome:
-    return ctx.within(step, Waiting(refusal.why)) if refusal.passes else _refused(ctx, refusal.why)
+    return Waiting(refusal.why) if refusal.passes and not ctx.is_past(step.deadline) else _refused(ctx, refusal.why)
 
 
 def _refused(ctx: StepContext, why: str) -> Failed:

@@ -20,9 +20,10 @@ from smedic.model.findings import SLURM_HOLD, Remedy, Status, most_severe
 from smedic.model.records import Event, EventKind, Evidence
 from smedic.model.results import Withheld
 from smedic.policy.controls import Silence
-from smedic.policy.dead_nodes import is_heard
+from smedic.policy.dead_nodes import BMC_OFF, is_heard
 from smedic.policy.holds import Hold
 from smedic.policy.requests import Ground, forced_resume, return_to_service
+from smedic.policy.switching import why_wet
 from smedic.repair.planning import RepairStatus, outlook
 from smedic.slurm.nodes import Node
 from smedic.status.views import HungJob, View, hung_jobs, view_of
@@ -143,6 +144,9 @@ def explanation(view: View, plan: RepairStatus | None) -> str:
         return "It is reserved for a network test, and takes no new job until that has ended."
     if work := view.unwatched_work:
         return f"Its run has ended, but {work.title} still runs. A reservation keeps jobs off until that ends too."
+    is_dead = view.node and not is_heard(view.node) and any(finding.is_unreachable for finding in view.problems)
+    if plan and is_dead and view.hold and not view.hold.handed_over:
+        return f"{plan.note[:1].upper()}{plan.note[1:]}."
     if view.hold:
         return _why_held(view, view.hold)
     if view.failure:
@@ -193,9 +197,13 @@ def next_steps(view: View, hung: Sequence[HungJob], plan: RepairStatus | None, c
         if hold and (hold.ours or hold.is_slurms or hold.signed_by == user) and "POWERED_DOWN" in node.flags:
             yield NextStep(as_root(f"scontrol update nodename={name} state=power_up"), "so that it can be checked")
     elif any(finding.is_unreachable for finding in view.problems) and not (plan and plan.playbook and is_dead):
-        if is_dead and has_bmc:
-            yield NextStep(f"smedic power status {name}", "to see whether it has power")
-        yield NextStep(f"smedic doctor -w {name}", "to see why the login fails")
+        is_off = any(finding.label == BMC_OFF for finding in view.problems)
+        if is_off and (not hold or hold.ours or hold.is_slurms or hold.signed_by == user) and not why_wet(view.record):
+            yield NextStep(f"smedic power on {name}", "if nobody is at work on it")
+        else:
+            if is_dead and has_bmc:
+                yield NextStep(f"smedic power status {name}", "to see whether it has power")
+            yield NextStep(f"smedic doctor -w {name}", "to see why the login fails")
     elif not view.record.current:
         yield NextStep(recorded_sweep(f"-w {name}"), "to check it")
     elif node and hold:

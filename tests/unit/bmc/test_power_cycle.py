@@ -9,6 +9,7 @@ from fake_cluster import Killed
 from made_up import HEALTHY, NO_ANSWER
 from smedic.control import guards
 from smedic.control.manual.power import Switching
+from smedic.control.transaction import Transaction
 from smedic.history.repairs import Stage
 from smedic.model.findings import Remedy, fail, unknown, warn
 from smedic.policy.switching import Switch
@@ -24,6 +25,7 @@ QUICK = """
     steps: [drain, wait, power-cycle: {deadline: 2m, escalate: replace}, resume]
 """
 LOST = fail("lost", "GPU 3 does not answer", Remedy.REBOOT).of("gpu")
+ECC = fail("uncorrectable", "GPU 2 has double-bit errors", Remedy.RESET).of("ecc")
 
 
 class Site:
@@ -295,3 +297,134 @@ def test_a_sites_own_playbook_of_that_name_still_loads_without_bmcs(runner, site
     runner.write("power-cycle", "summary: s\nparameters: {pdu: }\nsteps: [drain, wait, run: pm $pdu, resume]")
     site.configure(bmc={})
     assert list(runner.library.chain("reboot")) == ["reboot", "replace"]
+
+
+def next_steps(fake):
+    return [step.command for step in node_details("gpu01", fake.transaction()).steps]
+
+
+def test_a_sweep_does_not_turn_on_a_node_that_a_person_has_held_since_the_cut(fake, site):
+    site.die()
+    site.kill_after("off")
+    fake.now += 60
+    fake.slurm.hold("gpu01", "reseating the riser")
+    guards.tend(fake.transaction())
+    assert (site.bmc.commands, fake.slurm.guards) == (["off"], {})
+
+
+def test_a_leak_between_off_and_on_keeps_the_power_off_after_the_detector_has_dried(fake, runner, site):
+    site.die()
+    site.bmc.after_command = lambda: site.bmc.shown.append(LEAK)
+    runner.remediate()
+    site.bmc.shown.remove(LEAK)
+    guards.tend(fake.transaction())
+    assert site.bmc.commands == ["off"]
+
+
+def test_a_node_whose_power_has_come_on_unseen_after_a_kill_gets_time_to_boot(fake, runner, site):
+    site.die()
+    site.kill_after("off")
+    site.bmc.state = PowerState.ON
+    runner.remediate()
+    assert site.bmc.commands == ["off"]
+    fake.now += 1000
+    runner.remediate()
+    assert (site.bmc.commands, runner.ending()[0]) == (["off", "off", "on"], Stage.DONE)
+
+
+def test_a_cycle_that_no_sweep_could_finish_does_not_deny_its_cut(fake, runner, site):
+    site.die()
+    site.kill_after("off")
+    site.bmc.error, fake.now = BmcError("no answer"), fake.now + 3600
+    guards.tend(fake.transaction())
+    site.bmc.error = None
+    runner.remediate()
+    assert runner.ending() == (Stage.PERSON, "power-cycle failed: the cycle was interrupted, and the power is off")
+
+
+@pytest.mark.parametrize("through_smedic", [True, False])
+def test_a_node_that_a_person_has_just_turned_on_gets_time_to_boot(fake, runner, site, through_smedic):
+    site.bmc.state, site.bmc.after_command = PowerState.OFF, lambda: None
+    site.die("gpu01", warn("powered-off", "off").of("bmc"))
+    assert next_steps(fake) == ["smedic power on gpu01"]
+    if through_smedic:
+        fake.now += 3600
+        switch(fake, "on")
+    site.bmc.state = PowerState.ON
+    fake.set("gpu01", NO_ANSWER, replace(HEALTHY, check="bmc"))
+    fake.sweep()
+    runner.remediate()
+    assert ("off" in site.bmc.commands, "it may be booting" in site.plan[1]) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "after_on",
+    [
+        lambda site: setattr(site.bmc, "identity", unreadable),
+        lambda site: site.fake.set("gpu01", unknown("login", "no key").of("ssh")),
+    ],
+    ids=["a silent BMC", "a refused login"],
+)
+def test_no_part_is_asked_for_unless_the_node_has_power_and_is_silent(fake, runner, site, after_on):
+    site.die()
+    site.bmc.after_command = lambda: site.bmc.state is PowerState.ON and after_on(site)
+    runner.remediate()
+    assert (runner.ending()[0], "(replace)" in fake.slurm.holds["gpu01"]) == (Stage.PERSON, False)
+
+
+def die_under_its_hold(fake, site):
+    site.change(flags=["NOT_RESPONDING"], state="DOWN")
+    fake.set("gpu01", NO_ANSWER)
+    fake.sweep(4)
+
+
+@pytest.mark.parametrize("reason", [None, "Kill task failed"])
+def test_a_node_that_dies_while_its_repair_awaits_approval_is_cycled(fake, runner, site, reason):
+    if reason:
+        fake.slurm.hold("gpu01", reason, "root")
+    else:
+        fake.set("gpu01", ECC)
+    fake.sweep()
+    die_under_its_hold(fake, site)
+    runner.remediate()
+    assert (site.bmc.commands, runner.ending()[0], fake.slurm.holds) == (["off", "on"], Stage.DONE, {})
+
+
+@pytest.mark.parametrize(
+    ("fault", "trouble"),
+    [
+        (ECC, lambda site: site.configure(bmc={})),
+        (ECC, lambda site: acknowledge(site.fake)),
+        (fail("remap", "no row is left", Remedy.REPLACE).of("ecc"), lambda site: None),
+    ],
+    ids=["no BMC", "acknowledged", "a new part"],
+)
+def test_a_held_node_that_dies_and_gets_no_cycle_is_not_offered_a_reset(fake, runner, site, fault, trouble):
+    fake.set("gpu01", fault)
+    fake.sweep()
+    trouble(site)
+    die_under_its_hold(fake, site)
+    runner.remediate()
+    assert (site.bmc.commands, [step for step in next_steps(fake) if "reset" in step]) == ([], [])
+
+
+def acknowledge(fake):
+    with Transaction.open(fake.context) as transaction:
+        transaction.update_case("gpu01", acknowledged_by="bob")
+
+
+def test_a_node_that_dies_while_its_reset_waits_for_a_job_is_cycled(fake, runner, site):
+    runner.write("gpu-reset", "summary: s\nanswers: reset\nsteps: [drain, wait, reset: {escalate: reboot}, resume]")
+    site.configure(unattended="gpu-reset,power-cycle")
+    fake.set("gpu01", ECC)
+    fake.slurm.jobs = (Job("7", "7", "RUNNING", None, ("gpu01",)),)
+    fake.sweep()
+    runner.remediate()
+    fake.slurm.jobs = ()
+    die_under_its_hold(fake, site)
+    for _ in range(2):
+        runner.remediate()
+        assert site.bmc.commands == []  # It may be booting.
+        fake.now += 800
+    runner.remediate()
+    assert (site.bmc.commands, runner.ending()[0]) == (["off", "on"], Stage.DONE)

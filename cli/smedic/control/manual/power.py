@@ -218,13 +218,15 @@ class Switching:
     def _end_cycle(self, name: str, transaction: Transaction) -> None:
         """Record that the power is on again, also if the cycle was that of a run which was killed."""
         case = transaction.record(name).case
+        has_passed = name in self.results and self.results[name].status is Status.PASS
+        if has_passed and self.switch.ends_on:
+            transaction.update_case(name, powered_on=transaction.clock.now())
         if not (case and case.work and case.work.powers_on):
             return
-        if name not in self.results or self.results[name].status is not Status.PASS:
+        if not has_passed:
             self._reserved = [other for other in self._reserved if other != name]  # Sweeps go on trying.
             return
         guards.change(transaction, name, powers_on=False)
-        transaction.update_case(name, powered_on=transaction.clock.now())
         if not is_alive(case.work.driver):
             self._reserved.append(name)
 

@@ -39,11 +39,12 @@ def _why_undue(evidence: Evidence, cut: PowerCommand) -> str | None:
 
 
 def _left_off_until(evidence: Evidence, cut: PowerCommand) -> float | None:
-    """The end of the next quiet period, if the node was off until then. A technician may have been quicker."""
+    """The end of the next quiet period, if the node was off until then. A person may have stepped in."""
     end = next((quiet["at"] for quiet in evidence.events("quiet") if quiet["at"] > cut.at), None)
     is_off = end and any(one.covers(end, end) for one in evidence.absences(cut.node))
     is_turned_on = any(
         (one.node, one.action) == (cut.node, "on") and one.at > cut.at for one in evidence.power_commands
     )
     has_booted = any(one.node == cut.node and one.possibly[0] > cut.at for one in evidence.boots)
-    return end if is_off and not (is_turned_on or has_booted) else None
+    is_an_admins = any(one.by == "admin" and one.after for one in evidence.between(cut.at, end or 0, cut.node))
+    return end if is_off and not (is_turned_on or has_booted or is_an_admins) else None
