@@ -120,7 +120,11 @@ def _leads(clues: Sequence[Clue], found: Mapping[Symptom, list[Clue]], ranks: _R
         yield _at(clue.node, "srun has reported the node as failed")
     for clue in found.get(Symptom.ADAPTER_EVENT, []):
         yield _at(clue.node, "one of its adapters has reported an error")
-    yield _in_all_failed_transfers(found.get(Symptom.PEER_LOST, []))
+    # A rank that has timed out ends, and its peers then complain of it.
+    waiters = {clue.node for clue in found.get(Symptom.TIMED_OUT, [])}
+    transfers = found.get(Symptom.PEER_LOST, [])
+    if (lead := _in_all_failed_transfers(transfers)) and lead.node not in waiters - {one.node for one in transfers}:
+        yield lead
     late = [clue.error.rank for clue in found.get(Symptom.NEVER_JOINED, []) if clue.error.rank is not None]
     yield ranks.lead(late or _behind(clues), "did not join the collective that the others waited in")
 
@@ -132,7 +136,7 @@ def _leads(clues: Sequence[Clue], found: Mapping[Symptom, list[Clue]], ranks: _R
         yield _about(first, ranks, "raised the first error")
     if closed := {clue.peer for clue in found.get(Symptom.PEER_CLOSED, [])}:
         # A node that complains of a peer has outlived that peer.
-        quiet = closed - {clue.node for clue in found[Symptom.PEER_CLOSED]}
+        quiet = closed - {clue.node for clue in found[Symptom.PEER_CLOSED]} - waiters
         yield _at(quiet.pop(), "a process there closed its connections first") if len(quiet) == 1 else None
     waiting = {clue.error.rank for clue in found.get(Symptom.TIMED_OUT, [])}
     if 2 * len(waiting) >= ranks.size:

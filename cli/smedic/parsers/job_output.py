@@ -84,10 +84,12 @@ _SYMPTOMS = {
     Symptom.PEER_LOST: rf"Got completion (?:from peer (?P<peer>{_ADDRESS})<\d+> )?with (?:error |status=)"
     r"(?!5\b|\w+\(5\))",
     Symptom.PEER_CLOSED: rf"Connection closed by remote peer (?P<peer>{_ADDRESS})",
-    Symptom.TIMED_OUT: r"Watchdog caught collective operation timeout: WorkNCCL\(SeqNum=(?P<work>\d{1,20})",
+    Symptom.TIMED_OUT: r"Watchdog caught collective operation timeout: WorkNCCL\((?:SeqNum=(?P<work>\d{1,20}))?"
+    r"|Error: .{0,200}(?:Timed out waiting \d+ms|Socket Timeout|failed to pass monitoredBarrier)|DistStoreError",
     Symptom.WORK_COUNT: r"[Ll]ast enqueued (?:NCCL )?work: (?P<work>\d{1,20})",
-    Symptom.NCCL_ERROR: rf"(?<![\w.-])(?P<host>{_NAME}): Test (?:NCCL failure|timeout)|DistBackendError|NCCL error"
-    r"|nccl(?:System|Remote|Internal|UnhandledCuda)Error|NCCL communicator was aborted|Connection (?:reset|closed) by",
+    Symptom.NCCL_ERROR: rf"(?<![\w.-])(?P<host>{_NAME}): Test (?:NCCL failure|timeout)|Dist(?:Backend|Network)Error"
+    r"|NCCL error|nccl(?:System|Remote|Internal|UnhandledCuda)Error|NCCL communicator was aborted"
+    r"|Connection (?:reset|closed) by",
     Symptom.EXCEPTION: rf"\[rank\d+\]: ?[\w.]{{0,80}}(?:Error|Exception): |CUDA error: |NCCL WARN Cuda failure"
     rf"|(?<![\w.-])(?P<host>{_NAME}): Test CUDA failure",
 }
