@@ -49,8 +49,6 @@ class Ras:
     """The processes that do not answer."""
     launches: dict[tuple[str, str], Launches] = field(default_factory=dict)
     """By communicator and collective. The text has only those on which the ranks differ."""
-    is_whole: bool = False
-    """`launches` has every communicator."""
 
 
 class _JsonRank(BaseModel):
@@ -102,7 +100,7 @@ def _from_json(text: str) -> Ras:
             for collective, count in rank.collective_counts.items():
                 counts = launches.setdefault((one.hash + one.secondary_hash, collective), {})
                 counts.setdefault(count, []).append(rank.process)
-    return Ras(tuple(dict.fromkeys(silent)), launches, is_whole=True)
+    return Ras(tuple(dict.fromkeys(silent)), launches)
 
 
 def _from_text(text: str) -> Ras:

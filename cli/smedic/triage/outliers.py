@@ -18,6 +18,8 @@ LOW_USE = 0.6
 MORE_POWER = 1.15
 FEWEST_ERRORS = 2
 BUSY_PORT, LOW_TRAFFIC = 100e6, 0.5
+SIDE_PORT = 0.25
+"""A port with less than this share of the busiest one's traffic is for storage, which each node uses as it needs."""
 BY_CHANCE = 0.01
 _SLOWDOWNS = {
     "hw_power_brake_slowdown": "the power brake",
@@ -162,9 +164,10 @@ def odd_ports(nodes: Sequence[JobNode]) -> Iterator[Oddity]:
     for name, ports in by_name.items():
         yield from _port_links(name, ports)
         yield from _port_errors(name, ports)
-    own = [node for node in nodes if node.has_the_network]
+    own = [node for node in nodes if node.has_all_gpus]  # NCCL uses the adapters that are next to the job's GPUs.
     rates = grouped((port.last.name, port.traffic or 0) for node in own for port in node.ports)
-    norms = {name: norm for name, found in rates.items() if (norm := median_high(found)) >= BUSY_PORT}
+    least = max(BUSY_PORT, SIDE_PORT * max(map(median_high, rates.values()), default=0))
+    norms = {name: norm for name, found in rates.items() if (norm := median_high(found)) >= least}
     for node in own:
         yield from _port_traffic(node, norms)
 

@@ -5,11 +5,13 @@ from statistics import median_high
 
 from smedic.model.records import JobProgress
 from smedic.parsers.ras import Ras
-from smedic.triage.samples import JobNode, gpus_of, ras_reports, rate_in_words
+from smedic.triage.samples import GpuTrace, JobNode, gpus_of, ras_reports, rate_in_words
 from smedic.util.words import count
 
 RDMA_CHATTER, IP_CHATTER = 2e6, 20e6
 """Bytes a second that a node may move for its monitoring and its file systems."""
+CHECKPOINT = 100e6
+"""Bytes a second that show a single node to save or load."""
 STALLED = 0.75
 """The share of GPUs that wait or are idle in a hang, unless half of all wait."""
 
@@ -25,21 +27,39 @@ def judge_progress(nodes: Sequence[JobNode]) -> tuple[JobProgress, str]:
     is_at_rest = _shows_quiet_adapters(nodes) or (not traffic and not any(gpu.uses_its_memory for gpu in waiting))
     is_stalled = 2 * len(waiting) >= len(gpus) or len(waiting) + len(idle) >= STALLED * len(gpus)
     if waiting and is_stalled and is_at_rest:
-        quiet = ", and the nodes exchange no data" if _shows_quiet_adapters(nodes) else ", with their memory at rest"
-        return JobProgress.HUNG, f"{len(waiting)} of {count(len(gpus), 'GPU')} are busy at low power{quiet}"
+        return _judge_stall(nodes, waiting, len(gpus))
 
-    if working := len(gpus) - len(idle):
+    unclear = sum(gpu.may_wait for gpu in gpus)
+    if working := len(gpus) - len(idle) - unclear:
         moving = f", and a node moves {rate_in_words(traffic)}" if traffic else ""
         return JobProgress.WORKING, f"{working} of {count(len(gpus), 'GPU')} are at work{moving}"
     if traffic:
         return JobProgress.WORKING, f"no GPU shows work, but a node moves {rate_in_words(traffic)}"
     if reports[1:] and set(reports[0].silent) & set(reports[-1].silent):
         return JobProgress.HUNG, "no GPU shows work, and a rank does not answer NCCL"
-    if any(gpu.pids & node.always(lambda one: one.stopped) for node in nodes for gpu in node.gpus):
+    if any(node.has_a_stopped_rank for node in nodes):
         return JobProgress.HUNG, "no GPU shows work, and a process is stopped"
+    if unclear:
+        return JobProgress.UNKNOWN, "its busy GPUs do not show their power, so they may only wait"
     if gpus:
         return JobProgress.IDLE, "its GPUs are idle"
     return JobProgress.UNKNOWN, "none of its GPUs has shown its utilisation"
+
+
+def _judge_stall(nodes: Sequence[JobNode], waiting: Sequence[GpuTrace], total: int) -> tuple[JobProgress, str]:
+    """Most GPUs wait, and most nodes are quiet. That is a hang, unless a rank saves or the GPUs do light work."""
+    share = f"{len(waiting)} of {count(total, 'GPU')}"
+    if not any(node.has_a_stopped_rank for node in nodes):
+        for node in nodes:
+            rate = max(node.rdma_traffic or 0, node.ip_traffic or 0)
+            if node.has_the_network and rate >= CHECKPOINT and any(gpu.is_idle and gpu.pids for gpu in node.gpus):
+                moving = f"{node.name} moves {rate_in_words(rate)}"
+                return JobProgress.WORKING, f"{share} wait while {moving}, as for a checkpoint"
+    quiet = ", and the nodes exchange no data" if _shows_quiet_adapters(nodes) else ", with their memory at rest"
+    evidence = f"{share} are busy at low power{quiet}"
+    if 2 * sum(gpu.uses_its_memory for gpu in waiting) > len(waiting):
+        return JobProgress.UNKNOWN, f"{evidence}. But the GPUs use their memory, as light tasks do"
+    return JobProgress.HUNG, evidence
 
 
 def _has_advanced(reports: Sequence[Ras]) -> bool:

@@ -82,6 +82,11 @@ class GpuTrace:
         return self.is_busy and all(_has_low_power(gpu.load) for gpu in self.readings)
 
     @property
+    def may_wait(self) -> bool:
+        """It is busy with its memory at rest, and shows no power. A GPU that has failed often shows none."""
+        return self.is_busy and not self.uses_its_memory and not self.values(lambda load: load.watts)
+
+    @property
     def uses_its_memory(self) -> bool:
         return max(self.values(lambda load: load.memory_utilisation), default=0) > IDLE
 
@@ -192,6 +197,10 @@ class JobNode:
             return None
         before, after = readings[0].ip_bytes, readings[-1].ip_bytes
         return max((after[name] - before[name] for name in after.keys() & before), default=0) / seconds
+
+    @property
+    def has_a_stopped_rank(self) -> bool:
+        return any(gpu.pids & self.always(lambda activity: activity.stopped) for gpu in self.gpus)
 
     def always(self, state: Callable[[Activity], frozenset[int]]) -> frozenset[int]:
         """The processes that were in this state in every reading."""

@@ -55,11 +55,15 @@ def lagging_ranks(nodes: Sequence[JobNode], names: Mapping[str, str]) -> Iterato
     ahead = {rank for counts in still for rank in counts[max(counts)]}
     behind = {rank: max(counts) - min(counts) for counts in still for rank in counts[min(counts)] if rank not in ahead}
     placed = [(rank, found) for rank in behind if (found := _place(rank, nodes, names))]
-    not_waiting = [(rank, (node, gpu)) for rank, (node, gpu) in placed if not (gpu and gpu.waits)]
+    not_waiting = [(rank, found) for rank, found in placed if not _waits(*found)]
     # A rank's CPU queues collectives ahead of its GPU, so those that wait can differ in their counts too.
     for rank, found in not_waiting:
         text = f"has rank {rank.rank}, which stays {behind[rank]} behind in NCCL's count of collectives"
         yield _about(rank, *found, "ras-behind", Weight.LIKELY, text)
+
+
+def _waits(node: JobNode, gpu: GpuTrace | None) -> bool:
+    return gpu.waits if gpu else bool(node.gpus) and all(one.waits for one in node.gpus)
 
 
 def _unequal_and_still(first: Ras, last: Ras) -> list[dict[int, list[RasRank]]]:

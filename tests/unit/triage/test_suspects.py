@@ -81,6 +81,10 @@ class Gang:
         ]
         return self
 
+    def ip(self, name, rate):
+        self.nodes[name].samples.activity = [Activity(2.0 * time, {"eth0": int(2 * rate * time)}) for time in TIMES]
+        return self
+
     def ras(self, *reports):
         self.nodes["n1"].samples.ras = list(reports)
         return self
@@ -162,6 +166,18 @@ def test_what_can_be_by_design_makes_no_suspect(case):
     assert HARMLESS[case](Gang()).brief() == ["working"]
 
 
+def test_an_adapter_for_storage_may_move_less_than_on_other_nodes():
+    gang = Gang()
+    for name, rate in zip(gang.nodes, (9e8, 1e8, 4e8, 6e8), strict=True):
+        gang.ports(name, traffic=rate)
+    assert gang.brief() == ["working"]
+
+
+def test_a_job_with_a_part_of_a_node_may_leave_some_of_its_adapters_unused():
+    gang = Gang().ports("n2", traffic=0).change("n2", share=Share(3, frozenset({0, 1, 2})))
+    assert gang.brief() == ["working"]
+
+
 def test_uneven_use_is_a_remark():
     [remark] = Gang().gpu("n2", 5, load=RESTS).assess().remarks
     assert remark.message == "GPU 5 is 0% busy at 110 W, where others are 99% busy at 660 W; that may be by design"
@@ -240,13 +256,38 @@ def test_gpus_that_no_node_uses_are_no_suspects_in_a_hang():
 
 def test_busy_gpus_at_low_power_are_no_hang_while_something_moves():
     over_tcp = Gang(WAITS)
-    for node in over_tcp.nodes.values():
-        node.samples.activity = [Activity(2.0 * time, {"eth0": 10**9 * time}) for time in TIMES]
+    for name in over_tcp.nodes:
+        over_tcp.ip(name, 5e8)
     advancing = Gang(WAITS).ras(counts(a={5: []}), counts(a={6: []}))
     light = Gang(replace(WAITS, memory_utilisation=20), size=1)
     assert [gang.brief() for gang in (Gang(WAITS, traffic=1e9), over_tcp, advancing, light)] == [["working"]] * 4
     small_card = replace(WAITS, watts=40, limit_watts=70, default_limit_watts=70)
     assert [Gang(load, size=1).brief() for load in (WAITS, small_card)] == [["hung"]] * 2
+
+
+def test_a_rank_that_writes_a_checkpoint_while_the_others_wait_is_no_suspect():
+    saving = waiting_for(RESTS).ip("n3", 8e8).process("n3", blocked=102).ras(BEHIND, BEHIND)
+    assert (saving.brief(), saving.assess().evidence) == (
+        ["working"],
+        "31 of 32 GPUs wait while n3 moves 800 MB/s, as for a checkpoint",
+    )
+    others = waiting_for(RESTS).ip("n1", 8e8), waiting_for(RESTS).ip("n3", 8e8).process("n3", stopped=102)
+    assert [gang.assess().progress for gang in others] == ["hung"] * 2
+
+
+def test_light_tasks_that_exchange_no_data_are_not_called_hung():
+    assert Gang(replace(WAITS, memory_utilisation=20, watts=220)).brief() == ["unknown"]
+
+
+def test_a_busy_gpu_that_shows_no_power_is_no_sign_of_progress():
+    stuck = replace(WAITS, watts=None)
+    assert Gang(RESTS, size=1).gpu("n1", 2, load=stuck).brief() == ["unknown"]
+    assert Gang(replace(COMPUTES, watts=None), size=1).brief() == ["working"]
+
+
+def test_a_rank_that_is_behind_on_a_node_where_all_wait_is_no_suspect_even_if_its_gpu_is_unknown():
+    behind = counts(a={6649: [rank(3, 0, pid=7)], 6650: []})
+    assert Gang(WAITS).change("n3", share=Share(2, frozenset({2, 3}))).ras(behind, behind).brief() == ["hung"]
 
 
 def test_in_a_slow_job_the_gpu_that_all_wait_for_is_the_suspect():
