@@ -72,6 +72,8 @@ class NodeResults:
     changed: float = 0
     seconds: float = 0
     steps: dict[int, StepResults] = field(default_factory=dict)
+    last: Status | None = None
+    """What the last of them to run has shown."""
 
 
 @dataclass

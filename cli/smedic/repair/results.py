@@ -17,7 +17,7 @@ def record_step(ctx: StepContext, outcome: Done | Failed) -> None:
     if not (node := _update(ctx)) or repair.earlier or not (step and step.wanted and is_listed(step)):
         return
     results = node.steps.setdefault(repair.step, StepResults())
-    status = _status(step, outcome)
+    status = node.last = _status(step, outcome)
     if status.rank >= results.status.rank:
         results.note = outcome.why if isinstance(outcome, Failed) else outcome.note
     results.counts[status] = results.counts.get(status, 0) + 1

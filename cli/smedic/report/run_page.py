@@ -55,7 +55,7 @@ class StepRow:
 
     @property
     def passed_checks(self) -> list[str]:
-        return [check for check, one in self.results.checks.items() if not one.message]
+        return [check for check, one in self.results.checks.items() if one.status is Status.PASS and not one.message]
 
     @property
     def note(self) -> str:
@@ -67,7 +67,7 @@ class StepRow:
     def remarks(self) -> list[tuple[str, Status, str]]:
         """What the checks have said, the worst first."""
         checks = sorted(self.results.checks.items(), key=lambda entry: -entry[1].status.rank)
-        return [(check, one.status, one.message) for check, one in checks if one.message]
+        return [(check, one.status, one.message) for check, one in checks if check not in self.passed_checks]
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,8 @@ class NodeRow:
         stage = self.results.stage
         if stage is Stage.DONE:
             return PASSED if all(step.has_always_passed for step in self.steps) else IN_PART
-        if stage.status is Status.FAIL:
-            last = next((step for step in reversed(self.steps) if step.counts), None)
-            return NO_RESULT if last and last.results.status is Status.UNKNOWN else FAILED
+        if stage.status is Status.FAIL and self.results.steps:
+            return NO_RESULT if self.results.last is Status.UNKNOWN else FAILED
         return NOT_FINISHED if stage.is_open or self.results.steps else NOT_TESTED
 
 

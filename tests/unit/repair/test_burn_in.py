@@ -11,13 +11,14 @@ from fake_cluster import Killed
 from made_up import DOUBLE_BIT, HEALTHY
 from printed import dcgmi
 from smedic.history.store import Store
-from smedic.model.findings import TOOL_MISSING, Remedy, fail, skip, warn
+from smedic.model.findings import TOOL_MISSING, Remedy, fail, skip, unknown, warn
 from smedic.model.probes import Output
 from smedic.parsers.dcgm.results import LOAD_TESTS
 from smedic.remote.detached import CommandState, Reply
 from smedic.repair import runs
 from smedic.repair.language.playbook import Playbook
 from smedic.repair.step_context import Send
+from smedic.slurm.jobs import Job
 from smedic.util.errors import SmedicError
 from smedic.util.words import DAY, HOUR
 
@@ -127,6 +128,29 @@ def test_what_was_left_out_or_warned_is_not_shown_as_passed(fake, runner, hours,
     runner.run("burn-in", values={"time": "0"})
     row = summary()["gpu01"]
     assert (row["Result"], row[column]) == ("passed in part", cell)
+
+
+def test_a_check_that_is_skipped_without_a_word_is_not_listed_as_passed(fake, runner):
+    fake.set("gpu01", skip("absent", "").of("scratch"))
+    runner.write("look", "summary: s\npage: true\nsteps: [check]")
+    runner.run("look")
+    assert re.findall(r">([a-z ]+)</span> [^<]*scratch", html()) == ["left out"]
+
+
+def test_a_node_that_gives_no_result_in_a_later_round_has_not_failed(fake, runner, hours):
+    runner.write("loop", "summary: s\npage: true\nsteps: [drain, wait, check, run: stress, repeat: 9h, resume]")
+    hours[1] = lambda: fake.set("gpu01", unknown("timeout", "it took too long").of("ecc"))
+    runner.run("loop")
+    assert summary()["gpu01"]["Result"] == "no result"
+
+
+def test_a_node_whose_jobs_outlast_the_wait_is_not_tested(fake, runner):
+    fake.slurm.jobs = (Job("812", "812", "RUNNING", None, ("gpu01",), "ann"),)
+    runner.write("brief", "summary: s\npage: true\nsteps: [drain, wait: {deadline: 1h}, check, resume]")
+    runner.run("brief")
+    fake.now += DAY
+    runner.remediate()
+    assert (runner.ending()[0], summary()["gpu01"]["Result"]) == ("needs-a-person", "not tested")
 
 
 def test_a_failure_that_a_retry_has_overcome_stays_on_the_page(fake, runner, hours):
