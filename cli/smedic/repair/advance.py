@@ -120,6 +120,8 @@ def _try(ctx: StepContext) -> Outcome | RepairEnd:
         return trouble or RepairEnd(Stage.SKIPPED, CALLED_OFF)
     if repair.stage is Stage.QUEUED and not gates.has_room(ctx.run, list(ctx.ledger.repairs.values())):
         return Waiting("for its turn", stage=Stage.QUEUED)
+    if gates.is_lent_to_a_load_test(ctx):
+        return Waiting("it is in a load test", stage=Stage.QUEUED if repair.stage is Stage.QUEUED else Stage.WAITING)
     if waiting := gates.why_paused(ctx) or gates.why_unapproved(ctx):
         return waiting
     if repair.giving_up is not None or not (step := ctx.step):
@@ -298,6 +300,9 @@ def _lose(ctx: StepContext, why: str) -> Done | RepairEnd:
 
 def end(ctx: StepContext, ended: RepairEnd) -> None:
     repair, stage, note, private = ctx.repair, ended.stage, ended.note, ended.private or None
+    if stage is Stage.STOPPED and repair.watched_since is not None and not ctx.run.done:
+        note += "; it is the canary, so the run is called off"  # Otherwise the next node would take its place.
+        ctx.run.failed += 1
     if stage is Stage.DONE and not repair.released:
         ctx.record_event(note)
     elif stage not in (Stage.DONE, Stage.PERSON):  # Their writes are events.

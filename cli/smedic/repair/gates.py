@@ -7,6 +7,7 @@ from smedic.history.repairs import PlaybookAttempt, Repair, Run, Stage
 from smedic.model.findings import Remedy
 from smedic.policy.diag import timeout_of
 from smedic.policy.drains import why_not_drain
+from smedic.policy.holds import DIAGNOSING
 from smedic.policy.power import why_not_work
 from smedic.policy.requests import why_hands_off
 from smedic.repair import holding
@@ -25,11 +26,18 @@ def why_lost(ctx: StepContext) -> str | None:
     now = f"it is now {hold.description}" if hold else "its hold has been lifted"
     if repair.holds:
         return None if holding.is_held_for(repair, ctx.node) or holding.is_displaced(ctx) else now
-    if repair.released:
+    if repair.released or is_lent_to_a_load_test(ctx):
         return None
     if ctx.playbook.drains and (hold and hold.description) != repair.hold and not holding.is_displaced(ctx):
         return now
     return why_left_out(ctx.node, ctx.playbook, ctx.run, transaction, retries=repair.is_retry)
+
+
+def is_lent_to_a_load_test(ctx: StepContext) -> bool:
+    """Whether `diag` has taken the node, as `--due` may, before the playbook could drain it."""
+    repair, hold = ctx.repair, ctx.hold
+    is_untaken = ctx.playbook.drains and not (repair.hold or repair.holds or repair.released)
+    return bool(is_untaken and hold and hold.label == DIAGNOSING and hold.lease_at(ctx.now))
 
 
 def why_left_out(

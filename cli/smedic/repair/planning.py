@@ -17,9 +17,8 @@ from smedic.repair.step_context import cause_of, playbook_of
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
 from smedic.util.processes import is_alive
-from smedic.util.words import span
+from smedic.util.words import DAY, HOUR, span
 
-HOUR, DAY = 3600, 86400
 LOST = "a playbook was at work on it, and its progress is not on record"
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from smedic.context import Context
 from smedic.control import guards
 from smedic.control.transaction import Transaction
-from smedic.history.repairs import NodeResults, Repair, Run, Stage
+from smedic.history.repairs import APPROVE, NodeResults, Repair, Run, Stage
 from smedic.model.records import EventKind
 from smedic.policy.holds import SMEDIC, hold_on
 from smedic.policy.requests import why_hands_off
@@ -78,7 +78,7 @@ def approve(context: Context, library: Library, names: Collection[str], who: str
                 )
                 ctx = StepContext(repair, transaction)
                 has_asked = isinstance(ctx.step, steps.Approve) and repair.since is not None
-                repair.granted = has_asked or repair.watched_since is not None
+                repair.granted = has_asked or (repair.watched_since is not None and ctx.run.after_canary == APPROVE)
                 repair.approved_by = who
                 repair.become(Stage.WAITING if repair.stage is Stage.APPROVAL else repair.stage, f"approved by {who}")
                 ctx.record_event(repair.note)

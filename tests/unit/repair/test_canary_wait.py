@@ -63,6 +63,21 @@ def test_an_approval_before_the_canary_is_done_does_not_count(fake, runner):
     assert stages(runner) == ["needs-approval", "queued", "queued"]
 
 
+def test_an_approval_after_ctrl_c_in_a_timed_wait_does_not_count_for_a_later_wait_for_approval(fake, runner):
+    start(runner, after_canary=86400.0)
+    runs.withdraw(NODES, fake.context)
+    approve(runner)
+    start(runner, after_canary="approve")
+    assert stages(runner) == ["needs-approval", "queued", "queued"]
+
+
+def test_stopping_the_canary_in_its_wait_calls_the_run_off(fake, runner):
+    start(runner, after_canary="approve", max_failures=9)
+    runs.stop(["gpu01"], "bob", fake.context, runner)
+    assert (stages(runner), runner.disturbed) == (["stopped", "skipped", "skipped"], ["gpu01"])
+    assert runner.ending()[1] == "stopped by bob; it is the canary, so the run is called off"
+
+
 def test_the_same_command_can_shorten_the_wait(runner):
     start(runner, after_canary=86400.0)
     start(runner, after_canary=0.0)
@@ -118,21 +133,33 @@ def test_a_canary_that_has_failed_gets_its_repair(fake, runner):
     assert (Store().ledger().repairs["gpu01"].playbook, fake.slurm.holds) == ("gpu-reset", {})
 
 
+def stages_during_a_load_test(runner, name):
+    answer, found = runner._answer, []
+
+    def call_cron_once(name, request):
+        runner._answer = answer
+        found.extend(stages(runner))
+        return answer(name, request)
+
+    runner._answer = call_cron_once
+    runner.diag(name)
+    return found
+
+
+@pytest.mark.parametrize(("after", "expected"), [(0, "waiting queued queued"), (HOUR, "done queued done")])
+def test_a_node_that_gets_a_load_test_before_its_turn_stays_in_the_run(fake, runner, after, expected):
+    start(runner, after_canary=3600.0)
+    fake.now += after
+    assert stages_during_a_load_test(runner, "gpu02") == expected.split()
+    assert stages(runner, HOUR) == ["done"] * 3
+
+
 def test_the_run_waits_on_while_the_canary_does_not_answer_or_is_in_a_load_test(fake, runner):
     start(runner, after_canary=3600.0)
     fake.set("gpu01", NO_ANSWER)
     assert stages(runner, HOUR) == ["waiting", "queued", "queued"]
     fake.set("gpu01")
-    answer, during_the_test = runner._answer, []
-
-    def call_cron_once(name, request):
-        runner._answer = answer
-        during_the_test.extend(stages(runner))
-        return answer(name, request)
-
-    runner._answer = call_cron_once
-    runner.diag()
-    assert during_the_test == ["waiting", "queued", "queued"]
+    assert stages_during_a_load_test(runner, "gpu01") == ["waiting", "queued", "queued"]
     assert stages(runner) == ["done"] * 3
 
 
