@@ -43,6 +43,8 @@ def judge_progress(nodes: Sequence[JobNode]) -> tuple[JobProgress, str]:
         return JobProgress.UNKNOWN, "its busy GPUs do not show their power, so they may only wait"
     if gpus:
         return JobProgress.IDLE, "its GPUs are idle"
+    if nodes and not any(node.share.count or node.has_all_gpus for node in nodes):
+        return JobProgress.UNKNOWN, "Slurm has given it no GPUs"
     return JobProgress.UNKNOWN, "none of its GPUs has shown its utilisation"
 
 

@@ -314,6 +314,11 @@ def test_the_output_makes_a_suspect_only_while_the_job_does_not_work():
     assert (working.brief(), hung.brief()) == (["working"], ["hung", "n2 None output"])
 
 
+def test_a_job_without_gpus_is_told_so():
+    found = Gang(RESTS, size=1).change("n1", share=Share(0, frozenset())).assess()
+    assert (found.progress, found.evidence) == ("unknown", "Slurm has given it no GPUs")
+
+
 def test_nodes_that_all_keep_silent_are_no_suspects():
     gang = Gang()
     for name in gang.nodes:
