@@ -87,6 +87,20 @@ def test_each_stage_of_the_roll_out_does_more_than_the_last(reader, admin, slurm
     assert slurm.holds() == {}
 
 
+@follows("oncall.md", "My job is slower")
+def test_the_slow_gpu_of_a_job_is_found_once_the_job_has_ended(reader, admin, slurm):
+    admin.settings("nettest: {dir: /opt/nettests, mpi: pmi2}")
+    admin.break_hosts("gpu-slow", "gpu02", gpu=3)
+    reader.job = slurm.start_job("gpu[01-04]")
+    finish = f"until scontrol show res | grep -q smedic; do sleep 0.2; done; touch /shared/finish-{reader.job}"
+    admin.sh(f"setsid -f sh -c '{finish}' >/dev/null 2>&1")
+
+    assert "GPU 3 copies" in reader.types("smedic nettest --job", exits=2)
+    assert (slurm.job_state(reader.job), [*slurm.holds()]) == ("COMPLETED", ["gpu02"])
+    admin.sh("mocks repair", "gpu02")
+    assert "resumed" in reader.types("smedic nettest gpu")
+
+
 @follows("oncall.md", "On call", HANG, "A job has died", "A job does not start", "A node is drained")
 def test_a_gpu_that_fails_under_a_job_is_found_freed_and_reset(reader, admin, slurm):
     reader.job = slurm.start_job("gpu03")

@@ -64,6 +64,12 @@ def test_the_nodes_of_one_run_are_tested_together(runner, slurm):
     assert ([nodes for nodes, _ in slurm.allocations], slurm.holds) == ([list(slurm.nodes)], {})
 
 
+def test_a_repeat_tests_the_network_in_each_round(runner, slurm):
+    runner.write("soak", "summary: s\nvouches: true\nsteps: [drain, wait, nettest, {repeat: 10s}, resume]")
+    runner.run("soak")
+    assert (len(slurm.allocations) > 1, slurm.holds) == (True, {})
+
+
 def test_the_only_node_of_its_kind_is_tested_alone(runner, slurm):
     slurm.nodes = {"gpu01": slurm.nodes["gpu01"]}
     runner.run("accept")
