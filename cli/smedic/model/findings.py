@@ -120,6 +120,11 @@ class Finding:
         return self.check == SSH
 
     @property
+    def is_silence(self) -> bool:
+        """Nothing on the node has answered. Any other failure of a login shows that it runs, or says nothing of it."""
+        return self.is_unreachable and self.code in ("timeout", "unreachable", "connection-lost")
+
+    @property
     def is_reserved(self) -> bool:
         return self.code == RESERVED
 

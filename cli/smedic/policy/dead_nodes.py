@@ -6,7 +6,7 @@ A person's `smedic power` answers to `switching.py`.
 from collections.abc import Iterable
 
 from smedic.model.cases import Case
-from smedic.model.findings import Finding, Remedy
+from smedic.model.findings import Remedy
 from smedic.model.records import NodeRecord, Standing
 from smedic.policy.holds import hold_on
 from smedic.policy.identity import KnownIdentities
@@ -20,17 +20,11 @@ TOGETHER = 900
 """Nodes that go silent within this many seconds of each other have gone silent together."""
 BMC_UNREAD, BMC_OFF = "bmc/unread", "bmc/powered-off"
 TURNED_OFF = "its power is off, and smedic has not cut it"
-_NO_SSHD = ("timeout", "unreachable", "connection-lost")
-"""Any other failure of a login shows that the node runs, or says nothing about it."""
 
 
 def silence_of(record: NodeRecord) -> Standing | None:
     """Since when, and for how many sweeps, nothing on the node has answered."""
-    return next((one for one in record.standing if is_silence(one.finding)), None)
-
-
-def is_silence(finding: Finding) -> bool:
-    return finding.is_unreachable and finding.code in _NO_SSHD
+    return next((one for one in record.standing if one.finding.is_silence), None)
 
 
 def could_return_by_a_boot(case: Case) -> bool:

@@ -92,6 +92,8 @@ def _standing(record: NodeRecord, new: Sequence[Finding], at: float, *, complete
     known = {_key(standing.finding): standing for standing in record.standing}
     for key, finding in {_key(finding): finding for finding in new}.items():
         before = known.pop(key, None)
+        if finding.is_silence:  # A dead node gives a timeout or "no route to host", as the ARP cache has it.
+            before = next((one for one in record.standing if one.finding.is_silence), None)
         yield Standing(finding, before.since, before.sweeps + 1) if before else Standing(finding, at)
 
     ran, is_silent = {finding.source for finding in new}, any(finding.is_unreachable for finding in new)

@@ -5,7 +5,7 @@ from smedic.control.power_cycles import StaysOff
 from smedic.model.cases import Work
 from smedic.model.findings import Remedy
 from smedic.model.records import Event, EventKind, Observation
-from smedic.policy.dead_nodes import is_heard, is_silence, why_not_cycle, why_not_given_up
+from smedic.policy.dead_nodes import is_heard, why_not_cycle, why_not_given_up
 from smedic.policy.requests import Refusal
 from smedic.policy.slurms_holds import NOT_RESPONDING, meaning_of
 from smedic.policy.switching import BmcFacts
@@ -95,7 +95,7 @@ def _why_not_back(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
             return Failed(f"it has not come back in {span(step.deadline)}, and its BMC fails too: {error}", blind=True)
         case BmcFacts():
             return Examine()
-        case Observation(findings=findings) if any(map(is_silence, findings)):
+        case Observation(findings=findings) if any(finding.is_silence for finding in findings):
             return Failed(f"it has not come back in {span(step.deadline)}")
         case Observation():
             return Failed(f"it has booted, but slurmd has not registered in {span(step.deadline)}", for_a_fix=True)

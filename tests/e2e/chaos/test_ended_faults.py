@@ -13,7 +13,14 @@ FABRIC, CLOCK = "smedic: fabric/not-running (fix): it is down", "smedic: clock/o
 
 
 def state(at, *, fabric_manager="active", clock_ahead=0):
-    host = {"gpus": [], "boot_id": "one", "power": "on", "driver_hangs": False, "clock_ahead": clock_ahead}
+    host = {
+        "gpus": [],
+        "boot_id": "one",
+        "power": "on",
+        "frozen": False,
+        "driver_hangs": False,
+        "clock_ahead": clock_ahead,
+    }
     host |= {"services": {"nvidia-fabricmanager": fabric_manager}, "fabric_registered": True, "multicast_works": True}
     return {"since": at, "at": at, "by": ["break"], "state": host}
 
@@ -35,7 +42,7 @@ def breaches(records, *, had_fault=True, is_held=True, swept_at=None, fabric_sta
         events.append(run(3, "sweep --apply", swept_at, {"nodes": [node]}))
     writes = [(31, 1, CLOCK), (51, 2, FABRIC)] if is_held else [(51, 2, FABRIC)]
     files = {"gpu01.jsonl": map(json.dumps, states), "events.jsonl": map(json.dumps, events)}
-    files |= {"calls.log": [], "controller.log": [], "outages.log": [], "jobs.log": []}
+    files |= {"calls.log": [], "controller.log": [], "outages.log": [], "jobs.log": [], "gpu01-bmc.jsonl": []}
     for at, number, reason in writes:
         files["calls.log"].append(f"{at} {number} update nodename=gpu01 state=drain reason={reason}")
         for change in (f"reason set to: {reason}", "state set to DRAINED"):

@@ -17,16 +17,17 @@ BMC = {
     "timeout": "10s",
     "off_time": 0,
     "dead_after": 0,
+    "most_silent": 8,
     "exceptions": [{"nodes": "gpu[02,04,06,08]", "protocol": "ipmi", "cipher_suite": 3}],
 }
 SLURMD_TIMEOUT = 12
 
 
 class Site(RepairAdmin):
-    def set_up(self, unattended="power-cycle", **bmc):
+    def set_up(self, unattended="power-cycle", patience="6s", **bmc):
         parameters = {"reboot": {"boot_time": "5s"}, "power-cycle": {"boot_time": "3m"}}
         playbooks = {"unattended": unattended, "parameters": parameters}
-        self.configure(playbooks, default_checks=["gpu"], bmc=BMC | bmc, ssh={"connect_timeout": "6s"})
+        self.configure(playbooks, default_checks=["gpu"], bmc=BMC | bmc, ssh={"connect_timeout": patience})
 
     def cron(self, nodes):
         self.smedic(f"sweep {nodes} --apply")
@@ -48,6 +49,8 @@ class Site(RepairAdmin):
 def site(bed):
     site = Site(bed)
     site.sh("install -m 600 /shared/bmcs/password /etc/smedic/bmc")
+    site.set_up(patience="1m")
+    site.smedic("sweep --apply")  # It records each node's identity.
     site.set_up()
     bed.clear_bmc_records()
     bed.configure_slurm(SlurmdTimeout=SLURMD_TIMEOUT, ReturnToService=1)
@@ -59,7 +62,6 @@ def site(bed):
 def test_a_frozen_node_runs_jobs_again_and_none_before_its_checks(bed, site, return_to_service, nodes):
     names, targets = nodes.split(), nodes.replace(" ", ",")
     bed.configure_slurm(ReturnToService=return_to_service)
-    site.cron(targets)
     for name in names:
         site.sh("mocks break frozen 0", name)
     site.wait_until_down(*names)
@@ -80,9 +82,9 @@ def test_a_frozen_node_runs_jobs_again_and_none_before_its_checks(bed, site, ret
 
 def test_a_reboot_that_hangs_is_cycled_and_no_kill_leaves_a_node_off(site):
     hangs, by_hand = "gpu06", "gpu07"
-    site.set_up(unattended="reboot", off_time="10m")
-    site.cron(f"{hangs},{by_hand}")
+    site.set_up(patience="1m")
     site.break_and_drain(gpu06="gpu-lost boot-hangs")
+    site.set_up(unattended="reboot", off_time="10m")
     assert site.remediate(hangs).outcome(hangs) == ("power-cycle", "needs-approval")
     site.wait_until_down(hangs)
     site.smedic(f"approve {hangs}")
@@ -108,9 +110,8 @@ def test_power_is_never_cut_against_a_rule(bed, site):
     swapped, off, heard, wet, silent_bmc, saving, no_identity, busy = bed.layout.nodes
     own = {f"{verb}_command": f"echo {verb} >>/tmp/pdu; echo on" for verb in ("status", "off", "on")}
     exceptions = [{"nodes": no_identity, "protocol": "command", **own}, *BMC["exceptions"]]
-    site.set_up(exceptions=exceptions, timeout="3s")
+    site.set_up(exceptions=exceptions, most_silent=2)
     bed.configure_slurm(SlurmdTimeout=300)
-    site.smedic("sweep --apply")
     job = site.slurm.start_job(busy)
 
     site.sh("mocks break cut-off 0", busy)
@@ -134,7 +135,7 @@ def test_power_is_never_cut_against_a_rule(bed, site):
     together = site.cron(",".join(dead)).nodes
     assert all("went silent together" in together[name]["message"] for name in dead)
 
-    site.set_up(exceptions=exceptions, timeout="3s", most_silent=8)
+    site.set_up(exceptions=exceptions)
     planned = site.remediate(*dead)
     assert [name for name in dead if "DRAIN" in site.slurm.state(name)] == []
     forced = site.run_playbook(f"cut {','.join([*dead, saving])} --force --batch 8 --max-failures 8")

@@ -127,6 +127,14 @@ def test_slurms_hold_is_left_alone_where_the_sweeps_rule_a_cut_out(fake, runner,
     assert words in site.plan[1]
 
 
+def test_a_silence_lasts_although_the_logins_fail_in_different_ways(fake, site):
+    fake.go_down("gpu01")
+    for finding in (NO_ANSWER, unknown("unreachable", "no route to host").of("ssh")) * 2:
+        fake.set("gpu01", finding)
+        fake.sweep()
+    assert site.plan[0] is Stage.QUEUED
+
+
 def test_a_leak_that_has_dried_still_rules_a_cut_out(fake, site):
     site.die("gpu01", fail("leak", "wet", Remedy.REPLACE).of("bmc"))
     fake.set("gpu01", NO_ANSWER, replace(HEALTHY, check="bmc"))

@@ -109,7 +109,7 @@ ENDINGS = {
     "a busy GPU": (f"{PAIR}gpu01: Test CUDA failure common.cu:9 'out of memory'\n", False, "not-run", "out of memory"),
     "MPI hangs": ("", True, "not-run", "did not start in time"),
     "an unknown option": ("invalid option 'T'\nUSAGE: alltoall_perf\n", False, "not-run", "invalid option 'T'"),
-    "no MPI": (nccl.log("gpu01", gpus=1) + nccl.log("gpu02", gpus=1), False, "not-run", "built without MPI"),
+    "no MPI": (nccl.log("gpu01", gpus=1) + nccl.log("gpu02", gpus=1), False, "not-run", "build nccl-tests with MPI"),
     "one host": (nccl.log("gpu01", gpus=16), False, "not-run", "16 ranks on 1 host, not 16 on 2"),
 }
 
