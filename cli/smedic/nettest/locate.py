@@ -175,7 +175,7 @@ def partner_for(node: Member, judgement: Judgement, *, in_pair: bool) -> str | N
         alone, paired = judgement.alone.get(other.name), judgement.paired.get(other.name)
         if not in_pair:
             return bool(alone and alone.is_good)
-        return other.island == node.island and bool(paired and paired.is_good) and not (alone and alone.is_bad)
+        return bool(paired and paired.is_good) and not (alone and alone.is_bad)
 
     good = [other for other in judgement.members if other.kind == node.kind and other != node and is_good(other)]
     return min(good, key=lambda other: other.switch != node.switch).name if good else None

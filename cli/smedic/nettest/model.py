@@ -24,8 +24,6 @@ class Member:
     """Its leaf switch or block. None if there is no topology."""
     may_be_cut_off: bool = False
     """There is no topology, and too many like nodes for one switch. Its bad pairs may all be its uplink's doing."""
-    island: str = ""
-    """No job spans two islands, so no pair does."""
     in_block: bool = False
     """`switch` is a block, inside which pairs are faster by design."""
     gpus: int | None = None

@@ -41,7 +41,7 @@ def next_round(members: Sequence[Member], results: Sequence[Result], lost: Colle
         launches = Counter(tuple(sorted(r.nodes)) for r in results if r.outcome is Outcome.NOT_RUN)
         spent = {pair.nodes for pair in evidence.pairs} | {nodes for nodes, n in launches.items() if n >= LAUNCHES}
         unfit = {one.nodes[0] for one in doubtful}
-        pools = grouped(((member.kind, member.island), member) for member in present if member.name not in unfit)
+        pools = grouped((member.kind, member) for member in present if member.name not in unfit)
         if pairs := [pair for pool in pools.values() for pair in _Pairing(pool, evidence, spent).pairs(last == 1)]:
             return Round(last + 1, tuple(pairs))
     again = [nodes for nodes in _to_repeat(evidence) if repeats[nodes] < LAUNCHES and set(nodes).isdisjoint(lost)]
@@ -53,10 +53,10 @@ def choose_partners(targets: Sequence[Member], candidates: Sequence[Member]) -> 
     chosen: list[Member] = []
     everyone = sorted({member.name for member in (*targets, *candidates)}, key=natural)
     places, taken = {name: place for place, name in enumerate(everyone)}, {target.name for target in targets}
-    for target in {(member.kind, member.island, member.switch): member for member in targets}.values():
-        like = [one for one in candidates if (one.kind, one.island) == (target.kind, target.island)]
+    for target in {(member.kind, member.switch): member for member in targets}.values():
+        like = [one for one in candidates if one.kind == target.kind]
         like.sort(key=lambda one: abs(places[one.name] - places[target.name]))
-        pool = [one for one in (*targets, *chosen) if (one.kind, one.island) == (target.kind, target.island)]
+        pool = [one for one in (*targets, *chosen) if one.kind == target.kind]
         near = [one for one in like if one.switch == target.switch and one.name not in taken]
         more = near[: max(FEWEST_UNDER_A_SWITCH - sum(one.switch == target.switch for one in pool), 0)]
         rest = [one for one in like if one.name not in taken and one not in more]

@@ -106,7 +106,7 @@ def tools_in(output: str) -> Tools:
     return next(iter(tools_by_node(output).values()), Tools())
 
 
-def what_to_install(tools: Tools, settings: NettestSettings, *, for_pairs: bool = True) -> str | None:
+def what_to_install(tools: Tools, settings: NettestSettings) -> str | None:
     """None if the node has what the tests need. perftest and nvbandwidth are optional."""
     if not tools.for_one_node:
         places = f"in {settings.dir} or on the PATH" if settings.dir else "on the PATH"
@@ -116,7 +116,7 @@ def what_to_install(tools: Tools, settings: NettestSettings, *, for_pairs: bool 
             f"there is no {ALL_REDUCE} {places}; install NVIDIA's nccl-tests, built with `make MPI=1`, and set "
             "nettest.dir to their folder, or set nettest.image to a container that has them"
         )
-    if for_pairs and not tools.for_pairs:
+    if not tools.for_pairs:
         return f"{tools.for_one_node.path} was built without MPI, which pairs need; build nccl-tests with `make MPI=1`"
     return None
 

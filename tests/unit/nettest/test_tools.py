@@ -54,7 +54,6 @@ def test_pairs_take_the_mpi_build_of_a_container_that_has_both(tmp_path):
 def test_an_old_build_without_mpi_tests_one_node_and_gets_no_option_that_it_lacks(tmp_path):
     install(tmp_path, "all_reduce_perf", "--check")
     found = search(settings := NettestSettings(dir=tmp_path))
-    assert tools.what_to_install(found, settings, for_pairs=False) is None
     assert "built without MPI" in tools.what_to_install(found, settings)
     assert "-T" not in tools.one_node(found.for_one_node, 8, settings).command
 

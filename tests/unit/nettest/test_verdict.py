@@ -157,11 +157,11 @@ def test_a_failure_of_most_nodes_is_a_common_cause():
     assert (set(problems(judgement).values()), len(rounds[-1].groups)) == ({"warn undecided"}, ENOUGH_EXAMPLES)
 
 
-def test_nodes_meet_and_are_compared_only_with_their_kind_on_their_island():
-    members = [Member(f"n{n}", kind=f"kind{n % 2}", island=f"island{n // 6}") for n in range(12)]
+def test_nodes_meet_and_are_compared_only_with_their_kind():
+    members = [Member(f"n{n}", kind=f"kind{n % 2}") for n in range(12)]
     judgement, rounds = run(members, lambda nodes, round: 1.5 if int(min(nodes)[1:]) % 2 else 1)
     assert problems(judgement) == {}
-    pools = {member.name: (member.kind, member.island) for member in members}
+    pools = {member.name: member.kind for member in members}
     assert all(len(set(map(pools.get, group))) == 1 for round in rounds for group in round.groups)
 
 
