@@ -6,7 +6,7 @@ drained node. So a hold is lifted until the job has started, which takes about a
 | If this dies | Then |
 |---|---|
 | smedic | A shell that has waited for that puts the holds back, cancels the job and deletes the reservation |
-| That shell too, as with the head node | The reservation ends within `LEASE`, and the job with it |
+| That shell too, as with the head node | The reservation runs out, and the job ends with it |
 | Both, while a hold is lifted | The node's guard keeps jobs off, until `guards.tend` has put the hold back |
 """
 
@@ -33,8 +33,7 @@ from smedic.util.errors import SmedicError
 from smedic.util.processes import living_name, login
 from smedic.util.words import DAY, one_line
 
-LEASE = 180
-"""Seconds for which a reservation outlasts its last renewal."""
+RENEW_AFTER = 30
 TO_START = 30
 """Seconds that Slurm gets to start the job. The history is locked meanwhile, and other runs wait for a minute."""
 TO_STOP = 45
@@ -60,12 +59,12 @@ class StepEnd:
 class Reserved:
     """Nodes that take no job but this user's in this reservation. Their running jobs go on."""
 
-    def __init__(self, context: Context, nodes: Collection[str]) -> None:
+    def __init__(self, context: Context, nodes: Collection[str], seconds: float) -> None:
         self.slurm, self.clock, self.name, self.nodes = context.slurm, context.clock, new_nettest_name(), set(nodes)
-        self._renewed, self._cleaner = self.clock.uptime(), self.slurm.cleaner()
+        self._seconds, self._renewed, self._cleaner = seconds, self.clock.uptime(), self.slurm.cleaner()
         try:
             self.restore_after_a_kill({})
-            self.slurm.reserve(self.name, nodes, login(), LEASE)
+            self.slurm.reserve(self.name, nodes, login(), seconds)
         except BaseException as error:
             if isinstance(error, SlurmError):  # The cleaner would repeat a refused sudo for a minute.
                 self._cleaner.set("")
@@ -78,10 +77,10 @@ class Reserved:
 
     def renew(self) -> None:
         """If that keeps failing, the job ends with the reservation, and its tests count as not run."""
-        if self.clock.uptime() - self._renewed > LEASE / 6:
+        if self.clock.uptime() - self._renewed > RENEW_AFTER:
             self._renewed = self.clock.uptime()
             with suppress(SlurmError):
-                self.slurm.extend_reservation(self.name, LEASE)
+                self.slurm.extend_reservation(self.name, self._seconds)
 
     def end(self) -> None:
         """What fails here is left to the cleaner."""
@@ -94,9 +93,9 @@ class Reserved:
 
 
 class NettestJob:
-    def __init__(self, context: Context, batch: NettestBatch, tick: Tick) -> None:
+    def __init__(self, context: Context, batch: NettestBatch, tick: Tick, reserved_for: float) -> None:
         self.context, self.slurm, self.clock, self.batch = context, context.slurm, context.clock, batch
-        self.reserved = Reserved(context, [node.name for node in batch.nodes])
+        self.reserved = Reserved(context, [node.name for node in batch.nodes], reserved_for)
         self._tick = tick
         self._salloc: SlurmProcess | None = None
         self._job: Job | None = None
@@ -167,7 +166,7 @@ class NettestJob:
         return next((job for job in own if job.state == "RUNNING"), None)
 
     def nodes(self) -> tuple[str, ...]:
-        """Those that the job still has. None if it was cancelled, or has run out of time."""
+        """Those that the job still has. It has none if it was cancelled, or has run out of time."""
         job = self._running()
         return job.nodes if job else ()
 
@@ -178,6 +177,7 @@ class NettestJob:
         try:
             for nodes, words in steps:
                 running.append(self.slurm.start_step(self._job, nodes, words))
+                self.reserved.renew()
                 self._tick()
             self._wait_for(running, timeout)
         finally:

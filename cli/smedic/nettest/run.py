@@ -16,7 +16,7 @@ from smedic.model.findings import Finding, skip, unknown
 from smedic.model.results import Action, Kind, NodeResult, Report
 from smedic.nettest import conclude
 from smedic.nettest.measure import Measurement
-from smedic.nettest.model import Judgement, Member
+from smedic.nettest.model import NETTEST, Judgement, Member
 from smedic.nettest.rounds import FEWEST_OF_A_KIND, choose_partners
 from smedic.policy import nettest as policy
 from smedic.policy.due import spoken_for
@@ -121,7 +121,8 @@ class Nettest:
                 if not batch:
                     self._await_busy(transaction, but_for=())
                     return False
-                job = NettestJob(self.context, replace(batch, nodes=(*batch.nodes, *partners)), self._tick)
+                batch = replace(batch, nodes=(*batch.nodes, *partners))
+                job = NettestJob(self.context, batch, self._tick, self.options.reserved_for)
                 stack.callback(job.end)
                 members = self._start(job, transaction, {node.name for node in partners})
                 self._await_busy(transaction, but_for={member.name for member in members})
@@ -145,7 +146,7 @@ class Nettest:
         nodes = [cluster.nodes[name] for name in self._pending if self._may_take(name, transaction)]
         batches = list(policy.batches(nodes, self._topology, self.slurm.partitions())) if nodes else []
         for name in set(self._pending).difference(node.name for batch in batches for node in batch.nodes):
-            self._leave_out(name, unknown("not-tested", "it is in no partition that is up"))
+            self._give_up(name, "it is in no partition that is up", transaction)
         self._idle_since = {node.name: self._idle_since.get(node.name, now) for node in nodes if cluster.is_idle(node)}
         for whole in batches:
             batch = replace(whole, nodes=tuple(node for node in whole.nodes if node.name in self._idle_since))
@@ -186,11 +187,13 @@ class Nettest:
         is_awaited = is_part and options.wait
         if not (options.adds_partners or is_awaited or len(batch.nodes) == 1 or any(map(hold_on, batch.nodes))):
             return []
-        free = [node for node in peers if policy.may_be_a_partner(node, cluster, transaction.background, options)]
+        shared = {name for node in batch.nodes if (name := cluster.maintenance.get(node.name))}
+        free = [one for one in peers if policy.may_be_a_partner(one, cluster, transaction.background, options, shared)]
         if not free:
             return []
         until = cluster.at + ROUNDS * transaction.settings.nettest.timeout
-        taken = spoken_for(self.slurm.queue(), self.slurm.reservations(), cluster.at, until)
+        reservations = [one for one in self.slurm.reservations() if one.name not in shared]
+        taken = spoken_for(self.slurm.queue(), reservations, cluster.at, until)
         candidates = [self._member(node, is_partner=True) for node in free if node.name not in taken]
         chosen = choose_partners([self._member(node, is_partner=False) for node in batch.nodes], candidates)
         room = min(len(chosen), batch.partition.max_nodes - len(batch.nodes))
@@ -209,13 +212,13 @@ class Nettest:
         cluster = self._read(transaction)
         nodes = [cluster.nodes[node.name] for node in job.batch.nodes if _is_as_before(node, cluster)]
         targets = [node.name for node in nodes if node.name not in partners]
-        if not targets:
+        if not targets or len(nodes) == 1 < len(job.batch.nodes):  # The batch is chosen anew.
             return []
         try:
             job.start(transaction, [node.name for node in nodes])
         except NotStarted as error:
             for name in targets:
-                self._leave_out(name, unknown("not-tested", f"its job did not start: {error}"))
+                self._give_up(name, f"its job did not start: {error}", transaction)
             return []
         return [self._member(node, is_partner=node.name in partners) for node in nodes]
 
@@ -253,7 +256,7 @@ class Nettest:
         idle = {node.name for node in nodes if cluster.is_idle(node)}
         wanted = idle | {node.name for node in busy}
         if not before or wanted != before.nodes or before.name not in cluster.nettests.values():
-            self._awaited = Reserved(self.context, wanted) if wanted else None
+            self._awaited = Reserved(self.context, wanted, self.options.reserved_for) if wanted else None
             if before:
                 before.end()
         groups = {
@@ -268,6 +271,11 @@ class Nettest:
         hold = hold_on(node) if node else None
         action = Action(Kind.NONE, hold.description if hold else why.message)
         self.results[name] = NodeResult(name, (conclude.own(why),), action, holder(node))
+
+    def _give_up(self, name: str, why: str, transaction: Transaction) -> None:
+        """The attempt is recorded, so that `--due` takes other nodes next time."""
+        transaction.tested(name, NETTEST, has_result=False)
+        self._leave_out(name, unknown("not-tested", why))
 
     def _tick(self) -> None:
         if self._awaited:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from smedic.model.findings import Finding, Status, most_severe, skip, unknown
 from smedic.model.records import Bandwidths, NewState, NodeRecord
@@ -22,6 +22,7 @@ BUSY = skip("busy", "it has a job; --wait reserves it until it is idle")
 NOT_READY, NO_PARTNER = "not-ready", "no-partner"
 """The codes of what time alone may remove."""
 KEPT_TESTS = 12
+RESERVED_FOR = 180
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class NettestOptions:
     """These are no partners."""
     leases: Mapping[str, str] = field(default_factory=dict)
     """By node, the lease of the playbook that has it. The playbook then sees to the hold."""
+    reserved_for: float = RESERVED_FOR
+    """Seconds for which a reservation outlasts its last renewal."""
 
 
 @dataclass(frozen=True)
@@ -101,9 +104,14 @@ def peers_of(batch: NettestBatch, cluster: Cluster, background: Background, topo
     ]
 
 
-def may_be_a_partner(node: Node, cluster: Cluster, background: Background, options: NettestOptions) -> bool:
+def may_be_a_partner(
+    node: Node, cluster: Cluster, background: Background, options: NettestOptions, maintenances: Collection[str]
+) -> bool:
+    """`maintenances` are the reservations that the nodes under test are in. One may cover the whole cluster."""
     if node.name in options.spared or most_severe(background.record(node.name).findings):
         return False
+    if cluster.maintenance.get(node.name) in maintenances:
+        node = replace(node, flags=node.flags - {"MAINTENANCE", "RESERVED"})
     return is_free(node, cluster) and not why_not_take(node, cluster, background, options)
 
 

@@ -5,6 +5,7 @@ from smedic.model.findings import Remedy, Status, most_severe, warn
 from smedic.nettest.model import NETTEST
 from smedic.nettest.tools import Tools, what_to_install
 from smedic.policy.nettest import NO_PARTNER, NOT_READY, awaits_a_pass
+from smedic.repair import gates, holding
 from smedic.repair.check_phases import await_command
 from smedic.repair.command_phases import no_answer
 from smedic.repair.language import steps
@@ -49,13 +50,24 @@ def test_network(ctx: StepContext, step: steps.NetworkTest) -> Outcome:
     if result.has_no_peers and worst.code == NO_PARTNER:
         why = "it is good alone, and the cluster has no like node to test its network with"
         return Done(why, findings=(warn(NO_PARTNER, why).of(NETTEST),))
+    if result.has_no_peers and ctx.node.gpus == 1:
+        return Done.left_out(NETTEST, "it has one GPU, and the cluster has no like node to test it with")
     if worst.status is Status.SKIP and worst.code in ("mig", "no-gpus"):
         return Done.left_out(NETTEST, worst.message)
+    if not ctx.settings.nettest.is_set and not awaits_a_pass(ctx.record):
+        why = f"no verdict, which is no failure while the settings have no `nettest` section: {worst.message}"
+        return Done(why, findings=(warn(worst.code, why).of(NETTEST),))
     if worst.status is Status.SKIP or worst.code == NOT_READY:
         # All who wait try again at the same moment, and so become each other's partners.
         pause = ctx.settings.playbooks.pause
         return ctx.within(step, Waiting(worst.message, again_in=pause and pause - ctx.now % pause))
     return Failed(worst.message, blind=True)
+
+
+def keep_lease_during_test(ctx: StepContext) -> None:
+    repair = ctx.repair
+    if repair.holds and repair.node in ctx.transaction.cluster.nodes and not gates.why_paused(ctx):
+        holding.keep_lease(ctx)
 
 
 def _await_others(ctx: StepContext) -> Waiting | None:

@@ -5,6 +5,8 @@
 3. Store where each repair stands, and release the lock.
 4. Carry out the requests, on all nodes at once. Each answer goes to its repair in the next round.
 
+A network test is the one request that takes minutes. The rounds go on meanwhile, without the nodes that it tests.
+
 It can be killed at any point, because nothing is requested before it is stored, and a request can be made twice.
 """
 
@@ -27,13 +29,14 @@ from smedic.model.records import Observation
 from smedic.nettest.run import Nettest
 from smedic.nettest.tools import search_probe, tools_in
 from smedic.policy.dead_nodes import why_not_given_up
-from smedic.policy.nettest import NettestOptions
+from smedic.policy.nettest import RESERVED_FOR, NettestOptions
 from smedic.remote.bmc import Bmc, PowerState
 from smedic.remote.bmc.power import turn_and_confirm
 from smedic.remote.detached import STOPPING, CommandState, JobGuard, Reply
 from smedic.remote.script import ScriptOutput
 from smedic.remote.transport import Host, Problem
 from smedic.repair.check_phases import allow_for_settling
+from smedic.repair.network_phases import keep_lease_during_test
 from smedic.repair.step_context import (
     Answer,
     BmcRequest,
@@ -150,27 +153,33 @@ class Runner:
         self._hosts: dict[str, Host] = {}
         self._released: set[tuple[str, str]] = set()
         """The nodes and ids of the commands that it no longer follows, and has asked about once since."""
+        self._in_network_test: Collection[str] = ()
+        self._pause, self._last_read = SHORTEST_PAUSE, context.clock.now()
 
     def complete(self, watch: Watch) -> None:
-        clock = self.context.clock
-        pause, last_read = SHORTEST_PAUSE, clock.now()
         with living_name() as driver:
-            while True:
-                self.interrupt.raise_again()
-                before = self._positions()
-                try:
-                    if not self._round(driver, watch):
-                        return
-                    last_read = clock.now()
-                except SlurmError:
-                    self.pending = {name: replace(one, answer=one.result) for name, one in self.pending.items()}
-                    if clock.now() > last_read + self.procedure.controller_timeout:
-                        raise
-                if self._positions() == before:
+            while (pause := self._try_round(driver, watch)) is not None:
+                if pause:
                     self._sleep(pause)
-                    pause = min(pause * 1.15, LONGEST_PAUSE, self.context.settings.diag.lease / 12)
-                else:
-                    pause = SHORTEST_PAUSE
+
+    def _try_round(self, driver: str, watch: Watch) -> float | None:
+        """Returns the seconds until the next round, or None if none is needed."""
+        self.interrupt.raise_again()
+        clock, before = self.context.clock, self._positions()
+        try:
+            goes_on, self._last_read = self._round(driver, watch), clock.now()
+            if not goes_on:
+                return None
+        except SlurmError:
+            self.pending = {name: replace(one, answer=one.result) for name, one in self.pending.items()}
+            if clock.now() > self._last_read + self.procedure.controller_timeout:
+                raise
+        if self._positions() != before:
+            self._pause = SHORTEST_PAUSE
+            return 0
+        pause = self._pause
+        self._pause = min(pause * 1.15, LONGEST_PAUSE, self.context.settings.diag.lease / 12)
+        return pause
 
     def _round(self, driver: str, watch: Watch) -> bool:
         """Returns whether another round is needed."""
@@ -180,7 +189,9 @@ class Runner:
             self._hosts |= {name: Host(name, nodes[name].address) for name in self.names if name in nodes}
             steps = []
             for repair in self._repairs.values():
-                if repair.stage.is_open and (repair.driver == driver or not is_alive(repair.driver)):
+                if repair.node in self._in_network_test:
+                    keep_lease_during_test(StepContext(repair, transaction))
+                elif repair.stage.is_open and (repair.driver == driver or not is_alive(repair.driver)):
                     repair.driver = driver
                     steps.append(StepContext(repair, transaction, self._take_answer(repair, transaction)))
             outcomes = self.procedure.advance(steps)
@@ -197,6 +208,9 @@ class Runner:
         }
         watch([])
         self._lift_guards(transaction, driver, stops)
+        tests = [name for name, request in requests.items() if request is NetworkRequest.TEST]
+        if tests and not self._in_network_test:  # Otherwise they ask again.
+            self._test_network(tests, transaction.ledger.runs[self._repairs[tests[0]].run].who, driver, watch)
 
         waits = [outcome for outcome in outcomes.values() if isinstance(outcome, Waiting)]
         if wanted or any(not wait.long for wait in waits):
@@ -271,8 +285,6 @@ class Runner:
         answers |= self._send({name: one for name, one in requests.items() if isinstance(one, Send)})
         answers |= self._examine({name: one for name, one in requests.items() if isinstance(one, Examine)}, transaction)
         answers |= self._find_tests([name for name, one in requests.items() if one is NetworkRequest.FIND_TESTS])
-        if tests := [name for name, request in requests.items() if request is NetworkRequest.TEST]:
-            answers |= self._test_network(tests, requests, transaction)
         packs = [name for name, request in requests.items() if isinstance(request, Pack)]
         return answers | {name: _pack(name, transaction) for name in packs[:BUNDLES_A_ROUND]}
 
@@ -313,25 +325,30 @@ class Runner:
             self.context.remote.collect(wanted, done, sudo=False)
         return answers
 
-    def _test_network(
-        self, names: Sequence[str], requests: Mapping[str, RemoteRequest], transaction: RepairTransaction
-    ) -> dict[str, Answer]:
-        """Test the nodes together. That takes minutes, in which the other nodes' diagnostics must be told to go on."""
-        clock, repairs = self.context.clock, self._repairs
-        watched = {n: r for n, r in requests.items() if isinstance(r, Send) and r.command.guard is JobGuard.WATCHED}
-        told = clock.uptime()
+    def _test_network(self, names: Sequence[str], who: str, driver: str, watch: Watch) -> None:
+        """Test the nodes together, and make rounds for the other repairs meanwhile."""
+        clock, asked = self.context.clock, {name: self.pending[name] for name in names}
+        next_round = clock.uptime()
 
-        def watch() -> None:
-            nonlocal told
+        def tick() -> None:
+            nonlocal next_round
             self.interrupt.raise_again()
-            if clock.uptime() - told > min(LONGEST_PAUSE, self.context.settings.diag.lease / 12):
-                self._send(watched)
-                told = clock.uptime()
+            if clock.uptime() >= next_round:
+                pause = self._try_round(driver, watch)
+                next_round = clock.uptime() + (LONGEST_PAUSE if pause is None else pause)
 
-        who, leases = transaction.ledger.runs[repairs[names[0]].run].who, {name: repairs[name].id for name in names}
-        run = Nettest(self.context, names, NettestOptions(who, adds_partners=True, leases=leases))
-        results = run.complete(watch).nodes
-        return {node.name: NetworkResult(node.findings, node.name in run.without_peers) for node in results}
+        leases = {name: self._repairs[name].id for name in names}
+        # The test cannot renew its reservation during a round, and one check may take minutes.
+        reserved_for = max(RESERVED_FOR, self.context.settings.playbooks.lease)
+        options = NettestOptions(who, adds_partners=True, leases=leases, reserved_for=reserved_for)
+        run, self._in_network_test = Nettest(self.context, names, options), names
+        try:
+            report = run.complete(tick)
+        finally:
+            self._in_network_test, self._pause = (), SHORTEST_PAUSE
+        for node in report.nodes:
+            result = NetworkResult(node.findings, node.name in run.without_peers)
+            self.pending[node.name] = replace(asked[node.name], answer=result)
 
     def _lift_guards(self, transaction: Transaction, driver: str, stopping: Collection[str]) -> None:
         """Lift the reservations of commands that have ended.

@@ -61,3 +61,7 @@ class NettestSettings(Section):
         default="4G", description="The largest message. Lower it for a network below 100 Gb/s."
     )
     timeout: Deadline = Field(default=120, description="Deadline of one test, with its start.")
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.model_fields_set)

@@ -29,8 +29,7 @@ class NettestSetup:
     """Network tests are optional, so nothing warns until the settings or a node show that the site has them."""
 
     def __init__(self, settings: NettestSettings) -> None:
-        self.settings, self.is_set = settings, settings != NettestSettings()
-        self.was_found = False
+        self.settings, self.was_found = settings, False
         self.search = tools.search_probe(settings)
         folder = shlex.quote(f"{settings.dir}:") if settings.dir else ""
         env = shlex.join(tools.launch(settings, ()).command)
@@ -50,7 +49,7 @@ class NettestSetup:
         self.was_found |= bool(found.for_one_node)
         started = answer.output(self.start)
         if lack := tools.what_to_install(found, self.settings):
-            if self.is_set:
+            if self.settings.is_set:
                 yield risky(TOPIC, "`smedic nettest` cannot run all its tests", lack)
             else:
                 yield fine(TOPIC, f"`smedic nettest` is not set up: {lack}")
@@ -62,7 +61,7 @@ class NettestSetup:
 
     def diagnose_srun(self, slurm: Slurm, config: Config) -> Iterator[Diagnosis]:
         """Ask this after the nodes."""
-        if not self.is_set and not self.was_found:
+        if not self.settings.is_set and not self.was_found:
             return
         try:
             yield self._mpi(slurm, config)

@@ -6,6 +6,7 @@ import pytest
 
 from fake_bmc import LEAK, SETTINGS, FakeBmc, identity_of
 from fake_cluster import Killed
+from fake_network import FOUND, with_network
 from made_up import HEALTHY, NO_ANSWER
 from smedic.control import guards
 from smedic.control.manual.power import Switching
@@ -436,3 +437,16 @@ def test_a_node_that_dies_while_its_reset_waits_for_a_job_is_cycled(fake, runner
         fake.now += 800
     runner.remediate()
     assert (site.bmc.commands, runner.ending()[0]) == (["off", "on"], Stage.DONE)
+
+
+def test_the_power_comes_on_again_while_another_node_has_a_network_test(fake, runner):
+    slurm, runner.network_tests, switched = with_network(fake), FOUND, []
+    site = Site(fake, runner)
+    site.bmc.after_command = lambda: (switched.append(fake.now), site.boot())
+    site.die()
+    runner.write("accept", "summary: s\nsteps: [drain, wait, nettest, resume]")
+    runs.begin(*runner.plan("accept", "gpu08"), "alice", fake.context)
+    slurm.before_step = lambda nodes: fake.clock.sleep(10)
+    runner.remediate()
+    assert (site.bmc.commands, len(slurm.allocations), slurm.holds) == (["off", "on"], 1, {})
+    assert switched[1] - switched[0] < 30 < 10 * len(slurm.steps)

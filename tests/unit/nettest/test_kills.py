@@ -10,7 +10,7 @@ from fake_network import nettest, with_network
 from fake_runner import FakeRunner
 from made_up import HELD_FOR_ECC
 from smedic.control import guards
-from smedic.control.nettest_job import LEASE
+from smedic.policy.nettest import RESERVED_FOR
 
 HOLDS = {"gpu01": "PSU swap (alice via smedic)", "gpu02": HELD_FOR_ECC}
 
@@ -33,7 +33,7 @@ def test_no_kill_loses_a_hold_or_a_culprit_or_leaves_a_reservation(cleaner_dies,
         except Killed:
             slurm.kill_at = None
         if cleaner_dies:
-            fake.now += LEASE
+            fake.now += RESERVED_FOR
             lifted += not HOLDS.items() <= slurm.holds.items()
         else:
             assert (HOLDS.items() <= slurm.holds.items(), slurm.guards) == (True, {}), moment

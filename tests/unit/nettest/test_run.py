@@ -9,10 +9,12 @@ from fake_network import nettest, problems
 from made_up import DOUBLE_BIT, HELD_FOR_ECC, node
 from printed.links import NDR, sysfs
 from smedic.collect.catalogue import catalogue
+from smedic.control.due import due_nodes
 from smedic.control.manual import pauses
 from smedic.history import database
 from smedic.model.findings import Remedy, fail, passed
 from smedic.nettest.run import GATHER, Stopped
+from smedic.policy.due import Due, DueTest
 from smedic.report import node as node_report
 from smedic.settings.load import load
 from smedic.slurm.client import SlurmError
@@ -299,3 +301,20 @@ def test_without_a_topology_only_a_small_cluster_drains_for_bad_pairs(fake, slur
     slurm.nodes |= {f"other{n}": node(f"other{n}") for n in range(size - 8)}
     run = nettest(fake, " ".join(f"gpu0{n}" for n in range(1, 9)))
     assert (problems(run), list(slurm.holds)) == ({"gpu03": code}, held)
+
+
+@pytest.mark.parametrize("state", ["UP", "DOWN"], ids=["refused", "partition down"])
+def test_a_node_whose_job_does_not_start_goes_to_the_end_of_the_line_for_due(fake, slurm, state):
+    slurm.refusal, slurm.partition = "salloc: error: Invalid account", replace(slurm.partition, state=state)
+    nettest(fake, "gpu01", adds_partners=True)
+    test = DueTest("nettest", 600, lambda node: True, needs_room=False)
+    [chosen] = due_nodes([*slurm.nodes.values()], test, Due(7 * 86400, 1), fake.transaction())
+    assert chosen.name == "gpu02"
+
+
+def test_no_job_spans_two_islands(fake, slurm):
+    islands = {name: f"spine{n // 4}" for n, name in enumerate(slurm.nodes)}
+    topology = replace(slurm.topology(), islands=islands)
+    slurm.topology = lambda: topology
+    assert problems(nettest(fake)) == {}
+    assert [len({islands[name] for name in nodes}) for nodes, _ in slurm.allocations] == [1, 1]
