@@ -5,10 +5,13 @@ import math
 import os
 import re
 import shlex
+import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from importlib.resources import files
 from itertools import takewhile
+from pathlib import Path
 from typing import Literal
 
 from smedic.model.probes import Output, Probe, Unavailable, plain_probe
@@ -105,6 +108,16 @@ class Reply:
     def exit_code(self) -> int | None:
         """None unless the command has come to its own end."""
         return self.output.exit_code if self.state is CommandState.DONE and self.output else None
+
+
+def has_run_here(seconds: float) -> bool:
+    """Whether a command has started or been asked about on this machine in the last `seconds`."""
+    pattern = f"smedic.*.{os.uname().nodename}/errand.*"
+    for base in ("/run", "/dev/shm", "/tmp"):  # As in probes.sh.
+        with suppress(OSError):
+            if any(time.time() - path.stat().st_mtime < seconds for path in Path(base).glob(pattern)):
+                return True
+    return False
 
 
 def read_reply(output: Output | Unavailable) -> Reply:

@@ -45,6 +45,70 @@ def run_job(admin, slurm, node):
     slurm.wait_for_job(job, "COMPLETED")
 
 
+def count_calls(admin, node):
+    """Returns a function that runs a hook on the node, and gives its exit code and its number of Slurm commands."""
+    for program in ("scontrol", "squeue", "sinfo"):
+        admin.write(f"/usr/local/bin/{program}", f'#!/bin/sh\necho >>/root/calls\nexec /usr/bin/{program} "$@"\n', node)
+        admin.sh(f"chmod +x /usr/local/bin/{program}", node)
+
+    def run_hook(kind="prolog", environment=f"SLURMD_NODENAME={node}"):
+        done = admin.run(f": >/root/calls; {environment} smedic-{kind}", node)
+        assert "could not finish" not in done.stderr
+        return done.code, int(admin.sh("wc -l </root/calls", node))
+
+    return run_hook
+
+
+def test_a_hook_asks_slurm_nothing_until_a_gpu_of_gres_is_missing(admin, slurm):
+    run_hook = count_calls(admin, "gpu01")
+    assert [run_hook("prolog"), run_hook("epilog"), run_hook("healthcheck", environment="")] == [(0, 0)] * 3
+    admin.break_hosts("persistence-off", "gpu01")
+    assert run_hook() == (0, 0)
+
+    admin.break_hosts("gpu-missing", "gpu01")
+    code, calls = run_hook()
+    assert (code, calls > 0) == (1, True)
+    assert slurm.holds() == {"gpu01": "smedic: gpu/missing (reboot): 7 GPUs, but Slurm's Gres has 8"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "calls"),
+    [
+        ("overrides: [{partitions: gpu, checks: {ecc: {allow_off: true}}}]", 1),
+        ("overrides: [{partitions: gpu, checks: {clock: {enabled: false}}}]", 0),
+        ("checks: {ecc: {idle_only: true}}", 1),
+        ("hooks: {checks: [mig]}", 1),
+    ],
+)
+def test_a_hook_asks_slurm_for_what_its_checks_need_to_know(admin, slurm, settings, calls):
+    admin.write("/etc/smedic/config.yaml", settings, "gpu01")
+    assert count_calls(admin, "gpu01")() == (0, calls)
+
+
+@pytest.mark.parametrize(("gres", "code"), [("gpu:4", 1), ("gpu:9", 0)])
+def test_the_controllers_gres_overrules_a_file_that_is_out_of_date(admin, slurm, gres, code):
+    admin.write("/etc/slurm/nodes.conf", f"NodeName=gpu[01-04] Gres={gres}\n", "gpu01")
+    if code:
+        admin.break_hosts("gpu-missing", "gpu01")
+    assert (count_calls(admin, "gpu01")()[0], len(slurm.holds())) == (code, code)
+
+
+def test_a_hook_leaves_a_node_alone_that_a_repair_has(admin, slurm):
+    reason = "smedic: playbook/work (fix) [work by alice until 2099-01-01T00:00:00Z, 07c1d2aa]: planned work"
+    slurm.update("gpu01", f"state=drain reason='{reason}'")
+    run_hook = count_calls(admin, "gpu01")
+    admin.break_hosts("ecc-dbe", "gpu01")
+    assert (run_hook(), slurm.holds()) == ((0, 1), {"gpu01": reason})
+
+    # Once a command has run there, the hook does not even start nvidia-smi.
+    lock = "/run/smedic.0.gpu01/errand.lock"
+    admin.sh(f"touch {lock}", "gpu01", undo=f"rm {lock}")
+    admin.write("/root/bin/nvidia-smi", "#!/bin/sh\ntouch /root/bin/started\n", "gpu01")
+    admin.sh("chmod +x /root/bin/nvidia-smi", "gpu01")
+    assert run_hook(environment="SLURMD_NODENAME=gpu01 PATH=/root/bin:$PATH") == (0, 1)
+    assert admin.sh("ls /root/bin", "gpu01") == "nvidia-smi\n"
+
+
 def test_a_healthy_node_runs_its_job_and_doctor_is_content(admin, slurm):
     run_job(admin, slurm, "gpu01")
     about_slurm = [one for one in admin.smedic("doctor --json").json["diagnoses"] if one["topic"] == "slurm.conf"]

@@ -46,9 +46,19 @@ class Selection:
             self._by_overrides[matching, cause] = tuple((self.checks[n], self._values(n, matching)) for n in names)
         return self._by_overrides[matching, cause]
 
+    def defaults_among(self, names: Collection[str], node: Node) -> list[str]:
+        """Those of the checks that are among the node's default ones."""
+        matching = self._matching(node.name, node.partitions)
+        return [name for name in self._in_order(matching) if name in names and self._is_default(name, matching)]
+
     def is_complete(self, name: str, partitions: Sequence[str], cause: str | None) -> bool:
         """Whether all of the node's default checks are among those that run."""
-        return not self.only or set(self._defaults(self._matching(name, partitions), cause)) <= set(self.only)
+        if not self.only:
+            return True
+        if cause in self.checks and cause not in self.only:
+            return False
+        matching = self._matching(name, partitions)
+        return not any(self._is_default(one, matching) for one in self._in_order(matching) if one not in self.only)
 
     def applies(self, name: str, node: Node) -> bool:
         """Whether a check is meant for a node at all."""
@@ -66,19 +76,26 @@ class Selection:
     def _layers(self, matching: tuple[int, ...]) -> list[Settings | Override]:
         return [self.settings, *(self.settings.overrides[n] for n in matching)]
 
+    def _listed(self, matching: tuple[int, ...]) -> Sequence[str]:
+        return [layer.default_checks for layer in self._layers(matching) if layer.default_checks][-1]
+
     def _defaults(self, matching: tuple[int, ...], cause: str | None) -> list[str]:
-        listed = [layer.default_checks for layer in self._layers(matching) if layer.default_checks][-1]
-
-        def runs(name: str) -> bool:
-            values = self._values(name, matching)
-            if isinstance(values, CommandSettings) and not values.command:  # It is set up for other nodes only.
-                return False
-            needs_bmcs = BmcReading in self.checks[name].kinds
-            is_default = self.settings.bmc.is_set if needs_bmcs else not is_built_in(self.checks[name])
-            return (name in listed or is_default) if values.enabled is None else values.enabled
-
-        names = list(filter(runs, dict.fromkeys([*listed, *self.checks])))
+        names = [name for name in self._in_order(matching) if self._is_default(name, matching)]
         return [*names, cause] if cause and cause in self.checks else names
+
+    def _in_order(self, matching: tuple[int, ...]) -> list[str]:
+        return list(dict.fromkeys([*self._listed(matching), *self.checks]))
+
+    def _is_default(self, name: str, matching: tuple[int, ...]) -> bool:
+        values = self._values(name, matching)
+        if isinstance(values, CommandSettings) and not values.command:  # It is set up for other nodes only.
+            return False
+        if values.enabled is not None:
+            return values.enabled
+        if name in self._listed(matching):
+            return True
+        needs_bmcs = BmcReading in self.checks[name].kinds
+        return self.settings.bmc.is_set if needs_bmcs else not is_built_in(self.checks[name])
 
     def _values(self, name: str, matching: tuple[int, ...]) -> CheckSettings:
         merged = self.checks[name].settings_class()
