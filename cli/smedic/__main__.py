@@ -33,6 +33,7 @@ def main() -> None:
     except Exception:  # And Python's for a bug is 1, which here means `warn`.
         sys.excepthook(*sys.exc_info())
         code = COULD_NOT_LOOK
+    gc.freeze()  # Or Python would search all objects for garbage as it exits.
     sys.exit(code)
 
 

@@ -5,6 +5,7 @@ but a drain of our own makes a hook do that: not bad settings, not a hang, and n
 """
 
 import contextlib
+import gc
 import signal
 import sys
 import syslog
@@ -31,6 +32,7 @@ def run(kind: str, config: Path | None = None) -> int:
     def out_of_time(*_: object) -> NoReturn:
         raise _OutOfTime(f"gave up after {DEADLINE} s")
 
+    gc.disable()  # It makes next to no garbage.
     syslog.openlog("smedic")
     signal.signal(signal.SIGALRM, out_of_time)
     signal.alarm(DEADLINE)
@@ -44,6 +46,7 @@ def run(kind: str, config: Path | None = None) -> int:
         return 0
     finally:
         signal.alarm(0)
+        gc.freeze()  # Or Python would search all objects for garbage as it exits.
 
 
 def prolog() -> NoReturn:

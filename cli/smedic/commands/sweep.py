@@ -16,7 +16,6 @@ from smedic.model.results import Kind, Report
 from smedic.remote.targets import Targets, split
 from smedic.remote.targets.select import select_for_sweep
 from smedic.report import document, terminal
-from smedic.report.impact import impact_line
 from smedic.report.screen import progress_bar
 from smedic.settings.load import find
 
@@ -58,7 +57,11 @@ def sweep(
             report, news = sweeping.sweep(context, hosts, cluster, selection, mode, progress)
     if nagios:
         _for_nagios(report)
-    impact = impact_line(terminal.newly_drained(news), context)
+    impact = None
+    if drained := terminal.newly_drained(news):
+        from smedic.report.impact import impact_line  # It loads all of placement.
+
+        impact = impact_line(drained, context)
     if json:
         print(document.as_json(report, report.status, only=news, impact=impact))
     elif news.nodes or news.this_host or not quiet:

@@ -63,19 +63,27 @@ probe() {
     echo timeout >"$file.end"
 } >/dev/null 2>&1
 
+# One gzip for all, since starting a process costs more than its work. It keeps a file that it could not compress.
+compress() {
+    set --
+    for file in "$work"/*.out "$work"/*.err; do [ ! -s "$file" ] || set -- "$@" "$file"; done
+    [ $# = 0 ] || ! command -v gzip || gzip -1 -n "$@"
+} >/dev/null 2>&1
+
 encode() {
-    if [ ! -s "$1" ]; then
-        printf -- -
-    elif command -v gzip >/dev/null; then
-        printf z && gzip -1 <"$1" | base64 -w0
-    else
+    if [ -s "$1" ]; then
         printf b && base64 -w0 <"$1"
+    elif [ -s "$1.gz" ]; then
+        printf z && base64 -w0 <"$1.gz"
+    else
+        printf -- -
     fi
 }
 
 # One line for each probe, TOKEN KEY END STDOUT STDERR, folded where pdsh would break it.
 report() {
     wait
+    compress
     for key; do
         read -r end <"$work/$key.end" || end=lost
         printf '%s %s %s ' "$token" "$key" "$end"

@@ -201,10 +201,10 @@ def _reason(text: str) -> Reason:
     return Reason("\n".join([first, *rest]))
 
 
-def _whole_reason(*texts: str) -> re.Pattern[str]:
-    """Match a whole reason. Slurm joins the faults of a registration with commas, and appends `: Not responding`."""
+def _whole_reason(*texts: str) -> str:
+    """A reason's pattern. Slurm joins the faults of a registration with commas, and appends `: Not responding`."""
     one = f"(?:{'|'.join(texts)})"
-    return re.compile(f"{one}(?:, {one})*(?: : Not responding)*")
+    return f"{one}(?:, {one})*(?: : Not responding)*"
 
 
 _OVERWRITING = _whole_reason(*_FROM_A_NODE, *_AT_REGISTRATION)
@@ -218,12 +218,12 @@ def is_slurms_reason(reason: Reason | None) -> bool:
     """
     if not reason or not re.fullmatch(r"root|slurm\w*", reason.user or "root"):
         return False
-    return bool(_ANY_OF_SLURMS.fullmatch(reason.text))
+    return bool(re.fullmatch(_ANY_OF_SLURMS, reason.text))
 
 
 def overwrites_holds(reason: Reason | None) -> bool:
     """Whether Slurm writes this reason even on a held node. The controller's other drains leave a hold alone."""
-    return bool(reason and is_slurms_reason(reason) and _OVERWRITING.fullmatch(reason.text))
+    return bool(reason and is_slurms_reason(reason) and re.fullmatch(_OVERWRITING, reason.text))
 
 
 @dataclass(frozen=True)

@@ -105,6 +105,7 @@ _WORDINGS = "\n    ".join(f'/{pattern}/ {{ keep("{sign}"); next }}' for sign, pa
 _KEEP = rf"""
     function keep(sign) {{ last[sign (match(text, /{ADDRESS}/) ? substr(text, RSTART, RLENGTH) : "")] = $0 }}
     /^dmesg failed$/ {{ print }}
+    !/NVRM|nvidia/ {{ next }}
     !match($0, /^\[ *[0-9.]+\] ?(\[ *[CT][0-9]+\] )?/) {{ next }}
     {{ text = substr($0, RLENGTH + 1) }}
     text !~ /^(NVRM|nvidia-nvswitch[0-9]+): |^nvidia(-nvswitch)?( [0-9a-f:.]+)?: probe / {{ next }}
