@@ -11,6 +11,10 @@ _SETUP_ERRORS = re.compile(
     r"invalid (?:usage|argument|device ordinal)|out of memory|driver version is insufficient|no kernel image"
 )
 """They come from how the test was built or started."""
+_AFTERWORD = re.compile(
+    r'^(?:Try "srun --help".*|srun: error: \S+ tasks? \S+ Exited with exit code \d+)$', re.MULTILINE
+)
+"""What srun prints after the cause."""
 
 
 def not_run(nodes: Group, round: Round, why: str) -> Result:
@@ -52,7 +56,9 @@ def why_no_run(output: str, *, timed_out: bool = False) -> str:
     failures = [failure.text for run in parse_runs(output) for failure in run.failures]
     if why := launch_failure(output) or next(iter(failures), None):
         return f"the test did not start: {why}"
-    return "the test did not start in time" if timed_out else f"the test did not start: {_last_line(output)}"
+    if timed_out:
+        return "the test did not start in time"
+    return f"the test did not start: {_last_line(_AFTERWORD.sub('', output).strip() or output)}"
 
 
 def _ending(run: NcclRun) -> tuple[Outcome, str]:

@@ -55,7 +55,7 @@ def test_network(ctx: StepContext, step: steps.NetworkTest) -> Outcome:
     if worst.status is Status.SKIP and worst.code in ("mig", "no-gpus"):
         return Done.left_out(NETTEST, worst.message)
     if not ctx.settings.nettest.is_set and not awaits_a_pass(ctx.record):
-        why = f"no verdict, which is no failure while the settings have no `nettest` section: {worst.message}"
+        why = f"no verdict: {worst.message}. That keeps no node out until the settings have a `nettest` section"
         return Done(why, findings=(warn(worst.code, why).of(NETTEST),))
     if worst.status is Status.SKIP or worst.code == NOT_READY:
         # All who wait try again at the same moment, and so become each other's partners.

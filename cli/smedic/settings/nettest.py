@@ -17,10 +17,19 @@ def _folder(path: Path) -> Path:
     return path
 
 
-def _mount(text: str) -> str:
-    if "," in text or not text.startswith("/") or not text.isprintable():
-        raise ValueError("expected one mount, such as /opt/nccl:/opt/nccl:ro")
-    return text
+def _matching(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not (re.fullmatch(pattern, text) and text.isprintable()):
+            raise ValueError(f"expected {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+_MpiType = Annotated[str, _matching(r"\w+", "a type from `srun --mpi=list`, such as pmix")]
+_Image = Annotated[str, _matching(r".+", "an image, such as /images/nccl.sqsh")]
+_Mount = Annotated[str, _matching(r"/[^,]*", "one mount, such as /opt/nccl:/opt/nccl:ro")]
+_JobOption = Annotated[str, _matching(r"--[a-z-]+(=.+)?", "a long option of salloc, such as --account=ops")]
 
 
 def _variables(values: dict[str, str]) -> dict[str, str]:
@@ -42,20 +51,18 @@ class NettestSettings(Section):
     dir: Annotated[Path, AfterValidator(_folder)] | None = Field(
         default=None, description="The nodes' folder of nccl-tests, perftest and nvbandwidth. The `PATH` comes next."
     )
-    mpi: str | None = Field(
-        default=None, pattern=r"^\w+$", description="For `srun --mpi`: `pmix` or `pmi2`. By default, `MpiDefault`."
+    mpi: _MpiType | None = Field(
+        default=None, description="For `srun --mpi`: `pmix` or `pmi2`. By default, `MpiDefault`."
     )
-    image: str | None = Field(
-        default=None, pattern=r"^[^\x00-\x1f]+$", description="Run the tests in this container, through pyxis."
-    )
-    mounts: Annotated[tuple[Annotated[str, AfterValidator(_mount)], ...], OneOrMore] = Field(
+    image: _Image | None = Field(default=None, description="Run the tests in this container, through pyxis.")
+    mounts: Annotated[tuple[_Mount, ...], OneOrMore] = Field(
         default=(), description="For that container, each as `FROM:TO`."
     )
     env: Annotated[dict[str, str], AfterValidator(_variables)] = Field(
         default={}, description="Variables for the tests, such as `NCCL_IB_HCA`. No shell expands them."
     )
-    job_options: Annotated[tuple[Annotated[str, Field(pattern=r"^--[a-z-]+(=[^\x00-\x1f]+)?$")], ...], OneOrMore] = (
-        Field(default=(), description="What the site demands of a job, such as `--account=ops`, for `salloc`.")
+    job_options: Annotated[tuple[_JobOption, ...], OneOrMore] = Field(
+        default=(), description="What the site demands of a job, such as `--account=ops`, for `salloc`."
     )
     size: Annotated[Size, AfterValidator(_test_size)] = Field(
         default="4G", description="The largest message. Lower it for a network below 100 Gb/s."

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from smedic.nettest import tools
+from smedic.nettest.results import why_no_run
 from smedic.nettest.tools import Program
 from smedic.settings.load import load
 from smedic.settings.nettest import NettestSettings
@@ -86,12 +87,29 @@ def test_a_pair_has_a_task_for_each_gpu_in_the_sites_container():
 
 
 @pytest.mark.parametrize(
-    "line", ["dir: build", "dir: /a=b", "mpi: pmix -N9", "mounts: ['/a:/a,/b:/b']", "env: {-i: x}", "size: 5%"]
+    "line",
+    [
+        *("dir: build", "dir: /a=b", "mpi: pmix -N9", "mounts: ['/a:/a,/b:/b']", "env: {-i: x}", "size: 5%"),
+        *("job_options: [-A, ops]", "image: ''"),
+    ],
 )
 def test_a_value_that_srun_or_env_would_misread_is_refused(tmp_path, line):
     (tmp_path / "config.yaml").write_text(f"nettest:\n  {line}\n")
-    with pytest.raises(SmedicError, match=f"nettest.{line.partition(':')[0]}"):
+    with pytest.raises(SmedicError, match=f"nettest.{line.partition(':')[0]}") as refusal:
         load(tmp_path / "config.yaml")
+    assert "pattern" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("cause", "after"),
+    [
+        ("srun: unrecognized option '--container-image=/x.sqsh'", 'Try "srun --help" for more information'),
+        ("env: '/opt/all_reduce_perf': Permission denied", "srun: error: gpu01: tasks 0-7: Exited with exit code 126"),
+        ("srun: error: gpu01: task 0: Exited with exit code 1", ""),
+    ],
+)
+def test_a_launch_that_fails_is_told_by_its_cause(cause, after):
+    assert why_no_run(f"{cause}\n{after}\n") == f"the test did not start: {cause}"
 
 
 def test_a_variable_may_be_a_bare_number(tmp_path):
