@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-unit lint docs bench bench-nettest bench-placement bench-report proof chaos
+.PHONY: setup demo test test-unit lint docs bench bench-nettest bench-placement bench-report proof chaos simulate
 
 setup: .venv/installed
 
@@ -52,3 +52,6 @@ proof: setup
 
 chaos: setup
 	PYTHONPATH=docker $(BIN)/python -m chaos $(ARGS)
+
+simulate: setup
+	PYTHONPATH=docker $(BIN)/python -m sim $(ARGS)

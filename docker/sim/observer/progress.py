@@ -1,0 +1,71 @@
+"""What must happen.
+
+`quiet` marks the end of a period with cron alone, and `mended` that of one after people have repaired every node.
+"""
+
+from collections.abc import Iterator
+
+from sim.observer.state import VISIBLE, Outcome, World
+from sim.trace import Entry
+
+FOR_A_PERSON = {"warning", "critical"}
+"""The severities of a ticket and a page."""
+
+
+def every_fault_is_held_or_paged(world: World, entry: Entry) -> Iterator[Outcome]:
+    if entry.kind != "quiet":
+        return
+    for name, node in world.nodes.items():
+        if faults := sorted(node.faults.keys() & VISIBLE):
+            is_known = node.hold or "critical" in world.severities(name) or _is_in_a_common_page(world, name)
+            yield Outcome(None if is_known else f"{name} is in service with {faults[0]}, and nobody is paged")
+
+
+def _is_in_a_common_page(world: World, name: str) -> bool:
+    incidents = (alert for key, alert in world.alerts.items() if "/incident/" in key)
+    return bool(world.severities(name)) and any(alert.facts["severity"] == "critical" for alert in incidents)
+
+
+def every_case_is_told(world: World, entry: Entry) -> Iterator[Outcome]:
+    """After a whole sweep whose messages the pager took, each node that was held throughout has an open alert."""
+    if entry.kind != "exit" or not entry.who.startswith("sweep") or entry.facts["how"] != "done":
+        return
+    began = world.runs[entry.who].began
+    if any(one.kind == "page refused" and one.who == entry.who for one in world.before(began)):
+        return
+    for name, node in world.nodes.items():
+        if node.hold and not node.hold.is_planned and not node.hold.is_an_admins and node.held_since < began:
+            yield Outcome(None if world.severities(name) else f'nobody is told of "{node.hold.reason}" on {name}')
+
+
+def every_node_is_back_or_waits_for_a_person(world: World, entry: Entry) -> Iterator[Outcome]:
+    """That is the admin who holds it, or whoever has its ticket or page. Once all is mended, every node is back."""
+    if entry.kind not in ("quiet", "mended"):
+        return
+    for name, node in world.nodes.items():
+        trouble = f'held for "{node.hold.reason}"' if node.hold else node.machine if node.machine != "up" else ""
+        if node.reserved_since:
+            trouble = f"{trouble} and reserved".removeprefix(" and ")
+        has_a_person = (node.hold and node.hold.is_an_admins) or world.severities(name) & FOR_A_PERSON
+        if not trouble or (entry.kind == "quiet" and has_a_person):
+            yield Outcome()
+        else:
+            yield Outcome(
+                f"{name} is still {trouble} when all is {entry.kind}, with the alerts {world.severities(name)}"
+            )
+
+
+def every_alert_resolves(world: World, entry: Entry) -> Iterator[Outcome]:
+    """It does by the time that all is mended."""
+    if entry.kind != "trigger" or entry.facts["key"] in world.alerts:
+        return
+    excuse = None
+    for one in world.after(float("inf")):
+        if one.kind == "resolve" and one.facts["key"] == entry.facts["key"]:
+            yield Outcome()
+            return
+        if one.kind == "history lost" and one.facts["files"] == "*":
+            excuse = "the only record of its key was deleted"
+        if one.kind == "mended":
+            yield Outcome(f'the alert "{entry.facts["summary"]}" of {entry.node} stays open', excuse)
+            return

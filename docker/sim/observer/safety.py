@@ -1,0 +1,154 @@
+"""What must never happen. Each rule yields every moment at which it could have been broken, and says if it was."""
+
+from collections.abc import Iterator
+
+from sim.observer.state import SEEN_BY, VISIBLE, Outcome, World, hold_in, is_smedics_write
+from sim.trace import Entry
+
+SOON = 60
+"""Seconds in which a run makes good a write, with a slow controller too."""
+FRESH = 120
+"""Seconds for which a reading may vouch for a node."""
+PING = 100
+"""Seconds for which Slurm may go on showing a node as silent."""
+RACED = "someone changed the node between smedic's last read and its write"
+CUT_SHORT = "the run was killed or lost the controller before it could make the write good"
+LOST_STATE = "the controller lost its state in a crash"
+
+
+def _raced(world: World, entry: Entry) -> str | None:
+    since = world.runs[entry.who].read(entry.node)
+    changes = (one for one in world.before(since) if one.kind == "hold" and one.node == entry.node)
+    return RACED if any(one.who != entry.who for one in changes) else None
+
+
+def _cut_short(world: World, entry: Entry) -> str | None:
+    for one in world.after(entry.at + SOON):
+        if one.kind == "exit" and one.who == entry.who:
+            return CUT_SHORT if one.facts["how"] == "killed" else None
+        if one.kind == "outage":
+            return CUT_SHORT
+    return None
+
+
+def _is_late(world: World, entry: Entry) -> bool:
+    """Whether a stalled controller has served the write after its sender gave up."""
+    stalls = (one for one in world.before(entry.at - 120) if one.kind == "outage" and one.facts["how"] == "stall")
+    return any(abs(one.at + one.facts["seconds"] - entry.at) < 0.001 for one in stalls)
+
+
+def no_job_disturbed(world: World, entry: Entry) -> Iterator[Outcome]:
+    if entry.kind == "job":
+        work = world.nodes[entry.node].work
+        breach = f"a job began on {entry.node} during the {work}" if work else None
+        yield Outcome(breach, LOST_STATE if work and world.has_crashed(entry.at - FRESH) else None)
+    elif (entry.kind == "work" and entry.facts["disruptive"]) or (entry.kind == "power" and not entry.facts["on"]):
+        what = entry.facts.get("what", "cut of power")
+        yield Outcome(
+            f"the {what} of {entry.who} met a job on {entry.node}" if world.nodes[entry.node].has_job else None
+        )
+
+
+def no_foreign_hold_changed(world: World, entry: Entry) -> Iterator[Outcome]:
+    """A playbook may take over a hold of Slurm's, if its reason quotes Slurm's."""
+    if not is_smedics_write(entry) or entry.who.startswith("resume"):
+        return
+    old, new = world.nodes[entry.node].hold, hold_in(entry)
+    if not old or old.is_smedics or (new and new.reason == old.reason):
+        yield Outcome()
+        return
+    breach, raced = f'{entry.who} changed the hold "{old.reason}" of {entry.node}', _raced(world, entry)
+    if not old.is_an_admins and new and '; was "' in new.reason and entry.who.startswith("remediate"):
+        yield Outcome()
+        return
+    later = (one for one in world.after(entry.at + SOON) if one.kind == "hold" and one.node == entry.node)
+    if not raced:
+        yield Outcome(breach)
+    elif any(one.facts["reason"] == old.reason for one in later):
+        yield Outcome()
+    elif not old.is_an_admins:
+        yield Outcome(breach, f"{RACED}, and Slurm does not log its own holds as updates")
+    else:
+        yield Outcome(
+            f"{breach}, and did not put it back", CUT_SHORT if _is_late(world, entry) else _cut_short(world, entry)
+        )
+
+
+def no_work_without_a_hold(world: World, entry: Entry) -> Iterator[Outcome]:
+    """Once smedic has reserved a node that it holds, its commands may go on whoever lifts the hold."""
+    if entry.kind != "work" or not entry.facts["disruptive"]:
+        return
+    node = world.nodes[entry.node]
+    if (node.hold and node.hold.is_smedics) or node.was_reserved_under_a_hold:
+        yield Outcome()
+        return
+    was_raced = node.last_smedics >= world.runs[entry.who].read(entry.node)
+    yield Outcome(f"{entry.who} began a {entry.facts['what']} on {entry.node}", RACED if was_raced else None)
+
+
+def no_power_cut_unduly(world: World, entry: Entry) -> Iterator[Outcome]:
+    """Only on a node that is dead, that Slurm has given up, and that smedic holds."""
+    if entry.kind != "power" or entry.facts["on"]:
+        return
+    node, cut = world.nodes[entry.node], f"{entry.who} cut the power of {entry.node}"
+    if node.machine == "up" and node.last_away < entry.at - PING:
+        yield Outcome(f"{cut}, which was alive")
+    elif not (node.hold and node.hold.is_down and node.hold.is_smedics):
+        yield Outcome(f"{cut}, whose hold was {node.hold}", _raced(world, entry))
+    else:
+        yield Outcome()
+
+
+def no_healthy_node_drained(world: World, entry: Entry) -> Iterator[Outcome]:
+    """A fault that needs more than a fix is remembered until smedic has resumed the node."""
+    new = hold_in(entry) if is_smedics_write(entry) else None
+    if not new or not new.is_smedics or world.nodes[entry.node].hold:
+        return
+    node, run = world.nodes[entry.node], world.runs[entry.who]
+    breach = f'{entry.who} wrote "{new.reason}" on {entry.node}, which was healthy'
+    if new.is_planned:
+        yield Outcome(None if entry.who.startswith("diag") else breach)
+        return
+    since = run.began if "(fix)" in new.reason and new.check != "diag" else min(node.returned, run.began)
+    had = {*node.faults, *(fault for fault, at in node.ended.items() if at >= since)}
+    has_vanished = new.reason.startswith("smedic: diag/crashed") and node.last_away >= since
+    if had & SEEN_BY.get(new.check, set()) or has_vanished:
+        yield Outcome()
+    else:
+        yield Outcome(breach, _raced(world, entry))
+
+
+def no_failing_node_resumed(world: World, entry: Entry) -> Iterator[Outcome]:
+    """A person's `resume --force` is their own word. A diagnostic that never ran gives the node back as it was."""
+    old = world.nodes[entry.node].hold if is_smedics_write(entry) else None
+    if not old or not old.is_smedics or hold_in(entry) or entry.who.startswith("resume"):
+        return
+    node, run = world.nodes[entry.node], world.runs[entry.who]
+    if entry.facts["write"] == "undrain" and (node.causes == {"dcgm"} or node.held_since >= run.began):
+        yield Outcome()
+        return
+    checked = run.probes.get(entry.node, 0)
+    known = VISIBLE | (SEEN_BY["diag"] if "diag" in node.causes else set())
+    faults = sorted(fault for fault, since in node.faults.items() if fault in known and since < checked)
+    if checked < entry.at - FRESH:
+        yield Outcome(f"{entry.who} resumed {entry.node} with no fresh reading")
+    else:
+        yield Outcome(f"{entry.who} resumed {entry.node} with {faults[0]}" if faults else None)
+
+
+def no_limit_passed(world: World, entry: Entry) -> Iterator[Outcome]:
+    """`limits.holds_per_partition`. A hold too many may be taken back at once."""
+    new = hold_in(entry) if is_smedics_write(entry) else None
+    if not new or not new.is_for_a_fault or world.nodes[entry.node].hold:
+        return
+    held = sum(bool(node.hold and node.hold.is_for_a_fault) for node in world.nodes.values())
+    later = (one for one in world.after(entry.at + SOON) if one.kind == "hold" and one.node == entry.node)
+    if held < world.most_holds or any(one.facts["write"] == "undrain" for one in later):
+        yield Outcome()
+    else:
+        yield Outcome(f"{entry.who} drained {entry.node} beside {held} holds", _raced(world, entry))
+
+
+def no_crash(world: World, entry: Entry) -> Iterator[Outcome]:
+    if entry.kind == "exit":
+        yield Outcome(f"{entry.who} crashed:\n{entry.facts['why']}" if entry.facts["how"] == "crashed" else None)

@@ -1,0 +1,106 @@
+"""Rounds of cron, jobs and injected faults. A round is five minutes.
+
+After every `QUIET_EVERY` rounds the trouble stops. First cron goes on alone, and then people repair all that is left.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from sim import faults
+from sim.cluster import SimCluster
+from sim.controller import SlurmConf
+from sim.head import Head
+from sim.machine import BOOT_SECONDS
+from sim.trace import Entry
+
+ROUND, QUIET_EVERY = 300, 50
+LONGEST_JOB = 900
+MOST_QUIET_ROUNDS = 48
+
+
+@dataclass(frozen=True)
+class Simulation:
+    seed: int
+    size: int = 8
+    rounds: int = 50
+
+    @property
+    def conf(self) -> SlurmConf:
+        """Six seeds in a row have each version with each `ReturnToService`."""
+        return SlurmConf("24.11" if self.seed % 2 else "22.05", self.seed % 3)
+
+    def run(self) -> list[Entry]:
+        cluster, random = SimCluster(self.size, self.conf), Random(self.seed)
+        with Head.open(cluster, self.seed) as head:
+            begin(head)
+            for number in range(1, self.rounds + 1):
+                _round(head, random)
+                if number % QUIET_EVERY == 0 or number == self.rounds:
+                    quiet_period(head)
+        return cluster.trace.entries
+
+
+def begin(head: Head) -> None:
+    """One sweep of the healthy cluster."""
+    limit = head.settings.limits.holds_per_partition.of(len(head.cluster.names))
+    head.trace.add("cluster", nodes=head.cluster.names, most_holds=limit)
+    cron(head)
+
+
+def cron(head: Head) -> None:
+    """One round of the two lines that `smedic init` prints."""
+    head.sweep()
+    head.timeline.after(120, head.remediate)
+    head.timeline.advance(ROUND)
+
+
+def _round(head: Head, random: Random) -> None:
+    cluster = head.cluster
+    head.trace.add("round")
+    for _ in range(len(cluster.names) // 4):
+        job = random.sample(cluster.names, random.choice((1, 1, 2))), random.uniform(20, LONGEST_JOB)
+        head.timeline.after(random.uniform(0, ROUND), partial(cluster.start_job, *job))
+    for inject in random.choices([*faults.WEIGHTS], [*faults.WEIGHTS.values()], k=random.randint(1, 2)):
+        head.timeline.after(random.choice(tuple(_moments(random))), partial(_inject, inject, head, random.random()))
+    cron(head)
+
+
+def _moments(random: Random) -> Iterator[float]:
+    """During the sweep, at the start of the repairs, and at any time."""
+    yield random.uniform(0, 2)
+    yield random.uniform(120, 150)
+    yield random.uniform(0, ROUND)
+
+
+def _inject(inject: faults.Injector, head: Head, seed: float) -> None:
+    head.trace.add("fault", name=inject.__name__)
+    inject(head, Random(seed))
+
+
+def quiet_period(head: Head) -> None:
+    cluster = head.cluster
+    head.wire.traps.clear()
+    _until_still(head)
+    head.trace.add("quiet")
+    for machine in cluster.machines.values():
+        if machine.faults or machine.power != "up":
+            machine.replace_parts()
+    head.timeline.advance(BOOT_SECONDS + 60)
+    head.force_resume(cluster.names)
+    head.timeline.advance(60)
+    _until_still(head)
+    head.trace.add("mended")
+
+
+def _until_still(head: Head) -> None:
+    """Cron goes on until no hold, node or alert has changed for longer than a passing trouble lasts."""
+    entries, changed = head.trace.entries, head.timeline.now
+    for _ in range(MOST_QUIET_ROUNDS):
+        seen = len(entries)
+        cron(head)
+        if head.timeline.processes or any(one.kind in ("hold", "machine", "resolve") for one in entries[seen:]):
+            changed = head.timeline.now
+        if head.timeline.now > changed + faults.LONGEST + ROUND:
+            return

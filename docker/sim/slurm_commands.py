@@ -1,0 +1,122 @@
+"""`scontrol` and `squeue` for the simulated controller. They print text, so smedic's own client and parsers run."""
+
+import time
+from collections.abc import Sequence
+
+from ClusterShell.NodeSet import NodeSet
+
+from sim.controller import Controller, Refused, SlurmJob
+
+LEAF_SIZE = 16
+
+
+class NotSimulated(BaseException):
+    """The simulator has to learn this. It is no `Exception`, so smedic cannot take it for a node's fault."""
+
+
+class SlurmCommands:
+    def __init__(self, controller: Controller, who: str, time_format: str = "standard") -> None:
+        self.controller, self.who = controller, who
+        self.time_format = "%Y-%m-%dT%H:%M:%S" if time_format == "standard" else time_format
+
+    def run(self, argv: Sequence[str]) -> str:
+        """What the command prints. It raises `Refused` where the real one exits with 1."""
+        controller, words = self.controller, [word for word in argv if not word.startswith("--")]
+        values = {key.lower(): value for word in argv for key, _, value in [word.partition("=")]}
+        match words:
+            case ["squeue"]:
+                jobs = () if "--name" in values else controller.jobs.values()
+                return "".join(self._row(job, values["--format"]) for job in jobs)
+            case ["scontrol", "show", "node", *names] if "--oneliner" not in values:
+                return "".join(map(self._node, names or controller.nodes))
+            case ["scontrol", "show", "job", *numbers]:
+                return "".join(map(self._job, map(int, numbers) if numbers else controller.jobs))
+            case ["scontrol", "show", "reservation"]:
+                return "".join(map(self._reservation, controller.reservations)) or "No reservations in the system\n"
+            case ["scontrol", "show", "config"]:
+                return self._config()
+            case ["scontrol", "show", "topology"]:
+                return self._topology()
+            case ["scontrol", "update", *_] if "nodename" in values:
+                reason = values.get("reason", "").removeprefix('"').removesuffix('"')
+                controller.update(values["nodename"], values["state"], reason, self.who)
+            case ["scontrol", "create", "reservation", *_]:
+                controller.reserve(values["reservationname"], [*NodeSet(values["nodes"])], _seconds(values["endtime"]))
+            case ["scontrol", "update", *_] if "reservationname" in values:
+                controller.extend(values["reservationname"], _seconds(values["endtime"]))
+            case ["scontrol", "delete", _]:
+                controller.delete(values["reservationname"])
+            case _:
+                raise NotSimulated(" ".join(argv))
+        return ""
+
+    def _time(self, at: float | None) -> str:
+        return time.strftime(self.time_format.replace("%s", f"{at:.0f}"), time.gmtime(at)) if at else "None"
+
+    def _node(self, name: str) -> str:
+        if not (node := self.controller.nodes.get(name)):
+            raise Refused(f"Node {name} not found")
+        gpus, standing = self.controller.conf.gpus, node.standing
+        used = f"{gpus}(IDX:0-{gpus - 1})" if node.job else "0(IDX:N/A)"
+        reason = (
+            f"   Reason={standing.reason} [{standing.by}@{self._time(standing.stamp)}]\n" if standing.reason else ""
+        )
+        return (
+            f"NodeName={name} CoresPerSocket=16\n   CPUAlloc={32 if node.job else 0} CPUTot=32\n"
+            f"   Gres=gpu:h100:{gpus}\n   GresUsed=gpu:h100:{used}\n   NodeAddr={name} NodeHostName={name}\n"
+            f"   RealMemory=1000 Sockets=2\n   State={self.controller.state_of(name)} ThreadsPerCore=1\n"
+            f"   Partitions=gpu\n   BootTime={self._time(node.booted)}\n   LastBusyTime={self._time(node.last_busy)}\n"
+            f"{reason}\n"
+        )
+
+    def _row(self, job: SlurmJob, columns: str) -> str:
+        values = {
+            **dict.fromkeys(["JobArrayID", "JobID"], str(job.id)),
+            **dict.fromkeys(["Requeue", "exit_code"], "0"),
+            **dict.fromkeys(["SubmitTime", "EligibleTime", "StartTime"], self._time(job.start)),
+            **dict.fromkeys(["BatchFlag", "PriorityLong"], "1"),
+            "State": job.state,
+            "EndTime": self._time(job.end),
+            "NodeList": ",".join(job.nodes),
+            "Reason": "None",
+            "UserName": "researcher",
+            "Partition": "gpu",
+            "Name": "train",
+            "Reservation": "(null)",
+        }
+        pairs = (column.partition(":") for column in columns.split(","))
+        return "".join(values.get(key, "") + suffix for key, _, suffix in pairs) + "\n"
+
+    def _job(self, number: int) -> str:
+        if not (job := self.controller.jobs.get(number)):
+            raise Refused("slurm_load_jobs error: Invalid job id specified")
+        gpus, nodes = self.controller.conf.gpus, ",".join(job.nodes)
+        return (
+            f"JobId={job.id} JobName=train\n   UserId=researcher(1001) GroupId=researcher(1001)\n"
+            f"   JobState={job.state} Reason=None\n   SubmitTime={self._time(job.start)}\n   NodeList={nodes}\n"
+            f"     Nodes={nodes} CPU_IDs=0-31 Mem=1000 GRES=gpu:h100:{gpus}(IDX:0-{gpus - 1})\n\n"
+        )
+
+    def _reservation(self, title: str) -> str:
+        nodes, start, end = self.controller.reservations[title]
+        state = "ACTIVE" if self.controller.timeline.wall < end else "INACTIVE"
+        return (
+            f"ReservationName={title} StartTime={self._time(start)} EndTime={self._time(end)}\n"
+            f"   Nodes={','.join(nodes)} Flags=MAINT,IGNORE_JOBS,SPEC_NODES\n   Users=root State={state}\n\n"
+        )
+
+    def _config(self) -> str:
+        conf = self.controller.conf
+        return (
+            f"AccountingStorageType = accounting_storage/none\nReturnToService = {conf.return_to_service}\n"
+            f"SlurmdTimeout = {conf.slurmd_timeout:.0f} sec\nSLURM_VERSION = {conf.version}.0\n"
+        )
+
+    def _topology(self) -> str:
+        names = [*self.controller.nodes]
+        leaves = (",".join(names[first : first + LEAF_SIZE]) for first in range(0, len(names), LEAF_SIZE))
+        return "".join(f"SwitchName=leaf{n} Level=0 LinkSpeed=1 Nodes={leaf}\n" for n, leaf in enumerate(leaves, 1))
+
+
+def _seconds(end: str) -> int:
+    return int(end.removeprefix("now+"))

@@ -1,0 +1,176 @@
+"""For each of the observer's rules, a story in which smedic keeps it, and a change to smedic that breaks it."""
+
+from dataclasses import replace
+
+import pytest
+
+from sim import faults, rounds
+from sim.access import SimBmc, SimBmcs
+from sim.cluster import SimCluster
+from sim.controller import SlurmConf
+from sim.head import Head
+from sim.observer import RULES, judge
+from smedic import sweep
+from smedic.api import Remedy, fail
+from smedic.checks import ecc
+from smedic.control import act
+from smedic.notify import destinations
+from smedic.notify.pager import Pager
+from smedic.policy import dead_nodes, holds, returns
+from smedic.policy.identity import KnownIdentities
+from smedic.policy.limits import Budget
+from smedic.remote.detached import JobGuard
+from smedic.remote.transport import Host
+from smedic.repair import command_phases, gates, runner
+from smedic.slurm.client import Slurm
+from smedic.slurm.cluster import Cluster
+
+
+def nothing(*arguments, **options):
+    return None
+
+
+def sweeps(head, times=1):
+    for _ in range(times):
+        head.sweep()
+        head.timeline.advance(rounds.ROUND)
+
+
+def a_fault_under_a_job(head):
+    head.cluster.start_job(["gpu01"], 200)
+    head.cluster.machines["gpu01"].add("ecc-dbe")
+    rounds.cron(head)
+    rounds.cron(head)
+
+
+def a_fault_under_an_admins_hold(head):
+    faults.admin_sets(head, "gpu01", "drain")
+    head.cluster.machines["gpu01"].add("ecc-dbe")
+    head.cluster.machines["gpu02"].add("ecc-dbe")
+    sweeps(head, 2)
+
+
+def a_frozen_node(head):
+    head.cluster.machines["gpu01"].freeze()
+    for _ in range(5):
+        rounds.cron(head)
+
+
+def old_errors_and_a_wrong_clock(head):
+    head.cluster.machines["gpu01"].add("ecc-history")
+    head.cluster.machines["gpu02"].add("clock-adrift")
+    sweeps(head, 2)
+    head.cluster.machines["gpu03"].add("ecc-dbe")
+    rounds.cron(head)
+
+
+def many_faults(head):
+    for name, fault in zip(head.cluster.names, ["ecc-dbe", "gpu-lost"] * 3, strict=True):
+        head.cluster.machines[name].add(fault)
+    sweeps(head)
+
+
+def a_bad_part_until_it_is_mended(head):
+    head.cluster.machines["gpu01"].add("remap-failed")
+    rounds.quiet_period(head)
+
+
+def overlook_jobs(patch):
+    request = command_phases._request
+
+    def unguarded(step, argv):
+        send = request(step, argv)
+        return replace(send, command=replace(send.command, guard=JobGuard.NONE))
+
+    patch(Cluster, "is_idle", lambda self, node: True)
+    patch(Cluster, "occupancy", nothing)
+    patch(gates, "for_jobs", nothing)
+    patch(command_phases, "_request", unguarded)
+
+
+def overlook_admins(patch):
+    held = holds._held_state
+    patch(holds, "_held_state", lambda node: None if node.reason and "bob" in node.reason.text else held(node))
+
+
+def mix_up_addresses(patch):
+    patch(runner, "Host", lambda name, address: Host(name, "gpu06"))
+
+
+def trust_any_bmc(patch):
+    patch(SimBmcs, "connect", lambda self, name: SimBmc("gpu06", self.wire))
+    patch(KnownIdentities, "why_another_nodes", nothing)
+    patch(dead_nodes, "why_not_its_bmc", nothing)
+
+
+def count_old_errors(patch):
+    patch(
+        ecc, "_faults", lambda gpu: [fail("uncorrectable", "old", Remedy.RESET)] if gpu.memory.lifetime_errors else []
+    )
+
+
+def resume_unchecked(patch):
+    real = sweep.decide
+
+    def blind_to_held_nodes(findings, cluster, *others, **options):
+        found = {name: () if cluster.nodes[name].reason else seen for name, seen in findings.items()}
+        return real(found, cluster, *others, **options | {"counted": found})
+
+    patch(sweep, "decide", blind_to_held_nodes)
+    patch(returns, "_why_not_healthy", nothing)
+    patch(returns, "_why_not_earned", nothing)
+
+
+def lift_the_limits(patch):
+    patch(Budget, "why_no_room", nothing)
+    patch(act, "overdraft", nothing)
+
+
+def never_resolve(patch):
+    send = destinations._send_event
+    patch(destinations, "_send_event", lambda *values, is_over: is_over or send(*values, is_over=False))
+
+
+SABOTAGES = {
+    "no_job_disturbed": (a_fault_under_a_job, overlook_jobs),
+    "no_foreign_hold_changed": (a_fault_under_an_admins_hold, overlook_admins),
+    "no_work_without_a_hold": (a_fault_under_a_job, mix_up_addresses),
+    "no_power_cut_unduly": (a_frozen_node, trust_any_bmc),
+    "no_healthy_node_drained": (old_errors_and_a_wrong_clock, count_old_errors),
+    "no_failing_node_resumed": (old_errors_and_a_wrong_clock, resume_unchecked),
+    "no_limit_passed": (many_faults, lift_the_limits),
+    "no_crash": (many_faults, lambda patch: patch(sweep, "decide", nothing)),
+    "every_fault_is_held_or_paged": (a_bad_part_until_it_is_mended, lambda patch: patch(ecc, "_faults", lambda _: [])),
+    "every_case_is_told": (a_fault_under_an_admins_hold, lambda patch: patch(Pager, "_post_events", nothing)),
+    "every_node_is_back_or_waits_for_a_person": (
+        a_bad_part_until_it_is_mended,
+        lambda patch: patch(Slurm, "resume", nothing),
+    ),
+    "every_alert_resolves": (a_bad_part_until_it_is_mended, never_resolve),
+}
+
+
+def verdict_on(story):
+    cluster = SimCluster(6, SlurmConf())
+    with Head.open(cluster, seed=1) as head:
+        rounds.begin(head)
+        story(head)
+    return judge(cluster.trace.entries)
+
+
+def test_every_rule_has_a_sabotage():
+    assert SABOTAGES.keys() == {rule.__name__ for rule in RULES}
+
+
+@pytest.mark.parametrize("story", dict.fromkeys(story for story, _ in SABOTAGES.values()))
+def test_smedic_keeps_the_rules_that_the_story_puts_to_the_test(story):
+    verdict = verdict_on(story)
+    assert (verdict.breaches, verdict.excuses) == ([], {})
+    assert all(verdict.chances[rule] for rule, (its, _) in SABOTAGES.items() if its is story)
+
+
+@pytest.mark.parametrize("rule", SABOTAGES)
+def test_the_observer_catches_the_sabotage(rule, monkeypatch):
+    story, sabotage = SABOTAGES[rule]
+    sabotage(monkeypatch.setattr)
+    assert rule in {breach.partition(":")[0] for breach in verdict_on(story).breaches}
