@@ -2,15 +2,18 @@
 
 import argparse
 import json
+import os
 import resource
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from bench import farm
+from bench import farm, on_a_node
 from bench.timing import Cost, measure, median
-from smedic.settings.schema import DEFAULT_CHECKS
+from smedic.settings.schema import DEFAULT_CHECKS, SlurmSettings
+from smedic.slurm.client import Slurm
+from smedic.util.clock import Clock
 
 FANOUT, DEADLINE = 64, 20
 SSH_CONFIG = Path("/root/.ssh/config")
@@ -29,7 +32,7 @@ DEFAULT_SWEEP = f"SMEDIC_STATE_DIR=/var/lib/smedic-default SMEDIC_CONFIG={DEFAUL
 PEER, FOUR, OURS = "tuned `pdsh true`", "four tuned pdsh commands", "sweep with five checks"
 DEFAULT, HIGH_LIMIT = f"default sweep, with {len(DEFAULT_CHECKS)} checks", "the same with `ulimit -n 20000`"
 TREE, HANGING = "five checks through 4 gateways", "five checks, 10% of the nodes hang"
-LARGE = "five checks on ten times the nodes"
+LARGE, ONE = "five checks on ten times the nodes", "default sweep of one of them"
 
 Figure = tuple[str, float, float]
 """A name, a result, and the most that it should be."""
@@ -55,7 +58,12 @@ def default_sweep(size: int) -> Cost:
 
 
 def short_round(hosts: str, size: int) -> dict[str, Cost]:
-    return {PEER: succeeds(f"pdsh -R ssh -f {FANOUT} -w {hosts} -S true"), DEFAULT: default_sweep(size)}
+    return {
+        PEER: succeeds(f"pdsh -R ssh -f {FANOUT} -w {hosts} -S true"),
+        DEFAULT: default_sweep(size),
+        ONE: measure(f"{DEFAULT_SWEEP} -w {on_a_node.NODE}", lambda text: json.loads(text)["counts"]["pass"] == 1),
+        TREE: measure(f"{SWEEP} --config {GATEWAY_SETTINGS}", passes(size)),
+    }
 
 
 def whole_round(hosts: str, size: int) -> dict[str, Cost]:
@@ -66,15 +74,13 @@ def whole_round(hosts: str, size: int) -> dict[str, Cost]:
     SSH_CONFIG.write_text("")
     costs = {"default `pdsh true`": succeeds(f"{pdsh} -S true")}
     SSH_CONFIG.write_text(TUNED)
-    costs[PEER] = succeeds(f"{pdsh} -S true")
+    costs |= short_round(hosts, size)
     costs[HIGH_LIMIT] = succeeds(f"ulimit -Sn 20000; {pdsh} -S true")
     costs["tuned `clush true`"] = succeeds(f"/opt/venv/bin/clush -n -S -f {FANOUT} -w {hosts} true")
     costs[FOUR] = measure(four, lambda text: text.count("\n") == lines * size)
-    costs[DEFAULT] = default_sweep(size)
     costs[OURS] = measure(SWEEP, passes(size))
     for transport in ("ssh", "pdsh"):
         costs[f"five checks, `--transport {transport}`"] = measure(f"{SWEEP} --transport {transport}", passes(size))
-    costs[TREE] = measure(f"{SWEEP} --config {GATEWAY_SETTINGS}", passes(size))
     farm.HANG.touch()
     costs[HANGING] = measure(f"{SWEEP} --timeout {DEADLINE}", passes(size - (size + 5) // 10))
     farm.HANG.unlink()
@@ -89,13 +95,37 @@ def start_up() -> float:
     return median(costs["ours"]).wall / median(costs["peer"]).wall
 
 
+def controller_cpu(readings: int = 20) -> float:
+    """The seconds that slurmctld spends on one reading of the cluster."""
+    stat, slurm = Path(f"/proc/{farm.sh('pgrep -ox slurmctld').strip()}/stat"), Slurm(SlurmSettings(), Clock())
+
+    def spent() -> float:
+        user, system = stat.read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    before = spent()
+    for _ in range(readings):
+        slurm.cluster()
+    return (spent() - before) / readings
+
+
+def main_figures(costs: dict[str, Cost]) -> list[Figure]:
+    hook, typer, calls = on_a_node.hook(DEFAULT_SETTINGS)
+    return [
+        (f"CPU of the default sweep / {PEER}", costs[DEFAULT].cpu / costs[PEER].cpu, 0.7),
+        (f"CPU with gateways / {PEER}", costs[TREE].cpu / costs[PEER].cpu, 0.3),
+        ("Slurm calls of a hook on a healthy node", calls, 0),
+        (f"CPU of that hook, {hook.cpu:.3f} s / `import typer`, {typer.cpu:.3f} s", hook.cpu / typer.cpu, 3.5),
+        ("A node's CPU for the default probes, in seconds", on_a_node.probe_script(DEFAULT_SETTINGS).cpu, 0.1),
+    ]
+
+
 def other_figures(costs: dict[str, Cost], size: int, start_up_ratio: float) -> list[Figure]:
     return [
         (f"CPU of five checks / {PEER}", costs[OURS].cpu / costs[PEER].cpu, 0.8),
         (f"Wall time of five checks / {FOUR}", costs[OURS].wall / costs[FOUR].wall, 0.5),
         (f"Wall time of {10 * size:,} nodes / {size} nodes", costs[LARGE].wall / costs[OURS].wall, 11),
         (f"Peak memory at {10 * size:,} nodes, in MB", costs[LARGE].megabytes, 300),
-        (f"CPU with gateways / {PEER}", costs[TREE].cpu / costs[PEER].cpu, 0.35),
         (f"Deadlines of {DEADLINE} s that hanging nodes add", (costs[HANGING].wall - costs[OURS].wall) / DEADLINE, 1.2),
         ("`smedic --version` / `import typer`", start_up_ratio, 1.5),
     ]
@@ -104,7 +134,7 @@ def other_figures(costs: dict[str, Cost], size: int, start_up_ratio: float) -> l
 def report(costs: dict[str, Cost], size: int, figures: list[Figure]) -> None:
     print(f"| {size} nodes, {FANOUT} at a time | Wall | Head-node CPU | CPU a node |\n|---|--:|--:|--:|")
     for name, cost in costs.items():
-        nodes = 10 * size if name == LARGE else size
+        nodes = {LARGE: 10 * size, ONE: 1}.get(name, size)
         print(f"| {name} | {cost.wall:.1f} s | {cost.cpu:.2f} s | {1000 * cost.cpu / nodes:.1f} ms |")
     print("\n| Measure | Result | At most |\n|---|--:|--:|")
     for name, figure, target in figures:
@@ -115,7 +145,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench ARGS=")
     parser.add_argument("--nodes", type=int, default=256)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--short", action="store_true", help="only tuned pdsh and the default sweep")
+    parser.add_argument("--short", action="store_true", help="only tuned pdsh, the default sweep and gateways")
     arguments = parser.parse_args()
     size, one_round = arguments.nodes, short_round if arguments.short else whole_round
 
@@ -134,13 +164,13 @@ def main() -> None:
         spent = (f"{cost.wall:.1f}/{cost.cpu:.2f}" for cost in rounds[-1].values())
         print(f"Round {number}, wall/CPU:", *spent, file=sys.stderr)
     costs = {name: median([one[name] for one in rounds]) for name in rounds[0]}
-    figures = [(f"CPU of the default sweep / {PEER}", costs[DEFAULT].cpu / costs[PEER].cpu, 1.0)]
+    figures = main_figures(costs)
+    farm.resize(10 * size)
     if not arguments.short:
-        start_up_ratio = start_up()
-        farm.resize(10 * size)
         costs[LARGE] = measure(SWEEP, passes(10 * size))
-        figures += other_figures(costs, size, start_up_ratio)
+        figures += other_figures(costs, size, start_up())
     report(costs, size, figures)
+    print(f"\nOne reading of {10 * size:,} idle nodes costs slurmctld {1000 * controller_cpu():.1f} ms of CPU.")
 
 
 main()
