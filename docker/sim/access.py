@@ -230,7 +230,8 @@ class SimBmc(Bmc):
 
         def order() -> None:
             machine.trace.add("power", machine.name, on=state is PowerState.ON)
-            timeline.after(self.STALL if self.board.stalls else 1, lambda: machine.switch(on=state is PowerState.ON))
+            for delay in (self.STALL,) if self.board.stalls else (1, 4) if self.board.repeats else (1,):
+                timeline.after(delay, lambda: machine.switch(on=state is PowerState.ON))
 
         self.wire.write("power", machine.name, order)
         if self.board.stalls:
@@ -248,9 +249,10 @@ class SimBmc(Bmc):
     def events(self) -> tuple[BmcEvent, ...]:
         """Its log has one error, from long before the simulation."""
         self._answer()
-        self.board.readings += self.board.repeats
+        if self.board.has_just_started:
+            return ()
         text = "DIMM A1: Uncorrectable ECC"
-        return (BmcEvent(str(1 + self.board.readings), START - 3e7, text, Part.MEMORY, Severity.CRITICAL),)
+        return (BmcEvent("1", START - 3e7, text, Part.MEMORY, Severity.CRITICAL),)
 
     def _answer(self) -> None:
         self.machine.timeline.stop_if_killed()

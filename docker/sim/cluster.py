@@ -16,8 +16,9 @@ class Board:
     stalls: bool = False
     """It carries an order out late, and gives no answer to it."""
     repeats: bool = False
-    """It lists the entries of its log again under new ids."""
-    readings: int = 0
+    """It carries an order out twice, as when a packet is sent again."""
+    has_just_started: bool = False
+    """Its log is empty for now, and will then show the old entries again."""
 
 
 class SimCluster:

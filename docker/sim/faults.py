@@ -197,7 +197,7 @@ def let_the_clock_leap(head: Head, random: Random) -> None:
 def upset_a_bmc(head: Head, random: Random) -> None:
     names = _held(head, lambda reason: "Not responding" in reason) or head.cluster.names
     board = head.cluster.boards[random.choice(names)]
-    _for_a_while(head, LONGEST, board, random.choice(("is_silent", "stalls", "repeats")))
+    _for_a_while(head, LONGEST, board, random.choice(("is_silent", "stalls", "repeats", "has_just_started")))
 
 
 @weight(2)

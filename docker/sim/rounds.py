@@ -62,7 +62,7 @@ def _round(head: Head, random: Random) -> None:
     for _ in range(len(cluster.names) // 4):
         job = random.sample(cluster.names, random.choice((1, 1, 2))), random.uniform(20, LONGEST_JOB)
         head.timeline.after(random.uniform(0, ROUND), partial(cluster.start_job, *job))
-    for inject in random.choices([*faults.WEIGHTS], [*faults.WEIGHTS.values()], k=random.randint(1, 2)):
+    for inject in random.choices([*faults.WEIGHTS], [*faults.WEIGHTS.values()], k=random.randint(1, 4)):
         head.timeline.after(random.choice(tuple(_moments(random))), partial(_inject, inject, head, random.random()))
     cron(head)
 
