@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +16,7 @@ from smedic.notify.destinations import Service, send, service_of, synchronize, w
 from smedic.util.errors import SmedicError
 from smedic.util.grouping import grouped
 from smedic.util.processes import is_alive, living_name
+from smedic.util.threads import room_for
 from smedic.util.words import count, moment
 
 REPEAT_AFTER = 3600
@@ -25,6 +26,8 @@ REQUEST_TIMEOUT = 10
 
 Delivery = tuple[Message | None, Callable[[], bool]]
 """A message, or None for Alertmanager's alerts, and the function that sends it."""
+_Results = SimpleQueue[tuple[str, Message | None] | None]
+"""What each destination has taken, and None when one is done."""
 
 
 def post(messages: Sequence[Message], destination: Destination, transaction: Transaction) -> None:
@@ -95,10 +98,11 @@ def _dated(message: Message, now: float) -> Message:
 def _send_all(work: Mapping[str, list[Delivery]], transaction: Transaction) -> Counter[str]:
     """Returns how many deliveries each destination has not taken by the deadline."""
     deadline = time.monotonic() + transaction.settings.notify.deadline
-    results: SimpleQueue[tuple[str, Message | None] | None] = SimpleQueue()
-    for id, deliveries in work.items():
+    results: _Results = SimpleQueue()
+    waiting = deque(work.items())
+    for _ in range(room_for(len(work)) if work else 0):
         # A server that answers a byte at a time outlasts every timeout, so its thread may be left behind.
-        threading.Thread(target=_send_to_one, args=(id, deliveries, deadline, results), daemon=True).start()
+        threading.Thread(target=_send_in_turn, args=(waiting, deadline, results), daemon=True).start()
     left, running = Counter({id: len(deliveries) for id, deliveries in work.items()}), len(work)
     with suppress(Empty):
         while running:
@@ -113,9 +117,17 @@ def _send_all(work: Mapping[str, list[Delivery]], transaction: Transaction) -> C
     return +left
 
 
-def _send_to_one(
-    id: str, deliveries: Sequence[Delivery], deadline: float, results: "SimpleQueue[tuple[str, Message | None] | None]"
-) -> None:
+def _send_in_turn(waiting: deque[tuple[str, list[Delivery]]], deadline: float, results: _Results) -> None:
+    """A thread takes further destinations if this host has no room for a thread for each."""
+    while True:
+        try:
+            id, deliveries = waiting.popleft()
+        except IndexError:
+            return
+        _send_to_one(id, deliveries, deadline, results)
+
+
+def _send_to_one(id: str, deliveries: Sequence[Delivery], deadline: float, results: _Results) -> None:
     """Send the oldest first. After a failure send the newest first, so that no refused message holds up the news."""
     waiting, end = list(deliveries), 0
     try:

@@ -7,13 +7,13 @@ user's own. slurmdbd has the flags and the default QOS, and limits for each user
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Literal
 
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.config import Config
 from smedic.slurm.fields import duration, mebibytes, pairs, whole, words
+from smedic.util.threads import pool_of
 
 LimitValues = dict[tuple[str, str], float]
 """Values by sacctmgr's name of a limit and by TRES, which is empty for jobs and time. In minutes and MiB."""
@@ -82,7 +82,7 @@ def read_limits(slurm: Slurm, config: Config, user: str) -> AccountingLimits:
     def rows(kind: Literal["qos", "assoc"], columns: Sequence[str], *filters: str) -> list[dict[str, str]]:
         return [dict(zip(columns, row, strict=True)) for row in slurm.rules(kind, columns, *filters)]
 
-    with ThreadPoolExecutor() as pool:
+    with pool_of(3) as pool:
         qos = pool.submit(rows, "qos", qos_columns)
         own, accounts = (pool.submit(rows, "assoc", _ASSOCIATION, cluster, f"user={name}") for name in (user, ""))
         try:

@@ -136,3 +136,9 @@ def test_a_pdsh_that_cannot_start_leaves_no_host_without_an_outcome(admin):
     run = admin.run("PDSH_RCMD_TYPE=nosuch smedic sweep -w gpu[01-02] --transport pdsh --json")
     assert run.statuses == {"gpu01": "unknown", "gpu02": "unknown"}
     assert "nosuch" in run.nodes["gpu01"]["findings"][0]["message"]
+
+
+def test_a_sweep_goes_on_where_the_address_space_has_no_room_for_all_threads(admin):
+    """Stacks of this size are as bad for four nodes as the usual ones are for hundreds."""
+    run = admin.run("ulimit -s 262144; ulimit -v 1000000; smedic sweep -w gpu[01-04] --check ecc --json")
+    assert (run.code, list(run.statuses.values()), run.stderr) == (0, ["pass"] * 4, "")

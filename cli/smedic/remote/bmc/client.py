@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +11,7 @@ from smedic.remote.bmc.command import SiteCommands
 from smedic.remote.bmc.logins import Accounts, Refusals
 from smedic.settings.bmc import ADDRESS, filled
 from smedic.settings.schema import Settings
+from smedic.util.threads import pool_of
 
 T = TypeVar("T")
 
@@ -39,9 +39,7 @@ class Bmcs:
             except BmcError as error:
                 return error
 
-        names = list(names)
-        with ThreadPoolExecutor(self._fanout) as pool:
-            return dict(zip(names, pool.map(answer, names), strict=True))
+        return self._for_each(list(names), answer)
 
     def connect(self, name: str) -> Bmc:
         """Nothing is sent yet."""
@@ -71,8 +69,13 @@ class Bmcs:
                 return None
 
         names = [name for name in names if self.settings.of(name).protocol == "redfish"]
-        with ThreadPoolExecutor(self._fanout) as pool:
-            return {name: found for name, found in zip(names, pool.map(look, names), strict=True) if found}
+        return {name: found for name, found in self._for_each(names, look).items() if found}
+
+    def _for_each(self, names: Sequence[str], call: Callable[[str], T]) -> dict[str, T]:
+        if not names:
+            return {}
+        with pool_of(min(self._fanout, len(names))) as pool:
+            return dict(zip(names, pool.map(call, names), strict=True))
 
     def _address(self, name: str) -> tuple[str, int | None]:
         address = filled(self.settings.of(name).address or "", name)

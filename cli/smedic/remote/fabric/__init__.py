@@ -4,19 +4,21 @@ import contextlib
 import logging
 import queue
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from smedic.remote.fabric.config import UnsupportedLogin, UnsupportedSshConfig
 from smedic.remote.fabric.connect import Connector
 from smedic.remote.fabric.session import Watchdog
 from smedic.remote.transport import Emit, Ended, Event, Problem, Task, Transport
 from smedic.settings.schema import SshSettings
+from smedic.util.threads import pool_of
 
 # Its threads log a traceback for every connection that fails, and we report those ourselves.
 logging.getLogger("paramiko").setLevel(logging.CRITICAL + 1)
 
 BACKLOG = 10_000
 """How many events can be queued. Beyond that, the threads that read from the nodes wait."""
+THREADS_PER_HOST = 4
+"""The pool's, Paramiko's, its timer for the handshake, and one for a ProxyCommand or for a connection that closes."""
 
 
 class FabricTransport:
@@ -35,7 +37,7 @@ class FabricTransport:
                     return events.put(event, timeout=0.2)
             return None
 
-        pool = ThreadPoolExecutor(self.fanout)
+        pool = pool_of(min(self.fanout, len(tasks)), threads_each=THREADS_PER_HOST)
         try:
             for task in tasks:
                 pool.submit(_run_task, task, connector, post)

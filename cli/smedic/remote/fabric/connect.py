@@ -164,13 +164,16 @@ def _spawn(command: str) -> socket.socket:
         process = subprocess.Popen(
             f"exec {command}", shell=True, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.DEVNULL
         )
-    threading.Thread(target=process.wait, daemon=True).start()
+    with contextlib.suppress(RuntimeError):  # Without the thread, the next Popen reaps it.
+        threading.Thread(target=process.wait, daemon=True).start()
     return ours
 
 
 def _handshake(session: Session) -> None:
     try:
         session.handshake()
+    except RuntimeError as error:  # Other processes have used up the threads since the pool was made.
+        raise UnsupportedLogin("handshake", f"the SSH handshake failed on this host: {error}") from None
     except (EOFError, paramiko.SSHException) as error:
         if isinstance(error, EOFError) or "protocol banner" in str(error):
             raise ConnectionResetError("connection closed before the SSH handshake") from None

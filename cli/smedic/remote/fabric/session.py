@@ -131,6 +131,9 @@ def _start_watching() -> None:
             time.sleep(0.1)
             for watchdog in _watchdogs.copy():
                 if watchdog.guarded and watchdog.end <= now() and watchdog.disarm():
-                    threading.Thread(target=watchdog.guarded.close, daemon=True).start()
+                    try:
+                        threading.Thread(target=watchdog.guarded.close, daemon=True).start()
+                    except RuntimeError:  # No thread is to be had, and the deadline counts all the same.
+                        watchdog.guarded.close()
 
     threading.Thread(target=watch, daemon=True).start()
