@@ -8,6 +8,8 @@
 A network test is the one request that takes minutes. The rounds go on meanwhile, without the nodes that it tests.
 
 It can be killed at any point, because nothing is requested before it is stored, and a request can be made twice.
+
+Each round reads the whole cluster afresh. On a large one, `pace.py` makes the rounds rarer while commands run.
 """
 
 import signal
@@ -37,6 +39,7 @@ from smedic.remote.script import ScriptOutput
 from smedic.remote.transport import Host, Problem
 from smedic.repair.check_phases import allow_for_settling
 from smedic.repair.network_phases import keep_lease_during_test
+from smedic.repair.pace import LockShare
 from smedic.repair.step_context import (
     Answer,
     BmcRequest,
@@ -141,6 +144,11 @@ class Pending:
         """The answer, if it is a command's last. Any other answer goes stale."""
         return self.answer if isinstance(self.answer, Reply) and self.answer.is_final else None
 
+    @property
+    def only_waits(self) -> bool:
+        """Whether the command still runs, or its node is silent, as in a reboot."""
+        return isinstance(self.answer, Reply) and self.answer.state in (CommandState.RUNNING, CommandState.SILENT)
+
 
 class Runner:
     def __init__(
@@ -151,6 +159,7 @@ class Runner:
         self.pending: dict[str, Pending] = {}
         self._repairs: dict[str, Repair] = {}
         self._hosts: dict[str, Host] = {}
+        self._share = LockShare(context.clock)
         self._released: set[tuple[str, str]] = set()
         """The nodes and ids of the commands that it no longer follows, and has asked about once since."""
         self._in_network_test: Collection[str] = ()
@@ -177,12 +186,15 @@ class Runner:
         if self._positions() != before:
             self._pause = SHORTEST_PAUSE
             return 0
-        pause = self._pause
-        self._pause = min(pause * 1.15, LONGEST_PAUSE, self.context.settings.diag.lease / 12)
-        return pause
+        pause, longest = self._pause, min(LONGEST_PAUSE, self.context.settings.diag.lease / 12)
+        self._pause = min(pause * 1.15, longest)
+        if not all(one.only_waits for one in self.pending.values()):
+            return pause  # An answer that a repair will act on must not grow stale.
+        return max(pause, min(self._share.owed, longest))
 
     def _round(self, driver: str, watch: Watch) -> bool:
         """Returns whether another round is needed."""
+        began = self.context.clock.uptime()
         with self.procedure.open() as transaction:
             known, nodes = transaction.ledger.repairs, transaction.cluster.nodes
             self._repairs = {name: known[name] for name in self.names if name in known}
@@ -195,6 +207,7 @@ class Runner:
                     repair.driver = driver
                     steps.append(StepContext(repair, transaction, self._take_answer(repair, transaction)))
             outcomes = self.procedure.advance(steps)
+        self._share.count_round(began, len(nodes))
         watch(transaction.progress)
 
         wanted = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, RemoteRequest)}
