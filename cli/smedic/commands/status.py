@@ -1,7 +1,9 @@
 import math
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +16,7 @@ from smedic.control.manual.pauses import subject_of
 from smedic.control.transaction import Transaction
 from smedic.history import database
 from smedic.history.store import state_folder
-from smedic.model.records import EventKind
+from smedic.model.records import Event, EventKind
 from smedic.remote.targets import Targets, split
 from smedic.remote.targets.select import NO_MATCH, select_names, select_one
 from smedic.report import events, status_page
@@ -23,6 +25,7 @@ from smedic.report import status as status_report
 from smedic.report.document import dump
 from smedic.report.node import bundle_name, write_bundle
 from smedic.report.pages import write_page
+from smedic.report.screen import print_parts
 from smedic.slurm.client import NoSlurm
 from smedic.slurm.cluster import Cluster
 from smedic.status import bug_report as nvidia
@@ -62,7 +65,7 @@ def status(
     if html:
         write_page(html, status_page.as_html(seen, transaction))
     elif json:
-        print(status_report.as_json(seen, shift))
+        print_parts(status_report.json_parts(seen, shift))
     else:
         status_report.show(seen, shift)
 
@@ -126,26 +129,37 @@ def history(
         names = sorted(ran_on.intersection(names or ran_on))
         if not names:
             raise SmedicError(NO_MATCH)
-    found = database.events(
+    found = database.each_event(
         state_folder(), since=start, until=end, nodes=names, checks=checks or None, kinds=kinds or None
     )
     if runs:
         found = job_events.during(runs, found, from_start=since is None, to_end=until is None)
         last_lines.append(job_events.extent_of(jobs, runs))
     are_named = targets.are_given and not targets.filter_by_slurm
-    if names and are_named and not any(event.node for event in found):
+    first = _up_to_a_nodes(found)
+    if names and are_named and not any(event.node for event in first):
         known = database.load(state_folder()).records
         if known and not any(name in known for name in names):
             raise SmedicError(f"the history knows no node {fold(names)}")
-    if not found:
+    if not first:
         for word in checks:  # A check that has events need not be installed any more.
             subject_of(word, context)
     if json:
-        print(events.as_json(found))
+        print_parts(events.json_parts(chain(first, found)))
         return
-    if not found:
+    if not first:
         print(f"Nothing of the kind is on record in {state_folder()}.")
-    events.show(found, last_lines)
+    events.show(chain(first, found), last_lines)
+
+
+def _up_to_a_nodes(found: Iterator[Event]) -> list[Event]:
+    """Take the first events, up to one that is about a single node."""
+    taken = []
+    for event in found:
+        taken.append(event)
+        if event.node:
+            break
+    return taken
 
 
 def _kinds(values: list[str]) -> list[EventKind]:

@@ -1,15 +1,17 @@
 """Reads past jobs and events from Slurm's accounting and smedic's history."""
 
+import heapq
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import TypeVar
 
 from smedic.control.transaction import Transaction
 from smedic.history import database
-from smedic.model.records import Event
+from smedic.model.records import Event, EventKind
 from smedic.slurm.accounting import NODE_FAILURES, Absence, JobRun
 from smedic.slurm.fields import GPU
 from smedic.slurm.jobs import leader_of
@@ -56,20 +58,32 @@ class Archive:
     def absences(self, start: float, end: float) -> list[Absence]:
         return self._from_accounting(lambda: self.slurm.absences(start, end))
 
-    def events(self, needed_from: float, nodes: Collection[str] | None = None) -> list[Event]:
-        """All events on record, the oldest first. Those before `needed_from` show in what state a node was."""
+    def events(
+        self, needed_from: float, nodes: Collection[str] | None = None, kinds: Collection[EventKind] | None = None
+    ) -> Iterator[Event]:
+        """The events on record, the oldest first. Those before `needed_from` show in what state a node was."""
         transaction = self.transaction
         if not transaction.has_state:
-            return []
+            return iter(())
         pruned_before = transaction.cluster.at - transaction.settings.history.keep
         kept_from = max(transaction.state.timestamps.began or 0, pruned_before)
         if not any(record.recorded for record in transaction.state.records.values()):
             self.missing.append(f"no sweep is on record in {transaction.store.folder}")
         elif kept_from > needed_from + 60:
             self.missing.append(f"the history goes back only to {moment(kept_from)}")
-        stored = self._noting_errors(lambda: database.events(transaction.store.folder, nodes=nodes))
-        unrecorded = (event for event in transaction.changes.events if nodes is None or event.node in nodes)
-        return sorted([*stored, *unrecorded], key=lambda event: event.at)
+        unrecorded = [
+            event
+            for event in transaction.changes.events
+            if (nodes is None or event.node in nodes) and (kinds is None or event.kind in kinds)
+        ]
+        time = attrgetter("at")
+        return heapq.merge(self._stored_events(nodes, kinds), sorted(unrecorded, key=time), key=time)
+
+    def _stored_events(self, nodes: Collection[str] | None, kinds: Collection[EventKind] | None) -> Iterator[Event]:
+        try:
+            yield from database.each_event(self.transaction.store.folder, nodes=nodes, kinds=kinds)
+        except SmedicError as error:
+            self.missing.append(str(error))
 
     def _with_recent(self, stored: Iterable[JobRun]) -> list[JobRun]:
         recent = self.slurm.recent_runs()

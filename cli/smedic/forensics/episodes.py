@@ -17,6 +17,10 @@ from smedic.util.grouping import grouped
 
 COMMON_CAUSE_NODES, COMMON_CAUSE_WINDOW = 5, 600
 """Faults have a common cause, and count against no node, if 5 nodes leave for one reason within 600 seconds."""
+_BEGINNINGS = (EventKind.DRAIN, EventKind.HELD, EventKind.ADOPT)
+_ENDS = (EventKind.RESUME, EventKind.RELEASED)
+HOLD_EVENTS = (*_BEGINNINGS, *_ENDS, EventKind.PLAYBOOK)
+"""The kinds of event from which episodes are made."""
 
 _PLANNED = re.compile(
     r"(?!NHC:|.*\b(fail(ed|s|ing|ure)|errors?|xid|bad|broken|faulty|dead)\b).*\b("
@@ -29,7 +33,7 @@ _FAULTY_STATE = re.compile(r"(DOWN|DRAIN|FAIL)\w*\*?")
 """sinfo's other marks stand for maintenance, reboots and power saving."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Episode:
     node: str
     start: float
@@ -43,7 +47,7 @@ class Episode:
     """The cause is one of smedic's checks."""
 
 
-def episodes(events: Sequence[Event], absences: Iterable[Absence], cluster_size: int) -> list[Episode]:
+def episodes(events: Iterable[Event], absences: Iterable[Absence], cluster_size: int) -> list[Episode]:
     """Merge both sources. The history has more detail, and accounting also has the episodes that no sweep saw."""
     known = grouped((episode.node, episode) for episode in _from_history(events))
     accounted = _from_accounting(absences)
@@ -58,7 +62,7 @@ def _from_history(events: Iterable[Event]) -> Iterator[Episode]:
     held: dict[str, Episode] = {}
     ended: dict[str, Episode] = {}
     for event in events:
-        if event.kind in (EventKind.DRAIN, EventKind.HELD, EventKind.ADOPT):
+        if event.kind in _BEGINNINGS:
             before = held.get(event.node) or ended.pop(event.case or "", None)
             held[event.node] = _extended(before, _begun_by(event))
         elif _ends_a_hold(event) and (episode := held.pop(event.node, None)):
@@ -132,4 +136,4 @@ def _without_common_causes(faults: Sequence[Episode], enough: int) -> list[Episo
 
 def _ends_a_hold(event: Event) -> bool:
     """A playbook that took over a person's hold ends it with a `playbook` event, and with no `resume` event."""
-    return event.by_playbook or event.kind in (EventKind.RESUME, EventKind.RELEASED)
+    return event.by_playbook or event.kind in _ENDS

@@ -13,9 +13,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import log10
 from statistics import median_low
+from sys import intern
 from typing import TYPE_CHECKING
 
-from smedic.forensics.episodes import Episode, episodes
+from smedic.forensics.episodes import HOLD_EVENTS, Episode, episodes
 from smedic.forensics.evidence import CONTAINED
 from smedic.model.cases import Card
 from smedic.model.records import Event, EventKind, NodeRecord
@@ -32,6 +33,25 @@ _FOLLOW_UP_XIDS = ("45", "154")
 FALSE_ALARMS = 0.05
 """The highest accepted chance that any node of a healthy cluster stands out by its failed jobs."""
 _SURVIVED = ("COMPLETED", "TIMEOUT")
+GPU_EVENTS = (EventKind.LOG_FAULT, EventKind.LOG_WARNING, EventKind.GPU)
+"""The kinds of event that count beside the episodes."""
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedFault:
+    """The part of an event that the ranking needs. A node can log very many."""
+
+    at: float
+    node: str
+    code: str
+    serial: str | None
+    is_serious: bool
+
+    @classmethod
+    def of(cls, event: Event) -> "LoggedFault":
+        is_serious = event.kind is EventKind.LOG_FAULT or event.label == CONTAINED
+        serial = event.serial and intern(event.serial)
+        return cls(event.at, intern(event.node), intern(event.code or ""), serial, is_serious)
 
 
 @dataclass(frozen=True)
@@ -52,7 +72,7 @@ class FaultRecord:
     """None for a GPU that no node has any more."""
     serial: str | None = None
     drains: list[Episode] = field(default_factory=list)
-    logged: list[Event] = field(default_factory=list)
+    logged: list[LoggedFault] = field(default_factory=list)
     replacements: list[Event] = field(default_factory=list)
     cards: tuple[Card, ...] = ()
     jobs: FailureCount | None = None
@@ -60,7 +80,7 @@ class FaultRecord:
 
     @property
     def xids(self) -> list[str]:
-        return sorted({event.code or "" for event in self.logged}, key=natural)
+        return sorted({fault.code for fault in self.logged}, key=natural)
 
     @property
     def repairs(self) -> int:
@@ -71,8 +91,7 @@ class FaultRecord:
     @property
     def occasions(self) -> int:
         """Count the separate faults. The Xid, the drain and the repair of one fault count once."""
-        serious = (event for event in self.logged if event.kind is EventKind.LOG_FAULT or event.label == CONTAINED)
-        undrained = _days(event for event in serious if not _within(event, self.drains))
+        undrained = _days(fault for fault in self.logged if fault.is_serious and not _within(fault, self.drains))
         return max(len(self.drains) + undrained, _days(self.replacements))
 
     @property
@@ -81,7 +100,7 @@ class FaultRecord:
         return 2 * len(self.drains) + 2 * self.repairs + len(self.xids) + surprise
 
 
-def _days(events: Iterable[Event]) -> int:
+def _days(events: Iterable[Event | LoggedFault]) -> int:
     """Count the 24-hour periods with events. Each starts at an event, so that midnight does not split one."""
     days, until = 0, 0.0
     for event in events:
@@ -90,7 +109,7 @@ def _days(events: Iterable[Event]) -> int:
     return days
 
 
-def _within(event: Event, drains: Iterable[Episode]) -> bool:
+def _within(event: Event | LoggedFault, drains: Iterable[Episode]) -> bool:
     """Whether the event belongs to a drain. An Xid comes before it, and a sweep may see a new GPU only after it."""
     own = (drain for drain in drains if drain.node == event.node)
     return any(drain.start - 3600 <= event.at <= (drain.end or event.at) + 3600 for drain in own)
@@ -115,7 +134,7 @@ def rank(
         owner(drain.node, drain.serial).drains.append(drain)
     for event in events:
         if event.kind in (EventKind.LOG_FAULT, EventKind.LOG_WARNING) and event.code not in _FOLLOW_UP_XIDS:
-            owner(event.node, event.serial).logged.append(event)
+            owner(event.node, event.serial).logged.append(LoggedFault.of(event))
         elif event.kind is EventKind.GPU:  # This counts against the node, whose slot may be what breaks GPUs.
             owner(event.node, None).replacements.append(event)
 
@@ -149,15 +168,16 @@ class Lemons:
 
 def lemons(since: float, archive: "Archive") -> Lemons:
     transaction, cluster = archive.transaction, archive.transaction.cluster
-    events, absences = archive.events(since), archive.absences(since, cluster.at + 1)
+    holds, events = archive.events(since, kinds=HOLD_EVENTS), archive.events(since, kinds=GPU_EVENTS)
+    absences = archive.absences(since, cluster.at + 1)
     runs = [run for run in archive.runs_between(since, cluster.at + 1) if run.end]
     records = rank(
         {name: transaction.record(name) for name in cluster.nodes},
-        (drain for drain in episodes(events, absences, len(cluster.nodes)) if drain.start >= since),
+        (drain for drain in episodes(holds, absences, len(cluster.nodes)) if drain.start >= since),
         (event for event in events if event.at >= since),
         failure_counts(runs),
     )
-    return Lemons(since, records, len(cluster.nodes), len(runs), archive.missing)
+    return Lemons(since, records, len(cluster.nodes), len(runs), list(dict.fromkeys(archive.missing)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,6 +60,9 @@ class Clerk:
                 database.commit_evidence(self._folder, batch.evidence, batch.forget_before)
         except HistoryError as error:
             return str(error)
+        finally:
+            if batch.forget_before:
+                database.shrink(self._folder)
         return None
 
     def publish(self) -> None:

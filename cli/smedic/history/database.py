@@ -4,14 +4,18 @@ After `history.keep`, closed cases lose their cards, versions and jobs. They sta
 """
 
 import json
+import math
 import os
+import shutil
 import sqlite3
-from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import astuple, replace
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import astuple, fields, replace
 from functools import cache
+from hashlib import sha256
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from pydantic import TypeAdapter
 
@@ -33,6 +37,7 @@ from smedic.model.records import (
 from smedic.util.errors import SmedicError
 from smedic.util.files import make_folder, open_private, share_with_owner
 from smedic.util.grouping import grouped
+from smedic.util.packed import Packed
 from smedic.util.words import one_line
 
 T = TypeVar("T")
@@ -40,6 +45,7 @@ T = TypeVar("T")
 HISTORY, EVIDENCE, PUBLIC = "history.db", "evidence.db", "public"
 VERSIONS = {HISTORY: 3, EVIDENCE: 1}
 BUSY_SECONDS = 10
+LEAST_TO_FREE = 2**18
 
 _SCHEMAS = {
     HISTORY: """
@@ -104,16 +110,20 @@ def names(folder: Path) -> list[str]:
         return [name for (name,) in db.execute("SELECT name FROM nodes")]
 
 
-def events(
-    folder: Path,
-    *,
-    since: float = 0,
-    until: float = float("inf"),
-    nodes: Collection[str] | None = None,
-    checks: Collection[str] | None = None,
-    kinds: Collection[EventKind] | None = None,
-) -> list[Event]:
-    """The events that match, the oldest first.
+class EventFilter(TypedDict, total=False):
+    since: float
+    until: float
+    nodes: Collection[str] | None
+    checks: Collection[str] | None
+    kinds: Collection[EventKind] | None
+
+
+def events(folder: Path, **wanted: Unpack[EventFilter]) -> list[Event]:
+    return list(each_event(folder, **wanted))
+
+
+def each_event(folder: Path, **wanted: Unpack[EventFilter]) -> Iterator[Event]:
+    """The events that match, the oldest first. The file is read at once, so that a slow reader keeps no sweep waiting.
 
     A case can open with an earlier date, as at a node's second silence. The events since that date belong to it too.
     """
@@ -125,9 +135,10 @@ def events(
         AND (:kinds IS NULL OR kind IN (SELECT value FROM json_each(:kinds)))
         ORDER BY at, rowid
     """
+    nodes, checks, kinds = wanted.get("nodes"), wanted.get("checks"), wanted.get("kinds")
     values = {
-        "since": since,
-        "until": until,
+        "since": wanted.get("since", 0),
+        "until": wanted.get("until", math.inf),
         "nodes": None if nodes is None else json.dumps([*nodes, EVERY_NODE]),
         "checks": None if checks is None else json.dumps([*checks]),
         "kinds": None if kinds is None else json.dumps([*kinds]),
@@ -136,15 +147,18 @@ def events(
         SELECT node, id, opened, coalesce(closed, :until) AS ended FROM cases WHERE opened < :until AND ended > :since
         AND (:nodes IS NULL OR node IN (SELECT value FROM json_each(:nodes)))
     """
-    found = []
     with _reading(folder, HISTORY) as db:
         cases = grouped((node, period) for node, *period in db.execute(periods, values))
-        for at, node, kind, text, who, check, code, gpu, serial, case, *more in db.execute(query, values):
-            case = case or next((id for id, opened, ended in cases.get(node, ()) if opened <= at < ended), None)
-            private, state, reason, by_playbook = more
-            rest = private, state and NewState(state), reason, bool(by_playbook)
-            found.append(Event(at, node, EventKind(kind), text, who, check, code, gpu, serial, case, *rest))
-    return found
+        rows = Packed(db.execute(query, values))
+
+    def unpack() -> Iterator[Event]:
+        with _explained(folder / HISTORY):
+            for at, node, kind, text, who, check, code, gpu, serial, case, private, state, reason, by_playbook in rows:
+                case = case or next((id for id, opened, ended in cases.get(node, ()) if opened <= at < ended), None)
+                rest = private, state and NewState(state), reason, bool(by_playbook)
+                yield Event(at, node, EventKind(kind), text, who, check, code, gpu, serial, case, *rest)
+
+    return unpack()
 
 
 def actors(folder: Path) -> list[str]:
@@ -208,6 +222,22 @@ def commit_evidence(folder: Path, items: list[Evidence], forget_before: float) -
         db.execute(query, (forget_before, json.dumps(kept)))
 
 
+def shrink(folder: Path) -> None:
+    """Give back the room that pruning has freed, once that is a quarter of a file.
+
+    VACUUM is one transaction, so a kill or a full disk leaves the file as it was. A later sweep then tries again.
+    """
+    for path in (folder / HISTORY, folder / EVIDENCE):
+        with suppress(OSError, sqlite3.Error), closing(_connect(path)) as db:
+            db.execute("PRAGMA busy_timeout = 100")  # It is not worth a wait for readers.
+            pragmas = ("page_size", "page_count", "freelist_count")
+            page, pages, free = (db.execute(f"PRAGMA {name}").fetchone()[0] for name in pragmas)
+            is_worth_it = free * page >= LEAST_TO_FREE and 4 * free >= pages
+            # It takes a copy of what is kept, and as much again for the journal.
+            if is_worth_it and shutil.disk_usage(folder).free > 2 * (pages - free) * page + LEAST_TO_FREE:
+                db.execute("VACUUM")
+
+
 def publish(folder: Path) -> None:
     """Replace the copy that everyone reads. It is built anew, so that no page of it has held anything private."""
     draft = folder / PUBLIC / ".draft"
@@ -252,7 +282,8 @@ def upgrade(folder: Path) -> None:
 def _convert(old: sqlite3.Connection, new: sqlite3.Connection, version: int) -> None:
     new.executescript(_creation(HISTORY))
     if version == 1:
-        _insert(new, format_1.read_history(old))
+        for batch in format_1.read_history(old):
+            _insert(new, batch)
     else:
         format_2.copy(old, new)
     format_2.fill_fields(new)
@@ -270,12 +301,13 @@ def _insert(db: sqlite3.Connection, batch: Changes) -> None:
     )
     if batch.timestamps:
         db.execute("INSERT OR REPLACE INTO marks VALUES (1, ?)", (_json(batch.timestamps),))
-    db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", map(astuple, batch.events))
+    db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_row_of, batch.events))
     for table, items in (("intents", batch.intents), ("outbox", batch.outbox)):
         db.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", [(item.id, _json(item)) for item in items])
         db.executemany(f"DELETE FROM {table} WHERE id = ?", [(id,) for id in batch.settled])
 
 
+_row_of = attrgetter(*(field.name for field in fields(Event)))
 adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 """Building one takes far longer than using it."""
 
@@ -290,14 +322,30 @@ def _documents(db: sqlite3.Connection, kind: type[T], query: str, *values: objec
 
 def _records(db: sqlite3.Connection, query: str, *values: object) -> list[NodeRecord]:
     cases = {case.node: case for case in _documents(db, Case, "SELECT document FROM cases WHERE closed IS NULL")}
-    records = _documents(db, NodeRecord, query, *values)
+    records = _node_records(text for (text,) in db.execute(query, values))
     return [replace(record, case=cases[record.name]) if record.name in cases else record for record in records]
+
+
+_last_parsed: dict[bytes, NodeRecord] = {}
+"""The records of the last read, by the digest of their text."""
+
+
+def _node_records(texts: Iterable[str]) -> list[NodeRecord]:
+    """A runner reads all records in each round. Few have changed, so only those are parsed again."""
+    parsed = {}
+    for text in texts:
+        digest = sha256(str(text).encode()).digest()
+        parsed[digest] = _last_parsed.get(digest) or adapter(NodeRecord).validate_json(text)
+    _last_parsed.clear()
+    _last_parsed.update(parsed)
+    return list(parsed.values())
 
 
 @contextmanager
 def _reading(folder: Path, name: str) -> Iterator[sqlite3.Connection]:
     path, copy = folder / name, folder / PUBLIC / name
-    with _explained(path), closing(sqlite3.connect(":memory:")) as stand_in:
+    # SQLite keeps a database without a name in memory while it is small, and then in a file that only it can open.
+    with _explained(path), closing(sqlite3.connect("")) as stand_in:
         if not path.exists():
             stand_in.executescript(_SCHEMAS[name])
             yield stand_in

@@ -4,7 +4,6 @@ import json
 import re
 import sqlite3
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,8 @@ from smedic.model.cases import Card, Case, Fault, Outage, Owner, Streak, serial_
 from smedic.model.findings import DIAG, Finding, Remedy, Status
 from smedic.model.records import THIS_HOST, Changes, Event, EventKind, Intent, Message, NodeRecord, Timestamps
 from smedic.policy.holds import PLANNED, SMEDIC, read_from_message
+from smedic.util.grouping import grouped
+from smedic.util.packed import batches
 
 _PUBLIC_START = re.compile(
     r"smedic: \S+ \(\w+\).*?; needs a person"  # A reason.
@@ -46,24 +47,31 @@ class _Pieces:
     streak: Streak | None = None
 
 
-def read_history(db: sqlite3.Connection) -> Changes:
+def read_history(db: sqlite3.Connection) -> Iterator[Changes]:
+    """In batches, since all of it may not fit into memory."""
+
     def documents(kind: type, query: str) -> list[Any]:
         adapter: TypeAdapter[Any] = TypeAdapter(kind)
         return [adapter.validate_json(text) for (text,) in db.execute(query)]
 
-    rows = db.execute("SELECT * FROM events ORDER BY at, rowid")
-    events = [_with_private_text(Event(at, node, EventKind(kind), *rest)) for at, node, kind, *rest in rows]
+    for events in batches(map(_event, db.execute("SELECT * FROM events ORDER BY at, rowid"))):
+        yield Changes(events=events)
+    for cases in batches(_closed_cases(db)):
+        yield Changes(closed=cases)
     nodes = "SELECT record FROM nodes ORDER BY rowid"
     pairs = zip(documents(NodeRecord, nodes), documents(_Pieces, nodes), strict=True)
     intents = documents(Intent, "SELECT intent FROM intents")
-    return Changes(
+    yield Changes(
         records={record.name: _with_case(record, pieces) for record, pieces in pairs},
-        closed=list(_closed_cases(db.execute("SELECT * FROM outages").fetchall(), events)),
         intents=[replace(intent, event=_with_private_text(intent.event)) for intent in intents],
         outbox=documents(Message, "SELECT message FROM outbox ORDER BY rowid"),
         timestamps=next(iter(documents(Timestamps, "SELECT marks FROM marks")), None),
-        events=events,
     )
+
+
+def _event(row: Sequence[Any]) -> Event:
+    at, node, kind, *rest = row
+    return _with_private_text(Event(at, node, EventKind(kind), *rest))
 
 
 def _with_private_text(event: Event) -> Event:
@@ -141,17 +149,16 @@ def _with_reset_for_fabric(fault: Fault, cards: Sequence[Card]) -> Fault:
     return replace(fault, finding=replace(fault.finding, remedy=Remedy.RESET))
 
 
-def _closed_cases(outages: Sequence[tuple[str, float, float, int]], events: Sequence[Event]) -> Iterator[Case]:
+def _closed_cases(db: sqlite3.Connection) -> Iterator[Case]:
     """Make a closed case of each past outage. The event that began an outage tells whose it was, and what for."""
     beginnings = (EventKind.DRAIN, EventKind.HELD, EventKind.ADOPT, EventKind.DIAG, EventKind.PLAYBOOK)
-    by_node = defaultdict(list)
-    for event in events:
-        if event.kind in beginnings:
-            by_node[event.node].append(event)
-    for name, began, ended, gpus in outages:
-        own = by_node[name]
-        later = own[bisect_right(own, began - 2, key=lambda event: event.at) :][:1]
-        first = later[0] if later and later[0].at <= ended else None
+    query = "SELECT node, at, rowid FROM events WHERE kind IN (?, ?, ?, ?, ?) ORDER BY at, rowid"
+    by_node = grouped((node, (at, id)) for node, at, id in db.execute(query, beginnings))
+    for name, began, ended, gpus in db.execute("SELECT * FROM outages"):
+        own, first = by_node.get(name, []), None
+        place = bisect_right(own, began - 2, key=lambda beginning: beginning[0])
+        if place < len(own) and own[place][0] <= ended:
+            first = _event(db.execute("SELECT * FROM events WHERE rowid = ?", (own[place][1],)).fetchone())
         case = Case(name, began, Owner.PERSON, gpus, outages=(Outage(began, ended),), closed=ended)
         if first and first.check and first.code:
             remedy = re.match(rf"smedic: \S+ \(({'|'.join(Remedy)})\)", first.text)

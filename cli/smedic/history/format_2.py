@@ -34,7 +34,7 @@ def fill_fields(db: sqlite3.Connection) -> None:
     A damaged document stays as it is, and whoever reads it says so.
     """
     query = f"SELECT rowid, kind, text FROM events WHERE kind IN {_KINDS}"
-    rows = [{"id": id, **_event_fields(kind, text)} for id, kind, text in db.execute(query)]
+    rows = ({"id": id, **_event_fields(kind, text)} for id, kind, text in db.execute(query))
     query = "UPDATE events SET state = :state, reason = :reason, by_playbook = :by_playbook WHERE rowid = :id"
     db.executemany(query, rows)
     for table, column in (("nodes", "record"), ("cases", "document"), ("intents", "intent")):

@@ -12,7 +12,7 @@ from enum import StrEnum
 from smedic.model.findings import PLAYBOOK, Finding, Remedy, most_severe
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Card:
     index: int
     bus_id: str

@@ -25,7 +25,7 @@ NOT_CHECKS = ("ssh", "history", "notify", "metrics", "inspect", "diag", "adopted
 """Findings and holds that smedic makes by itself go under these names."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Kept:
     """A sample as the history holds it."""
 

@@ -57,7 +57,7 @@ class Remedy(StrEnum):
 _RANKS = {member: rank for scale in (Status, Remedy) for rank, member in enumerate(scale)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Finding:
     """Make one with `passed`, `skip`, `warn`, `unknown` or `fail`, whose parameters are its fields."""
 

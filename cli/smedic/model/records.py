@@ -85,7 +85,7 @@ class Observation:
     progress: tuple[ProgressSample, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Standing:
     """A finding that no later sweep has overturned."""
 

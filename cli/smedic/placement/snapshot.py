@@ -4,12 +4,11 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-from smedic.forensics.episodes import episodes
-from smedic.forensics.lemons import rank
+from smedic.forensics.episodes import HOLD_EVENTS, episodes
+from smedic.forensics.lemons import GPU_EVENTS, rank
 from smedic.history import database
 from smedic.history.store import Store
 from smedic.model.findings import Status, most_severe
@@ -27,6 +26,7 @@ from smedic.slurm.topology import SwitchTopology
 from smedic.util.errors import SmedicError
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold, natural
+from smedic.util.threads import pool_of
 from smedic.util.words import DAY, age, count
 
 LOOK_BACK, RECENT, STALE = 30 * DAY, 7 * DAY, DAY
@@ -85,7 +85,7 @@ def _read(store: Store, now: float, *, with_gpu_memory: bool) -> Health:
 
 def _poor_records(store: Store, troubled: list[NodeRecord], now: float) -> Iterator[tuple[str, str]]:
     """Yield the lemons, judged without accounting, and the nodes that have lately needed a repair."""
-    events = database.events(store.folder, since=now - LOOK_BACK)
+    events = database.events(store.folder, since=now - LOOK_BACK, kinds=(*HOLD_EVENTS, *GPU_EVENTS))
     nodes = {name: NodeRecord(name) for name in database.names(store.folder)} | {one.name: one for one in troubled}
     for record in rank(nodes, episodes(events, (), len(nodes)), events, {}) if events else ():
         repairs = [drain for drain in record.drains if drain.needs_repair and drain.start > now - RECENT]
@@ -131,7 +131,7 @@ class SchedulerSnapshot:
     ) -> "SchedulerSnapshot":
         """Ask Slurm in parallel, which is quicker and leaves it less time to change between the answers."""
         at = slurm.clock.now()
-        with ThreadPoolExecutor() as pool:
+        with pool_of(3) as pool:
             nodes, jobs, health = pool.submit(slurm.resources), pool.submit(slurm.queue), pool.submit(read_health)
             config, partitions = slurm.config(), slurm.partitions()
             booked, topology = slurm.reservations(), slurm.topology()

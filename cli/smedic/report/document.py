@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
@@ -11,6 +11,7 @@ from smedic.model.findings import Finding, Status, worst
 from smedic.model.records import THIS_HOST
 from smedic.model.results import NodeResult, Report
 from smedic.util.nodesets import fold
+from smedic.util.packed import batches
 from smedic.util.words import one_line
 
 SCHEMA = 1
@@ -19,7 +20,22 @@ _NAGIOS_ORDER = (Status.FAIL, Status.UNKNOWN, Status.WARN, Status.PASS)
 
 
 def dump(**keys: object) -> str:
-    return json.dumps({"schema": SCHEMA, **keys})
+    return "".join(dump_in_parts(**keys))
+
+
+def dump_in_parts(**keys: object) -> Iterator[str]:
+    """A value that is an iterator becomes a list, of which only a few items are in memory at a time."""
+    yield f'{{"schema": {SCHEMA}'
+    for key, value in keys.items():
+        yield f", {json.dumps(key)}: "
+        if isinstance(value, Iterator):
+            yield "["
+            for n, batch in enumerate(batches(value)):
+                yield (", " if n else "") + json.dumps(batch)[1:-1]
+            yield "]"
+        else:
+            yield json.dumps(value)
+    yield "}"
 
 
 def as_json(report: Report, status: Status, only: Report | None = None, **more: object) -> str:

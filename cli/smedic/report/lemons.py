@@ -8,12 +8,11 @@ from typing import Any
 from rich.text import Text
 
 from smedic.forensics.episodes import Episode
-from smedic.forensics.lemons import FaultRecord, Lemons
-from smedic.model.records import Event
+from smedic.forensics.lemons import FaultRecord, Lemons, LoggedFault
 from smedic.report.document import dump, stamp
 from smedic.report.screen import Cell, Line, columns, plain, with_next
 from smedic.util.grouping import grouped
-from smedic.util.nodesets import fold
+from smedic.util.nodesets import fold, natural
 from smedic.util.words import count, moment, one_line
 
 
@@ -64,14 +63,14 @@ def reasons(record: FaultRecord) -> Iterator[str]:
 
 def _gpus(record: FaultRecord) -> list[dict[str, Any]]:
     """List the drains and Xids of each GPU in the record, starting with the GPU that has most."""
-    both: list[Episode | Event] = [*record.drains, *record.logged]
+    both: list[Episode | LoggedFault] = [*record.drains, *record.logged]
     faults_by_serial = grouped((fault.serial, fault) for fault in both if fault.serial)
     return [
         {
             "serial": serial,
             "index": next((card.index for card in record.cards if card.serial == serial), None),
             "drains": sum(isinstance(fault, Episode) for fault in own),
-            "xids": [xid for xid in record.xids if any(isinstance(one, Event) and one.code == xid for one in own)],
+            "xids": sorted({one.code for one in own if isinstance(one, LoggedFault)}, key=natural),
             "was_in": sorted({fault.node for fault in own} - {record.node}),
         }
         for serial, own in sorted(faults_by_serial.items(), key=lambda item: -len(item[1]))

@@ -96,6 +96,13 @@ def print_report(
         emit(lines(*args, **kwargs))
 
 
+def print_parts(parts: Iterable[str]) -> None:
+    """Print one line that is too long to be put together in memory."""
+    for part in parts:
+        print(part, end="")
+    print()
+
+
 def _safe(text: Text) -> Text:
     return text if text.plain.isprintable() else Text(printable(text.plain), text.style, no_wrap=text.no_wrap)
 
@@ -149,17 +156,19 @@ def aligned(cells: Sequence[Text], last: Text, widths: Sequence[int], indent: in
     head, column = Text(), indent
     for n, (cell, width) in enumerate(zip(cells, widths, strict=True)):
         if cell:
-            head = _padded(head, column) + cell
+            _pad(head, column)
+            head.append_text(cell)
         if isinstance(cell, HostList) and cell.cell_len > width and any([*cells[n + 1 :], last]):
             yield Headed(head, Text(), 0)
             head = Text()
         if width:
             column += width + GAP
-    yield Headed(_padded(head, column), last, column)
+    _pad(head, column)
+    yield Headed(head, last, column)
 
 
-def _padded(line: Text, column: int) -> Text:
-    return line + Text(" " * max(column - line.cell_len, GAP if line else 0))
+def _pad(line: Text, column: int) -> None:
+    line.append(" " * max(column - line.cell_len, GAP if line else 0))
 
 
 def section(title: str, rows: Rows, style: str = "bold") -> Iterator[Line]:

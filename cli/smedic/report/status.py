@@ -10,7 +10,7 @@ from rich.text import Text
 from smedic.model.cases import Case
 from smedic.model.findings import Status, worst
 from smedic.report import events
-from smedic.report.document import dump, nagios_line, stamp
+from smedic.report.document import dump_in_parts, nagios_line, stamp
 from smedic.report.events import HistoryLine
 from smedic.report.manual import control_keys
 from smedic.report.node import case_keys, hung_job_keys, view_keys
@@ -122,14 +122,14 @@ def for_nagios(overview: Overview) -> tuple[str, int]:
     return nagios_line(statuses.items(), sum(bool(view.hold) for view in overview.nodes), doubt, more)
 
 
-def as_json(overview: Overview, shift: Shift | None = None) -> str:
+def json_parts(overview: Overview, shift: Shift | None = None) -> Iterator[str]:
     views = [view for view in overview.views if view.node or view.problems]
-    return dump(
+    return dump_in_parts(
         last_sweep=stamp(overview.swept),
         overdue=overview.overdue,
         gpus=overview.gpus,
         gpus_out_of_service=overview.gpus_lost,
-        nodes=[view_keys(view, overview.switch_of.get(view.name)) for view in views],
+        nodes=(view_keys(view, overview.switch_of.get(view.name)) for view in views),
         cases=[_case_keys(case) for case in overview.cases],
         hung_jobs=[hung_job_keys(one) for one in overview.hung],
         pauses=[control_keys(pause) for pause in overview.controls.pauses],

@@ -3,7 +3,7 @@
 After a run that did not complete, it adds the failures and holds of the next 30 minutes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from smedic.context import Context
 from smedic.control.transaction import Transaction
@@ -35,7 +35,7 @@ def runs_of(jobs: Sequence[str], context: Context) -> list[JobRun]:
     return started
 
 
-def during(runs: Sequence[JobRun], events: Sequence[Event], *, from_start: bool, to_end: bool) -> list[Event]:
+def during(runs: Sequence[JobRun], events: Iterable[Event], *, from_start: bool, to_end: bool) -> Iterator[Event]:
     """The events on a run's nodes, from its start and to its end where those limits apply."""
     runs_on = grouped((name, run) for run in runs for name in (EVERY_NODE, *run.nodes))
 
@@ -47,7 +47,7 @@ def during(runs: Sequence[JobRun], events: Sequence[Event], *, from_start: bool,
         is_found_late = _has_died(run) and event.kind in _FOUND_LATE
         return event.at <= run.end + (AFTER_RUN if is_found_late else SLACK)
 
-    return [event for event in events if any(belongs(event, run) for run in runs_on.get(event.node, ()))]
+    return (event for event in events if any(belongs(event, run) for run in runs_on.get(event.node, ())))
 
 
 def extent_of(jobs: Sequence[str], runs: Sequence[JobRun]) -> str:

@@ -72,7 +72,7 @@ def _longest(ranges: re.Match[str]) -> str:
 def fold(names: Iterable[str]) -> str:
     """The shortest host list. Names of files, which `inspect` reports on, are listed as they are."""
     names = list(names)
-    if all(HOST_NAME.fullmatch(name) for name in names):
+    if len(names) > 1 and all(HOST_NAME.fullmatch(name) for name in names):
         return str(NodeSet.fromlist(names, resolver=RESOLVER_NOGROUP))
     return ", ".join(names)
 

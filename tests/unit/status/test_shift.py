@@ -45,7 +45,7 @@ def since(fake, runner):
 
 def test_a_shift_has_its_cases_their_ends_and_what_was_done(fake, since):
     transaction = fake.transaction()
-    document = json.loads(status.as_json(Overview(transaction), shift_since(since, transaction)))
+    document = json.loads("".join(status.json_parts(Overview(transaction), shift_since(since, transaction))))
     shift = document["shift"]
     assert sorted(case["node"] for case in shift["opened"]) == ["gpu01", "gpu03", "gpu04"]
     assert {case["node"]: (case["ending"], case["ended_by"]) for case in shift["closed"]} == {

@@ -101,7 +101,7 @@ def test_a_narrow_terminal_breaks_no_entry_of_the_legend(morning, capsys, monkey
 
 def sections(fake):
     """The nodes of each section of the JSON that has any."""
-    document = json.loads(status.as_json(Overview(fake.transaction())))
+    document = json.loads("".join(status.json_parts(Overview(fake.transaction()))))
     return {key: [row["nodes"] for row in rows] for key, rows in document["sections"].items() if rows}
 
 
@@ -156,7 +156,7 @@ def test_a_driver_that_hangs_is_one_row_and_the_json_has_every_finding(fake, cap
     assert [line for line in lines(fake, capsys) if "did not finish" in line] == [
         "  gpu[01-02]  1 s  unknown dcgm/timeout and 3 more: nvidia-smi did not finish in 30 s; 2 other tools hung too"
     ]
-    findings = json.loads(status.as_json(Overview(fake.transaction())))["nodes"][0]["findings"]
+    findings = json.loads("".join(status.json_parts(Overview(fake.transaction()))))["nodes"][0]["findings"]
     assert sum(finding["code"] == "timeout" for finding in findings) == 4
 
 
@@ -279,7 +279,7 @@ def test_a_large_cluster_fits_a_screen(monkeypatch, capsys):
 
 
 def test_the_json_has_the_same(morning):
-    document = json.loads(status.as_json(Overview(morning.transaction())))
+    document = json.loads("".join(status.json_parts(Overview(morning.transaction()))))
     first = document["nodes"][0]
     assert (document["gpus_out_of_service"], document["hung_jobs"][0]["command"]) == (24, "scontrol requeue 812")
     assert (first["condition"], first["switch"], first["held_by"]) == ("held-by-smedic", "leaf1", "smedic")
