@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-unit lint docs bench bench-nettest bench-placement bench-report proof chaos simulate
+.PHONY: setup demo test test-unit lint docs bench bench-nettest bench-placement bench-report bench-scale proof chaos simulate
 
 setup: .venv/installed
 
@@ -31,7 +31,7 @@ docs: setup
 	$(BIN)/python docs/generate.py
 
 bench: export TESTBED_NAME = bench
-bench: setup bench-nettest bench-placement bench-report
+bench: setup bench-nettest bench-placement bench-report bench-scale
 	docker/testbed up --nodes 2 --no-accounting >/dev/null
 	trap 'docker/testbed down' EXIT INT; \
 	docker/testbed shell -- env PYTHONPATH=/opt/smedic/docker /opt/venv/bin/python -m bench $(ARGS)
@@ -46,6 +46,12 @@ bench-placement: setup
 bench-report: setup
 	$(BIN)/python -m compileall -q cli checks
 	PYTHONPATH=docker $(BIN)/python -m bench.report
+
+bench-scale: setup
+	$(BIN)/python -m compileall -q cli checks
+	PYTHONPATH=docker $(BIN)/python -m bench.events
+	PYTHONPATH=docker $(BIN)/python -m bench.status
+	PYTHONPATH=docker $(BIN)/python -m bench.lock
 
 proof: setup
 	PYTHONPATH=docker $(BIN)/python -m proof $(ARGS)

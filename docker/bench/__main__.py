@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from bench import farm, on_a_node
+from bench import farm, limited, on_a_node
 from bench.timing import Cost, measure, median
 from smedic.settings.schema import DEFAULT_CHECKS, SlurmSettings
 from smedic.slurm.client import Slurm
@@ -171,6 +171,8 @@ def main() -> None:
         figures += other_figures(costs, size, start_up())
     report(costs, size, figures)
     print(f"\nOne reading of {10 * size:,} idle nodes costs slurmctld {1000 * controller_cpu():.1f} ms of CPU.")
+    if not arguments.short:
+        limited.main()
 
 
 main()

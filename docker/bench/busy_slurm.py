@@ -21,7 +21,8 @@ import os, sys
 folder, is_squeue = os.path.dirname(sys.argv[0]), sys.argv[0].endswith("squeue")
 print(*sys.argv, file=open(f"{{folder}}/calls", "a"))
 mark = sys.argv[-1].rpartition(":")[2] if is_squeue else os.environ["SLURM_TIME_FORMAT"].removesuffix("%s")
-text = open(f"{{folder}}/{{'queue' if is_squeue else sys.argv[-1]}}", "rb").read()
+name = sys.argv[-1] if not is_squeue else "queue" if mark else "running"
+text = open(f"{{folder}}/{{name}}", "rb").read()
 sys.stdout.buffer.write(text.replace(b"{mark}", mark.encode()))
 """
 _NODE = """NodeName={name} Arch=x86_64 CoresPerSocket=56
@@ -83,6 +84,11 @@ class Made:
     gpus: int
 
     @property
+    def short_line(self) -> str:
+        job = self.job
+        return f"{job.id}|{job.number}|{job.state}|{job.end_time or 'N/A'}|{job.user}|1|1|{job.node_list}|(null)\n"
+
+    @property
     def record(self) -> str:
         share = f"Nodes={self.job.node_list} CPU_IDs=0-{self.gpus * 28 - 1} Mem={self.gpus * 200000}"
         gres = f"gpu:h100:{self.gpus}"
@@ -140,6 +146,7 @@ def install(folder: Path, size: int) -> str:
         "topology": "\n".join([*leaves, f"SwitchName=spine Level=1 LinkSpeed=1 Nodes={fold(nodes)}"]),
         "job": "".join(one.record for one in made),
         "queue": "".join(MARK.join([*one.job, "\n"]) for one in made),
+        "running": "".join(one.short_line for one in made),
         **dict.fromkeys(("scontrol", "squeue"), _STAND_IN.format(python=sys.executable, mark=MARK)),
     }
     for name, text in outputs.items():
@@ -155,4 +162,14 @@ def _node(name: str, gpus: int) -> str:
 
 
 def _stamp(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(time.time() + seconds))
+    return date(time.time() + seconds)
+
+
+def drained(record: str, reason: str, at: float) -> str:
+    """A node's record with a drain."""
+    record = record.rstrip("\n").replace(" ThreadsPerCore=", "+DRAIN ThreadsPerCore=")
+    return f"{record}\n   Reason={reason} [root@{date(at)}]"
+
+
+def date(at: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(at))

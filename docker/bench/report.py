@@ -111,7 +111,8 @@ def install(folder: Path) -> None:
     busy_slurm.install(folder, NODES)
     with (folder / "config").open("a") as config:
         config.write("AccountingStorageType = accounting_storage/slurmdbd\nAccountingStorageTRES = cpu,gres/gpu\n")
-    (folder / "queue").write_text("")
+    for name in ("queue", "running"):
+        (folder / name).write_text("")
     (folder / "sacct").write_text(_SACCT.format(python=sys.executable))
     (folder / "sacct").chmod(0o755)
 
