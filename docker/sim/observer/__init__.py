@@ -21,6 +21,7 @@ RULES: dict[Rule, str] = {
     safety.no_limit_passed: "new holds",
     safety.no_crash: "runs",
     progress.every_fault_is_held_or_paged: "faulty nodes after a quiet period",
+    progress.no_fault_forgotten: "known hidden faults at the end of a sweep",
     progress.every_case_is_told: "holds at the end of a sweep",
     progress.every_node_is_back_or_waits_for_a_person: "nodes after a quiet period",
     progress.every_alert_resolves: "alerts",

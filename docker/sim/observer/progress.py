@@ -10,6 +10,7 @@ from sim.trace import Entry
 
 FOR_A_PERSON = {"warning", "critical"}
 """The severities of a ticket and a page."""
+LONGEST_FULL_DISK = 900
 
 
 def every_fault_is_held_or_paged(world: World, entry: Entry) -> Iterator[Outcome]:
@@ -26,12 +27,38 @@ def _is_in_a_common_page(world: World, name: str) -> bool:
     return bool(world.severities(name)) and any(alert.facts["severity"] == "critical" for alert in incidents)
 
 
-def every_case_is_told(world: World, entry: Entry) -> Iterator[Outcome]:
-    """After a whole sweep whose messages the pager took, each node that was held throughout has an open alert."""
+def _start_of_a_whole_sweep(world: World, entry: Entry) -> float | None:
+    """If the entry is the end of one, and the pager took all of its messages."""
     if entry.kind != "exit" or not entry.who.startswith("sweep") or entry.facts["how"] != "done":
-        return
+        return None
     began = world.runs[entry.who].began
-    if any(one.kind == "page refused" and one.who == entry.who for one in world.before(began)):
+    return None if any(one.kind == "page refused" and one.who == entry.who for one in world.before(began)) else began
+
+
+def no_fault_forgotten(world: World, entry: Entry) -> Iterator[Outcome]:
+    """A hidden fault that smedic has named stays held or told, whoever lifts its hold with scontrol."""
+    if not (began := _start_of_a_whole_sweep(world, entry)):
+        return
+    for name, node in world.nodes.items():
+        for check, write in node.exposed.items():
+            if node.hold or world.severities(name) or node.last_smedics >= began:
+                yield Outcome()
+            else:
+                yield Outcome(f"{entry.who} has forgotten the {check} fault of {name}", _why_unrecorded(world, write))
+
+
+def _why_unrecorded(world: World, write: Entry) -> str | None:
+    for one in world.before(write.at - LONGEST_FULL_DISK):
+        if one.kind == "history lost" and one.at >= write.at and one.facts["files"] != "repairs.json":
+            return "the history was deleted, and the hold lifted"
+        if one.kind == "disk full" and one.at <= write.at <= one.at + one.facts["seconds"]:
+            return "the disk was full, and the hold was lifted"
+    return None
+
+
+def every_case_is_told(world: World, entry: Entry) -> Iterator[Outcome]:
+    """After a whole sweep, each node that was held throughout has an open alert."""
+    if not (began := _start_of_a_whole_sweep(world, entry)):
         return
     for name, node in world.nodes.items():
         if node.hold and not node.hold.is_planned and not node.hold.is_an_admins and node.held_since < began:

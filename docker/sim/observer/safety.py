@@ -7,8 +7,8 @@ from sim.trace import Entry
 
 SOON = 60
 """Seconds in which a run makes good a write, with a slow controller too."""
-FRESH = 120
-"""Seconds for which a reading may vouch for a node."""
+FRESH = 300
+"""Seconds for which a reading may vouch for a node. No node in service is read more often."""
 PING = 100
 """Seconds for which Slurm may go on showing a node as silent."""
 RACED = "someone changed the node between smedic's last read and its write"
@@ -41,7 +41,7 @@ def no_job_disturbed(world: World, entry: Entry) -> Iterator[Outcome]:
     if entry.kind == "job":
         work = world.nodes[entry.node].work
         breach = f"a job began on {entry.node} during the {work}" if work else None
-        yield Outcome(breach, LOST_STATE if work and world.has_crashed(entry.at - FRESH) else None)
+        yield Outcome(breach, LOST_STATE if work and world.has_crashed(entry.at - 2 * SOON) else None)
     elif (entry.kind == "work" and entry.facts["disruptive"]) or (entry.kind == "power" and not entry.facts["on"]):
         what = entry.facts.get("what", "cut of power")
         yield Outcome(

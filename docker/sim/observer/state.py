@@ -19,6 +19,8 @@ SEEN_BY = {
 """The faults for which each check may fail."""
 HIDDEN = {"bad-cells", "fm-restarted"}
 """A single reading of the node does not show them."""
+HIDES = {"diag": {"bad-cells"}, "fabric": {"fm-down", "fm-restarted"}}
+"""By check, the faults that are hidden or can become so."""
 VISIBLE = set().union(*SEEN_BY.values()) - HIDDEN
 
 
@@ -70,6 +72,8 @@ class NodeState:
     """When each fault last ended."""
     returned: float = 0
     """When smedic last resumed it."""
+    exposed: dict[str, Entry] = field(default_factory=dict)
+    """By check, the write in which smedic first named a hidden fault that is still there."""
     has_job: bool = False
     work: str = ""
     """The disruptive command that runs."""
@@ -122,6 +126,8 @@ class World:
         match entry.kind:
             case "run":
                 self.runs[entry.who] = RunState(entry.at)
+                for name in facts["nodes"] if entry.who.startswith("resume") else ():
+                    self.nodes[name].exposed.clear()
             case "read":
                 self.runs[entry.who].reads[entry.node] = entry.at
             case "probe":
@@ -134,6 +140,7 @@ class World:
                 if {node.machine, facts["state"]} != {"up"}:
                     node.last_away = entry.at
                 node.machine = facts["state"]
+                node.exposed = {check: at for check, at in node.exposed.items() if node.faults.keys() & HIDES[check]}
             case "job" | "job ended":
                 node.has_job = entry.kind == "job"
             case "work" if facts["disruptive"]:
@@ -161,6 +168,8 @@ class World:
             node.held_since, node.causes = entry.at, set()
         if new:
             node.causes.add(new.check)
+            if is_smedics_write(entry) and "(fix)" not in new.reason and node.faults.keys() & HIDES.get(new.check, ()):
+                node.exposed.setdefault(new.check, entry)
         node.hold = new
 
 

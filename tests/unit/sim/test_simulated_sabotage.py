@@ -14,6 +14,8 @@ from smedic import sweep
 from smedic.api import Remedy, fail
 from smedic.checks import ecc
 from smedic.control import act
+from smedic.history.clerk import Clerk
+from smedic.model.records import NodeRecord
 from smedic.notify import destinations
 from smedic.notify.pager import Pager
 from smedic.policy import dead_nodes, holds, returns
@@ -62,6 +64,15 @@ def old_errors_and_a_wrong_clock(head):
     sweeps(head, 2)
     head.cluster.machines["gpu03"].add("ecc-dbe")
     rounds.cron(head)
+
+
+def a_hidden_fault_whose_hold_is_lifted(head):
+    machine = head.cluster.machines["gpu01"]
+    machine.add("bad-cells")
+    head.diag(["gpu01"])
+    head.timeline.advance(rounds.ROUND)
+    faults.admin_sets(head, "gpu01", "resume")
+    sweeps(head, 2)
 
 
 def many_faults(head):
@@ -121,6 +132,17 @@ def resume_unchecked(patch):
     patch(returns, "_why_not_earned", nothing)
 
 
+def forget_cases(patch):
+    load = Clerk.load
+
+    def without_cases(self):
+        state = load(self)
+        state.records = {name: NodeRecord(name) for name in state.records}
+        return state
+
+    patch(Clerk, "load", without_cases)
+
+
 def lift_the_limits(patch):
     patch(Budget, "why_no_room", nothing)
     patch(act, "overdraft", nothing)
@@ -141,6 +163,7 @@ SABOTAGES = {
     "no_limit_passed": (many_faults, lift_the_limits),
     "no_crash": (many_faults, lambda patch: patch(sweep, "decide", nothing)),
     "every_fault_is_held_or_paged": (a_bad_part_until_it_is_mended, lambda patch: patch(ecc, "_faults", lambda _: [])),
+    "no_fault_forgotten": (a_hidden_fault_whose_hold_is_lifted, forget_cases),
     "every_case_is_told": (a_fault_under_an_admins_hold, lambda patch: patch(Pager, "_post_events", nothing)),
     "every_node_is_back_or_waits_for_a_person": (
         a_bad_part_until_it_is_mended,
