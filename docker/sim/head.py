@@ -205,7 +205,7 @@ class Head:
     def _page(self, method: str, url: str, timeout: float, event: Any) -> object:
         def take() -> object:
             if self.cluster.pager_refuses:
-                self.trace.add("page refused")
+                self.trace.add("page refused", action=event["event_action"], key=event["dedup_key"])
                 return None
             told = event.get("payload", {})
             facts = {key: self._without_folder(told.get(key, "")) for key in ("severity", "summary")}

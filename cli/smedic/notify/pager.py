@@ -10,7 +10,7 @@ from smedic.model.alerts import Alert, AlertState, Destination, Site, Urgency, m
 from smedic.model.cases import Case
 from smedic.model.records import Message
 from smedic.notify import delivery, messages
-from smedic.notify.alerts import OWN_TROUBLES
+from smedic.notify.alerts import HISTORY, OWN_TROUBLES
 from smedic.notify.destinations import Service, least_urgency, service_of, wakes_for_everything
 from smedic.status.concerns import is_watched
 from smedic.util.errors import SmedicError
@@ -91,7 +91,11 @@ class Pager:
             after[subject] = self._compare(old, current, changes, is_repeated=is_repeated, is_muted=subject in muted)
         changes.ends += [old for subject, old in before.items() if subject not in alerts]
         keys = {alert.key for alert in after.values()}
-        resolved = [alert for alert in [*self.state.unsent_ends, *changes.ends] if alert.key not in keys]
+        ended = {alert.key: alert for alert in [*self._waiting_to_open(), *self.state.unsent_ends, *changes.ends]}
+        resolved = [alert for key, alert in ended.items() if key not in keys]
+        # Without an outbox nothing shows which events have arrived, and PagerDuty takes a repeated one for the same.
+        if not self.transaction.is_reliable or any(old.kind == HISTORY for old in before.values()):
+            changes.updates = [*after.values()]
         self.state = replace(self.state, alerts=after, unsent_ends=[] if self.transaction.is_reliable else resolved)
 
         ends = self._with_cases(changes.ends)
@@ -126,6 +130,12 @@ class Pager:
             self.troubles.insert(0, str(error))
         if self.troubles:
             raise SmedicError("; ".join(dict.fromkeys(self.troubles)))
+
+    def _waiting_to_open(self) -> list[Alert]:
+        """The alerts in the outbox. Nothing else knows of those that a run has posted just before it was killed."""
+        ids = {destination.id for destination in self.destinations}
+        own = (message for message in self.transaction.state.outbox if message.destination in ids)
+        return [message.alert for message in own if message.alert and not message.is_over]
 
     def _is_overdue(self, old: Alert | None, alert: Alert) -> bool:
         if not old or alert.urgency is not Urgency.PAGE or 0 <= self.now - old.told < delivery.REPEAT_AFTER:

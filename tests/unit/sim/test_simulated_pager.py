@@ -1,0 +1,48 @@
+"""What PagerDuty has open must match smedic's alerts, whatever happens to the outbox."""
+
+import pytest
+
+from sim import rounds
+from sim.cluster import SimCluster
+from sim.controller import SlurmConf
+from sim.head import Head
+from smedic.history.clerk import Clerk
+
+
+@pytest.fixture
+def head():
+    with Head.open(SimCluster(4, SlurmConf()), seed=1) as head:
+        rounds.begin(head)
+        head.cluster.machines["gpu01"].add("fm-never-started")
+        yield head
+
+
+def sweep(head):
+    """The sources of the alerts that are open afterwards."""
+    head.sweep()
+    head.timeline.advance(rounds.ROUND)
+    last = {one.facts["key"]: one for one in head.trace.entries if one.kind in ("trigger", "resolve")}
+    return sorted(one.node for one in last.values() if one.kind == "trigger")
+
+
+def test_an_alert_that_a_killed_sweep_left_in_the_outbox_does_not_outlast_its_case(head):
+    with pytest.MonkeyPatch.context() as patch:
+
+        def kill(*arguments):
+            head.timeline.current.is_killed = True
+            head.timeline.stop_if_killed()
+
+        patch.setattr(Clerk, "save_alerts_somehow", kill)
+        assert sweep(head) == []
+    head.remediate()
+    head.timeline.advance(rounds.ROUND)
+    assert head.cluster.controller.state_of("gpu01") == "IDLE"
+    assert sweep(head) == []
+
+
+@pytest.mark.parametrize(("stays_full", "sources"), [(True, ["gpu01", "head"]), (False, ["gpu01"])])
+def test_an_alert_that_is_refused_while_the_disk_is_full_arrives_with_the_next_sweep(head, stays_full, sources):
+    head.is_disk_full = head.cluster.pager_refuses = True
+    assert sweep(head) == []
+    head.is_disk_full, head.cluster.pager_refuses = stays_full, False
+    assert sweep(head) == sources
