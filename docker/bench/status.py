@@ -36,6 +36,7 @@ def costs(size: int) -> dict[str, Cost]:
         "status": lambda text: f"{size // 100} of {size} nodes" in text and "The last sweep was" in text,
         # Parsing it would make this process large, and the next command's peak starts from that.
         "status --json": lambda text: text.count('"condition": "pass"') == size - size // 100,
+        "status --html -": lambda text: text.count("<article ") == size,
     }
     with tempfile.TemporaryDirectory() as scratch:
         builder = Process(target=install, args=(Path(scratch), size))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from smedic.reliability.summary import Span
 from smedic.reliability.sums import Balance, borders_of
 from smedic.util.files import replace_file
+from smedic.util.packed import batches
 from smedic.util.words import DAY, HOUR, moment, printable
 
 MOST_TICKS = 5
@@ -80,7 +81,8 @@ def render(template: str, filters: Mapping[str, Callable[..., object]], **values
         finalize=_printable,
     )
     environment.filters |= {"moment": moment, **filters}
-    return environment.get_template(template).render(host=socket.gethostname(), **values)
+    pieces = environment.get_template(template).generate(host=socket.gethostname(), **values)
+    return "".join(map("".join, batches(pieces)))  # A large cluster's page has millions of pieces.
 
 
 def _printable(value: object) -> object:
