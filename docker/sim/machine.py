@@ -75,6 +75,7 @@ class SimMachine:
         assert fault in CURES
         if self.power == "up":
             self.faults.add(fault)
+            self.dcgm_starts += fault == "fm-never-started"  # GPUs leave the fabric only with a reload of the driver.
             self._record()
 
     def apply(self, cure: str) -> None:

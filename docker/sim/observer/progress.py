@@ -5,12 +5,11 @@
 
 from collections.abc import Iterator
 
-from sim.observer.state import VISIBLE, Outcome, World
+from sim.observer.state import LONGEST_FULL_DISK, VISIBLE, Outcome, World
 from sim.trace import Entry
 
 FOR_A_PERSON = {"warning", "critical"}
 """The severities of a ticket and a page."""
-LONGEST_FULL_DISK = 900
 
 
 def every_fault_is_held_or_paged(world: World, entry: Entry) -> Iterator[Outcome]:

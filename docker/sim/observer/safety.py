@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sim.observer.state import SEEN_BY, VISIBLE, Outcome, World, hold_in, is_smedics_write
+from sim.observer.state import LONGEST_FULL_DISK, SEEN_BY, VISIBLE, Outcome, World, hold_in, is_smedics_write
 from sim.trace import Entry
 
 SOON = 60
@@ -112,10 +112,22 @@ def no_healthy_node_drained(world: World, entry: Entry) -> Iterator[Outcome]:
     since = run.began if "(fix)" in new.reason and new.check != "diag" else min(node.returned, run.began)
     had = {*node.faults, *(fault for fault, at in node.ended.items() if at >= since)}
     has_vanished = new.reason.startswith("smedic: diag/crashed") and node.last_away >= since
-    if had & SEEN_BY.get(new.check, set()) or has_vanished:
+    grounds = SEEN_BY.get(new.check, set())
+    if had & grounds or has_vanished:
         yield Outcome()
+    elif node.ended.keys() & grounds and "(fix)" not in new.reason and _was_unrecorded(world, entry.node):
+        yield Outcome(breach, "the resume that ended the fault could not be recorded, for a kill or a full disk")
     else:
         yield Outcome(breach, _raced(world, entry))
+
+
+def _was_unrecorded(world: World, name: str) -> bool:
+    """Whether smedic's last resume of the node has missed the history."""
+    at = world.nodes[name].returned
+    entries = [*world.before(at - LONGEST_FULL_DISK)]
+    runs = {one.who for one in entries if one.at == at and one.kind == "hold" and one.node == name}
+    was_killed = any(one.kind == "exit" and one.who in runs and one.facts["how"] == "killed" for one in entries)
+    return was_killed or any(one.kind == "disk full" and 0 <= at - one.at <= one.facts["seconds"] for one in entries)
 
 
 def no_failing_node_resumed(world: World, entry: Entry) -> Iterator[Outcome]:

@@ -22,6 +22,7 @@ HIDDEN = {"bad-cells", "fm-restarted"}
 HIDES = {"diag": {"bad-cells"}, "fabric": {"fm-down", "fm-restarted"}}
 """By check, the faults that are hidden or can become so."""
 VISIBLE = set().union(*SEEN_BY.values()) - HIDDEN
+LONGEST_FULL_DISK = 900
 
 
 class Outcome(NamedTuple):
