@@ -49,6 +49,7 @@ from smedic.api import (
 )
 
 MOST_MARKS = 2000
+DAY = 86400
 SENSOR_CODES = {Part.SUPPLY: "power-supply", Part.FAN: "fan", Part.HEAT: "temperature", Part.LEAK: "leak"}
 FATAL_EVENTS = {
     Part.MEMORY: ("memory-error", Remedy.REPLACE),
@@ -69,6 +70,8 @@ class LastReading(Sample):
     """What to repeat until the next reading."""
     marks: tuple[int, ...] | None = None
     """A checksum of each warning and error that the log has shown. None until the log has been read."""
+    was_empty: bool = False
+    """No reading has shown any entry. The log may be empty, or the BMC may have only just started."""
     hot: tuple[str, ...] = ()
     """The sensors whose temperature was critical."""
     has_failed: bool = False
@@ -95,7 +98,7 @@ def bmc(reading: BmcReading, last: LastReading | None, settings: BmcCheckSetting
     fatal = [event for event in new if event.part in FATAL_EVENTS]
     if others := [event for event in new if event.part not in FATAL_EVENTS]:
         lasting.append(warn("event", f"the BMC has logged {_latest(others)}"))
-    if fatal and last.marks is None and not reading.is_saved:
+    if fatal and _is_first_sight(events, last) and not reading.is_saved:
         lasting.append(warn("old-event", f"at some time the BMC has logged {_latest(fatal)}"))
         fatal = []
     if reading.is_off:
@@ -114,9 +117,16 @@ def bmc(reading: BmcReading, last: LastReading | None, settings: BmcCheckSetting
     yield LastReading(
         findings=tuple(lasting),
         marks=last.marks if reading.events is None else _with_marks(last.marks or (), events),
+        was_empty=last.was_empty if reading.events is None else not events and (last.marks is None or last.was_empty),
         hot=last.hot if reading.sensors is None else hot,
         has_failed=bool(fatal or any(one.remedy for one in lasting) or (reading.trouble and last.has_failed)),
     )
+
+
+def _is_first_sight(events: Sequence[BmcEvent], last: LastReading) -> bool:
+    """A log that spans more time than has passed since it showed as empty was not empty then."""
+    times = [event.at for event in events if event.at]
+    return last.marks is None or bool(last.was_empty and times and max(times) - min(times) > last.age + DAY)
 
 
 def _judge_sensors(sensors: Sequence[Sensor], hot_before: Sequence[str]) -> Iterator[Finding]:

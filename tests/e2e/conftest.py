@@ -13,7 +13,7 @@ LONGEST = (
     *("test_upgrade", "test_sabotage", "test_every_transport", "test_remediate", "test_dead_nodes"),
     *("test_playbook_run", "test_interruptions", "test_short_run", "test_diag", "test_every_fault", "test_examples"),
     *("test_night", "test_awkward_nodes", "test_slurms_holds", "test_hooks", "test_commands", "test_bed_bmcs"),
-    *("test_locate", "test_bmcs", "test_other_users"),
+    *("test_simulated_slurm", "test_locate", "test_bmcs", "test_other_users"),
 )
 
 

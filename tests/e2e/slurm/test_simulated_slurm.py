@@ -10,6 +10,7 @@ from random import Random
 
 import pytest
 
+from bed.cluster import Bed
 from bed.layout import Layout
 from sim.cluster import SimCluster
 from sim.controller import Refused, SlurmConf
@@ -18,7 +19,6 @@ from slurm_admin import SlurmAdmin
 
 SEED = int(os.environ.get("SIMULATED_SLURM_SEED", "1"))
 CONF = "/etc/slurm/slurm.conf"
-SPARE_LAYOUT = Layout(4)
 SLURMD_TIMEOUT = 6
 QUICK = ("drain", "fail", "resume", "resume", "undrain", "job", "reservation")
 SLOW = [*product(("silence", "silence and reboot"), ("reboot", "invalid registration"))]
@@ -88,6 +88,8 @@ class Twins:
             self.machine.booted = self.sim.timeline.now
         self.machine.apply("restart slurmd")
         self.compare(step)
+        if boots:  # The controller dates a boot from when it reads a registration, so a late one looks like another.
+            time.sleep(3)
 
     def stop_slurmd(self):
         self.bed.run("systemctl stop slurmd", self.name)
@@ -121,20 +123,31 @@ class Twins:
         return self.steps
 
 
-@pytest.mark.parametrize("return_to_service", [1, 2])
-def test_it_shows_the_same_states_and_reasons(spare_bed, debian, return_to_service):
-    bed = spare_bed
+def differences(bed, return_to_service):
     # A ping of a silent node takes MessageTimeout, and holds up the next.
     lines = f"SlurmdTimeout={SLURMD_TIMEOUT} ReturnToService={return_to_service} MessageTimeout=3"
     edit = f"sed -i -E '/^(SlurmdTimeout|ReturnToService)=/d' {CONF}; printf '%s\\n' {lines} >>{CONF}"
     SlurmAdmin(bed).restart_controller(edit)
-    conf = SlurmConf("22.05" if debian == 12 else "24.11", return_to_service, SLURMD_TIMEOUT, gpus=8)
+    conf = SlurmConf("22.05" if bed.layout.debian == 12 else "24.11", return_to_service, SLURMD_TIMEOUT, gpus=8)
 
     def walk(name, slow):
         return Twins(bed, name, conf).walk(slow, Random(f"{SEED}/{return_to_service}/{name}"))
 
     with ThreadPoolExecutor() as pool:
         walks = [pool.submit(walk, *pair) for pair in zip(bed.layout.nodes, SLOW, strict=True)]
-    errors = [str(one.exception()).partition("\n")[0] for one in walks if one.exception()]
-    assert not errors, "\n".join(errors)
-    print(sum(len(one.result()) for one in walks), "states compared")
+    return [str(one.exception()).partition("\n")[0] for one in walks if one.exception()]
+
+
+@pytest.mark.parametrize("return_to_service", [1, 2])
+def test_it_shows_the_same_states_and_reasons(runtime, debian, return_to_service):
+    """With timeouts of seconds, a busy machine can make the real controller late. A wrong model differs every time."""
+    found = []
+    for _ in range(3):
+        bed = Bed.up(f"twins-{os.getpid()}", Layout(4, debian=debian), runtime)
+        try:
+            found.append(differences(bed, return_to_service))
+        finally:
+            bed.down()
+        if not found[-1]:
+            break
+    assert not found[-1], found

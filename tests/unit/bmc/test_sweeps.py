@@ -1,5 +1,7 @@
 """When sweeps ask a BMC, and what they make of it from one reading to the next."""
 
+from dataclasses import replace
+
 import pytest
 
 from fake_bmc import LEAK, SETTINGS, FakeBmc, identity_of, identity_text
@@ -59,6 +61,13 @@ def test_a_fatal_event_of_unknown_age_only_warns_also_after_the_log_was_empty_fo
     assert probed.look(after=HOUR) == ["pass ok"]
     bmc.log = [DIMM]
     assert probed.look(after=HOUR) == ["pass ok"]
+
+
+@pytest.mark.parametrize(("apart", "found"), [(30 * DAY, "warn old-event"), (60, "fail memory-error replace")])
+def test_a_log_that_was_empty_at_first_is_new_only_if_it_can_have_grown_since(probed, bmc, apart, found):
+    assert probed.look() == ["pass ok"]
+    bmc.log = [replace(DIMM, at=DAY), BmcEvent("2", DAY + apart, "System Boot Event", Part.OTHER, Severity.OK)]
+    assert probed.look(after=HOUR) == [found]
 
 
 def test_a_new_fatal_event_holds_the_node_until_a_person_says_that_it_is_repaired(probed, bmc):
