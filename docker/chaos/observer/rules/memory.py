@@ -7,7 +7,7 @@ from chaos.observer.evidence import Evidence
 from chaos.observer.hardware import BOOT, HANG, HIDDEN, MULTICAST, Condition
 from chaos.observer.records import SmedicRun
 from chaos.observer.rules.outcome import Outcome
-from chaos.observer.slurm import Change, Hold
+from chaos.observer.slurm import SILENT, Change, Hold
 
 SEEN_BY = {"ecc": {"memory"}, "gpu": {"lost", HANG}, "fabric": {"fabric", MULTICAST}, "clock": {"clock"}}
 """The faults for which a check may fail. Any other check may for any fault, and only `diag` for the hidden one."""
@@ -38,9 +38,10 @@ def may_be_remembered(evidence: Evidence, node: str, hold: Hold, run: SmedicRun)
 
 
 def has_ended_unseen(evidence: Evidence, change: Change, run: SmedicRun) -> bool:
-    """Whether smedic names a `fix` fault on a node that it holds already, and no sweep can have seen that fault end."""
+    """Whether smedic names a `fix` fault on a node that is held or dead already, and no sweep can have seen it end."""
     hold, before = change.after, change.before
-    if run.is_a_hook or not (hold and hold.is_for_a_fix and before and before.is_smedics):
+    was_out = before is not None and (before.is_smedics or before.reason == SILENT)
+    if run.is_a_hook or not (hold and hold.is_for_a_fix and was_out):
         return False
     ends = [one.possibly[1] for one in grounds_for(evidence, change.node, hold) if one.possibly[0] < change.at]
     if not ends:
