@@ -72,27 +72,28 @@ class DcgmSettings(CheckSettings):
 @check("dcgm")
 def dcgm(diagnostic: Diagnostic, settings: DcgmSettings) -> Iterator[Finding]:
     """NVIDIA's own diagnostic at level 1, which reads state and puts no load on the GPUs."""
-    return judge_diagnostic(diagnostic)
-
-
-def judge_diagnostic(diagnostic: Diagnostic) -> Iterator[Finding]:
-    if diagnostic.refusal:
-        yield _refused(diagnostic.refusal)
-    for test in diagnostic.tests:
-        yield from _problems(test)
+    yield from problems_in(diagnostic)
     ran = sum(test.ran for test in diagnostic.tests)
     load_tests = [test for test in diagnostic.tests if test.is_load_test]
     hardest = [test for test in load_tests if test.is_stress_test] or load_tests
     if ran and hardest and not any(test.ran for test in hardest):
         yield warn("tests-skipped", f"dcgmi skipped {', '.join(test.name for test in load_tests if not test.ran)}")
-    if diagnostic.refusal or any(test.failed for test in diagnostic.tests):
-        return
-    if diagnostic.exit_code:
+    if not (_has_failed(diagnostic) or diagnostic.exit_code):
+        yield passed(f"{count(ran, 'test')} passed") if ran else unknown("nothing-ran", "dcgmi skipped every test")
+
+
+def problems_in(diagnostic: Diagnostic) -> Iterator[Finding]:
+    """What went wrong, whichever tests were skipped."""
+    if diagnostic.refusal:
+        yield _refused(diagnostic.refusal)
+    for test in diagnostic.tests:
+        yield from _problems(test)
+    if diagnostic.exit_code and not _has_failed(diagnostic):
         yield unknown("tool-error", f"dcgmi shows no failed test, but its exit code is {diagnostic.exit_code}")
-    elif not ran:
-        yield unknown("nothing-ran", "dcgmi skipped every test")
-    else:
-        yield passed(f"{count(ran, 'test')} passed")
+
+
+def _has_failed(diagnostic: Diagnostic) -> bool:
+    return bool(diagnostic.refusal) or any(test.failed for test in diagnostic.tests)
 
 
 def _refused(why: str) -> Finding:

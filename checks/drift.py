@@ -21,6 +21,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from smedic.api import FabricManager, Finding, NvidiaSmi, Ports, Sample, Software, check, count, passed, skip, warn
 
+ACTIVE_PORTS = "active-ports"
 TRAITS = {
     "driver": "the driver",
     "vbios": "the VBIOS",
@@ -30,7 +31,7 @@ TRAITS = {
     "dcgm": "DCGM",
     "nic-firmware": "the NIC firmware",
     "ofed": "DOCA/OFED",
-    "active-ports": "the number of active ports",
+    ACTIVE_PORTS: "the number of active ports",
 }
 MIN_NODES = 3
 ABSENT = "absent"
@@ -58,7 +59,7 @@ def drift(
         "dcgm": software.dcgm or ABSENT,
         "nic-firmware": ports and _all(port.firmware for port in ports.ports),
         "ofed": software.ofed or ABSENT,
-        "active-ports": ports and str(sum(port.is_active for port in ports.ports)),
+        ACTIVE_PORTS: ports and str(sum(port.is_active for port in ports.ports)),
     }
     yield Traits(model=_all(gpu.model for gpu in smi.gpus), values={k: v for k, v in values.items() if v})
 

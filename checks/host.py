@@ -62,7 +62,7 @@ from smedic.api import (
     warn,
 )
 
-MEMORY = "MiB of memory"
+MEMORY, CPUS = "MiB of memory", "CPUs"
 _NO_SUCH_FOLDER = ("No such file or directory", "Not a directory")
 
 
@@ -139,7 +139,7 @@ def host(
         yield from _services(settings.services, replies["systemctl"])
     if resources:
         if resources.memory:
-            yield Baseline({MEMORY: resources.memory >> 20, "CPUs": len(resources.socket_of)})
+            yield Baseline({MEMORY: resources.memory >> 20, CPUS: len(resources.socket_of)})
             yield from _memory(resources.memory, node, had, settings)
         yield from _processors(resources, node, settings)
         yield passed(f"{count(len(resources.socket_of), 'CPU')}, {size(resources.memory or 0)}")

@@ -7,6 +7,7 @@ from smedic.checks.bmc import FATAL_EVENTS
 from smedic.collect.bmc import read_bmcs
 from smedic.control.transaction import Transaction
 from smedic.forensics.evidence import EvidenceKind, JobHistory, evidence_for
+from smedic.model.labels import BMC_CHECK
 from smedic.model.records import Event, EventKind
 from smedic.parsers.bmc import BmcEvent, Severity
 from smedic.policy.identity import KnownIdentities
@@ -41,7 +42,7 @@ def read_bmc_logs(runs: Sequence[JobRun], history: JobHistory, transaction: Tran
         logs.latest[name] = [event for event in reading.events if event.severity is not Severity.OK][-LATEST:]
         spans = [(run.start, run.end or history.now) for run in runs if run.start and name in run.nodes]
         fatal = (
-            Event(event.at, name, EventKind.LOG_FAULT, _words(event), check="bmc", code=FATAL_EVENTS[event.part][0])
+            Event(event.at, name, EventKind.LOG_FAULT, _words(event), check=BMC_CHECK, code=FATAL_EVENTS[event.part][0])
             for event in reading.events
             if event.part in FATAL_EVENTS and event.at and any(start <= event.at <= end for start, end in spans)
         )

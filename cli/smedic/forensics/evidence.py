@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 
-from smedic.model.findings import unknown
+from smedic.model.findings import NO_ANSWER, unknown
+from smedic.model.labels import ABOUT_GPUS, CONTAINED_XID, FATAL_TO_JOBS, GPU_CHECK, XID_CHECK
 from smedic.model.records import Event, EventKind, NewState
 from smedic.slurm.accounting import Absence, JobRun
 from smedic.slurm.jobs import Share
@@ -25,19 +26,7 @@ AFTER_RUN = 1800
 STALE = 86400
 """A line that was logged this many seconds before a run says nothing about it."""
 
-FATAL = (
-    *("gpu/lost", "gpu/missing", "gpu/query-failed", "gpu/recovery-pending", "gpu/driver-*", "gpu/hung"),
-    *("ecc/uncorrectable", "dcgm/needs-reboot", "dcgm/memory-error", "fabric/not-running", "fabric/unhealthy"),
-    *("nvlink/inactive", "nvlink/untrained", "ib/missing", "ib/down", "ib/flapping", "ib/too-few"),
-    *("host/not-mounted", "host/mount-broken", "host/disk-full", "xid/*"),
-    *("system/memory-error", "system/machine-check", "system/pcie-error", "system/disk-error", "system/file-system"),
-    *("bmc/memory-error", "bmc/cpu-error", "bmc/pcie-error"),
-)
-"""The failures that end or hang a job. Other failures slow it down, or only threaten the next job."""
-CONTAINED = "xid/94"
-"""This Xid kills the process, and leaves the node healthy."""
-SILENT = ("ssh/timeout", "ssh/unreachable")
-HANG = unknown("timeout", "nvidia-smi hangs").of("gpu")
+HANG = unknown("timeout", "nvidia-smi hangs").of(GPU_CHECK)
 
 
 class EvidenceKind(Enum):
@@ -108,7 +97,7 @@ def evidence_for(run: JobRun, history: JobHistory) -> list[JobEvidence]:
 
 
 def is_about_a_gpu(item: JobEvidence) -> bool:
-    return item.gpu is not None or item.check in ("xid", "gpu", "ecc", "dcgm", "nvlink", "fabric")
+    return item.gpu is not None or item.check in ABOUT_GPUS
 
 
 def _is_dated_by_the_log(item: JobEvidence, others: Sequence[JobEvidence]) -> bool:
@@ -119,7 +108,7 @@ def _is_dated_by_the_log(item: JobEvidence, others: Sequence[JobEvidence]) -> bo
 
 
 def _repeats_the_log(event: Event) -> bool:
-    return event.check == "xid" and event.kind in (EventKind.FAIL, EventKind.WARN)
+    return event.check == XID_CHECK and event.kind in (EventKind.FAIL, EventKind.WARN)
 
 
 def _from_event(event: Event) -> JobEvidence | None:
@@ -128,12 +117,12 @@ def _from_event(event: Event) -> JobEvidence | None:
         case EventKind.LOG_FAULT:
             source, kind = "log", EvidenceKind.FAULT
         case EventKind.LOG_WARNING:
-            source, kind = "log", EvidenceKind.FAULT if label == CONTAINED else EvidenceKind.OTHER
+            source, kind = "log", EvidenceKind.FAULT if label == CONTAINED_XID else EvidenceKind.OTHER
         case EventKind.LOG_APP:
             source, kind = "log", EvidenceKind.APPLICATION
-        case EventKind.FAIL if any(fnmatchcase(label, pattern) for pattern in FATAL):
+        case EventKind.FAIL if any(fnmatchcase(label, pattern) for pattern in FATAL_TO_JOBS):
             kind = EvidenceKind.FOUND
-        case EventKind.UNKNOWN if label in SILENT:
+        case EventKind.UNKNOWN if label in NO_ANSWER:
             kind, text = EvidenceKind.SILENCE, f"did not answer: {text}"
         case EventKind.UNKNOWN if label == HANG.label:
             kind = EvidenceKind.SILENCE

@@ -17,8 +17,8 @@ from sys import intern
 from typing import TYPE_CHECKING
 
 from smedic.forensics.episodes import HOLD_EVENTS, Episode, episodes
-from smedic.forensics.evidence import CONTAINED
 from smedic.model.cases import Card
+from smedic.model.labels import CONTAINED_XID, FOLLOW_UP_XIDS
 from smedic.model.records import Event, EventKind, NodeRecord
 from smedic.slurm.accounting import FAILURES, JobRun
 from smedic.util.grouping import grouped
@@ -28,8 +28,6 @@ from smedic.util.words import DAY
 if TYPE_CHECKING:  # `smedic place` uses `rank`, and starts faster without what an archive imports.
     from smedic.forensics.archive import Archive
 
-_FOLLOW_UP_XIDS = ("45", "154")
-"""These Xids only ever follow another one."""
 FALSE_ALARMS = 0.05
 """The highest accepted chance that any node of a healthy cluster stands out by its failed jobs."""
 _SURVIVED = ("COMPLETED", "TIMEOUT")
@@ -49,7 +47,7 @@ class LoggedFault:
 
     @classmethod
     def of(cls, event: Event) -> "LoggedFault":
-        is_serious = event.kind is EventKind.LOG_FAULT or event.label == CONTAINED
+        is_serious = event.kind is EventKind.LOG_FAULT or event.label == CONTAINED_XID
         serial = event.serial and intern(event.serial)
         return cls(event.at, intern(event.node), intern(event.code or ""), serial, is_serious)
 
@@ -133,7 +131,7 @@ def rank(
     for drain in drains:
         owner(drain.node, drain.serial).drains.append(drain)
     for event in events:
-        if event.kind in (EventKind.LOG_FAULT, EventKind.LOG_WARNING) and event.code not in _FOLLOW_UP_XIDS:
+        if event.kind in (EventKind.LOG_FAULT, EventKind.LOG_WARNING) and event.label not in FOLLOW_UP_XIDS:
             owner(event.node, event.serial).logged.append(LoggedFault.of(event))
         elif event.kind is EventKind.GPU:  # This counts against the node, whose slot may be what breaks GPUs.
             owner(event.node, None).replacements.append(event)

@@ -9,11 +9,12 @@ from smedic.collect.catalogue.selection import Selection
 from smedic.control.transaction import Transaction
 from smedic.forensics.archive import Archive, whole_runs
 from smedic.forensics.bmc_logs import read_bmc_logs
-from smedic.forensics.evidence import AFTER_RUN, BOOT_SLACK, HANG, SILENT, SLACK, JobHistory, evidence_for
+from smedic.forensics.evidence import AFTER_RUN, BOOT_SLACK, HANG, SLACK, JobHistory, evidence_for
 from smedic.forensics.job_output import examine_output
 from smedic.forensics.output_clues import JobLayout, OutputFindings
 from smedic.forensics.verdict import JobVerdict, depends_on_others, judge, most_relevant
 from smedic.model.findings import Status
+from smedic.model.labels import ABOUT_PRESENCE, XID_CHECK
 from smedic.model.records import Event, EventKind
 from smedic.parsers.bmc import BmcEvent
 from smedic.policy.dead_nodes import is_heard
@@ -28,8 +29,6 @@ from smedic.util.nodesets import fold
 from smedic.util.words import one_line
 
 JOB_ID = re.compile(r"[1-9][0-9]{0,9}([_+][0-9]{1,10})?")
-_PRESENCE_CHECKS = ("gpu", "nvlink", "ib")
-"""These checks find a GPU, a link or a port that has gone since the last sweep, which the log may not show."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +132,7 @@ def read_logs(runs: Sequence[JobRun], transaction: Transaction) -> FreshLogs:
     logs = FreshLogs(unread=unread)
     if not hosts:
         return logs
-    selection = Selection(transaction.settings, only=["xid", *_PRESENCE_CHECKS])
+    selection = Selection(transaction.settings, only=[XID_CHECK, *ABOUT_PRESENCE])
     started = transaction.clock.now()
     examiner = transaction.context.examiner
     seen = examiner.examine(hosts, transaction.cluster, selection, records=transaction.state.records).nodes
@@ -145,12 +144,12 @@ def read_logs(runs: Sequence[JobRun], transaction: Transaction) -> FreshLogs:
             logs.events.append(event_about(record, HANG, EventKind.UNKNOWN, HANG.message, read_at))
         known = {(one.finding.label, one.finding.gpu) for one in record.standing if one.finding.status is Status.FAIL}
         for finding in observation.findings:
-            if finding.check in _PRESENCE_CHECKS:
+            if finding.check in ABOUT_PRESENCE:
                 if finding.status is Status.FAIL and (finding.label, finding.gpu) not in known:
                     logs.events.append(event_about(record, finding, EventKind.FAIL, finding.message, read_at))
-            elif finding.status in (Status.UNKNOWN, Status.SKIP) and "xid" not in observation.samples:
+            elif finding.status in (Status.UNKNOWN, Status.SKIP) and XID_CHECK not in observation.samples:
                 logs.unread[name] = finding.message
-            if finding.label in SILENT:
+            if finding.is_silence:
                 logs.silent[name] = finding.message
     # If no node answers, the trouble may be on this host, so their silence is no evidence.
     return logs if len(logs.silent) < len(seen) else replace(logs, silent={})
@@ -166,7 +165,7 @@ def _hosts_to_read(runs: Sequence[JobRun], transaction: Transaction) -> tuple[li
             if not (node := cluster.nodes.get(name)):
                 unread[name] = "Slurm no longer has the node"
                 continue
-            booted, sample = node.booted or 0, transaction.record(name).samples.get("xid")
+            booted, sample = node.booted or 0, transaction.record(name).samples.get(XID_CHECK)
             has_gpus = bool(node.gpus or transaction.record(name).shown.cards)
             if has_gpus and booted > (run.start or 0) + BOOT_SLACK:
                 unread[name] = "a reboot has erased what no sweep had read"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from smedic.model.labels import HAS_A_JOB, POWERED_DOWN, TESTS_SKIPPED
 from smedic.util.words import one_line
 
 TOOL_MISSING = "tool-missing"
@@ -13,6 +14,7 @@ DIAG = "diag"
 """In place of a check, for the findings of `smedic diag`."""
 SSH = "ssh"
 """In place of a check, for a node that could not be reached."""
+NO_ANSWER = (f"{SSH}/timeout", f"{SSH}/unreachable", f"{SSH}/connection-lost")
 RESERVED = "reserved"
 """The code of a check that was skipped, because a repair or a diagnostic has the node."""
 PLAYBOOK = "playbook"
@@ -122,7 +124,7 @@ class Finding:
     @property
     def is_silence(self) -> bool:
         """Nothing on the node has answered. Any other failure of a login shows that it runs, or says nothing of it."""
-        return self.is_unreachable and self.code in ("timeout", "unreachable", "connection-lost")
+        return self.label in NO_ANSWER
 
     @property
     def is_reserved(self) -> bool:
@@ -211,7 +213,7 @@ def _finding(status: Status, code: str, message: str, gpu: int | None = None, re
 
 def is_blind(new: Finding, old: Finding) -> bool:
     """Whether `new` says that the check could not look where it had found `old`."""
-    blind = new.status is Status.UNKNOWN or (new.status is Status.SKIP and new.code in ("busy", "off"))
+    blind = new.status is Status.UNKNOWN or (new.status is Status.SKIP and new.code in (HAS_A_JOB, POWERED_DOWN))
     # The tests that were left out may be those that had failed.
-    blind |= new.label == f"{DIAG}/tests-skipped"
+    blind |= new.label == f"{DIAG}/{TESTS_SKIPPED}"
     return blind and new.check == old.check and new.gpu in (None, old.gpu)

@@ -10,6 +10,7 @@ from smedic.model.alerts import Alert, Urgency
 from smedic.model.cases import Card, Case, serial_of
 from smedic.model.checks import Check, Kept, Sample
 from smedic.model.findings import STAND_INS, Finding, Logged, Status, worst
+from smedic.model.labels import DRIFT_CHECK
 from smedic.model.probes import Output
 from smedic.model.results import Action
 from smedic.parsers.identity import Identity
@@ -228,7 +229,7 @@ class NodeRecord:
     @property
     def traits(self) -> Mapping[str, str]:
         """Its versions, as `drift` last saw them."""
-        return self.samples["drift"].values.get("values", {}) if "drift" in self.samples else {}
+        return self.samples[DRIFT_CHECK].values.get("values", {}) if DRIFT_CHECK in self.samples else {}
 
     def sample_of(self, check: Check, now: float) -> Sample | None:
         kept = self.samples.get(check.name)

@@ -16,8 +16,8 @@ from dataclasses import replace
 
 from smedic.model.cases import Attempt, Busy, Card, Case, Fault, Outage, OutsideHold, Owner, Period, Work, serial_of
 from smedic.model.findings import STAND_INS, Finding, Remedy, Status, is_blind
+from smedic.model.labels import BMC_OFF
 from smedic.model.records import NodeRecord, Observation
-from smedic.policy.dead_nodes import BMC_OFF
 from smedic.policy.holds import PLANNED, Hold, hold_on, stand_in
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node

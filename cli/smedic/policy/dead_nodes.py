@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from smedic.model.cases import Case
 from smedic.model.findings import Remedy
+from smedic.model.labels import BMC_OFF, BMC_UNREAD
 from smedic.model.records import NodeRecord, Standing
 from smedic.policy.holds import hold_on
 from smedic.policy.identity import KnownIdentities
@@ -18,7 +19,6 @@ from smedic.util.nodesets import fold
 
 TOGETHER = 900
 """Nodes that go silent within this many seconds of each other have gone silent together."""
-BMC_UNREAD, BMC_OFF = "bmc/unread", "bmc/powered-off"
 TURNED_OFF = "its power is off, and smedic has not cut it"
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from smedic.model.findings import DIAG, SSH, Finding, Status, most_severe, skip, unknown
+from smedic.model.findings import DIAG, RESERVED, SSH, Finding, Status, most_severe, skip, unknown
+from smedic.model.labels import GPU_CHECK, HAS_A_JOB, HAS_MIG, HAS_NO_GPUS, POWERED_DOWN, REFUSED_FOR_MIG
 from smedic.model.results import Action, Kind
 from smedic.policy.drains import why_not_drain
 from smedic.policy.due import DueTest
@@ -16,13 +17,13 @@ from smedic.slurm.nodes import Node
 
 TIMEOUTS = {2: 1200, 3: 5400, 4: 21600}
 _SKIPS = {
-    Ground.OFF: "off",
-    Ground.POWERING_UP: "off",
+    Ground.OFF: POWERED_DOWN,
+    Ground.POWERING_UP: POWERED_DOWN,
     Ground.PAUSED: "paused",
-    Ground.RESERVED: "reserved",
-    Ground.RUNNING: "reserved",
+    Ground.RESERVED: RESERVED,
+    Ground.RUNNING: RESERVED,
 }
-BUSY = skip("busy", "it has a job; --wait holds it until it is idle")
+BUSY = skip(HAS_A_JOB, "it has a job; --wait holds it until it is idle")
 
 
 def timeout_of(settings: Settings, level: int) -> float:
@@ -55,11 +56,11 @@ def why_left_alone(node: Node, request: Request, cluster: Cluster, background: B
     """Why no load test may have the node, be it a diagnostic or a network test."""
     record = background.record(node.name)
     if not node.gpus and not record.shown.cards:
-        return skip("no-gpus", "no GPUs in Slurm's Gres, and no sweep has seen any")
+        return skip(HAS_NO_GPUS, "no GPUs in Slurm's Gres, and no sweep has seen any")
     if refusal := why_not_drain(node, request, cluster, background):
         return skip(_SKIPS.get(refusal.ground, "held"), refusal.why)
-    if excuse := next((f for f in record.shown.findings if f.label == "dcgm/mig"), None):
-        return skip("mig", excuse.message)
+    if excuse := next((f for f in record.shown.findings if f.label == REFUSED_FOR_MIG), None):
+        return skip(HAS_MIG, excuse.message)
     return None
 
 
@@ -122,7 +123,7 @@ class Claim:
             return Action(Kind.DRAIN, f"level {self.level} has found a fault", self._reason(cause))
         passed = any(finding.check == DIAG and finding.status is Status.PASS for finding in findings)
         if self.before is None:
-            if any(finding.status is Status.UNKNOWN and finding.check in (SSH, "gpu") for finding in findings):
+            if any(finding.status is Status.UNKNOWN and finding.check in (SSH, GPU_CHECK) for finding in findings):
                 return self.staying("it does not answer after the load, so it is left to sweeps")
             return Action(Kind.RESUME, "nothing fails" if passed else "it was in service before")
         if passed and (self.before.label == DIAGNOSING or self.before.is_for_a_diagnostic):

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from smedic.model.labels import BMC_LEAK
 from smedic.model.records import NodeRecord
 from smedic.parsers.identity import Identity
 from smedic.policy.holds import hold_on
@@ -12,8 +13,6 @@ from smedic.policy.requests import Background, Ground, Refusal, Request, why_bus
 from smedic.settings.schema import Settings
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
-
-LEAK = "bmc/leak"
 
 
 class Switch(StrEnum):
@@ -84,7 +83,7 @@ def why_wet(record: NodeRecord, bmc: BmcFacts | None = None) -> str | None:
     """The leak for which the node must get no power. A detector dries, and the case remembers."""
     if bmc and bmc.leaks:
         return f"its BMC reports a leak at {', '.join(bmc.leaks)}"
-    leak = next((finding for finding in record.findings if finding.label == LEAK), None)
+    leak = next((finding for finding in record.findings if finding.label == BMC_LEAK), None)
     return f"it has had a leak: {leak.message}" if leak else None
 
 

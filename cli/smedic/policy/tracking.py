@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from smedic.model.cases import Card
 from smedic.model.findings import SSH, Finding, Logged, Remedy, Status, fail, is_blind
+from smedic.model.labels import SETTLING
 from smedic.model.probes import Probe
 from smedic.model.records import Event, EventKind, Look, NodeRecord, Observation, Standing
 from smedic.util.words import age
@@ -150,7 +151,7 @@ def while_settling(finding: Finding, uptime: float) -> Finding:
     """What a finding counts for on a node that has not had its time to settle."""
     if not finding.settles:
         return finding
-    return _in_doubt(finding, Status.UNKNOWN, "settling", f"but the node booted only {age(uptime)} ago")
+    return _in_doubt(finding, Status.UNKNOWN, SETTLING, f"but the node booted only {age(uptime)} ago")
 
 
 def _in_doubt(finding: Finding, status: Status, code: str, why: str) -> Finding:

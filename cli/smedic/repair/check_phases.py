@@ -9,12 +9,13 @@ A fault such as a double-bit error counts at once. Planned work has no next play
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from smedic.checks.drift import TRAITS
+from smedic.checks.drift import ACTIVE_PORTS, TRAITS
 from smedic.collect.catalogue import catalogue
 from smedic.control import guards
 from smedic.history.repairs import Repair
 from smedic.model.cases import serial_of
 from smedic.model.findings import STAND_INS, Finding, Remedy, Status, most_severe, skip
+from smedic.model.labels import ABOUT_THE_BOARD, DRIFT_CHECK, HAS_NO_GPUS, SETTLING
 from smedic.model.records import NodeRecord, Observation
 from smedic.policy.requests import Ground
 from smedic.policy.returns import why_not_resume
@@ -26,9 +27,6 @@ from smedic.repair.language.playbook import Playbook
 from smedic.repair.step_context import Done, Examine, Failed, Outcome, StepContext, Waiting, playbook_of
 from smedic.util.errors import SmedicError
 from smedic.util.words import span
-
-SETTLING = "settling"
-"""The code of a failure that has yet to have its time."""
 
 
 def survey(ctx: StepContext, step: steps.Step) -> Outcome:
@@ -51,7 +49,7 @@ def survey_once_settled(ctx: StepContext, step: steps.Step) -> Outcome:
 def check(ctx: StepContext, step: steps.RunChecks) -> Outcome:
     if not isinstance(seen := ctx.answer, Observation):
         return Examine(step.must_pass)
-    without_gpus = {finding.check for finding in seen.findings if finding.code == "no-gpus"}
+    without_gpus = {finding.check for finding in seen.findings if finding.code == HAS_NO_GPUS}
     must_pass = [name for name in step.must_pass if ctx.node.gpus or name not in without_gpus]
     unsilenced = _unsilenced(ctx, seen)
     if not isinstance(step, steps.Resume):
@@ -106,8 +104,8 @@ def compare(ctx: StepContext, step: steps.Compare) -> Outcome:
     if odd := list(differences(ctx.record, _unsilenced(ctx, seen), ctx.cause)):
         ctx.tell(changed)
         return Failed("; ".join(odd), for_good=True)
-    drift = tuple(finding for finding in seen.findings if finding.check == "drift")
-    return Done(changed, findings=drift or (skip("disabled", "it is not among the default checks").of("drift"),))
+    drift = tuple(finding for finding in seen.findings if finding.check == DRIFT_CHECK)
+    return Done(changed, findings=drift or (skip("disabled", "it is not among the default checks").of(DRIFT_CHECK),))
 
 
 def allow_for_settling(seen: Observation, repair: Repair, started: float) -> Observation:
@@ -174,17 +172,16 @@ def changes(record: NodeRecord) -> list[str]:
 
 def differences(record: NodeRecord, unsilenced: Sequence[Finding], cause: Finding | None) -> Iterator[str]:
     """Where the node differs from its like, or from what it was, in a way that should keep it out."""
-    yield from (finding.message for finding in unsilenced if finding.check == "drift")
+    yield from (finding.message for finding in unsilenced if finding.check == DRIFT_CHECK)
     if not (case := record.case):
         return
     present = [card for card in record.cards if not card.gone]
     if len(present) < len(case.cards):
         yield f"it has {len(present)} GPUs, and had {len(case.cards)}"
-    ports, before = (int(traits.get("active-ports", 0)) for traits in (record.traits, case.traits))
+    ports, before = (int(traits.get(ACTIVE_PORTS, 0)) for traits in (record.traits, case.traits))
     if ports < before:
         yield f"it has {ports} active ports, and had {before}"
-    # A link's fault can be the cable's or the board's.
-    if cause and cause.remedy is Remedy.REPLACE and cause.check not in ("nvlink", "pcie", "thermal"):
+    if cause and cause.remedy is Remedy.REPLACE and cause.check not in ABOUT_THE_BOARD:
         serial = serial_of(cause, case.cards)
         if serial and serial in {card.serial for card in present}:
             yield f"the GPU with serial {serial}, which had {cause.label}, is still there"

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from smedic.checks.fabric import RESTARTED
 from smedic.model.findings import DIAG, Remedy, Status, most_severe
+from smedic.model.labels import DCGM_CHECK, FABRIC_CHECK, HAS_A_JOB
 from smedic.model.records import Observation
 from smedic.policy.diag import timeout_of
 from smedic.remote.detached import CommandState, DetachedCommand, JobGuard, Reply
@@ -127,8 +128,8 @@ def diagnose(ctx: StepContext, step: steps.Diagnose) -> Outcome:
     level = max([step.level, *(failure.level for failure in failures)])
     timeout = step.deadline or timeout_of(ctx.settings, level)
     # A sweep's level 1 stays away from a job, which says nothing about the node now that it is idle.
-    skips = (f for f in ctx.record.findings if f.check == "dcgm" and f.status is Status.SKIP)
-    excuses = (f.message for f in skips if f.code != "busy")
+    skips = (f for f in ctx.record.findings if f.check == DCGM_CHECK and f.status is Status.SKIP)
+    excuses = (f.message for f in skips if f.code != HAS_A_JOB)
     if not ctx.answer and (excuse := next(excuses, None)):
         return Done.left_out(DIAG, excuse)
     if isinstance(reply := commands.follow(ctx, Send(diagnostic.command(ctx.settings, level, timeout))), Send):
@@ -156,7 +157,7 @@ def _exit_code(ctx: StepContext) -> int | None:
 def _fabric_awaits_reset(ctx: StepContext) -> bool:
     """Whether the case calls for a reset of the fabric. The GPUs may no longer show that they had joined."""
     faults = ctx.record.case.lasting_faults if ctx.record.case else []
-    return any(fault.finding.check == "fabric" and fault.remedy is Remedy.RESET for fault in faults)
+    return any(fault.finding.check == FABRIC_CHECK and fault.remedy is Remedy.RESET for fault in faults)
 
 
 def _reset(ctx: StepContext, step: steps.Step, command: scripts.Command) -> Outcome:
@@ -170,7 +171,7 @@ def _follow_gpus(ctx: StepContext, step: steps.Step, command: scripts.Command) -
     if not code or not isinstance(reply, Reply):
         return outcome
     if code == scripts.NEEDS_RESET:  # No check could tell this from a reset that has worked.
-        ctx.transaction.observe(ctx.repair.node, Observation((RESTARTED.of("fabric"),), complete=False), ctx.now)
+        ctx.transaction.observe(ctx.repair.node, Observation((RESTARTED.of(FABRIC_CHECK),), complete=False), ctx.now)
     # A reboot would destroy the instances that are there, and make the layout no more possible.
     is_hopeless = code == scripts.BAD_LAYOUT
     return Failed(_last_words(reply) or f"exit code {code}", blind=is_hopeless, for_good=is_hopeless)

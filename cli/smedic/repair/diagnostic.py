@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from smedic.checks.dcgm import judge_diagnostic
+from smedic.checks.dcgm import problems_in
 from smedic.model.findings import DIAG, TOOL_MISSING, Finding, Remedy, Status, fail, passed, unknown, warn
+from smedic.model.labels import TESTS_SKIPPED
 from smedic.model.probes import PROBES, Output, Unavailable
 from smedic.model.records import Evidence, Observation
 from smedic.parsers.dcgm import Diagnostic
@@ -60,7 +61,7 @@ def judge(reply: Reply, level: int, timeout: float, *, must_verify: bool = True)
     output = reply.output if reply.state is CommandState.DONE else None
     findings = list(_results(output, level, must_verify=must_verify)) if output else []
     # A warning about the node is no gap in the tests.
-    if any(finding.status.rank > Status.WARN.rank or finding.code == "tests-skipped" for finding in findings):
+    if any(finding.status.rank > Status.WARN.rank or finding.code == TESTS_SKIPPED for finding in findings):
         findings = [finding for finding in findings if finding.is_problem]
     return tuple(about(level, finding) for finding in findings or [_no_result(reply, timeout)])
 
@@ -104,11 +105,11 @@ def _results(output: Output, level: int, *, must_verify: bool) -> Iterator[Findi
         yield unknown(diagnostic.code, diagnostic.message)
         return
     assert isinstance(diagnostic, Diagnostic)
-    findings = [one for one in judge_diagnostic(diagnostic) if one.code not in ("nothing-ran", "tests-skipped")]
+    findings = list(problems_in(diagnostic))
     for finding in findings:
         if finding.status is Status.SKIP:
             yield unknown("nothing-verified", f"{finding.message}, so nothing is verified")
-        elif finding.is_problem:
+        else:
             yield finding
     # DCGM may skip what comes after a failure.
     if not diagnostic.refusal and all(finding.status is not Status.FAIL for finding in findings):
@@ -126,6 +127,6 @@ def _coverage(diagnostic: Diagnostic, level: int, *, must_verify: bool) -> Itera
     if not ran or (must_verify and not covers_every_gpu):
         yield unknown("nothing-verified", f"dcgmi skipped {', '.join(gaps)}, so level {level} is not verified")
     elif gaps:
-        yield warn("tests-skipped", f"dcgmi skipped {', '.join(gaps)}")
+        yield warn(TESTS_SKIPPED, f"dcgmi skipped {', '.join(gaps)}")
     else:
         yield passed(f"{count(len(ran), 'test')} passed")

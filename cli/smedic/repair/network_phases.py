@@ -2,6 +2,7 @@
 
 from smedic.history.repairs import Stage
 from smedic.model.findings import Remedy, Status, most_severe, warn
+from smedic.model.labels import HAS_MIG, HAS_NO_GPUS
 from smedic.nettest.model import NETTEST
 from smedic.nettest.tools import Tools, what_to_install
 from smedic.policy.nettest import NO_PARTNER, NOT_READY, awaits_a_pass
@@ -52,7 +53,7 @@ def test_network(ctx: StepContext, step: steps.NetworkTest) -> Outcome:
         return Done(why, findings=(warn(NO_PARTNER, why).of(NETTEST),))
     if result.has_no_peers and ctx.node.gpus == 1:
         return Done.left_out(NETTEST, "it has one GPU, and the cluster has no like node to test it with")
-    if worst.status is Status.SKIP and worst.code in ("mig", "no-gpus"):
+    if worst.status is Status.SKIP and worst.code in (HAS_MIG, HAS_NO_GPUS):
         return Done.left_out(NETTEST, worst.message)
     if not ctx.settings.nettest.is_set and not awaits_a_pass(ctx.record):
         why = f"no verdict: {worst.message}. That keeps no node out until the settings have a `nettest` section"

@@ -2,7 +2,9 @@
 
 import re
 
+from smedic.checks.host import CPUS
 from smedic.model.findings import Finding, Remedy, Status
+from smedic.model.labels import GPU_CHECK, GPU_MISSING, WRONG_CPUS
 from smedic.model.records import NodeRecord, Observation
 from smedic.repair import command_phases
 from smedic.repair.check_phases import survey_once_settled
@@ -28,13 +30,12 @@ def look_for_loss(ctx: StepContext, step: steps.Register) -> Outcome:
 
 
 def _is_a_loss(failure: Finding, seen: Observation, record: NodeRecord) -> bool:
-    had, has = record.baselines.get(failure.check, {}), seen.baselines.get(failure.check, {})
-    match failure.label:
-        case "gpu/missing":
-            return not seen.cards or any(card.gone for card in record.cards)
-        case "host/cpus":
-            return "CPUs" in has and has["CPUs"] < had.get("CPUs", 0)
-    return failure.is_a_loss or (failure.check == "gpu" and failure.remedy is not Remedy.FIX)
+    if failure.label == GPU_MISSING:
+        return not seen.cards or any(card.gone for card in record.cards)
+    if failure.label == WRONG_CPUS:
+        had, has = record.baselines.get(failure.check, {}), seen.baselines.get(failure.check, {})
+        return CPUS in has and has[CPUS] < had.get(CPUS, 0)
+    return failure.is_a_loss or (failure.check == GPU_CHECK and failure.remedy is not Remedy.FIX)
 
 
 def restart_slurmd(ctx: StepContext, step: steps.Register) -> Outcome:

@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 from smedic.checks.mig import Instances, MigSettings
 from smedic.checks.processes import ProcessesSettings
 from smedic.collect.catalogue.selection import Selection
+from smedic.model.labels import MIG_CHECK, PROCESSES_CHECK
 from smedic.model.records import NodeRecord
 from smedic.parsers.nvidia_smi.processes import HAS_JOB, ORIGIN
 from smedic.settings.schema import Settings
@@ -52,7 +53,7 @@ def restart(units: Sequence[str]) -> Command:
 
 
 def end_strays(node: Node, settings: Settings) -> Command:
-    values = _settings_of("processes", ProcessesSettings, node, settings)
+    values = _settings_of(PROCESSES_CHECK, ProcessesSettings, node, settings)
     lists = ("\n".join(names) for names in (values.daemons, values.allowed, values.users))
     return _script(HAS_JOB + ORIGIN + _text("strays.sh"), f"{values.grace:.0f}", *lists)
 
@@ -85,10 +86,10 @@ def _gpu_instances(devices: Sequence[str]) -> list[str]:
 
 def mig_layout(node: Node, record: NodeRecord, settings: Settings) -> Layout:
     """The MIG layout to restore. Empty where nothing says that the node has MIG."""
-    values, gpus = _settings_of("mig", MigSettings, node, settings), sorted({card.index for card in record.cards})
+    values, gpus = _settings_of(MIG_CHECK, MigSettings, node, settings), sorted({card.index for card in record.cards})
     if values.layout:
         return {gpu: values.profiles_of(gpu) for gpu in gpus}
-    last = Instances.recall(record.samples["mig"], 0, None) if "mig" in record.samples else None
+    last = Instances.recall(record.samples[MIG_CHECK], 0, None) if MIG_CHECK in record.samples else None
     if last and (last.by_gpu or not node.mig_profiles):
         return {gpu: last.by_gpu.get(gpu, ()) for gpu in gpus or last.by_gpu}
     is_even = gpus and node.mig_instances == node.gpus and not any(n % len(gpus) for _, n in node.mig_profiles)

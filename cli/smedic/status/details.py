@@ -17,10 +17,11 @@ from smedic.history.database import HistoryError
 from smedic.history.repairs import Stage
 from smedic.history.store import Store
 from smedic.model.findings import SLURM_HOLD, Remedy, Status, most_severe
+from smedic.model.labels import BMC_OFF
 from smedic.model.records import Event, EventKind, Evidence
 from smedic.model.results import Withheld
 from smedic.policy.controls import Silence
-from smedic.policy.dead_nodes import BMC_OFF, is_heard
+from smedic.policy.dead_nodes import is_heard
 from smedic.policy.holds import Hold
 from smedic.policy.requests import Ground, forced_resume, return_to_service
 from smedic.policy.switching import why_wet

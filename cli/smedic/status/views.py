@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from smedic.control.transaction import Transaction
-from smedic.forensics.evidence import CONTAINED
 from smedic.model.cases import Case, Work
 from smedic.model.findings import Finding, Status, most_severe, worst
+from smedic.model.labels import CONTAINED_XID
 from smedic.model.records import THIS_HOST, JobProgress, NodeRecord
 from smedic.model.results import Withheld
 from smedic.policy.cases import is_displaced
@@ -246,5 +246,5 @@ def _happened_since(view: View, fault: Finding, start: float | None) -> bool | N
     if start and view.since(fault) < start:
         return False
     # A contained error ends the program that it hits, and others run on.
-    is_contained = any(one.label == CONTAINED and one.gpu == fault.gpu for one in view.record.findings)
+    is_contained = any(one.label == CONTAINED_XID and one.gpu == fault.gpu for one in view.record.findings)
     return None if is_contained else True

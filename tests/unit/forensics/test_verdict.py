@@ -118,6 +118,7 @@ def test_the_node_of_a_node_failure_is_found_in_any_source():
         verdict(job, absences=[Absence("gpu02", END, None, "DOWN*", "Not responding")]),
         verdict(job, event("held", None, END, text='set DOWN by slurm, "Not responding"', state=NewState.DOWN)),
         verdict(job, event("unknown", "ssh/timeout", END - 2 * MINUTE)),
+        verdict(job, event("unknown", "ssh/connection-lost", END - 2 * MINUTE)),
         verdict(job, nodes=rebooted),
         verdict(run("NODE_FAIL", "gpu02")),
     } == {"likely gpu02"}
