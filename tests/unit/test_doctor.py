@@ -125,6 +125,7 @@ def test_init_schedules_a_look_first_and_repairs_apart_from_sweeps(tmp_path):
     assert texts["remediate_cron"].endswith(rf" remediate --apply --quiet --config {tmp_path}/100\%.yaml")
     assert f" remediate --apply --quiet --config {tmp_path}/100%%.yaml\n" in texts["remediate_systemd"]
     assert "# smedic-remediate.timer\n[Timer]\nOnCalendar=*:2/5\n" in texts["remediate_systemd"]
+    assert texts["remediate_systemd"].endswith("systemctl enable --now smedic-remediate.timer")
 
 
 def test_the_settings_of_init_let_no_playbook_run_unattended_and_show_how_to(tmp_path):

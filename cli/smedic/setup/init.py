@@ -59,7 +59,8 @@ SuccessExitStatus=1 2 3
 OnCalendar=*:{minute}/5
 
 [Install]
-WantedBy=timers.target"""
+WantedBy=timers.target
+# Start it with: systemctl enable --now {unit}.timer"""
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def snippets(path: Path, slurm: Slurm, config: Config, user: str) -> list[Snippe
         Snippet("remediate_cron", "Run the playbooks that are approved or unattended, in the same file", repair_cron),
         Snippet("systemd", "Or sweep with systemd, in /etc/systemd/system; to only look, leave out --apply", timer),
         Snippet("remediate_systemd", "And run the playbooks with systemd", repair_timer),
-        Snippet("sudoers", "For admins in a group smedic who are not root, in /etc/sudoers.d/smedic", sudoers),
+        Snippet("sudoers", "For non-root admins in a group smedic, in /etc/sudoers.d/smedic with mode 440", sudoers),
         Snippet("slurm_conf", "Only if smedic is installed on the nodes too, in slurm.conf", _hook_lines(config)),
     ]
 

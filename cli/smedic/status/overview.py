@@ -150,7 +150,9 @@ class Overview:
     @property
     def freshness(self) -> str:
         if self.swept is None:
-            return "The time of the last sweep is not known" if self.history_troubles else "No sweep is on record"
+            if self.history_troubles:
+                return "The time of the last sweep is not known"
+            return "No scheduled sweep is on record"
         if self.swept > self.now and self.overdue:
             return f"The last sweep is dated {age(self.swept - self.now)} ahead of the clock, so it counts as OVERDUE"
         return f"The last sweep was {age(self.now - self.swept)} ago{', which is OVERDUE' if self.overdue else ''}"

@@ -231,4 +231,4 @@ def test_bad_input_gets_one_line(admin, arguments, cause):
 def test_every_report_is_one_json_document_before_any_sweep(admin):
     for command in ("status", "node gpu01", "history", "pause --end", "silence --end", "init --print"):
         assert json.loads(admin.smedic(f"{command} --json").stdout)["schema"] == 1
-    assert admin.smedic("status --nagios").stdout.startswith("SMEDIC UNKNOWN - No sweep is on record")
+    assert admin.smedic("status --nagios").stdout.startswith("SMEDIC UNKNOWN - No scheduled sweep is on record")

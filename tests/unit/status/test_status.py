@@ -177,6 +177,11 @@ def test_sweeps_that_have_stopped_come_before_all_else(morning, capsys):
     assert lines(morning, capsys)[-1] == "The last sweep was 2h00m ago, which is OVERDUE. Next: smedic doctor"
 
 
+def test_a_first_look_is_not_denied_and_is_no_scheduled_sweep(fake, capsys):
+    fake.sweep(mode=Mode())
+    assert lines(fake, capsys)[-1] == "No scheduled sweep is on record. Next: smedic doctor"
+
+
 def test_an_admins_look_neither_hides_that_nor_adds_hosts(morning):
     morning.now += 7200
     morning.set("laptop", NO_ANSWER)
