@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 
 from here import program, smedic
 from smedic.commands import COMMANDS, app, load
-from smedic.commands.options import shared
+from smedic.commands.base import App
+from smedic.commands.options import Nodes
 from smedic.remote.targets import Targets
 
 COMMAND = typer.main.get_command(app)
@@ -45,11 +46,10 @@ def test_a_wrong_choice_names_the_right_ones_and_exits_3():
 
 
 def test_each_target_option_reaches_its_field():
-    seen, one = [], typer.Typer()
+    seen, one = [], App()
 
     @one.command()
-    @shared
-    def command(targets: Targets):
+    def command(targets: Nodes):
         seen.append(targets)
 
     CliRunner().invoke(one, "--job 7 --state idle -p gpu -g all -x c -w b a", catch_exceptions=False)

@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 from smedic import __version__
-from smedic.commands.base import Command, Group
+from smedic.commands.base import App, Group
 
 
 class CommandEntry(NamedTuple):
@@ -71,9 +71,9 @@ def load(name: str) -> Any:
     """Import a command's module, and return the command with its options."""
     module, _, attribute = COMMANDS[name].code.partition(":")
     found = getattr(import_module(f"smedic.commands.{module}"), attribute)
-    parent = typer.Typer(rich_markup_mode=None)
+    parent = App(rich_markup_mode=None)
     if not isinstance(found, typer.Typer):
-        parent.command(name, cls=Command)(found)
+        parent.command(name)(found)
     elif len(found.registered_commands) == 1:  # A command that parses its arguments in its own way.
         parent.add_typer(found)
     else:

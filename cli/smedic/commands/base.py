@@ -1,9 +1,12 @@
-"""What every command has: the option --debug, and help in the form of a manual page."""
+"""What every command has: shared options, the option --debug, and help in the form of a manual page."""
 
+import functools
+import inspect
 import logging
 import re
 import sys
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple, get_args
 
 import typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
@@ -39,6 +42,40 @@ class Group(TyperGroup):
     def __init__(self, **attributes: Any) -> None:
         super().__init__(**attributes)
         self.params.append(_debug_option())
+
+
+class OptionsOf(NamedTuple):
+    """Annotates a command's parameter, which then stands for these options of `build`, and gets what that returns."""
+
+    build: Callable[..., object]
+    names: str
+
+
+class App(typer.Typer):
+    def command(self, name: str | None = None, **keys: Any) -> Any:
+        register = super().command(name, **{"cls": Command, **keys})
+        return lambda function: register(_with_shared_options(function))
+
+
+def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    parameters, shared = [], {}
+    for one in inspect.signature(command).parameters.values():
+        match get_args(one.annotation):
+            case _, OptionsOf(build, names):
+                shared[one.name] = build, names.split()
+                parameters += [inspect.signature(build).parameters[name] for name in names.split()]
+            case _:
+                parameters.append(one)
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        built = {name: build(**{key: given.pop(key) for key in keys}) for name, (build, keys) in shared.items()}
+        command(**built, **given)
+
+    signature = inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in parameters])
+    run.__signature__ = signature  # type: ignore[attr-defined]
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    return run
 
 
 class DebugHandler(logging.Handler):

@@ -9,7 +9,6 @@ from smedic.control.transaction import Transaction
 from smedic.model.findings import Status
 from smedic.model.results import Report
 from smedic.policy.diag import DiagOptions, due_test
-from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_to_work_on
 from smedic.repair.diag import Diag
 from smedic.repair.runner import deferred_interrupt
@@ -18,9 +17,8 @@ from smedic.report import document
 from smedic.util.errors import INTERRUPTED
 
 
-@options.shared
 def diag(
-    targets: Targets,
+    targets: options.Nodes,
     context: options.NodesContext,
     level: Annotated[Literal[2, 3, 4], typer.Option(metavar="2|3|4", help="2: minutes, 3: up to an hour, 4: hours.")],
     due: options.DueOptions,

@@ -6,15 +6,14 @@ from typing import Annotated, Any
 import typer
 
 from smedic.commands import options
-from smedic.commands.base import Command
+from smedic.commands.base import App, Command
 from smedic.remote import execute as executing
-from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_for_exec
 from smedic.report import outputs
 from smedic.report.screen import progress_bar
 from smedic.util.errors import INTERRUPTED, SmedicError
 
-app = typer.Typer()
+app = App()
 
 
 class ExecCommand(Command):
@@ -37,10 +36,9 @@ class ExecCommand(Command):
 
 
 @app.command("exec", cls=ExecCommand)
-@options.shared
 def execute(
     command_line: typer.Context,
-    targets: Targets,
+    targets: options.Nodes,
     context: options.NodesContext,
     diff: Annotated[bool, typer.Option("--diff", help="Show how each output differs from the most common.")] = False,
     stream: Annotated[bool, typer.Option("--stream", help="Print 'host: line' as lines arrive.")] = False,

@@ -9,7 +9,6 @@ from smedic.control.manual import holds
 from smedic.model.findings import Remedy, Status, worst
 from smedic.model.results import Report
 from smedic.policy.holds import hold_on
-from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_names, select_nodes
 from smedic.report import document, terminal
 from smedic.report.impact import impact_line
@@ -19,9 +18,8 @@ from smedic.util.errors import SmedicError
 from smedic.util.nodesets import fold
 
 
-@options.shared
 def drain(
-    targets: Targets,
+    targets: options.Nodes,
     context: options.StopContext,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, as sinfo -R will show it.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Also replace someone else's reason.")] = False,
@@ -81,9 +79,8 @@ def _not_refused(report: Report) -> list[str]:
     return [node.name for node in report.nodes if node.action and not node.action.withheld]
 
 
-@options.shared
 def resume(
-    targets: Targets,
+    targets: options.Nodes,
     context: options.ChecksContext,
     force: Annotated[bool, typer.Option("--force", help="Even if it fails, or someone else drained it.")] = False,
     json: options.Json = False,
@@ -99,9 +96,8 @@ def resume(
     _finish(report, json=json, verbose=verbose)
 
 
-@options.shared
 def adopt(
-    targets: Targets,
+    targets: options.Nodes,
     context: options.ChecksContext,
     remedy: Annotated[
         Literal["fix", "reset", "reboot", "replace"],
@@ -121,9 +117,8 @@ def adopt(
     _finish(report, json=json, verbose=verbose)
 
 
-@options.shared
 def accept(
-    targets: Targets,
+    targets: options.Nodes,
     context: options.ChecksContext,
     json: options.Json = False,
     verbose: options.Verbose = False,

@@ -28,9 +28,8 @@ from smedic.util.nodesets import fold
 from smedic.util.words import age
 
 
-@options.shared
 def nettest(
-    targets: Targets,
+    targets: options.Nodes,
     context: options.NodesContext,
     due: options.DueOptions,
     wait: Annotated[bool, typer.Option("--wait", help="Reserve busy nodes, and test them once they are idle.")] = False,

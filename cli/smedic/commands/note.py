@@ -6,7 +6,6 @@ from smedic.commands import options
 from smedic.control.manual import cases as manual_cases
 from smedic.control.manual import holds
 from smedic.notify import occasions
-from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_names
 from smedic.report import document
 from smedic.report.node import case_keys
@@ -14,9 +13,8 @@ from smedic.util.errors import SmedicError
 from smedic.util.nodesets import fold
 
 
-@options.shared
 def note(
-    targets: Targets,
+    targets: options.Nodes,
     context: options.HeadContext,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The note, in quotes. Every user can read it.")],
     ticket: Annotated[str | None, typer.Option(metavar="ID", help="The ticket for this case.")] = None,

@@ -1,26 +1,25 @@
 """The arguments and options that several commands share, and the context that they describe."""
 
-import functools
-import inspect
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, time, timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 import typer
 from pydantic import TypeAdapter, ValidationError
 
 from smedic.commands import completion
+from smedic.commands.base import OptionsOf
 from smedic.context import Context
 from smedic.policy.due import BATCH, Due
 from smedic.remote.targets import Targets
 from smedic.report.document import nagios_text
 from smedic.settings.load import SYSTEM_FILE, find, load, salvage
-from smedic.settings.schema import Settings
+from smedic.settings.schema import Settings, TransportName
 from smedic.settings.values import Deadline, seconds
 from smedic.util.errors import COULD_NOT_LOOK, SmedicError
 from smedic.util.words import moment, one_line
@@ -40,8 +39,7 @@ OutputFile = Annotated[
 ]
 
 Transport = Annotated[
-    Literal["fabric", "ssh", "pdsh", "local"] | None,
-    typer.Option(metavar="NAME", help="How to reach the nodes: fabric, ssh, pdsh or local."),
+    TransportName | None, typer.Option(metavar="NAME", help="How to reach the nodes: fabric, ssh, pdsh or local.")
 ]
 Fanout = Annotated[
     int | None, typer.Option("-f", "--fanout", min=1, metavar="N", help="How many nodes to connect to at a time.")
@@ -173,39 +171,13 @@ def _targets(
     return chosen.with_nodes(targets or ())
 
 
-# A command's parameter of one of these types stands for the options of the function, and gets what that returns.
-HeadContext = Annotated[Context, context_from, "config"]
-NodesContext = Annotated[Context, context_from, "transport fanout config"]
-ChecksContext = Annotated[Context, context_from, "transport fanout timeout config"]
-StopContext = Annotated[Context, context_to_stop, "config"]
-UsersContext = Annotated[Context, context_for_anyone, "config"]
-DueOptions = Annotated[Due | None, due_from, "period batch"]
-
-
-def shared(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the options behind the command's `targets`, `context` and `due`, in place of these parameters."""
-    parameters, builders = [], {}
-    for one in inspect.signature(command).parameters.values():
-        if one.annotation is Targets:
-            builders[one.name] = _targets, list(inspect.signature(_targets).parameters)
-        elif one.name in ("context", "due"):
-            build, words = one.annotation.__metadata__
-            builders[one.name] = build, words.split()
-        else:
-            parameters.append(one)
-            continue
-        build, names = builders[one.name]
-        parameters += [inspect.signature(build).parameters[name] for name in names]
-
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        built = {name: build(**{key: given.pop(key) for key in keys}) for name, (build, keys) in builders.items()}
-        command(**built, **given)
-
-    signature = inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in parameters])
-    run.__signature__ = signature  # type: ignore[attr-defined]
-    run.__annotations__ = {one.name: one.annotation for one in parameters}
-    return run
+Nodes = Annotated[Targets, OptionsOf(_targets, "targets nodes exclude group partition state job")]
+HeadContext = Annotated[Context, OptionsOf(context_from, "config")]
+NodesContext = Annotated[Context, OptionsOf(context_from, "transport fanout config")]
+ChecksContext = Annotated[Context, OptionsOf(context_from, "transport fanout timeout config")]
+StopContext = Annotated[Context, OptionsOf(context_to_stop, "config")]
+UsersContext = Annotated[Context, OptionsOf(context_for_anyone, "config")]
+DueOptions = Annotated[Due | None, OptionsOf(due_from, "period batch")]
 
 
 def past(text: str, option: str, now: float) -> float:

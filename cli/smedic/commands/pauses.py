@@ -5,7 +5,6 @@ import typer
 from smedic.commands import completion, options
 from smedic.commands.options import after, future
 from smedic.control.manual import holds, pauses
-from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_scope
 from smedic.report.manual import show_change
 from smedic.util.errors import SmedicError
@@ -16,9 +15,8 @@ Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, as status
 End = Annotated[bool, typer.Option("--end", help="End it now.")]
 
 
-@options.shared
 def pause(
-    targets: Targets,
+    targets: options.Nodes,
     context: options.StopContext,
     duration: For = None,
     until: Until = None,
@@ -42,14 +40,13 @@ def pause(
     raise typer.Exit(bool(change.warnings))
 
 
-@options.shared
 def silence(
     *,
     check: Annotated[
         str | None,
         typer.Argument(metavar="CHECK", autocompletion=completion.checks, help="A check or one code: ecc, ecc/off."),
     ] = None,
-    targets: Targets,
+    targets: options.Nodes,
     context: options.HeadContext,
     named: Annotated[
         str | None,

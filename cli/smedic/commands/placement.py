@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from smedic.commands import options
-from smedic.commands.base import Command
+from smedic.commands.base import App, Command
 from smedic.context import Context
 from smedic.placement import place as placing
 from smedic.placement import sbatch
@@ -17,7 +17,7 @@ from smedic.placement.request import JobRequest
 from smedic.placement.sbatch import OPTIONS, OptionValue, Script, load_script, request_from
 from smedic.placement.snapshot import SchedulerSnapshot, read_health, require, require_nodes
 from smedic.placement.why import why as explain
-from smedic.remote.targets import Targets, split
+from smedic.remote.targets import split
 from smedic.remote.targets.select import select_names
 from smedic.report import capacity as capacity_report
 from smedic.report import impact as impact_report
@@ -25,7 +25,7 @@ from smedic.report import place as place_report
 from smedic.report import why as why_report
 from smedic.report.screen import print_report
 
-app = typer.Typer()
+app = App()
 
 
 class LikeSbatch(Command):
@@ -124,11 +124,10 @@ def _given(command_line: typer.Context) -> tuple[dict[str, OptionValue], dict[st
     return inherited, typed
 
 
-def why(job: options.JobId, config: options.Config = None, json: options.Json = False) -> None:
+def why(job: options.JobId, context: options.UsersContext, json: options.Json = False) -> None:
     """Say why a job is pending, and what would start it."""
-    slurm = options.context_for_anyone(config).slurm
-    snapshot = SchedulerSnapshot.read(slurm)
-    found = explain(job, snapshot, slurm)
+    snapshot = SchedulerSnapshot.read(context.slurm)
+    found = explain(job, snapshot, context.slurm)
     print_report(json, partial(why_report.as_json, job_id=job), why_report.lines, found, snapshot)
 
 
@@ -149,8 +148,7 @@ def capacity(
     print_report(json, capacity_report.as_json, capacity_report.lines, found)
 
 
-@options.shared
-def impact(targets: Targets, context: options.UsersContext, json: options.Json = False) -> None:
+def impact(targets: options.Nodes, context: options.UsersContext, json: options.Json = False) -> None:
     """Show what draining these nodes would cost running and pending jobs."""
     names = select_names(targets, context)
     snapshot = _snapshot(context)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from smedic.commands import completion, options
-from smedic.commands.base import Command
+from smedic.commands.base import App
 from smedic.commands.repairs import drive, finish
 from smedic.control.transaction import Transaction
 from smedic.history.repairs import APPROVE, AfterCanary
@@ -17,7 +17,6 @@ from smedic.model.findings import Status
 from smedic.notify.repairs import OnCallReporter
 from smedic.placement.impact import in_drain_order
 from smedic.placement.snapshot import SchedulerSnapshot
-from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_names, select_to_work_on
 from smedic.repair import planning, runs
 from smedic.repair.language.json_schema import json_schema
@@ -26,33 +25,33 @@ from smedic.report import document, playbooks
 from smedic.util.errors import SmedicError
 from smedic.util.words import count
 
-app = typer.Typer(help="List, check, run and stop playbooks, which are repairs and maintenance written as YAML.")
+app = App(help="List, check, run and stop playbooks, which are repairs and maintenance written as YAML.")
 Name = Annotated[
     str, typer.Argument(metavar="NAME", autocompletion=completion.playbooks, help="A name from `playbook list`.")
 ]
 
 
-@app.command("list", cls=Command)
-def list_all(config: options.Config = None, json: options.Json = False) -> None:
+@app.command("list")
+def list_all(context: options.HeadContext, json: options.Json = False) -> None:
     """List the shipped playbooks and the site's."""
-    library = _library(config)
+    library = Library.load(context.settings)
     if json:
         print(document.dump(playbooks=[playbooks.playbook_keys(one, library) for one in library.playbooks.values()]))
     else:
         playbooks.show_library(library)
 
 
-@app.command(cls=Command)
-def show(name: Name, config: options.Config = None, json: options.Json = False) -> None:
+@app.command()
+def show(name: Name, context: options.HeadContext, json: options.Json = False) -> None:
     """Print a playbook. To change it, save a copy in the site's playbook folder."""
-    playbook = (library := _library(config)).get(name)
+    playbook = (library := Library.load(context.settings)).get(name)
     if json:
         print(document.dump(**playbooks.playbook_keys(playbook, library)))
     else:
         playbooks.show_playbook(playbook, library)
 
 
-@app.command(cls=Command)
+@app.command()
 def check(
     files: Annotated[list[str] | None, typer.Argument(metavar="FILE|NAME", help="Drafts to check too.")] = None,
     config: options.Config = None,
@@ -60,22 +59,21 @@ def check(
 ) -> None:
     """Look for mistakes in the playbooks, without running them."""
     drafts = tuple(Path(word) for word in files or () if "." in word or "/" in word)
-    library = _library(config, drafts)
+    library = Library.load(options.context_from(config).settings, drafts)
     names = [library.get(Path(word).stem).name for word in files or ()] or [*library.playbooks]
     print(document.dump(status="pass", playbooks=names) if json else f"No fault in {count(len(names), 'playbook')}.")
 
 
-@app.command(cls=Command)
+@app.command()
 def schema() -> None:
     """Print the JSON Schema of a playbook, for editors."""
     print(dumps(json_schema(), indent=1))
 
 
-@app.command(cls=Command)
-@options.shared
+@app.command()
 def run(
     name: Name,
-    targets: Targets,
+    targets: options.Nodes,
     context: options.NodesContext,
     values: Annotated[
         list[str] | None,
@@ -133,9 +131,8 @@ def run(
     finish(entries, playbooks.status_of(entries, skips_count=True), step, json=json, interrupted=interrupted, run=shown)
 
 
-@app.command(cls=Command)
-@options.shared
-def stop(targets: Targets, context: options.StopContext, json: options.Json = False) -> None:
+@app.command()
+def stop(targets: options.Nodes, context: options.StopContext, json: options.Json = False) -> None:
     """Stop the playbooks on these nodes.
 
     A command that has already started runs to its end, and no job starts there until then. A node returns to service
@@ -146,10 +143,6 @@ def stop(targets: Targets, context: options.StopContext, json: options.Json = Fa
     for trouble in troubles:
         options.warn(trouble)
     finish(entries, Status.PASS if is_done else Status.UNKNOWN, json=json)
-
-
-def _library(config: Path | None, drafts: tuple[Path, ...] = ()) -> Library:
-    return Library.load(options.context_from(config).settings, drafts)
 
 
 def _wait(text: str | None) -> AfterCanary | None:

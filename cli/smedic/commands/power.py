@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from smedic.commands import options
-from smedic.commands.base import Command
+from smedic.commands.base import App
 from smedic.context import Context
 from smedic.control.manual.power import PowerResult, Switching, power_states
 from smedic.model.findings import Status, worst
@@ -17,15 +17,14 @@ from smedic.report.screen import emit, plain
 from smedic.util.errors import SmedicError
 from smedic.util.nodesets import fold
 
-app = typer.Typer(help="Show and switch the power of nodes, through their BMCs.")
+app = App(help="Show and switch the power of nodes, through their BMCs.")
 Force = Annotated[bool, typer.Option("--force", help="Even with a job, someone else's hold, or a leak.")]
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask for confirmation.")]
 
 
-@app.command(cls=Command)
-@options.shared
+@app.command()
 def status(
-    targets: Targets,
+    targets: options.Nodes,
     context: options.NodesContext,
     retry_login: Annotated[bool, typer.Option("--retry-login", help="Try a password that was refused again.")] = False,
     json: options.Json = False,
@@ -42,26 +41,31 @@ def status(
     _finish(power_states(names, context), json=json)
 
 
-@app.command(cls=Command)
-@options.shared
-def on(targets: Targets, context: options.NodesContext, force: Force = False, json: options.Json = False) -> None:
+@app.command()
+def on(targets: options.Nodes, context: options.NodesContext, force: Force = False, json: options.Json = False) -> None:
     """Turn the power on. Holds stay as they are."""
     _switch(Switch.ON, targets, context, force=force, yes=True, json=json)
 
 
-@app.command(cls=Command)
-@options.shared
+@app.command()
 def off(
-    targets: Targets, context: options.NodesContext, force: Force = False, yes: Yes = False, json: options.Json = False
+    targets: options.Nodes,
+    context: options.NodesContext,
+    force: Force = False,
+    yes: Yes = False,
+    json: options.Json = False,
 ) -> None:
     """Drain nodes, and cut their power with no shutdown."""
     _switch(Switch.OFF, targets, context, force=force, yes=yes, json=json)
 
 
-@app.command(cls=Command)
-@options.shared
+@app.command()
 def cycle(
-    targets: Targets, context: options.NodesContext, force: Force = False, yes: Yes = False, json: options.Json = False
+    targets: options.Nodes,
+    context: options.NodesContext,
+    force: Force = False,
+    yes: Yes = False,
+    json: options.Json = False,
 ) -> None:
     """Drain nodes, cut their power, and turn it on again.
 

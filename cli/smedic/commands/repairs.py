@@ -29,9 +29,8 @@ from smedic.util.errors import INTERRUPTED
 from smedic.util.nodesets import fold
 
 
-@options.shared
 def remediate(
-    targets: Targets,
+    targets: options.Nodes,
     context: options.NodesContext,
     apply: Annotated[bool, typer.Option("--apply", help="Run the playbooks that are unattended or approved.")] = False,
     quiet: Annotated[bool, typer.Option("-q", "--quiet", help="Print only repairs that have ended, for cron.")] = False,
@@ -61,8 +60,7 @@ def remediate(
     finish(news if quiet else entries, status, step, json=json, interrupted=interrupted, applied=apply)
 
 
-@options.shared
-def approve(targets: Targets, context: options.HeadContext, json: options.Json = False) -> None:
+def approve(targets: options.Nodes, context: options.HeadContext, json: options.Json = False) -> None:
     """Approve the playbooks that wait on these nodes. The next remediate --apply runs them."""
     library = Library.load(context.settings)
     nodes, _ = select_nodes(targets, context)

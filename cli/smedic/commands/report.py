@@ -17,9 +17,8 @@ from smedic.util.errors import SmedicError
 from smedic.util.words import DAY, moment
 
 
-@options.shared
 def report(
-    targets: Targets,
+    targets: options.Nodes,
     context: options.UsersContext,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="The period's start: 30d, 2026-10-01. By default it lasts 7d.")

@@ -7,7 +7,6 @@ import typer
 from smedic.commands import options
 from smedic.context import Context
 from smedic.model.findings import worst
-from smedic.remote.targets import Targets
 from smedic.report import doctor as report
 from smedic.report.document import dump
 from smedic.report.screen import print_report
@@ -49,9 +48,8 @@ def init(
     print("Next: smedic doctor")
 
 
-@options.shared
 def doctor(
-    targets: Targets,
+    targets: options.Nodes,
     notify: Annotated[bool, typer.Option("--notify", help="Also send a test message.")] = False,
     transport: options.Transport = None,
     fanout: options.Fanout = None,

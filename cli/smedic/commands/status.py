@@ -70,9 +70,8 @@ def status(
         status_report.show(seen, shift)
 
 
-@options.shared
 def node(
-    targets: Targets,
+    targets: options.Nodes,
     context: options.HeadContext,
     evidence: Annotated[bool, typer.Option("--evidence", help="Print the raw output behind its failures.")] = False,
     json: options.Json = False,
@@ -91,9 +90,8 @@ def node(
         node_report.show(found)
 
 
-@options.shared
 def history(
-    targets: Targets,
+    targets: options.Nodes,
     context: options.HeadContext,
     node: Annotated[list[str] | None, typer.Option(hidden=True, help="The same as -w.")] = None,
     check: Annotated[
@@ -170,9 +168,8 @@ def _kinds(values: list[str]) -> list[EventKind]:
     return [known[word] for word in words]
 
 
-@options.shared
 def bundle(
-    targets: Targets,
+    targets: options.Nodes,
     output: Annotated[
         str | None, typer.Option("-o", "--output", metavar="PATH", help="The .tar.gz to write, or a folder for it.")
     ] = None,

@@ -20,9 +20,8 @@ from smedic.report.screen import progress_bar
 from smedic.settings.load import find
 
 
-@options.shared
 def sweep(
-    targets: Targets,
+    targets: options.Nodes,
     check: Annotated[
         list[str] | None,
         typer.Option(metavar="A,B", autocompletion=completion.checks, help="Run only these checks."),

@@ -84,7 +84,7 @@ def history(fake, capsys):
     fake.slurm.config = lambda: Config({})
 
     def history(*jobs, nodes=(), **given):
-        commands.history.__wrapped__(Targets(nodes=nodes, jobs=jobs), fake.context, **given)
+        commands.history(Targets(nodes=nodes, jobs=jobs), fake.context, **given)
         text = capsys.readouterr().out
         return [f"{e['node']} {e['kind']}" for e in json.loads(text)["events"]] if given.get("json") else text
 
