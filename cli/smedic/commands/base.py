@@ -52,7 +52,7 @@ class OptionsOf(NamedTuple):
 
 
 class App(typer.Typer):
-    def command(self, name: str | None = None, **keys: Any) -> Any:
+    def command(self, name: str | None = None, **keys: Any) -> Callable[[Any], Any]:
         register = super().command(name, **{"cls": Command, **keys})
         return lambda function: register(_with_shared_options(function))
 
