@@ -6,7 +6,6 @@ import typer
 from smedic.commands import options
 from smedic.control.due import due_nodes
 from smedic.control.transaction import Transaction
-from smedic.model.findings import Status
 from smedic.model.results import Report
 from smedic.policy.diag import DiagOptions, due_test
 from smedic.remote.targets.select import select_to_work_on
@@ -46,9 +45,7 @@ def diag(
         run = Diag(context, [node.name for node in nodes], asked, interrupt)
         with reporting.progress(run) as watch:
             report = run.complete((lambda: None) if is_quiet else watch)
-    status = report.status
-    if status is Status.SKIP:  # A runbook must not take a run that tested nothing for a success, but cron may.
-        status = Status.PASS if due else Status.UNKNOWN
+    status = reporting.status_of(report, for_cron=bool(due))
     if json:
         print(document.as_json(report, status, level=level))
     elif not nodes and not is_quiet:

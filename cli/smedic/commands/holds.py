@@ -16,6 +16,7 @@ from smedic.report.manual import hit_keys, job_forecast, requeue_outcome
 from smedic.report.screen import emit, plain, progress_bar
 from smedic.util.errors import SmedicError
 from smedic.util.nodesets import fold
+from smedic.util.words import sentence
 
 
 def drain(
@@ -67,7 +68,7 @@ def drain(
             statuses.append(Status.FAIL)
     if wait and drained:
         for status, line in holds.wait_until_idle(drained, context, limit):
-            say(f"{line[0].upper()}{line[1:]}.")
+            say(sentence(line))
             if status:
                 statuses.append(status)
     if json:
@@ -134,7 +135,7 @@ def accept(
     _finish(report, json=json, verbose=verbose)
 
 
-def _finish(report: Report, *, json: bool, verbose: bool = False) -> NoReturn:
+def _finish(report: Report, *, json: bool, verbose: bool) -> NoReturn:
     status = holds.status_of(report)
     if json:
         print(document.as_json(report, status))

@@ -18,7 +18,7 @@ from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_to_work_on
 from smedic.repair.runner import deferred_interrupt
 from smedic.report import nettest as reporting
-from smedic.report.diag import NONE_DUE, has_news, progress_line
+from smedic.report.diag import NONE_DUE, has_news, progress_line, status_of
 from smedic.report.nettest_page import as_html
 from smedic.report.pages import write_page
 from smedic.slurm.cluster import Cluster
@@ -65,9 +65,7 @@ def nettest(
                 show_progress(f"Network test, {age(context.clock.now() - run.began)}", run.progress)
 
         report = run.complete(watch) if nodes else Report(())
-    status = report.status
-    if status is Status.SKIP:  # A runbook must not take a run that tested nothing for a success, but cron may.
-        status = Status.PASS if due else Status.UNKNOWN
+    status = status_of(report, for_cron=bool(due))
     if json:
         print(reporting.as_json(report, run.judgement, status))
     elif not nodes and not is_quiet:

@@ -1,4 +1,3 @@
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -59,6 +58,5 @@ def doctor(
     """Test the set-up that unattended runs depend on, and say how to fix what fails."""
     context = options.context_from(config, transport, fanout)
     diagnoses = list(diagnose(targets, context, config or find(), send=notify))
-    status = worst(diagnosis.status for diagnosis in diagnoses)
-    print_report(json, partial(report.as_json, status=status), report.lines, diagnoses)
-    raise typer.Exit(status.exit_code)
+    print_report(json, report.as_json, report.lines, diagnoses)
+    raise typer.Exit(worst(one.status for one in diagnoses).exit_code)

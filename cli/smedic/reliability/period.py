@@ -51,14 +51,6 @@ class PeriodReport:
     jobs: JobsHit
     warnings: list[str]
 
-    @property
-    def is_partial(self) -> bool:
-        return self.covered != self.asked
-
-    @property
-    def open_cases(self) -> list[CaseSummary]:
-        return [case for case in self.cases if case.closed is None]
-
 
 def read_cases(transaction: Transaction, since: float, names: Collection[str] | None = None) -> CaseHistory:
     """The cases since then. Without `names` it takes all nodes, also those that Slurm no longer has."""

@@ -41,16 +41,16 @@ class LossCause(NamedTuple):
     """Who named it: one of smedic's checks, Slurm, a person, or planned work."""
     name: str
 
+    @property
+    def is_planned(self) -> bool:
+        return self.source is Owner.PLANNED
+
 
 class Loss(NamedTuple):
     span: Span
     gpus: float
     """Those that no job could use."""
     cause: LossCause
-
-    @property
-    def is_planned(self) -> bool:
-        return self.cause.source is Owner.PLANNED
 
     def gpu_hours(self, period: Span) -> float:
         return self.gpus * self.span.overlap(period) / HOUR
@@ -84,12 +84,8 @@ class CaseSummary:
     ticket: str | None
     acknowledged_by: str | None
 
-    @property
-    def is_planned(self) -> bool:
-        return self.cause.source is Owner.PLANNED
-
     def gpu_hours(self, period: Span, *, planned: bool | None = None) -> float:
-        return sum(loss.gpu_hours(period) for loss in self.losses if planned in (None, loss.is_planned))
+        return sum(loss.gpu_hours(period) for loss in self.losses if planned in (None, loss.cause.is_planned))
 
     def waited(self, until: float) -> float | None:
         """The seconds for which it had waited for a person by then."""

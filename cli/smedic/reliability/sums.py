@@ -36,11 +36,11 @@ class Fleet:
     """For each node that Slurm no longer has, its GPUs and the last time that a case knew it."""
 
     def gpu_hours(self, period: Span) -> float:
-        gone = sum(gpus * period.within(Span(-math.inf, last)).seconds for gpus, last in self.gone)
+        gone = sum(gpus * period.overlap(Span(-math.inf, last)) for gpus, last in self.gone)
         return (sum(self.gpus.values()) * period.seconds + gone) / HOUR
 
     def node_days(self, period: Span) -> float:
-        gone = sum(period.within(Span(-math.inf, last)).seconds for _, last in self.gone)
+        gone = sum(period.overlap(Span(-math.inf, last)) for _, last in self.gone)
         return (len(self.gpus) * period.seconds + gone) / DAY
 
 
@@ -148,7 +148,7 @@ def open_in(cases: Iterable[CaseSummary], period: Span) -> list[CaseSummary]:
 def figures(cases: Iterable[CaseSummary], fleet: Fleet, period: Span) -> Figures:
     """Hours are cut at the period's borders. A failure, a stage or an end counts in the period in which it came."""
     cases = open_in(cases, period) if period.seconds else []
-    unplanned = [case for case in cases if not case.is_planned]
+    unplanned = [case for case in cases if not case.cause.is_planned]
     ended = [case.needed_a_person for case in unplanned if period.has(case.closed) and not case.removed]
     times = {stage: _times(unplanned, reached, period) for stage, reached in _STAGES.items()}
     return Figures(
@@ -169,7 +169,7 @@ def balances(cases: Iterable[CaseSummary], fleet: Fleet, borders: Sequence[float
     parts = [step.within(covered) for step in steps]
     planned, unplanned = [0.0] * len(steps), [0.0] * len(steps)
     for loss in (loss for case in cases for loss in case.losses):
-        lost = planned if loss.is_planned else unplanned
+        lost = planned if loss.cause.is_planned else unplanned
         first, last = (bisect_right(borders, at) for at in loss.span)
         for n in range(max(first - 1, 0), min(last, len(steps))):
             lost[n] += loss.gpu_hours(parts[n])

@@ -57,6 +57,12 @@ def progress_line() -> Iterator[Callable[[str, str], None]]:
             live.stop()
 
 
+def status_of(report: Report, *, for_cron: bool) -> Status:
+    if report.status is Status.SKIP:  # A runbook must not take a run that tested nothing for a success, but cron may.
+        return Status.PASS if for_cron else Status.UNKNOWN
+    return report.status
+
+
 def has_news(report: Report) -> bool:
     """Whether cron should hear of it: something is wrong, or a node stays held."""
     actions = (node.action for node in report.nodes if node.action)

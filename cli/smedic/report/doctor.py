@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from rich.text import Text
 
-from smedic.model.findings import Status
+from smedic.model.findings import Status, worst
 from smedic.report.document import dump
 from smedic.report.screen import STYLES, Cell, Line, columns, plain
 
@@ -41,5 +41,5 @@ def lines(diagnoses: Sequence[Diagnosis]) -> Iterator[Line]:
     return columns(rows, indent=0)
 
 
-def as_json(diagnoses: Sequence[Diagnosis], status: Status) -> str:
-    return dump(status=status, diagnoses=[asdict(one) for one in diagnoses])
+def as_json(diagnoses: Sequence[Diagnosis]) -> str:
+    return dump(status=worst(one.status for one in diagnoses), diagnoses=[asdict(one) for one in diagnoses])

@@ -20,24 +20,20 @@ MOST_PATHS = 20
 _SAID_OF_PATHS = f"{NETTEST}/path"
 
 
-def show(
-    report: Report, judgement: Judgement, *, verbose: bool = False, noun: str = "node", step: str | None = None
-) -> None:
+def show(report: Report, judgement: Judgement, *, verbose: bool = False, step: str | None = None) -> None:
     """Print the report, whose nodes have the judgement's findings, and any actions. `step` is the next command."""
     terminal.show(report, verbose=verbose, only=report if verbose else brief(report))
-    emit([*_details(judgement), Text(), with_next(Text(terminal.tally(report, noun)), step)])
+    emit([*_details(judgement), Text(), with_next(Text(terminal.tally(report, "node")), step)])
 
 
-def as_json(report: Report, judgement: Judgement, status: Status | None = None, **more: object) -> str:
+def as_json(report: Report, judgement: Judgement, status: Status | None = None) -> str:
     """A sweep's JSON, with the paths and every test's figures."""
     return document.as_json(
         report,
         status or report.status,
-        only=None,
         paths=[{"nodes": path.nodes, "message": path.message, "switches": path.switches} for path in judgement.paths],
         notes=judgement.notes,
         tests=[_test(one) for one in judgement.grades],
-        **more,
     )
 
 
@@ -52,12 +48,8 @@ def brief(report: Report) -> Report:
 
 
 def _without_partners(node: NodeResult) -> NodeResult:
-    findings = (
-        replace(finding, message="an end of a bad path, and good with others")
-        if finding.label == _SAID_OF_PATHS
-        else finding
-        for finding in node.findings
-    )
+    message = "an end of a bad path, and good with others"
+    findings = (replace(one, message=message) if one.label == _SAID_OF_PATHS else one for one in node.findings)
     return replace(node, findings=tuple(findings))
 
 

@@ -19,7 +19,7 @@ NO_SWITCH = "no switch"
 
 
 @dataclass(frozen=True)
-class Cell:
+class MatrixCell:
     """The tests between a row and a column."""
 
     kind: str
@@ -31,7 +31,7 @@ class Cell:
 class Matrix:
     bands: Mapping[str, list[str]]
     """The rows, under the headings that group them. The columns are the same."""
-    cells: Mapping[tuple[str, str], Cell]
+    cells: Mapping[tuple[str, str], MatrixCell]
     is_of_nodes: bool
 
 
@@ -75,19 +75,19 @@ def _runs_of_names(names: list[str]) -> dict[str, str]:
     return {name: f"from {names[place - place % length]}" for place, name in enumerate(names)}
 
 
-def _of_nodes(one: Grade) -> Cell:
+def _of_nodes(one: Grade) -> MatrixCell:
     names = " - ".join(one.nodes)
     if one.outcome is Outcome.NOT_RUN:
-        return Cell("not-run", "?", f"{names}: {one.result.detail}")
+        return MatrixCell("not-run", "?", f"{names}: {one.result.detail}")
     if one.result.busbw is None:
-        return Cell("failed", "x", f"{names}: {symptom(one)}")
+        return MatrixCell("failed", "x", f"{names}: {symptom(one)}")
     text = "ok" if one.share is None else f"{100 * one.share:.0f}"
-    return Cell("good" if one.is_good else "slow", text, f"{names}: {setting(one)}: {figures(one)}")
+    return MatrixCell("good" if one.is_good else "slow", text, f"{names}: {setting(one)}: {figures(one)}")
 
 
-def _of_switches(a: str, b: str, pairs: list[Grade]) -> Cell:
+def _of_switches(a: str, b: str, pairs: list[Grade]) -> MatrixCell:
     bad, ran = sum(one.is_bad for one in pairs), sum(one.outcome is not Outcome.NOT_RUN for one in pairs)
     title = f"{a} - {b}: {bad} of {ran} pairs are bad"
     if not bad:
-        return Cell("good" if ran else "not-run", "", title)
-    return Cell("failed" if 2 * bad > ran else "slow", str(bad), title)
+        return MatrixCell("good" if ran else "not-run", "", title)
+    return MatrixCell("failed" if 2 * bad > ran else "slow", str(bad), title)

@@ -38,7 +38,7 @@ from smedic.status.names import Logins, admins
 from smedic.status.views import HungJob, View, ticket_and_ack
 from smedic.util.files import replace_file
 from smedic.util.nodesets import fold
-from smedic.util.words import age, count, moment, printable_lines
+from smedic.util.words import age, count, moment, printable_lines, sentence
 
 LATEST_EVENTS = 8
 LATEST_TESTS = 5
@@ -89,7 +89,7 @@ def _lines(details: NodeDetails, *, whole: bool) -> Iterator[Line]:
     if case := record.case:
         yield plain(_case_line(case, now))
     for control in filter(None, [view.pause, *details.silences]):
-        yield plain(f"{control.description[0].upper()}{control.description[1:]}.")
+        yield plain(sentence(control.description))
 
     cards = [_card(card) for card in record.cards if whole or card.gone]
     yield from section(f"Findings, {age(now - (record.recorded or 0))} old", _findings(view, whole=whole))

@@ -12,7 +12,7 @@ from smedic.reliability.summary import Span
 from smedic.reliability.sums import Balance, borders_of
 from smedic.util.files import replace_file
 from smedic.util.packed import batches
-from smedic.util.words import DAY, HOUR, moment, printable
+from smedic.util.words import DAY, HOUR, count, moment, printable
 
 MOST_TICKS = 5
 
@@ -80,7 +80,7 @@ def render(template: str, filters: Mapping[str, Callable[..., object]], **values
         lstrip_blocks=True,
         finalize=_printable,
     )
-    environment.filters |= {"moment": moment, **filters}
+    environment.filters |= {"count": count, "moment": moment, **filters}
     pieces = environment.get_template(template).generate(host=socket.gethostname(), **values)
     return "".join(map("".join, batches(pieces)))  # A large cluster's page has millions of pieces.
 

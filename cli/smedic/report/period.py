@@ -156,7 +156,7 @@ def cause_words(cause: LossCause) -> str:
 
 def main_causes(report: PeriodReport, *, planned: bool) -> list[CauseTotal]:
     """The greatest causes of one kind, and then the sum of the others."""
-    totals = [one for one in report.figures.causes if (one.cause.source is Owner.PLANNED) == planned]
+    totals = [one for one in report.figures.causes if one.cause.is_planned == planned]
     if len(totals) <= MOST_ROWS + 1:
         return totals
     rest = totals[MOST_ROWS:]
@@ -199,7 +199,7 @@ def worst_nodes(report: PeriodReport) -> Table:
 
 
 def open_cases(report: PeriodReport, most: int) -> Table:
-    cases = sorted(report.open_cases, key=lambda case: case.is_planned)
+    cases = sorted((case for case in report.cases if case.closed is None), key=lambda case: case.cause.is_planned)
     rows = [
         (
             case.node,

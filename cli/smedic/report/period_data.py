@@ -3,7 +3,6 @@
 import csv
 from typing import Any, TextIO
 
-from smedic.model.cases import Owner
 from smedic.reliability.period import PeriodReport
 from smedic.reliability.summary import CaseSummary, Span
 from smedic.reliability.sums import Balance, Figures, Times
@@ -39,7 +38,7 @@ def as_json(report: PeriodReport) -> str:
             {
                 "cause": cause.name,
                 "source": cause.source,
-                "planned": cause.source is Owner.PLANNED,
+                "planned": cause.is_planned,
                 "cases": cases,
                 "gpu_hours_lost": _rounded(hours),
             }
@@ -77,7 +76,7 @@ def _period_keys(period: Span) -> dict[str, Any]:
 
 def _coverage_keys(report: PeriodReport) -> dict[str, Any]:
     since, until = report.covered if report.covered.seconds else (None, None)
-    return {"covered_since": stamp(since), "covered_until": stamp(until), "partial": report.is_partial}
+    return {"covered_since": stamp(since), "covered_until": stamp(until), "partial": report.covered != report.asked}
 
 
 def _balance_keys(balance: Balance) -> dict[str, Any]:
@@ -118,7 +117,7 @@ def _case_keys(case: CaseSummary, report: PeriodReport) -> dict[str, Any]:
         "node": case.node,
         "cause": case.cause.name,
         "source": case.cause.source,
-        "planned": case.is_planned,
+        "planned": case.cause.is_planned,
         "failure": case.is_failure,
         "ticket": case.ticket,
         "opened": stamp(case.opened),

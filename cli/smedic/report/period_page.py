@@ -55,7 +55,7 @@ def _bars(case: CaseSummary, report: PeriodReport) -> list[TimelineBar]:
     pieces: list[tuple[Span, str]] = []
     at = case.opened
     for loss in case.losses:
-        kind = "planned" if loss.is_planned else "unplanned"
+        kind = "planned" if loss.cause.is_planned else "unplanned"
         if loss.span.start > at:
             pieces.append((Span(at, loss.span.start), "in-service"))
         if pieces and pieces[-1][1] == kind:

@@ -11,7 +11,7 @@ from smedic.report.scheduling import leaves_in_words, missing_lines, when
 from smedic.report.screen import Line, plain, section, verbatim
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold, natural, nodes_in_words
-from smedic.util.words import count
+from smedic.util.words import count, sentence
 
 LISTED = 8
 
@@ -45,7 +45,7 @@ def message(answer: Proposal) -> str:
         return f"Can never fit: {answer.excess.message}.{largest}"
     start = f"Does not fit now: {search.request.shape}."
     if answer.violation:
-        start += f" {answer.violation[0].upper()}{answer.violation[1:]}."
+        start += f" {sentence(answer.violation)}"
     if later := answer.later:
         nodes = nodes_in_words(later.nodes)
         return f"{start} By the running jobs' limits it fits {when(later.at, snapshot.at)}, on {nodes}."

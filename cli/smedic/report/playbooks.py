@@ -17,12 +17,11 @@ from smedic.repair.planning import RepairStatus
 from smedic.repair.step_context import playbook_of
 from smedic.report.document import dump
 from smedic.report.screen import STYLES, HostList, Line, columns, emit, plain, verbatim, with_next
-from smedic.settings.values import spell
+from smedic.settings.values import spell_duration
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold
 from smedic.util.words import count, one_line, printable
 
-_DEADLINE = steps.Step.model_fields["deadline"]
 _TALLY = {
     Stage.APPROVAL: ("needs approval", "need approval"),
     Stage.PERSON: ("needs a person", "need a person"),
@@ -98,14 +97,14 @@ def _canary(run: Run) -> str:
     if run.after_canary == APPROVE:
         return "one first and alone, then a wait for `smedic approve`, then "
     if run.after_canary:
-        return f"one first and alone, then a wait of {spell(_DEADLINE, run.after_canary)}, then "
+        return f"one first and alone, then a wait of {spell_duration(run.after_canary)}, then "
     return "one first and alone, then "
 
 
 def setting(playbook: Playbook, key: str, value: str) -> str:
     """In full and as `--set` takes it, since it may be a command that is about to run as root."""
     is_duration = playbook.outline.parameters[key].type == "duration"
-    return f"{key}={spell(_DEADLINE, float(value)) if is_duration else shlex.quote(value)}"
+    return f"{key}={spell_duration(float(value)) if is_duration else shlex.quote(value)}"
 
 
 def _line(step: steps.Step, before: Sequence[steps.Step]) -> Text:

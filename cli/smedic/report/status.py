@@ -1,6 +1,5 @@
 """`smedic status` for the terminal, for Nagios and as JSON."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
@@ -85,9 +84,10 @@ def _map(overview: Overview) -> Iterator[Line]:
         rows.append((HostList(fold(well), ""), "", f"all {sum(len(switches.pop(name)) for name in well)} nodes pass"))
     rows += [(name, HostList(fold(view.name for view in views), ""), _marks(views)) for name, views in switches.items()]
     yield from columns(rows, indent=0)
-    counts = Counter(view.condition for view in overview.views if view.node)
     legend = [
-        Text(mark, style) + Text(f" {counts[c]} {words}") for c, (mark, style, words) in MARKS.items() if counts[c]
+        Text(mark, style) + Text(f" {number} {words}")
+        for condition, (mark, style, words) in MARKS.items()
+        if (number := overview.counts[condition])
     ]
     width, whole = terminal_width(), Text("   ").join(legend)
     if width and whole.cell_len > width:

@@ -1,6 +1,5 @@
 """`smedic status` as a web page."""
 
-from collections import Counter
 from datetime import date, timedelta
 
 from smedic.control.transaction import Transaction
@@ -12,7 +11,7 @@ from smedic.report.pages import AvailabilityChart, render
 from smedic.report.status import MARKS
 from smedic.status.details import explanation
 from smedic.status.overview import Overview
-from smedic.util.words import age
+from smedic.util.words import age, sentence
 
 DAYS = 30
 MOST_NAMED_NODES = 200
@@ -23,13 +22,11 @@ def as_html(overview: Overview, transaction: Transaction) -> str:
     filters = {
         "age": lambda since: age(overview.now - since),
         "explanation": lambda view: explanation(view, overview.plans.get(view.name)),
+        "sentence": sentence,
     }
-    counts = Counter(view.condition for view in overview.views if view.node)
     chart = AvailabilityChart(last_days(transaction, overview.now))
-    is_large = counts.total() > MOST_NAMED_NODES
-    return render(
-        "page.html", filters, overview=overview, marks=MARKS, counts=counts, is_large=is_large, chart=chart, days=DAYS
-    )
+    is_large = overview.counts.total() > MOST_NAMED_NODES
+    return render("page.html", filters, overview=overview, marks=MARKS, is_large=is_large, chart=chart, days=DAYS)
 
 
 def last_days(transaction: Transaction, now: float) -> list[Balance]:

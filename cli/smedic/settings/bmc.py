@@ -25,7 +25,7 @@ def _fingerprint(text: str) -> str:
     return digits
 
 
-Command = Annotated[str, Field(min_length=1), Shell]
+ShellLine = Annotated[str, Field(min_length=1), Shell]
 
 
 class BmcAccess(Section):
@@ -37,13 +37,13 @@ class BmcAccess(Section):
     )
     user: str | None = Field(default=None, pattern=r"^[^\s:]+$", description="The login at the BMC.")
     password_file: File | None = Field(default=None, description="A file of mode 600. Its path may have `{node}`.")
-    password_command: Command | None = Field(default=None, description="Or a shell command that prints the password.")
+    password_command: ShellLine | None = Field(default=None, description="Or a shell command that prints the password.")
     ca_file: File | None = Field(default=None, description="Redfish: the CA for BMCs that have no fingerprint here.")
     system: str | None = Field(default=None, description="Redfish: the host's id, if several systems can be reset.")
     cipher_suite: int | None = Field(default=None, ge=1, le=19, description="IPMI: for `ipmitool -C`, often 17 or 3.")
-    status_command: Command | None = Field(default=None, description="A shell command that prints `on` or `off`.")
-    off_command: Command | None = Field(default=None, description="One that cuts the power.")
-    on_command: Command | None = Field(default=None, description="One that turns it on.")
+    status_command: ShellLine | None = Field(default=None, description="A shell command that prints `on` or `off`.")
+    off_command: ShellLine | None = Field(default=None, description="One that cuts the power.")
+    on_command: ShellLine | None = Field(default=None, description="One that turns it on.")
     no_identity: bool = Field(default=False, description="Let these commands cut power with no proof of whose it is.")
 
     @property

@@ -190,7 +190,7 @@ def spell(field: FieldInfo, value: object) -> str | None:
     if value is None or value in ((), [], {}, frozenset()):
         return None
     if isinstance(value, int | float) and _is_duration([*field.metadata, field.annotation]):
-        return _duration(value)
+        return spell_duration(value)
     return _flow(value)
 
 
@@ -198,7 +198,7 @@ def _is_duration(annotations: Iterable[object]) -> bool:
     return any(one == BeforeValidator(seconds) or _is_duration(get_args(one)) for one in annotations)
 
 
-def _duration(value: float) -> str:
+def spell_duration(value: float) -> str:
     for unit, size in {"d": 86400, "h": 3600, "m": 60, "s": 1}.items():
         if value >= size and value % size == 0:
             return f"{value // size:.0f}{unit}"

@@ -30,7 +30,7 @@ from smedic.slurm.nodes import Node
 from smedic.status.views import HungJob, View, hung_jobs, view_of
 from smedic.util.errors import SmedicError
 from smedic.util.processes import as_root
-from smedic.util.words import nearest
+from smedic.util.words import nearest, sentence
 
 EXCERPT_LINES = 8
 
@@ -135,10 +135,10 @@ def why_in_service(view: View) -> str:
 def explanation(view: View, plan: RepairStatus | None) -> str:
     """One sentence on why the node is as it is."""
     if view.hold and view.hold.meaning and not view.resume_refusal:
-        outlook = (
-            f"Playbook {plan.summary}" if plan and plan.playbook else plan and plan.note[:1].upper() + plan.note[1:]
-        )
-        return " ".join(f"{text}." for text in (f"The hold is Slurm's: {view.hold.meaning.words}", outlook) if text)
+        meaning = f"The hold is Slurm's: {view.hold.meaning.words}."
+        if plan and plan.playbook:
+            return f"{meaning} Playbook {plan.summary}."
+        return f"{meaning} {sentence(plan.note)}" if plan and plan.note else meaning
     if plan and plan.stage.is_open:
         return f"Playbook {plan.summary}."
     if view.in_nettest:
@@ -147,7 +147,7 @@ def explanation(view: View, plan: RepairStatus | None) -> str:
         return f"Its run has ended, but {work.title} still runs. A reservation keeps jobs off until that ends too."
     is_dead = view.node and not is_heard(view.node) and any(finding.is_unreachable for finding in view.problems)
     if plan and is_dead and view.hold and not view.hold.handed_over:
-        return f"{plan.note[:1].upper()}{plan.note[1:]}."
+        return sentence(plan.note)
     if view.hold:
         return _why_held(view, view.hold)
     if view.failure:
@@ -182,6 +182,8 @@ def next_steps(view: View, hung: Sequence[HungJob], plan: RepairStatus | None, c
     """The commands to type, in their order."""
     name, node, hold = shlex.quote(view.name), view.node, view.hold
     user, has_bmc, is_dead = context.user, context.bmcs.has(view.name), bool(node and not is_heard(node))
+    # Under another person's hold, someone may be working on the machine.
+    may_power_on = not hold or hold.ours or hold.is_slurms or hold.signed_by == user
     if plan and not plan.stage.is_open:
         plan = None
     for one in hung:
@@ -194,12 +196,11 @@ def next_steps(view: View, hung: Sequence[HungJob], plan: RepairStatus | None, c
     elif node and (node.is_future or node.is_rebooting):
         return
     elif node and node.is_off and (hold or not view.failure):
-        # Under another person's hold, someone may be working on the machine.
-        if hold and (hold.ours or hold.is_slurms or hold.signed_by == user) and "POWERED_DOWN" in node.flags:
+        if hold and may_power_on and "POWERED_DOWN" in node.flags:
             yield NextStep(as_root(f"scontrol update nodename={name} state=power_up"), "so that it can be checked")
     elif any(finding.is_unreachable for finding in view.problems) and not (plan and plan.playbook and is_dead):
         is_off = any(finding.label == BMC_OFF for finding in view.problems)
-        if is_off and (not hold or hold.ours or hold.is_slurms or hold.signed_by == user) and not why_wet(view.record):
+        if is_off and may_power_on and not why_wet(view.record):
             yield NextStep(f"smedic power on {name}", "if nobody is at work on it")
         else:
             if is_dead and has_bmc:

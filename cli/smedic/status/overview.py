@@ -4,7 +4,7 @@ The map has a line for each leaf switch or block. With more than 12, the healthy
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -72,9 +72,13 @@ class Overview:
         self.overdue = transaction.is_overdue
         self.controls = transaction.controls
         self.views = all_views(transaction)
+        self.counts = Counter(view.condition for view in self.views if view.node)
         self.hung = hung_jobs(self.views, transaction.slurm)
         leaves = transaction.switches()
         self.switch_of = {name: leaves.get(name, NO_SWITCH) for name in transaction.cluster.nodes}
+        self.nodes = [view for view in self.views if view.node and not view.node.is_future]
+        self.gpus = sum(view.node.gpus for view in self.nodes if view.node)
+        self.gpus_lost = sum(view.node.gpus for view in self.nodes if view.node and view.hold)
         self.down = [view for view in self.views if is_down(view)]
         self.unchecked = [view for view in self.views if is_unchecked(view, transaction)]
         self.cases = sorted(transaction.state.open_cases, key=lambda case: natural(case.node))
@@ -128,19 +132,6 @@ class Overview:
         history = [f"The history is incomplete: {trouble}" for trouble in self.history_troubles]
         others = [trouble for trouble in self.troubles if trouble not in self.history_troubles]
         return history + [f"Playbooks cannot run: {trouble}" for trouble in others]
-
-    @property
-    def nodes(self) -> list[View]:
-        """The nodes that are in the cluster today."""
-        return [view for view in self.views if view.node and not view.node.is_future]
-
-    @property
-    def gpus(self) -> int:
-        return sum(view.node.gpus for view in self.nodes if view.node)
-
-    @property
-    def gpus_lost(self) -> int:
-        return sum(view.node.gpus for view in self.nodes if view.node and view.hold)
 
     @property
     def headline(self) -> str:

@@ -50,6 +50,10 @@ def age(seconds: float) -> str:
     return f"{seconds / 60:.0f}m" if seconds < 600 else span(seconds)
 
 
+def sentence(words: str) -> str:
+    return f"{words[:1].upper()}{words[1:]}."
+
+
 def moment(at: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
 

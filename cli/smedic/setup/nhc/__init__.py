@@ -61,7 +61,7 @@ def _limit_hosts(path: Path, lines: list[ConfLine]) -> None:
                 tally.add(hosts)
 
 
-class Names:
+class CommandNames:
     """Names the command checks. Lines share a name wherever no node would lose a command by it.
 
     Some files repeat each line for every host. A fault that all hosts share counts as one incident only if it has one
@@ -104,7 +104,7 @@ def remarks(translations: Sequence[Translation]) -> Iterator[str]:
 
 def _render(translations: Sequence[Translation]) -> str:
     by_target = grouped((line.target, line) for line in translations if line.entries)
-    names = Names()
+    names = CommandNames()
     lines = [HEADER, *(f"# {remark}" for remark in remarks(translations)), "", "version: 1"]
     if common := by_target.pop(EVERY_NODE, None):
         lines += ["", "checks:", _indented(_checks(common, names, extends=False), 2)]
@@ -116,7 +116,7 @@ def _render(translations: Sequence[Translation]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _checks(translations: list[Translation], names: Names, *, extends: bool) -> Iterator[str]:
+def _checks(translations: list[Translation], names: CommandNames, *, extends: bool) -> Iterator[str]:
     settings: dict[str, dict[str, list[tuple[Translation, Setting]]]] = defaultdict(lambda: defaultdict(list))
     commands: dict[str, tuple[list[Translation], CommandCheck]] = {}
     for line in translations:
