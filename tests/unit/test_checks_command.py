@@ -5,7 +5,7 @@ import yaml
 
 from here import program, smedic
 from smedic.collect.catalogue import built_in
-from smedic.settings.values import spell
+from smedic.settings.values import seconds, spell, spell_duration
 
 SETTINGS = """
 check_dir: checks.d
@@ -92,3 +92,8 @@ def test_a_default_as_it_is_shown_can_be_pasted_into_the_settings(name):
     shown = {key: spell(field, getattr(kind(), key)) for key, field in kind.model_fields.items()}
     pasted = {key: yaml.load(text, yaml.BaseLoader) for key, text in shown.items() if text}
     assert dict(kind.model_validate(pasted)) == dict(kind())
+
+
+@pytest.mark.parametrize("value", [0.25, 90, 7200, 100_000.5, 1_234_567])
+def test_a_duration_as_it_is_shown_reads_as_the_same(value):
+    assert seconds(spell_duration(value)) == value

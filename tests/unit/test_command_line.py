@@ -166,3 +166,9 @@ def test_bash_completes_a_line_once_completion_is_installed(tmp_path):
         ["bash", "--norc", "-i"], input=keys, env=variables, capture_output=True, text=True, start_new_session=True
     )
     assert done.stdout == "smedic sweep --check ecc\n", done.stderr
+
+
+@pytest.mark.parametrize("period", ["0s", "2h", "20000d"])
+def test_triage_names_the_range_of_its_period(period):
+    done = smedic("triage", "1", "--for", period)
+    assert (done.returncode, done.stderr) == (3, f"smedic: --for: expected a duration from 1s to 1h, not '{period}'\n")

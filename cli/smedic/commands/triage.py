@@ -24,7 +24,7 @@ def triage(
     json: options.Json = False,
 ) -> None:
     """Show whether a running job hangs, and which node or GPU holds it back. It changes nothing."""
-    if not SHORTEST <= (seconds := options.after(period, "--for", 0)) <= LONGEST:
+    if not SHORTEST <= (seconds := options.duration(period, "--for")) <= LONGEST:
         raise SmedicError(f"--for: expected a duration from 1s to 1h, not '{period}'")
     context = options.context_for_anyone(config, transport, fanout, timeout)
     with progress_bar(READINGS, "Sampling") as progress:

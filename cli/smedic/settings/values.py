@@ -202,7 +202,7 @@ def spell_duration(value: float) -> str:
     for unit, size in {"d": 86400, "h": 3600, "m": 60, "s": 1}.items():
         if value >= size and value % size == 0:
             return f"{value // size:.0f}{unit}"
-    return f"{value * 1000:g}ms" if 0 < value < 1 else f"{value:g}s"
+    return f"{value * 1000:g}ms" if 0 < value < 1 else f"{value:.12g}s"
 
 
 def _flow(value: object) -> str:
