@@ -33,8 +33,7 @@ def wait(ctx: StepContext) -> Waiting | Examine | None:
     if ctx.hold and ctx.hold.label == DIAGNOSING:
         return Waiting("the canary is in a load test")
     if isinstance(seen := ctx.answer, Observation):
-        failure = why_not_healthy(seen.findings, _unsilenced(ctx, seen.findings), None, ())
-        if failure:
+        if failure := why_not_healthy(seen.findings, ctx.unsilenced(seen.findings), None, ()):
             return Waiting(f"the canary is not verified: {failure.why}", again_in=ctx.settings.playbooks.pause)
         return None
     return Waiting(repair.note) if ctx.now < repair.not_before else Examine()
@@ -58,13 +57,9 @@ def why_failed(ctx: StepContext) -> str | None:
     ]
     if isinstance(ctx.answer, Observation):
         failures += ctx.answer.findings
-    if failure := most_severe(_unsilenced(ctx, tuple(failures))):
+    if failure := most_severe(ctx.unsilenced(tuple(failures))):
         return f"it failed {failure.label}: {failure.message}"
     # A playbook with no `drain` may have found the node held.
     if repair.released and hold and hold.label != DIAGNOSING:
         return f"it is now {hold.description}"
     return next((f"it left service: {event.text}" for event in events if event.kind in _OUT_OF_SERVICE), None)
-
-
-def _unsilenced(ctx: StepContext, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
-    return ctx.transaction.controls.unsilenced(ctx.repair.node, findings)

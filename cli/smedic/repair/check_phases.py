@@ -40,7 +40,7 @@ def survey(ctx: StepContext, step: steps.Step) -> Outcome:
 def survey_once_settled(ctx: StepContext, step: steps.Step) -> Outcome:
     """Survey the node once its links are up. A test or a comparison before that would fail a healthy node."""
     if isinstance(seen := ctx.answer, Observation):
-        unsilenced = _unsilenced(ctx, seen)
+        unsilenced = ctx.unsilenced(seen.findings)
         if waiting := _wait_to_settle(ctx, unsilenced, why_not_healthy(seen.findings, unsilenced, None, ())):
             return waiting
     return survey(ctx, step)
@@ -51,7 +51,7 @@ def check(ctx: StepContext, step: steps.RunChecks) -> Outcome:
         return Examine(step.must_pass)
     without_gpus = {finding.check for finding in seen.findings if finding.code == HAS_NO_GPUS}
     must_pass = [name for name in step.must_pass if ctx.node.gpus or name not in without_gpus]
-    unsilenced = _unsilenced(ctx, seen)
+    unsilenced = ctx.unsilenced(seen.findings)
     if not isinstance(step, steps.Resume):
         unsilenced = tuple(f for f in unsilenced if f.check in must_pass or not can_wait(ctx, f))
     failure = why_not_healthy(seen.findings, unsilenced, ctx.cause, must_pass)
@@ -96,12 +96,11 @@ def await_command(ctx: StepContext, step: steps.Step) -> Failed | Waiting | None
 
 
 def compare(ctx: StepContext, step: steps.Compare) -> Outcome:
-    if not isinstance(outcome := survey_once_settled(ctx, step), Done):
+    outcome, seen = survey_once_settled(ctx, step), ctx.answer
+    if not isinstance(outcome, Done) or not isinstance(seen, Observation):
         return outcome
-    seen = ctx.answer
-    assert isinstance(seen, Observation)
     changed = "; ".join(changes(ctx.record))
-    if odd := list(differences(ctx.record, _unsilenced(ctx, seen), ctx.cause)):
+    if odd := list(differences(ctx.record, ctx.unsilenced(seen.findings), ctx.cause)):
         ctx.tell(changed)
         return Failed("; ".join(odd), for_good=True)
     drift = tuple(finding for finding in seen.findings if finding.check == DRIFT_CHECK)
@@ -187,10 +186,6 @@ def differences(record: NodeRecord, unsilenced: Sequence[Finding], cause: Findin
             yield f"the GPU with serial {serial}, which had {cause.label}, is still there"
 
 
-def _unsilenced(ctx: StepContext, seen: Observation) -> tuple[Finding, ...]:
-    return ctx.transaction.controls.unsilenced(ctx.repair.node, seen.findings)
-
-
 def playbook_for(ctx: StepContext, fault: Finding) -> Playbook | None:
     """The playbook that may follow the present one for this fault."""
     run, repair = ctx.run, ctx.repair
@@ -216,8 +211,7 @@ def can_wait(ctx: StepContext, fault: Finding) -> bool:
 def fault_for(ctx: StepContext, step: steps.Resume) -> Finding | None:
     """The gravest of the case's open faults, if each of them has a playbook that may follow."""
     case = ctx.record.case
-    open_faults = tuple(fault.finding for fault in case.open_faults) if case else ()
-    faults = ctx.transaction.controls.unsilenced(ctx.repair.node, open_faults)
+    faults = ctx.unsilenced(tuple(fault.finding for fault in case.open_faults)) if case else ()
     if not faults or not all(playbook_for(ctx, fault) for fault in faults):
         return None
     fault = max(faults, key=lambda one: one.gravity)

@@ -137,7 +137,7 @@ def diagnose(ctx: StepContext, step: steps.Diagnose) -> Outcome:
     if reply.state in (CommandState.ABANDONED, CommandState.STOPPED):
         return Waiting("the diagnostic was cut short, and starts again", long=False, anew=True)
     findings = diagnostic.record(ctx, reply, level, timeout)
-    unsilenced = ctx.transaction.controls.unsilenced(ctx.repair.node, findings)
+    unsilenced = ctx.unsilenced(findings)
     failure, blind = most_severe(unsilenced), [finding for finding in unsilenced if finding.status is Status.UNKNOWN]
     shown = failure or (blind or findings)[0]
     message = diagnostic.without_level(shown) if level == step.level else shown.message  # The title has the step's.

@@ -42,8 +42,7 @@ def _leave_out(ctx: StepContext, why: str) -> Done:
 def test_network(ctx: StepContext, step: steps.NetworkTest) -> Outcome:
     if not isinstance(result := ctx.answer, NetworkResult):
         return await_command(ctx, step) or _await_others(ctx) or NetworkRequest.TEST
-    unsilenced = ctx.transaction.controls.unsilenced(ctx.repair.node, result.findings)
-    if failure := most_severe(unsilenced):
+    if failure := most_severe(ctx.unsilenced(result.findings)):
         return Failed(failure.message, for_a_fix=failure.remedy is Remedy.FIX)
     worst = max(result.findings, key=lambda finding: finding.gravity)
     if worst.status is Status.FAIL or any(finding.status is Status.PASS for finding in result.findings):

@@ -21,11 +21,9 @@ def look_for_loss(ctx: StepContext, step: steps.Register) -> Outcome:
     seen = ctx.answer
     if not isinstance(outcome := survey_once_settled(ctx, step), Done) or not isinstance(seen, Observation):
         return outcome
-    failures = (
-        f for f in ctx.transaction.controls.unsilenced(ctx.repair.node, seen.findings) if f.status is Status.FAIL
-    )
-    if loss := next((failure for failure in failures if _is_a_loss(failure, seen, ctx.record)), None):
-        return Failed(f"it fails {loss.label}: {loss.message}", for_good=True)
+    for finding in ctx.unsilenced(seen.findings):
+        if finding.status is Status.FAIL and _is_a_loss(finding, seen, ctx.record):
+            return Failed(f"it fails {finding.label}: {finding.message}", for_good=True)
     return Done()
 
 

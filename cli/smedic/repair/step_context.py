@@ -217,6 +217,10 @@ class StepContext:
         public, private = filled(text, self.public_variables), filled(text, self.variables)
         return public, None if private == public else private
 
+    def unsilenced(self, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        """The problems among them that are not silenced on this node."""
+        return self.transaction.controls.unsilenced(self.repair.node, findings)
+
     def is_past(self, deadline: float | None) -> bool:
         return deadline is not None and self.now > (self.repair.since or self.now) + deadline
 
