@@ -127,8 +127,7 @@ def _try(ctx: StepContext) -> Outcome | RepairEnd:
     if repair.giving_up is not None or not (step := ctx.step):
         return _finish(ctx)
     if not step.wanted:
-        repair.phase = [*PHASES[type(step)]][-1]
-        return Done()
+        return Done(ends_step=True)
     if ctx.now < repair.not_before:
         is_long = repair.stage is not Stage.RUNNING
         return Waiting(repair.note, long=is_long, stage=repair.stage, private=repair.private_note)
@@ -174,7 +173,7 @@ def _go_on(ctx: StepContext, done: Done) -> None:
     elif step.is_disruptive and step.wanted and repair.phase in ("act", "reset"):
         ctx.record_event(f"{steps.title(step)}: done")  # Whoever watches sees the next step begin.
     phases = [*PHASES[type(step)]]
-    if later := phases[phases.index(repair.phase) + 1 :]:
+    if not done.ends_step and (later := phases[phases.index(repair.phase) + 1 :]):
         repair.phase, repair.since = later[0], None
     else:
         results.record_step(ctx, done)
@@ -293,8 +292,7 @@ def _lose(ctx: StepContext, why: str) -> Done | RepairEnd:
     is_manual = (release := ctx.record.release) and (release.who != ctx.run.who or not repair.hold)
     if repair.holds and not hold and isinstance(ctx.step, steps.Resume) and not is_manual:
         holding.after_release(ctx)
-        repair.phase = "resume"
-        return Done()
+        return Done(ends_step=True)
     return RepairEnd(Stage.STOPPED if repair.holds else Stage.SKIPPED, why)
 
 

@@ -59,9 +59,7 @@ def restart(ctx: StepContext, step: steps.Restart) -> Outcome:
     if is_for_fabric and (_exit_code(ctx) == scripts.NEEDS_RESET or _fabric_awaits_reset(ctx)):
         return Done("GPUs have joined the fabric, so they are reset in between")
     outcome = restart_units(ctx, step, step.service)
-    if isinstance(outcome, Done):
-        ctx.repair.phase = "reset"  # The last, so that the step ends.
-    return outcome
+    return replace(outcome, ends_step=True) if isinstance(outcome, Done) else outcome
 
 
 def restart_units(ctx: StepContext, step: steps.Step, units: Sequence[str]) -> Outcome:

@@ -20,7 +20,7 @@ def look_for_tests(ctx: StepContext, step: steps.NetworkTest) -> Outcome:
     """It costs one connection. Only a step in a job can look into a container."""
     settings, answer = ctx.settings.nettest, ctx.answer
     if not ctx.node.gpus or ctx.node.mig_profiles:
-        return _leave_out(ctx, "it has no whole GPU in Slurm's Gres")
+        return Done.left_out(NETTEST, "it has no whole GPU in Slurm's Gres")
     if settings.image:
         return Done()
     if isinstance(answer, Failed):
@@ -31,12 +31,7 @@ def look_for_tests(ctx: StepContext, step: steps.NetworkTest) -> Outcome:
         return Done()
     if awaits_a_pass(ctx.record):
         return Failed(what_to_install(answer, settings) or "", blind=True, for_good=True)
-    return _leave_out(ctx, "nccl-tests is not installed")
-
-
-def _leave_out(ctx: StepContext, why: str) -> Done:
-    ctx.repair.phase = "test"  # The last, so that the step ends.
-    return Done.left_out(NETTEST, why)
+    return Done.left_out(NETTEST, "nccl-tests is not installed")
 
 
 def test_network(ctx: StepContext, step: steps.NetworkTest) -> Outcome:

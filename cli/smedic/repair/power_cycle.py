@@ -110,9 +110,8 @@ def _without_a_cut(ctx: StepContext) -> Done | None:
         repair.phase, repair.cut_at = "on", repair.began  # So that `boot` is next.
         return Done("it has booted by itself, so the power is not cut")
     if was_silent:
-        repair.phase = "mig"  # The last, so that the step ends.
         gates.refund(ctx)
-        return Done("it answers again, so the power is not cut")
+        return Done("it answers again, so the power is not cut", ends_step=True)
     return None
 
 

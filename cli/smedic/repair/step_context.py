@@ -34,10 +34,12 @@ class Done:
     """What admins read in its place, here and below. Only this may hold a parameter, a command's output or a job."""
     findings: tuple[Finding, ...] = ()
     """What a test has shown, for the run's page. A test with none, or with only skips, was left out."""
+    ends_step: bool = False
+    """The step's later phases are not needed."""
 
     @classmethod
     def left_out(cls, check: str, why: str) -> "Done":
-        return cls(f"left out: {why}", findings=(skip("left-out", why).of(check),))
+        return cls(f"left out: {why}", findings=(skip("left-out", why).of(check),), ends_step=True)
 
 
 @dataclass(frozen=True)
