@@ -65,17 +65,10 @@ class RunOptions:
     after_canary: AfterCanary | None = None
 
 
-def new_run(library: Library, name: str, who: str, options: RunOptions) -> Run:
+def new_run(library: Library, name: str, who: str, values: Mapping[str, str]) -> Run:
     outline, sources = library.get(name).outline, {key: one.source for key, one in library.chain(name).items()}
-    pace = options.batch or outline.batch, outline.canary, options.max_failures or 1
-    run = Run(name, who, sources, library.values(name, options.values), *pace, options.force, options.ignore_limits)
-    _wait_after_canary(run, outline.after_canary)
-    return run
-
-
-def _wait_after_canary(run: Run, wait: AfterCanary | None) -> None:
-    if wait is not None:
-        run.canary, run.after_canary = True, wait
+    canary, after_canary = outline.canary or outline.after_canary is not None, outline.after_canary
+    return Run(name, who, sources, library.values(name, values), outline.batch, canary, after_canary=after_canary)
 
 
 def plan_run(
@@ -92,10 +85,11 @@ def plan_run(
     unfinished = next((run for run in runs if run.playbook == name and run.who != SMEDIC), None)
     if unfinished and not library.get(name).values(options.values, "--set").items() <= unfinished.values[name].items():
         raise SmedicError(f"a run of {name} with other values is unfinished there; `smedic playbook stop` ends it")
-    run = unfinished or new_run(library, name, who, options)
+    run = unfinished or new_run(library, name, who, options.values)
     run.batch, run.max_failures = options.batch or run.batch, options.max_failures or run.max_failures
     run.force, run.ignore_limits = run.force or options.force, run.ignore_limits or options.ignore_limits
-    _wait_after_canary(run, options.after_canary)
+    if options.after_canary is not None:
+        run.canary, run.after_canary = True, options.after_canary
 
     def entry(node: Node) -> RepairStatus:
         last, hold = ledger.repairs.get(node.name), hold_on(node)
@@ -112,14 +106,9 @@ def plan_run(
         )
         if why_not:
             return RepairStatus(node.name, name, Stage.SKIPPED, why_not)
-        if not hold:
-            state = ["in service"]
-        elif hold.handed_over:
-            state = [hold.description, f"it needed a person: {hold.handed_over}"]
-        else:
-            state = [hold.description]
-        note = "; ".join(filter(None, [*state, cluster.occupancy(node)]))
         was = hold.description if hold else None
+        handed_over = f"it needed a person: {hold.handed_over}" if hold and hold.handed_over else None
+        note = "; ".join(filter(None, [was or "in service", handed_over, cluster.occupancy(node)]))
         return RepairStatus(node.name, name, Stage.QUEUED, note, was, is_new=True, is_retry=is_retry)
 
     return run, [entry(node) for node in nodes]
@@ -148,11 +137,12 @@ def real_batch(run: Run, entries: Sequence[RepairStatus], transaction: Transacti
     budget = Budget(cluster, transaction.settings.limits, cluster.at, transaction.background.acknowledged)
     taken, limit = 0, None
     for node in nodes:
-        if not hold_on(node) and (why := budget.why_no_room(node, None)):
+        if hold_on(node):
+            taken += 1
+        elif why := budget.why_no_room(node, None):
             limit = limit or why
-            continue
-        taken += 1
-        if not hold_on(node):
+        else:
+            taken += 1
             budget.spend(node, None)
     return (taken, limit) if limit and taken < run.batch else (run.batch, None)
 

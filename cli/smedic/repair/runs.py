@@ -15,7 +15,7 @@ from smedic.repair import holding
 from smedic.repair.advance import RepairEnd, end
 from smedic.repair.language import steps
 from smedic.repair.language.library import Library
-from smedic.repair.planning import LOST, RepairStatus, RunOptions, new_run, plan_remedies
+from smedic.repair.planning import LOST, RepairStatus, new_run, plan_remedies
 from smedic.repair.step_context import StepContext, playbook_of
 from smedic.repair.transaction import News, RepairTransaction, Reporter
 from smedic.slurm.nodes import Node
@@ -58,7 +58,7 @@ def admit(context: Context, reporter: Reporter, library: Library, names: Collect
         going_on = [entry.node for entry in entries if entry.stage.is_open and not entry.is_new]
         for entry in entries:
             if entry.is_new and entry.playbook and entry.stage is Stage.QUEUED:
-                _enter(transaction, entry, new_run(library, entry.playbook, SMEDIC, RunOptions()), None)
+                _enter(transaction, entry, new_run(library, entry.playbook, SMEDIC, {}), None)
             elif entry.is_new and entry.stage is Stage.PERSON:
                 _hand_over(transaction, transaction.cluster.nodes[entry.node])
     guards.tend(transaction, set(names).difference(going_on))
@@ -73,9 +73,7 @@ def approve(context: Context, library: Library, names: Collection[str], who: str
             repair = transaction.ledger.open_repair(entry.node)
             is_withdrawn = repair and not repair.approved_by and transaction.ledger.runs[repair.run].who != SMEDIC
             if entry.playbook and (entry.stage is Stage.APPROVAL or is_withdrawn):
-                repair = repair or _enter(
-                    transaction, entry, new_run(library, entry.playbook, SMEDIC, RunOptions()), who
-                )
+                repair = repair or _enter(transaction, entry, new_run(library, entry.playbook, SMEDIC, {}), who)
                 ctx = StepContext(repair, transaction)
                 has_asked = isinstance(ctx.step, steps.Approve) and repair.since is not None
                 repair.granted = has_asked or (repair.watched_since is not None and ctx.run.after_canary == APPROVE)
