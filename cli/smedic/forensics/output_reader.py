@@ -103,12 +103,12 @@ def read_output(run: JobRun, nodes: Sequence[Node], context: Context, named: Pat
     period = None if named else ((run.start or 0) - CLOCK_SLACK, (run.end or float("inf")) + CLOCK_SLACK)
     sudo, here = context.settings.ssh.sudo, context.remote.through("local")
     local_sudo = False if sudo is False or files.uid == os.geteuid() else None
-    found = _read(paths, files.uid, period, Host("localhost", "localhost"), here, sudo=local_sudo) or {}
+    found = _read(paths, files.uid, period, Host("localhost", "localhost"), here, sudo=local_sudo)
     # A file system that hangs here would leave a stuck process on the node too.
     unread = [path for path in paths if path not in found or found[path].trouble not in (None, _HANGS)]
     node = next((node for node in nodes if node.name == first), None)
     if unread and node and context.settings.transport != "local":
-        there = _read(unread, files.uid, period, Host(node.name, node.address), context.remote, sudo=sudo) or {}
+        there = _read(unread, files.uid, period, Host(node.name, node.address), context.remote, sudo=sudo)
         found |= {path: file for path, file in there.items() if file.trouble != _FORBIDDEN}
 
     if any(file.trouble == _FORBIDDEN for file in found.values()):
@@ -124,15 +124,15 @@ def read_output(run: JobRun, nodes: Sequence[Node], context: Context, named: Pat
 
 def _read(
     paths: Sequence[str], uid: int, period: tuple[float, float] | None, host: Host, remote: Remote, *, sudo: bool | None
-) -> dict[str, _File] | None:
-    """None if the host does not answer. The paths are in no process's arguments, which every user can see."""
+) -> dict[str, _File]:
+    """Empty if the host does not answer. The paths are in no process's arguments, which every user can see."""
     probes = dict(zip(paths, _PROBES, strict=False))
     line = " ".join([str(uid), *(base64.b64encode(os.fsencode(path)).decode() for path in paths)])
     answers: dict[str, ScriptOutput | Problem] = {}
     wanted = {host: dict.fromkeys(probes.values(), SECONDS + 2.0)}
     remote.collect(wanted, answers.__setitem__, sudo=sudo, inputs={host: line})
     if isinstance(answer := answers[host.name], Problem):
-        return None
+        return {}
     outputs = {path: answer.output(probe) for path, probe in probes.items()}
     return {path: _file(one, period) if isinstance(one, Output) else _File("", _HANGS) for path, one in outputs.items()}
 

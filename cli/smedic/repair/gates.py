@@ -55,12 +55,12 @@ def why_left_out(
 def longest(work: Sequence[steps.Step], settings: Settings) -> float:
     """How long these steps may take on an idle node, by their deadlines. A network test is a job, and not idle."""
     seconds = 0.0
-    for step in work:
-        if step.wanted and isinstance(step, steps.Diagnose):
+    for step in (step for step in work if step.wanted):
+        if isinstance(step, steps.Diagnose):
             seconds += step.deadline or timeout_of(settings, step.level)
-        elif step.wanted and isinstance(step, steps.Repeat):
+        elif isinstance(step, steps.Repeat):
             seconds += step.seconds
-        elif step.wanted and not isinstance(step, _PRELUDE | steps.HandOver | steps.NetworkTest):
+        elif not isinstance(step, _PRELUDE | steps.HandOver | steps.NetworkTest):
             seconds += step.deadline
     return seconds
 

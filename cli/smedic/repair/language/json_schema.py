@@ -25,8 +25,7 @@ _BOOLEANS = (*TRUE, *FALSE, "t", "f", "y", "n", "1", "0")
 
 
 def json_schema() -> Schema:
-    schema = _section(Outline)
-    _allow_empty(schema)
+    schema = _with_empty_values(_section(Outline))
     bare = [word for word, kind in STEPS.items() if not _section(kind)["required"]]
     keyed = {
         "type": "object",
@@ -42,8 +41,7 @@ def json_schema() -> Schema:
 
 
 def _definitions() -> Schema:
-    parameter = _section(Parameter)
-    _allow_empty(parameter)
+    parameter = _with_empty_values(_section(Parameter))
     condition = {"type": ["string", "boolean"], "pattern": rf"^(\${NAME}|\$\{{{NAME}\}})$|{_any_case(*TRUE, *FALSE)}"}
     duration = {"type": ["string", "number"], "pattern": _any_case(DURATION), "minimum": 0}
     return {
@@ -105,9 +103,10 @@ def _forms(own: Schema) -> list[Schema]:
     return [text]
 
 
-def _allow_empty(section: Schema) -> None:
+def _with_empty_values(section: Schema) -> Schema:
     for key in section["properties"].keys() - section["required"]:
         section["properties"][key]["anyOf"].append({"type": "null"})
+    return section
 
 
 def _words(words: list[str]) -> list[Schema]:

@@ -146,7 +146,7 @@ def _outline(document: Document) -> Outline:
 def _examples(document: Document, outline: Outline) -> dict[str, str]:
     examples = {}
     for name, parameter in outline.parameters.items():
-        if not re.fullmatch(variables.NAME, name) or name in BUILT_IN:
+        if not re.fullmatch(NAME, name) or name in BUILT_IN:
             rule = "smedic sets that variable" if name in BUILT_IN else "begin with a letter, and use a-z, 0-9 and _"
             raise document.error(("parameters", name), f"not a name for a parameter: {rule}")
         try:

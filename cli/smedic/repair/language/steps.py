@@ -60,16 +60,16 @@ class Disruptive(Step):
         return True
 
 
-class Drain(Step):
+class OpenEnded(Step):
+    deadline: Deadline | None = Field(default=None, description="By default there is none.")  # type: ignore[assignment]
+
+
+class Drain(OpenEnded):
     """Hold the node. One that is in service waits for room in the limits."""
 
-    deadline: Deadline | None = Field(default=None, description="By default there is none.")  # type: ignore[assignment]
 
-
-class Wait(Step):
+class Wait(OpenEnded):
     """Wait until the node has no job."""
-
-    deadline: Deadline | None = Field(default=None, description="By default there is none.")  # type: ignore[assignment]
 
 
 class Requeue(Step):
@@ -193,12 +193,11 @@ class Notify(Step):
     text: Text = Field(description="The message.")
 
 
-class Approve(Step):
+class Approve(OpenEnded):
     """Wait for `smedic approve`."""
 
     main_key = "text"
     text: Text = Field(default="go on", description="What is being asked for.")
-    deadline: Deadline | None = Field(default=None, description="By default there is none.")  # type: ignore[assignment]
 
 
 class Resume(RunChecks):
