@@ -9,7 +9,7 @@ from smedic.history.repairs import Ledger, Repair, Stage
 from smedic.history.store import Store
 from smedic.policy.holds import Lease, reason_for
 from smedic.repair.language.library import Library
-from smedic.repair.planning import RepairStatus, RunOptions, new_run
+from smedic.repair.planning import RepairStatus, new_run
 from smedic.report import playbooks, status
 from smedic.report.status_page import as_html
 from smedic.settings.schema import Settings
@@ -48,7 +48,7 @@ def library(**settings):
 
 
 def plan(name, entries, source=None, **values):
-    run = new_run(source or library(), name, "alice", RunOptions(values))
+    run = new_run(source or library(), name, "alice", values or {})
     return lambda: playbooks.show_plan(run, entries)
 
 
@@ -159,7 +159,7 @@ def test_the_progress_gives_nodes_with_the_same_news_one_line(screen):
 
 
 def test_the_json_of_a_run():
-    run, entries = new_run(library(), "stray-processes", "alice", RunOptions()), ENTRIES[3:]
+    run, entries = new_run(library(), "stray-processes", "alice", {}), ENTRIES[3:]
     assert json.loads(
         playbooks.as_json(entries, playbooks.status_of(entries, skips_count=True), applied=True, run=run)
     ) == {
@@ -214,7 +214,7 @@ def test_status_and_its_page_say_what_waits_for_approval(held, screen):
 
 
 def test_status_shows_a_playbooks_step_in_place_of_its_lease(held, screen):
-    run = new_run(library(), "gpu-reset", "alice", RunOptions())
+    run = new_run(library(), "gpu-reset", "alice", {})
     repair = Repair("gpu01", run.id, "gpu-reset", None, Stage.WAITING, "job 812 ends in 2h10m")
     Store().clerk.save_ledger(Ledger({run.id: run}, {"gpu01": repair}))
     held.slurm.drain("gpu01", reason_for(DOUBLE_BIT, lease=Lease("gpu-reset", "alice", held.now, repair.id)))
