@@ -10,19 +10,7 @@ from typing import Any, Self, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from smedic.model.findings import (
-    DIAG,
-    NO_GPU,
-    SSH,
-    STAND_INS,
-    TOOL_MISSING,
-    Finding,
-    Logged,
-    Status,
-    passed,
-    skip,
-    unknown,
-)
+from smedic.model.findings import NO_GPU, TOOL_MISSING, Finding, Logged, Status, passed, skip, unknown
 from smedic.model.probes import PROBES, Probe, Unavailable
 from smedic.parsers.nvidia_smi import NvidiaSmi
 from smedic.settings.values import CheckSettings
@@ -33,8 +21,6 @@ Comparison = Callable[[Mapping[str, Any], Any], Iterable[tuple[str | None, Findi
 NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
 """A check's name goes into Slurm's reasons, and into lists on the command line."""
 NAME_RULE = "a check's name is up to 40 small letters, digits, - and _, and starts with a letter"
-NOT_CHECKS = (SSH, "history", "notify", "metrics", "inspect", DIAG, *STAND_INS)
-"""Findings and holds that smedic makes by itself go under these names."""
 
 
 @dataclass(frozen=True, slots=True)

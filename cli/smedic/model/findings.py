@@ -21,6 +21,8 @@ PLAYBOOK = "playbook"
 SLURM_HOLD = "slurm-hold"
 STAND_INS = ("adopted", PLAYBOOK, SLURM_HOLD)
 """In place of a check, in the reason of a hold behind which no check fails."""
+NOT_CHECKS = (SSH, "history", "notify", "metrics", "inspect", DIAG, *STAND_INS)
+"""Findings and holds that smedic makes by itself go under these names."""
 LONGEST_MESSAGE = 300
 _CODE = re.compile(r"[a-z0-9][a-z0-9_.-]{0,39}")
 

@@ -48,7 +48,7 @@ def library(**settings):
 
 
 def plan(name, entries, source=None, **values):
-    run = new_run(source or library(), name, "alice", values or {})
+    run = new_run(source or library(), name, "alice", values)
     return lambda: playbooks.show_plan(run, entries)
 
 

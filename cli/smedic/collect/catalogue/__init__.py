@@ -18,8 +18,8 @@ from types import ModuleType
 from pydantic import ConfigDict
 
 from smedic.collect.catalogue.commands import judge_command
-from smedic.model.checks import NOT_CHECKS, Baseline, Check, Sample, declared_in
-from smedic.model.findings import Finding, unknown
+from smedic.model.checks import Baseline, Check, Sample, declared_in
+from smedic.model.findings import NOT_CHECKS, Finding, unknown
 from smedic.model.probes import PROBES, ClockReading, Replies
 from smedic.parsers.bmc import BmcReading
 from smedic.settings.schema import DEFAULT_CHECKS, Override, Settings

@@ -17,8 +17,7 @@ from smedic.context import Context
 from smedic.control.transaction import Transaction
 from smedic.history.documents import COPIED_CONTROLS
 from smedic.history.store import SYSTEM_FOLDER
-from smedic.model.checks import NOT_CHECKS
-from smedic.model.findings import Status
+from smedic.model.findings import NOT_CHECKS, Status
 from smedic.model.records import EVERY_NODE, THIS_HOST, Event, EventKind
 from smedic.nettest.model import NETTEST
 from smedic.policy.controls import Controls, Pause, Silence
