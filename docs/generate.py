@@ -331,7 +331,7 @@ def _playbook_reference() -> Iterator[str]:
     yield _grid(("Step", "Does"), steps)
     yield table({field.alias or name: field for name, field in Step.model_fields.items()}, noun="Key of every step")
     own = {
-        f"{word}.{name}": field
+        f"{word}.{field.alias or name}": field
         for word, kind in STEPS.items()
         for name, field in kind.model_fields.items()
         if name not in Step.model_fields or field.description != Step.model_fields[name].description

@@ -26,6 +26,7 @@ from smedic.collect.catalogue.selection import Selection
 from smedic.model.findings import Remedy, fail
 from smedic.repair.language.library import SHIPPED, Library
 from smedic.repair.language.playbook import Playbook
+from smedic.repair.language.steps import STEPS
 from smedic.settings.load import load
 from smedic.settings.schema import Settings
 from smedic.settings.values import Section
@@ -167,6 +168,13 @@ def test_the_manual_lists_the_shipped_playbooks():
     section = (DOCS / "playbooks.md").read_text().partition("## Shipped playbooks")[2].partition("\n## ")[0]
     first_cells = " ".join(re.findall(r"^\| (.*?) \|", section, re.MULTILINE))
     assert set(re.findall(r"`(\S+)`", first_cells)) == set(Library.load(Settings()).playbooks)
+
+
+def test_the_manual_names_a_steps_keys_as_a_playbook_spells_them():
+    table = (DOCS / "playbooks.md").read_text().partition("| Key of one step")[2].partition("\n\n")[0]
+    keys = re.findall(r"^\| `([\w-]+)\.(\w+)`", table, re.MULTILINE)
+    assert ("repeat", "for") in keys
+    assert [(word, key) for word, key in keys if key not in STEPS[word].model_json_schema()["properties"]] == []
 
 
 def test_the_command_prints_the_published_schema():
