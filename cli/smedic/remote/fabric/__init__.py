@@ -3,6 +3,9 @@
 import contextlib
 import logging
 import queue
+import threading
+import time
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from smedic.remote.fabric.config import UnsupportedLogin, UnsupportedSshConfig
@@ -10,7 +13,7 @@ from smedic.remote.fabric.connect import Connector
 from smedic.remote.fabric.session import Watchdog
 from smedic.remote.transport import Emit, Ended, Event, Problem, Task, Transport
 from smedic.settings.schema import SshSettings
-from smedic.util.threads import pool_of
+from smedic.util.threads import room_for
 
 # Its threads log a traceback for every connection that fails, and we report those ourselves.
 logging.getLogger("paramiko").setLevel(logging.CRITICAL + 1)
@@ -18,29 +21,35 @@ logging.getLogger("paramiko").setLevel(logging.CRITICAL + 1)
 BACKLOG = 10_000
 """How many events can be queued. Beyond that, the threads that read from the nodes wait."""
 THREADS_PER_HOST = 4
-"""The pool's, Paramiko's, its timer for the handshake, and one for a ProxyCommand or for a connection that closes."""
+"""Ours, Paramiko's, its timer for the handshake, and one for a ProxyCommand or for a connection that closes."""
 
 
 class FabricTransport:
-    """Runs each host in a thread of a pool, and passes their events to the caller's thread."""
+    """Runs the hosts in threads, and passes their events to the caller's thread."""
 
     def __init__(self, settings: SshSettings, fanout: int) -> None:
         self.settings, self.fanout = settings, fanout
 
     def run(self, tasks: Sequence[Task], emit: Emit) -> None:
         connector = Connector(self.settings, [task.host for task in tasks])
-        events: queue.Queue[Event] = queue.Queue(BACKLOG)
+        waiting = deque(tasks)
+        # Ctrl-C can leave the lock of a `Queue` in the wrong state. This one has no lock in Python, and no limit.
+        events = queue.SimpleQueue[Event]()
 
         def post(event: Event) -> None:
-            while not connector.closed:
-                with contextlib.suppress(queue.Full):
-                    return events.put(event, timeout=0.2)
-            return None
+            while events.qsize() > BACKLOG and not connector.closed:
+                time.sleep(0.05)
+            events.put(event)
 
-        pool = pool_of(min(self.fanout, len(tasks)), threads_each=THREADS_PER_HOST)
+        def work() -> None:
+            with contextlib.suppress(IndexError):
+                while not connector.closed:
+                    _run_task(waiting.popleft(), connector, post)
+
         try:
-            for task in tasks:
-                pool.submit(_run_task, task, connector, post)
+            for _ in range(room_for(min(self.fanout, len(tasks)), threads_each=THREADS_PER_HOST)):
+                # Nothing wakes a thread that is still dialling, and the exit after Ctrl-C must not wait for it.
+                threading.Thread(target=work, daemon=True).start()
             remaining = len(tasks)
             while remaining:
                 event = events.get()
@@ -48,7 +57,6 @@ class FabricTransport:
                     remaining -= 1
                 emit(event)
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
             connector.close()
 
 

@@ -71,8 +71,9 @@ class Session(paramiko.Transport):
         if isinstance(self._connection, socket.socket):
             with contextlib.suppress(OSError):  # Closing alone wakes no thread that is reading or writing.
                 self._connection.shutdown(socket.SHUT_RDWR)
-        super().close()
-        self._connection.close()  # Paramiko leaves it open if the session has not started yet.
+        with contextlib.suppress(EOFError):  # Closing writes to the jump host, which may be gone.
+            super().close()
+            self._connection.close()  # Paramiko leaves it open if the session has not started yet.
         self._answered.set()
 
     def _send_and_wait(self, send: Callable[[threading.Event], object]) -> None:
