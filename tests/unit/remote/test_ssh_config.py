@@ -60,7 +60,8 @@ def test_known_hosts_has_a_host_where_ssh_keygen_finds_it(tmp_path, name, hashed
     if hashed:
         subprocess.run(["ssh-keygen", "-H", "-f", path], check=True, capture_output=True)
     found = subprocess.run(["ssh-keygen", "-F", name, "-f", path], capture_output=True).returncode == 0
-    assert bool(KnownHosts(path).lookup(name)) == found
+    hosts = KnownHosts(path)
+    assert [bool(hosts.lookup(one)) for one in (name, "gpu01", name)] == [found, True, found]
 
 
 @pytest.mark.parametrize(

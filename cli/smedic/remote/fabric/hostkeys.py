@@ -1,9 +1,8 @@
 """Host key checking as ssh_config asks for it. Fabric on its own accepts any key."""
 
 import base64
-import binascii
 import contextlib
-import hmac
+import hashlib
 import os
 import re
 import shlex
@@ -24,6 +23,7 @@ DEFAULT_FILES = {
     "userknownhostsfile": "~/.ssh/known_hosts ~/.ssh/known_hosts2",
     "globalknownhostsfile": "/etc/ssh/ssh_known_hosts /etc/ssh/ssh_known_hosts2",
 }
+_PADS = [bytes(byte ^ pad for byte in range(256)) for pad in (0x36, 0x5C)]
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,30 @@ class KnownKey:
     origin: str
 
 
+class HashedName:
+    """A name's HMAC-SHA1. The salt is hashed in once, so a try takes a third of the time of `hmac.digest`."""
+
+    def __init__(self, salt: bytes, digest: bytes) -> None:
+        self.inner, self.outer = (hashlib.sha1(salt.ljust(64, b"\0").translate(pad)) for pad in _PADS)
+        self.digest = digest
+
+    def is_of(self, name: bytes) -> bool:
+        inner, outer = self.inner.copy(), self.outer.copy()
+        inner.update(name)
+        outer.update(inner.digest())
+        return outer.digest() == self.digest
+
+
 class KnownHosts:
     """One file, read once and indexed. Paramiko's reader knows no wildcards, and raises on `@cert-authority`."""
 
     def __init__(self, path: Path) -> None:
         self.plain: dict[str, list[KnownKey]] = defaultdict(list)
         self.patterns: list[tuple[list[str], KnownKey]] = []
-        self.hashed: list[tuple[bytes, bytes, KnownKey]] = []
+        self.hashed: dict[HashedName, KnownKey] = {}
         with contextlib.suppress(OSError):  # Like ssh, go on without a file that cannot be read.
             for number, line in enumerate(path.read_text(errors="replace").splitlines(), 1):
-                with contextlib.suppress(ValueError, binascii.Error):
+                with contextlib.suppress(ValueError):
                     self._add(line, f"{path}:{number}")
 
     def _add(self, line: str, origin: str) -> None:
@@ -55,7 +69,7 @@ class KnownHosts:
         entry = KnownKey(marker, kind, key, origin)
         if hosts.startswith("|1|"):
             salt, digest = map(base64.b64decode, hosts[3:].split("|"))
-            self.hashed.append((salt, digest, entry))
+            self.hashed[HashedName(salt, digest)] = entry
         elif re.search(r"[*?!]", hosts):
             # The bracket of `[host]:port` is no wildcard.
             self.patterns.append((hosts.lower().replace("[", "[[]").split(","), entry))
@@ -68,11 +82,11 @@ class KnownHosts:
             hits = [pattern for pattern in patterns if fnmatchcase(name, pattern.removeprefix("!"))]
             return bool(hits) and not any(hit.startswith("!") for hit in hits)
 
-        return [
-            *self.plain.get(name, ()),
-            *(entry for patterns, entry in self.patterns if matches(patterns)),
-            *(entry for salt, digest, entry in self.hashed if hmac.digest(salt, name.encode(), "sha1") == digest),
-        ]
+        # Each hashed line has a salt of its own, so all must be tried. One that is found fits no other name.
+        encoded = name.encode()
+        for found in [hashed for hashed in self.hashed if hashed.is_of(encoded)]:
+            self.plain[name].append(self.hashed.pop(found))
+        return [*self.plain.get(name, ()), *(entry for patterns, entry in self.patterns if matches(patterns))]
 
 
 class HostKeys:
@@ -85,7 +99,7 @@ class HostKeys:
     def known(self, names: Sequence[str], options: Mapping[str, str]) -> list[KnownKey]:
         with self.lock:
             files = [self._read(path) for option in DEFAULT_FILES for path in _paths(option, options)]
-        return [entry for file in files for name in names for entry in file.lookup(name)]
+            return [entry for file in files for name in names for entry in file.lookup(name)]
 
     def verify(self, key: paramiko.PKey, name: str, known: list[KnownKey], options: Mapping[str, str]) -> None:
         same = [entry for entry in known if entry.key == key.get_base64()]
