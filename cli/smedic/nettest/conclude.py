@@ -1,6 +1,6 @@
 """What a network test's verdict changes: the history, a culprit's hold, and the hold of a node that has passed."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from smedic.collect.catalogue.selection import Selection
@@ -62,7 +62,7 @@ def _figures(grade: Grade | None) -> tuple[float | None, float | None]:
 
 
 def drain_culprits(
-    transaction: Transaction, found: Mapping[str, Sequence[Finding]], options: NettestOptions
+    transaction: Transaction, found: Mapping[str, tuple[Finding, ...]], options: NettestOptions
 ) -> dict[str, NodeResult]:
     """Drain as a sweep would. One that a limit or a pause keeps in service has its case, so a later sweep drains it."""
     cluster, background, controls = transaction.cluster, transaction.background, transaction.controls
@@ -91,9 +91,7 @@ def drain_culprits(
         if causes[name]:
             transaction.update(name, action=actions[name])
         silenced = tuple(one for one in findings if one.is_problem and controls.silence_on(name, one))
-        results[name] = NodeResult(
-            name, tuple(findings), actions[name], holder(cluster.nodes.get(name)), None, silenced
-        )
+        results[name] = NodeResult(name, findings, actions[name], holder(cluster.nodes.get(name)), None, silenced)
     return results
 
 
@@ -107,9 +105,8 @@ def resume_repaired(
     if not nodes:
         return {}
     hosts, started = [Host(node.name, node.address) for node in nodes], context.clock.now()
-    seen = context.examiner.examine(
-        hosts, before.cluster, Selection(context.settings), records=before.state.records
-    ).nodes
+    selection = Selection(context.settings)
+    seen = context.examiner.examine(hosts, before.cluster, selection, records=before.state.records).nodes
     with Transaction.open(context) as transaction:
         transaction.catch_up(context.slurm.cluster())
         actions, plans = {}, {}

@@ -66,9 +66,7 @@ class PairEvidence:
         for is_near in (True, False):
             pairs = [p for p in self.pairs if self.cleared.issuperset(p.nodes) and self._is_near(p) == is_near]
             repeats = [pair.is_bad for pair in pairs if pair.is_repeated]
-            unrepeated = sum(pair.is_bad and not pair.is_repeated for pair in pairs)
-            bad = unrepeated + len(repeats)
-            shares[is_near, False] = bad / max(len(pairs), 1)
+            shares[is_near, False] = sum(pair.is_bad or pair.is_repeated for pair in pairs) / max(len(pairs), 1)
             shares[is_near, True] = shares[is_near, False] * (sum(repeats) / len(repeats) if repeats else 1)
         return shares
 

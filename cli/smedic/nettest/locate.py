@@ -12,7 +12,7 @@ from smedic.model.probes import Output, Unreadable
 from smedic.nettest import parts
 from smedic.nettest.model import Judgement, Member, Outcome
 from smedic.nettest.parts import SlowPart
-from smedic.nettest.tools import NVBANDWIDTH, PERFTEST, Launch, Program, Tools, launch, nccl_test
+from smedic.nettest.tools import NVBANDWIDTH, PERFTEST, Program, Tools, launch, nccl_test
 from smedic.parsers import infiniband
 from smedic.parsers.infiniband import Port
 from smedic.parsers.nccl_tests import parse_runs
@@ -20,8 +20,8 @@ from smedic.parsers.nvbandwidth import Matrix, parse_matrices
 from smedic.parsers.perftest import parse_bandwidth
 from smedic.settings.nettest import NettestSettings
 
-RunStep = Callable[[Sequence[str], Launch], str]
-"""Runs a step on these allocated nodes within `nettest.timeout`, and returns its stdout and stderr, however it ends."""
+RunStep = Callable[[Sequence[str], Sequence[str]], str]
+"""Runs srun's words on these nodes within `nettest.timeout`, and returns its stdout and stderr, however it ends."""
 
 BETWEEN_GPUS, FROM_HOST = "device_to_device_memcpy_write_ce", "host_to_device_memcpy_ce"
 _PORT = 18515
@@ -90,7 +90,7 @@ class Locator:
             for name, matrix in ((node.name, own), (partner, partners)):
                 if not name or not (program := self.tools[name].for_one_node):
                     continue
-                if busbw := self._busbw([name], program, 2, {"CUDA_VISIBLE_DEVICES": f"{a},{b}"}):
+                if busbw := self._busbw([name], program, 2, f"CUDA_VISIBLE_DEVICES={a},{b}"):
                     matrix[a, b] = matrix[b, a] = busbw
 
         for first in range(0, gpus if gpus > 1 else 0, 2):
@@ -102,8 +102,8 @@ class Locator:
         return parts.slow_gpus(own, partners)
 
     def _adapter(self, name: str, partner: str) -> SlowPart | None:
-        expected = parts.compute_ports(self.ports(partner), self.settings.env.get("NCCL_IB_HCA", ""))
-        if expected and (dead := parts.dead_ports(expected, self.ports(name))):
+        expected = self.compute_ports(partner)
+        if expected and (dead := parts.dead_ports(expected, self._ports(name))):
             return dead
         program = self.tools[name].named(PERFTEST)
         if not program or program != self.tools[partner].named(PERFTEST):
@@ -116,7 +116,10 @@ class Locator:
                 break  # It does not work here, as on EFA.
         return parts.slow_adapters(figures)
 
-    def ports(self, name: str) -> tuple[Port, ...]:
+    def compute_ports(self, name: str) -> list[Port]:
+        return parts.compute_ports(self._ports(name), self.settings.env.get("NCCL_IB_HCA", ""))
+
+    def _ports(self, name: str) -> tuple[Port, ...]:
         try:
             output = self.run([name], launch(self.settings, ("sh", "-c", infiniband.COMMAND)))
             return infiniband.parse(Output(output[max(output.find("boot "), 0) :])).ports
@@ -125,37 +128,26 @@ class Locator:
 
     def _perftest(self, name: str, partner: str, program: Program, port: Port, tcp_port: int) -> float | None:
         """Gb/s from the node to the same adapter of its partner."""
-        words = [
-            "sh",
-            "-c",
-            _PERFTEST,
-            "sh",
-            partner,
-            self.addresses.get(partner) or partner,
-            port.device,
-            program.path,
-        ]
-        words += ["-d", port.device, "-i", str(port.number), "-p", str(tcp_port)]
+        words = ["sh", "-c", _PERFTEST, "sh", partner, self.addresses.get(partner) or partner, port.device]
+        words += [program.path, "-d", port.device, "-i", str(port.number), "-p", str(tcp_port)]
         words += ["-s", "1048576", "-q", "4", "-D", "4", "-F", "--report_gbits"]
         if (gid := self.settings.env.get("NCCL_IB_GID_INDEX", "")).isdecimal():
             words += ["-x", gid]
-        step = launch(self.settings, words)
         # A server would wait for a client that has failed.
-        run = parse_bandwidth(self.run([name, partner], replace(step, options=(*step.options, "--kill-on-bad-exit=1"))))
-        return run.gigabits if run.failed_status is None else 0
+        return parse_bandwidth(self.run([name, partner], ["--kill-on-bad-exit=1", *launch(self.settings, words)]))
 
     def _rail(self, node: Member, partner: str) -> SlowPart | None:
         """Each GPU sends through its own adapter. Unlike perftest, this also uses the GPU's memory and PCIe link."""
         figures: dict[int, float] = {}
         if program := self.tools[node.name].for_pairs:
             for gpu in range(node.gpus or 0):
-                if busbw := self._busbw([node.name, partner], program, 1, {"NCCL_TESTS_DEVICE": str(gpu)}):
+                if busbw := self._busbw([node.name, partner], program, 1, f"NCCL_TESTS_DEVICE={gpu}"):
                     figures[gpu] = busbw
         return parts.slow_rails(figures)
 
-    def _busbw(self, names: Sequence[str], program: Program, gpus: int, variables: Mapping[str, str]) -> float | None:
+    def _busbw(self, names: Sequence[str], program: Program, gpus: int, variable: str) -> float | None:
         """With one task on each node."""
-        step = nccl_test(program, self.settings, tasks=1, gpus_per_task=gpus, variables=variables)
+        step = nccl_test(program, self.settings, tasks=1, gpus_per_task=gpus, variables=[variable])
         runs = parse_runs(self.run(names, step))
         return next((run.busbw for run in runs if run.ranks == gpus * len(names) and run.failed_checks == 0), None)
 

@@ -4,15 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from smedic.control.nettest_job import NettestJob, StepEnd
+from smedic.control.nettest_job import NettestJob
 from smedic.model.findings import TOOL_MISSING, Finding, unknown
 from smedic.nettest import tools
 from smedic.nettest.locate import Locator, slow_culprits
 from smedic.nettest.model import Group, Judgement, Member, Result, Round
-from smedic.nettest.parts import compute_ports
 from smedic.nettest.results import not_run, result_of, why_no_run
 from smedic.nettest.rounds import next_round
-from smedic.nettest.tools import Launch, Program, Tools
+from smedic.nettest.tools import Tools
 from smedic.nettest.verdict import judge
 from smedic.util.nodesets import fold
 from smedic.util.words import count
@@ -54,8 +53,8 @@ class Measurement:
 
     @property
     def _locator(self) -> Locator:
-        def run(nodes: Sequence[str], launch: Launch) -> str:
-            return self._run([(tuple(nodes), launch)])[0].output.text
+        def run(nodes: Sequence[str], words: Sequence[str]) -> str:
+            return self.job.run([(nodes, words)], self.settings.timeout)[0].output.text
 
         return Locator(self.settings, run, self.tools, {node.name: node.address for node in self.job.batch.nodes})
 
@@ -63,20 +62,20 @@ class Measurement:
         """What is healthy for a pair depends on the adapters. One node stands for all of its kind."""
         rates = {}
         for kind, name in {member.kind: member.name for member in self.members if member.name not in self.lost}.items():
-            ports = compute_ports(self._locator.ports(name), self.settings.env.get("NCCL_IB_HCA", ""))
-            rates[kind] = sum(port.rate or 0 for port in ports) or None
+            rates[kind] = sum(port.rate or 0 for port in self._locator.compute_ports(name)) or None
         self.members = [replace(member, gigabits=rates.get(member.kind)) for member in self.members]
 
     def _find_tools(self) -> None:
         """Each node is asked by itself, so that one on which nothing starts does not keep the others from a test."""
         self.say("looking for the tests")
         search, found = tools.search_launch(self.settings), []
-        for member, end in zip(self.members, self._run([((one.name,), search) for one in self.members]), strict=True):
-            has = next(iter(tools.tools_by_node(end.output.stdout).values()), None)
-            if has and not tools.what_to_install(has, self.settings) and has.for_pairs:
+        ends = self.job.run([([member.name], search) for member in self.members], self.settings.timeout)
+        for member, end in zip(self.members, ends, strict=True):
+            has = tools.tools_in(end.output.stdout)
+            if has.for_one_node and has.for_pairs:
                 self.tools[member.name] = has
                 found.append(replace(member, kind=has.for_pairs.path))
-            elif has and not member.is_partner:
+            elif not member.is_partner and tools.has_searched(end.output.stdout):
                 self.left_out[member.name] = unknown(TOOL_MISSING, tools.what_to_install(has, self.settings) or "")
             elif not member.is_partner:
                 self.left_out[member.name] = unknown("not-tested", why_no_run(end.output.text, timed_out=end.timed_out))
@@ -92,32 +91,25 @@ class Measurement:
 
     def _test(self, round: Round, groups: Sequence[Group]) -> None:
         self.say(_title(round, groups))
-        programs = [self._program(group) for group in groups]
-        build = tools.pair if round.has_pairs else tools.one_node
-        launches = [build(program, self.gpus, self.settings) for program in programs]
-        steps = [
-            (g, replace(one, options=(*one.options, _AFTER_A_RANK))) for g, one in zip(groups, launches, strict=True)
-        ]
-        ends = self._run(steps)
+        # A pair has a task for each GPU, as a training job does. A node alone has one, which needs no MPI.
+        tasks, gpus_per_task = (self.gpus, 1) if round.has_pairs else (1, self.gpus)
+        tests, steps = [], []
+        for group in groups:
+            program = self.tools[group[0]].for_pairs if round.has_pairs else self.tools[group[0]].for_one_node
+            assert program
+            words = tools.nccl_test(program, self.settings, tasks=tasks, gpus_per_task=gpus_per_task)
+            tests.append(program.name.removesuffix("_perf"))
+            steps.append((group, [_AFTER_A_RANK, *words]))
+        ends = self.job.run(steps, self.settings.timeout)
         # A test that Slurm has cut short would look like one that fails.
         self.lost = {member.name for member in self.members} - set(self.job.nodes())
-        for group, program, launch, end in zip(groups, programs, launches, ends, strict=True):
+        for group, test, end in zip(groups, tests, ends, strict=True):
             if self.lost.intersection(group):
-                self.results.append(not_run(group, round, "Slurm has ended the test's job there"))
-                continue
-            test, ranks = program.name.removesuffix("_perf"), launch.ranks_per_node * len(group)
-            self.results.append(
-                result_of(end.output.text, group, round, test=test, ranks=ranks, timed_out=end.timed_out)
-            )
-
-    def _program(self, group: Group) -> Program:
-        has = self.tools[group[0]]
-        program = has.for_pairs if len(group) > 1 else has.for_one_node
-        assert program
-        return program
-
-    def _run(self, steps: Sequence[tuple[Group, Launch]]) -> list[StepEnd]:
-        return self.job.run([(nodes, (*one.options, *one.command)) for nodes, one in steps], self.settings.timeout)
+                result = not_run(group, round, "Slurm has ended the test's job there")
+            else:
+                ranks = self.gpus * len(group)
+                result = result_of(end.output.text, group, round, test=test, ranks=ranks, timed_out=end.timed_out)
+            self.results.append(result)
 
 
 def _title(round: Round, groups: Sequence[Group]) -> str:

@@ -84,10 +84,9 @@ class Nettest:
         try:
             self._test_all()
         except (Stopped, SlurmError) as error:
+            why = unknown("stopped" if isinstance(error, Stopped) else policy.NOT_READY, str(error))
             for name in self._pending:
-                self._leave_out(
-                    name, unknown("stopped" if isinstance(error, Stopped) else policy.NOT_READY, str(error))
-                )
+                self._leave_out(name, why)
         finally:
             if self._awaited:
                 self._awaited.end()
@@ -151,9 +150,7 @@ class Nettest:
         for whole in batches:
             batch = replace(whole, nodes=tuple(node for node in whole.nodes if node.name in self._idle_since))
             is_whole = len(batch.nodes) == len(whole.nodes)
-            if not batch.nodes or not (
-                is_whole or now - min(self._idle_since[one.name] for one in batch.nodes) > GATHER
-            ):
+            if not is_whole and not any(now - self._idle_since[node.name] > GATHER for node in batch.nodes):
                 continue
             peers = policy.peers_of(batch, cluster, transaction.background, self._topology)
             partners = self._partners(batch, peers, transaction, is_part=not is_whole or bool(self.judgements))
@@ -201,11 +198,8 @@ class Nettest:
 
     def _member(self, node: Node, *, is_partner: bool) -> Member:
         switch, in_block = self._topology.leaves.get(node.name), self._topology.kind == "block"
-        member = Member(node.name, switch=switch, in_block=in_block, gpus=node.gpus, is_partner=is_partner)
-        if switch:
-            return member
-        like = sum(other.gpus == node.gpus for other in self._cluster.nodes.values())
-        return replace(member, may_be_cut_off=like > ONE_SWITCH)
+        may_be_cut_off = not switch and sum(one.gpus == node.gpus for one in self._cluster.nodes.values()) > ONE_SWITCH
+        return Member(node.name, "", switch, may_be_cut_off, in_block, node.gpus, is_partner=is_partner)
 
     def _start(self, job: NettestJob, transaction: Transaction, partners: set[str]) -> list[Member]:
         """Start the job on the nodes that have not changed. A job may have landed just before the reservation."""
@@ -250,11 +244,9 @@ class Nettest:
         cluster, before = transaction.cluster, self._awaited
         nodes = [cluster.nodes[name] for name in self._pending if self.options.wait and name not in but_for]
         limits = None if self.options.ignore_limits else transaction.settings.limits
-        busy = policy.to_await(
-            [n for n in nodes if not cluster.is_idle(n)], before.nodes if before else (), cluster, limits
-        )
         idle = {node.name for node in nodes if cluster.is_idle(node)}
-        wanted = idle | {node.name for node in busy}
+        busy = [node for node in nodes if node.name not in idle]
+        wanted = idle | {node.name for node in policy.to_await(busy, before.nodes if before else (), cluster, limits)}
         if not before or wanted != before.nodes or before.name not in cluster.nettests.values():
             self._awaited = Reserved(self.context, wanted, self.options.reserved_for) if wanted else None
             if before:

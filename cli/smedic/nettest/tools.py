@@ -5,8 +5,7 @@ A step's words go to srun one by one, and a site's text reaches a script only as
 
 import math
 import shlex
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from smedic.model.probes import Probe
@@ -22,8 +21,7 @@ _MARK = "smedic-tool"
 # for the signs of MPI and of `-T`, which came with nccl-tests 2.13.4.
 _SEARCH = f"""
 PATH=$PATH:/usr/local/bin:/usr/bin:/bin
-node=${{SLURMD_NODENAME:--}}
-echo "{_MARK} $node"
+echo {_MARK}
 for name in {" ".join(_NAMES)}; do
     file=$1/$name
     [ -n "$1" ] && [ -f "$file" ] && [ -x "$file" ] || file=$(command -v "$name") || continue
@@ -34,7 +32,7 @@ for name in {" ".join(_NAMES)}; do
             grep -q -e --timeout "$file" || timeout=no
         fi
     esac
-    printf '{_MARK} %s %s %s %s %s\\n' "$node" "$name" $mpi $timeout "$file"
+    printf '{_MARK} %s %s %s %s\\n' "$name" $mpi $timeout "$file"
 done
 """
 
@@ -67,43 +65,27 @@ class Tools:
         return self.named(ALLTOALL, with_mpi=True) or self.named(ALL_REDUCE, with_mpi=True)
 
 
-@dataclass(frozen=True)
-class Launch:
-    """One step: `srun`, the caller's options that pick the job and its nodes, `options`, and `command`.
-
-    Each task must see all of its node's GPUs, so the caller must not ask for GPUs by the task.
-    """
-
-    options: tuple[str, ...]
-    command: tuple[str, ...]
-    ranks_per_node: int = 0
-    """How many device lines nccl-tests must print for each node."""
-
-
 def search_probe(settings: NettestSettings) -> Probe:
     """The search over SSH, for `tools_in`. It cannot look into a container."""
     return Probe("search for network tests", f"set -- {shlex.quote(str(settings.dir or ''))}{_SEARCH}")
 
 
-def search_launch(settings: NettestSettings) -> Launch:
-    """The search as a step on any number of nodes, for `tools_by_node`. It runs where the tests will."""
+def search_launch(settings: NettestSettings) -> list[str]:
+    """The search as a step on one node, for `tools_in`. It runs where the tests will."""
     return launch(settings, ("sh", "-c", _SEARCH, "sh", str(settings.dir or "")))
 
 
-def tools_by_node(output: str) -> dict[str, Tools]:
-    """A node on which the search did not run is left out."""
-    found: dict[str, list[Program]] = defaultdict(list)
-    for line in output.splitlines():
-        match line.split(" ", 5):
-            case [mark, node] if mark == _MARK:
-                found.setdefault(node, [])
-            case [mark, node, name, mpi, timeout, path] if mark == _MARK and name in _NAMES:
-                found[node].append(Program(name.removesuffix("_mpi"), path, mpi == "yes", timeout == "yes"))
-    return {node: Tools(tuple(programs)) for node, programs in found.items()}
+def has_searched(output: str) -> bool:
+    return _MARK in output.splitlines()
 
 
 def tools_in(output: str) -> Tools:
-    return next(iter(tools_by_node(output).values()), Tools())
+    programs = []
+    for line in output.splitlines():
+        match line.split(" ", 4):
+            case [mark, name, mpi, timeout, path] if mark == _MARK and name in _NAMES:
+                programs.append(Program(name.removesuffix("_mpi"), path, mpi == "yes", timeout == "yes"))
+    return Tools(tuple(programs))
 
 
 def what_to_install(tools: Tools, settings: NettestSettings) -> str | None:
@@ -121,38 +103,24 @@ def what_to_install(tools: Tools, settings: NettestSettings) -> str | None:
     return None
 
 
-def one_node(program: Program, gpus: int, settings: NettestSettings) -> Launch:
-    """One process with all GPUs, which a build without MPI can run too."""
-    return nccl_test(program, settings, tasks=1, gpus_per_task=gpus)
-
-
-def pair(program: Program, gpus: int, settings: NettestSettings) -> Launch:
-    """A task for each of a node's GPUs, as in a training job."""
-    return nccl_test(program, settings, tasks=gpus, gpus_per_task=1)
-
-
 def nccl_test(
-    program: Program,
-    settings: NettestSettings,
-    *,
-    tasks: int,
-    gpus_per_task: int,
-    variables: Mapping[str, str] | None = None,
-) -> Launch:
+    program: Program, settings: NettestSettings, *, tasks: int, gpus_per_task: int, variables: Sequence[str] = ()
+) -> list[str]:
     """Three sizes. nccl-tests leaves out those that do not fit the GPU, and the smallest fits any."""
     smallest = int(amount(settings.size)) // 16
     options = {"-b": smallest, "-e": 16 * smallest, "-f": 4, "-g": gpus_per_task, "-w": 2, "-n": 10, "-c": 1}
     if program.has_timeout:
         options["-T"] = math.ceil(settings.timeout / 3)
-    words = (program.path, *(str(word) for option in options.items() for word in option))
-    step = launch(settings, words, tasks=tasks, variables=variables)
-    return Launch(step.options, step.command, tasks * gpus_per_task)
+    arguments = (str(word) for option in options.items() for word in option)
+    return launch(settings, (*variables, program.path, *arguments), tasks=tasks)
 
 
-def launch(
-    settings: NettestSettings, words: Sequence[str], *, tasks: int = 1, variables: Mapping[str, str] | None = None
-) -> Launch:
-    """Any command, with `tasks` on each node. `env` sets the variables, since `--export` would split them at commas."""
+def launch(settings: NettestSettings, command: Sequence[str], *, tasks: int = 1) -> list[str]:
+    """srun's words for a command, with `tasks` on each node. The command may begin with `NAME=VALUE` words.
+
+    The caller's own options go before these. Each task must see all of its node's GPUs, so none may ask for GPUs by the
+    task.
+    """
     options = [f"--ntasks-per-node={tasks}", "--distribution=block", "--cpu-bind=none"]
     if settings.mpi:
         options.append(f"--mpi={settings.mpi}")
@@ -160,6 +128,11 @@ def launch(
         options += [f"--container-image={settings.image}", "--no-container-mount-home"]
     if settings.image and settings.mounts:
         options.append(f"--container-mounts={','.join(settings.mounts)}")
+    return [*options, *environment(settings), *command]
+
+
+def environment(settings: NettestSettings) -> list[str]:
+    """`env` sets the variables, since `--export` would split them at commas."""
     # The order makes CUDA number the GPUs as nvidia-smi does.
-    values = {"NCCL_DEBUG": "WARN", "CUDA_DEVICE_ORDER": "PCI_BUS_ID", **settings.env, **(variables or {})}
-    return Launch(tuple(options), ("env", *(f"{name}={value}" for name, value in values.items()), *words))
+    values = {"NCCL_DEBUG": "WARN", "CUDA_DEVICE_ORDER": "PCI_BUS_ID", **settings.env}
+    return ["env", *(f"{name}={value}" for name, value in values.items())]

@@ -12,7 +12,7 @@ from smedic.nettest.healthy import Healthy, healthy_for
 from smedic.nettest.model import NETTEST, Grade, Group, Judgement, Member, Outcome, Result
 from smedic.nettest.paths import describe, figures, setting, symptom
 from smedic.util.grouping import grouped
-from smedic.util.nodesets import natural, nodes_in_words
+from smedic.util.nodesets import nodes_in_words
 from smedic.util.words import count
 
 
@@ -30,12 +30,13 @@ class _Judge:
         self.bad_alone = {name: one for name, one in evidence.alone.items() if one.is_bad and self._is_believed(one)}
         confirmed = (name for name, pairs in evidence.accused.items() if all(map(self._is_believed, pairs)))
         self.culprits = self.bad_alone.keys() | {name for name in confirmed if not evidence.may_be_chance(name)}
-        self.of_kind = Counter(self.members[name].kind for name in self._ran())
+        ran = {name for one in evidence.grades.values() if one.outcome is not Outcome.NOT_RUN for name in one.nodes}
+        self.of_kind = Counter(self.members[name].kind for name in ran)
         self.culprits_of_kind = Counter(self.members[name].kind for name in self.culprits)
         self.below_table = dict(self._below_the_table())
 
     def judgement(self) -> Judgement:
-        names = sorted(self.members, key=natural)
+        names = list(self.evidence.places)
         found = {name: tuple(finding.of(NETTEST) for finding in self._findings(name)) for name in names}
         tested = [name for name in names if not self.members[name].is_partner]
         pairs = [pair for pair in self.evidence.pairs if self.culprits.isdisjoint(pair.nodes)]
@@ -57,11 +58,6 @@ class _Judge:
             alone=self.evidence.alone,
             paired={name: min(pairs, key=badness) for name, pairs in self.evidence.pairs_of.items()},
         )
-
-    def _ran(self) -> set[str]:
-        return {
-            name for one in self.evidence.grades.values() if one.outcome is not Outcome.NOT_RUN for name in one.nodes
-        }
 
     def _is_believed(self, one: Grade) -> bool:
         """Where no pair is good, no node can be blamed, and only a few pairs are repeated."""

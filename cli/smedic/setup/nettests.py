@@ -32,7 +32,7 @@ class NettestSetup:
         self.settings, self.was_found = settings, False
         self.search = tools.search_probe(settings)
         folder = shlex.quote(f"{settings.dir}:") if settings.dir else ""
-        env = shlex.join(tools.launch(settings, ()).command)
+        env = shlex.join(tools.environment(settings))
         self.start = Probe(
             "start of nccl-tests", _START.format(folder=folder, names=" ".join(tools.NCCL_NAMES), env=env)
         )

@@ -28,13 +28,13 @@ def verdict_on_gpu04(*, is_slow_alone):
 
 @pytest.fixture
 def locate(admin):
-    def run(nodes, launch):
+    def run(nodes, step):
         used.update(nodes)
-        words = ["srun", "--exclusive", "--gres=gpu:8", "-w", ",".join(nodes), *launch.options, *launch.command]
+        words = ["srun", "--exclusive", "--gres=gpu:8", "-w", ",".join(nodes), *step]
         return admin.run(f"{shlex.join(words)} 2>&1").stdout
 
     def locate(*, is_slow_alone, only_nccl):
-        found = tools.tools_by_node(run(NODES, tools.search_launch(SETTINGS)))
+        found = {name: tools.tools_in(run([name], tools.search_launch(SETTINGS))) for name in NODES}
         if only_nccl:
             found = {name: replace(one, programs=(one.for_one_node, one.for_pairs)) for name, one in found.items()}
         used.clear()

@@ -7,7 +7,7 @@ import pytest
 from smedic.nettest import parts
 from smedic.parsers.infiniband import Port
 from smedic.parsers.nvbandwidth import parse_matrices
-from smedic.parsers.perftest import RdmaRun, parse_bandwidth
+from smedic.parsers.perftest import parse_bandwidth
 
 HEADER = " #bytes     #iterations    BW peak[{0}/sec]    BW average[{0}/sec]   MsgRate[Mpps]\n"
 ROWS = " 8388608    2000      0.00       24000.00\t\t   0.003000\n 65536      2000     9.00      8.00  \t\t   0.1\n"
@@ -29,19 +29,19 @@ memcpy CE GPU(row) <- GPU(column) bandwidth (GB/s)
 
 
 @pytest.mark.parametrize(
-    ("text", "gigabits", "status"),
+    ("text", "gigabits"),
     [
-        (HEADER.format("Gb") + ROWS, 24000, None),
-        (HEADER.format("MB") + ROWS, pytest.approx(201.3, abs=0.1), None),
-        (HEADER.format("MiB") + ROWS, pytest.approx(201.3, abs=0.1), None),
-        (HEADER.format("Gb") + " 8388608    2000      0.00       39", None, None),
-        (" Completion with error at client\n Failed status 12: wr_id 0 syndrom 0x81\n", None, 12),
-        (" Failed status-transport retry counter exceeded (12): wr_id 0 syndrom 0x81\n", None, 12),
-        (" Did not detect devices \n Unable to find the Infiniband/RoCE device\n", None, None),
+        (HEADER.format("Gb") + ROWS, 24000),
+        (HEADER.format("MB") + ROWS, pytest.approx(201.3, abs=0.1)),
+        (HEADER.format("MiB") + ROWS, pytest.approx(201.3, abs=0.1)),
+        (HEADER.format("Gb") + " 8388608    2000      0.00       39", None),
+        (" Completion with error at client\n Failed status 12: wr_id 0 syndrom 0x81\n", 0),
+        (" Failed status-transport retry counter exceeded (12): wr_id 0 syndrom 0x81\n", 0),
+        (" Did not detect devices \n Unable to find the Infiniband/RoCE device\n", None),
     ],
 )
-def test_perftest_gives_the_average_of_its_largest_size_or_its_failure(text, gigabits, status):
-    assert parse_bandwidth(text) == RdmaRun(gigabits, status)
+def test_perftest_gives_the_average_of_its_largest_size_or_its_failure(text, gigabits):
+    assert parse_bandwidth(text) == gigabits
 
 
 def test_nvbandwidth_gives_only_the_cells_that_were_measured():

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from itertools import dropwhile
 
 import pytest
 
@@ -24,13 +25,16 @@ def install(folder, name, *signs):
     return str(folder / name)
 
 
-def run(words, path="", node="gpu01"):
-    environment = {"PATH": f"{path}:/usr/bin:/bin".lstrip(":"), "SLURMD_NODENAME": node}
+def run(words, path=""):
+    words = list(dropwhile(lambda word: word.startswith("--"), words))  # srun's options.
+    environment = {"PATH": f"{path}:/usr/bin:/bin".lstrip(":")}
     return subprocess.run(words, env=environment, capture_output=True, text=True, check=True).stdout
 
 
 def search(settings, path=""):
-    found = tools.tools_by_node(run(tools.search_launch(settings).command, path))["gpu01"]
+    output = run(tools.search_launch(settings), path)
+    assert tools.has_searched(output)
+    found = tools.tools_in(output)
     assert tools.tools_in(run(["sh", "-c", tools.search_probe(settings).command], path)) == found
     return found
 
@@ -56,7 +60,7 @@ def test_an_old_build_without_mpi_tests_one_node_and_gets_no_option_that_it_lack
     install(tmp_path, "all_reduce_perf", "--check")
     found = search(settings := NettestSettings(dir=tmp_path))
     assert "built without MPI" in tools.what_to_install(found, settings)
-    assert "-T" not in tools.one_node(found.for_one_node, 8, settings).command
+    assert "-T" not in tools.nccl_test(found.for_one_node, settings, tasks=1, gpus_per_task=8)
 
 
 @pytest.mark.skipif(bool(shutil.which("all_reduce_perf")), reason="this machine has nccl-tests")
@@ -65,22 +69,22 @@ def test_a_node_without_the_tests_is_told_what_to_install(tmp_path):
     assert f"no all_reduce_perf in {tmp_path} or on the PATH; install" in tools.what_to_install(
         search(settings), settings
     )
-    assert tools.tools_by_node("srun: error: gpu01: task 0: Exited with exit code 1") == {}
+    assert not tools.has_searched("srun: error: gpu01: task 0: Exited with exit code 1")
 
 
 def test_no_shell_splits_or_expands_a_sites_text(tmp_path):
     install(tmp_path / AWKWARD, "all_reduce_perf")
     settings = NettestSettings(dir=tmp_path / AWKWARD, env={"NCCL_IB_HCA": f"={AWKWARD}"})
-    value, *arguments = run(tools.one_node(search(settings).for_one_node, 8, settings).command).splitlines()
+    words = tools.nccl_test(search(settings).for_one_node, settings, tasks=1, gpus_per_task=8)
+    value, *arguments = run(words).splitlines()
     assert value == f"={AWKWARD}"
     assert " ".join(arguments) == "-b 268435456 -e 4294967296 -f 4 -g 8 -w 2 -n 10 -c 1 -T 40"
 
 
 def test_a_pair_has_a_task_for_each_gpu_in_the_sites_container():
     settings = NettestSettings(mpi="pmix", image="/images/nccl tests.sqsh", mounts=("/a:/a", "/b c:/b:ro"))
-    launch = tools.pair(Program("alltoall_perf", "/bin/alltoall_perf"), 4, settings)
-    assert launch.ranks_per_node == 4
-    assert set(launch.options) >= {
+    words = tools.nccl_test(Program("alltoall_perf", "/bin/alltoall_perf"), settings, tasks=4, gpus_per_task=1)
+    assert set(words[: words.index("env")]) >= {
         *("--ntasks-per-node=4", "--mpi=pmix"),
         *("--container-image=/images/nccl tests.sqsh", "--container-mounts=/a:/a,/b c:/b:ro"),
     }
