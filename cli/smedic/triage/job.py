@@ -59,7 +59,7 @@ def triage(
         names, cluster, context, seconds=seconds, readings=READINGS, at_both_ends=further, progress=progress
     )
     took = context.clock.uptime() - began
-    if not all(part.number in {one.number for one in context.slurm.cluster().jobs} for part in parts):
+    if not {part.number for part in parts} <= {one.number for one in context.slurm.cluster().jobs}:
         raise SmedicError(f"job {job} ended while it was sampled. Next: smedic postmortem {job}")
     nodes = [replace(node, samples=samples[node.name]) for node in nodes]
     addresses = {node.name: node.samples.activity[0].addresses for node in nodes if node.samples.activity}

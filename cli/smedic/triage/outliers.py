@@ -34,7 +34,7 @@ def odd_gpus(nodes: Sequence[JobNode]) -> Iterator[Oddity]:
     for alike in grouped((gpu.model, gpu) for gpu in gpus_of(nodes)).values():
         yield from _power_limits(alike)
         yield from _throttling(alike)
-        yield from _clocks([gpu for gpu in alike if not gpu.is_idle and _top_utilisation(gpu) >= 50])
+        yield from _clocks([gpu for gpu in alike if gpu.highest(lambda load: load.utilisation) >= 50])
         yield from _pcie(alike)
         yield from _nvlinks(alike)
 
@@ -50,16 +50,12 @@ def _below(gpus: Iterable[GpuTrace], measure: Measure, share: float) -> Iterator
     return ((gpu, value, norm) for gpu, value in values if value < share * norm)
 
 
-def _top_utilisation(gpu: GpuTrace) -> float:
-    return max(gpu.values(lambda load: load.utilisation), default=0)
-
-
 def _power_limits(gpus: Sequence[GpuTrace]) -> Iterator[Oddity]:
     """A low limit that most GPUs have may be the site's policy."""
     limits = [(gpu, limit) for gpu in gpus if (limit := gpu.usual(lambda load: load.limit_watts))]
     norm = median_high([limit for _, limit in limits] or [0])
     for gpu, limit in limits:
-        is_reached = max(gpu.values(lambda load: load.watts), default=0) >= 0.9 * limit
+        is_reached = gpu.highest(lambda load: load.watts) >= 0.9 * limit
         default, text = gpu.usual(lambda load: load.default_limit_watts) or 0, f"has a power limit of {limit:.0f} W"
         if limit < LOWER * norm:
             weight = Weight.LIKELY if is_reached else Weight.POSSIBLE
@@ -81,12 +77,12 @@ def _throttling(gpus: Sequence[GpuTrace]) -> Iterator[Oddity]:
 
 def _clocks(working: Sequence[GpuTrace]) -> Iterator[Oddity]:
     """A GPU that computes has a lower clock than one that waits, so a higher power draw explains a low clock."""
-    watts = median_high([gpu.usual(lambda load: load.watts) or 0 for gpu in working] or [0])
+    watts = median_high([gpu.watts for gpu in working] or [0])
     norm = median_high([gpu.usual(lambda load: load.sm_mhz) or 0 for gpu in working] or [0])
     for gpu in working:
         top = max(gpu.values(lambda load: load.sm_mhz), default=norm)
-        draw, limit = gpu.usual(lambda load: load.watts) or 0, gpu.usual(lambda load: load.default_limit_watts) or 0
-        if top < SLOW_CLOCK * norm and not (draw > MORE_POWER * watts and draw >= 0.9 * limit):
+        limit = gpu.usual(lambda load: load.default_limit_watts) or 0
+        if top < SLOW_CLOCK * norm and not (gpu.watts > MORE_POWER * watts and gpu.watts >= 0.9 * limit):
             yield _odd(gpu, "clock", Weight.LIKELY, f"runs at {top:.0f} MHz, where others run at {norm:.0f} MHz")
     for gpu, mhz, norm in _below(working, lambda g: max(g.values(lambda load: load.memory_mhz), default=None), LOWER):
         yield _odd(gpu, "clock", Weight.LIKELY, f"has its memory at {mhz:.0f} MHz, where others have {norm:.0f} MHz")
@@ -141,7 +137,7 @@ def uneven_use(nodes: Sequence[JobNode]) -> Iterator[Oddity]:
         low = _always_low(gpus, lambda gpu: gpu.values(lambda load: load.utilisation))
         low |= _always_low(gpus, lambda gpu: gpu.values(lambda load: load.watts))
         others = [gpu for gpu in gpus if (gpu.node, gpu.index) not in low] or gpus
-        usual = sorted(others, key=lambda gpu: gpu.usual(lambda load: load.watts) or 0)[len(others) // 2]
+        usual = sorted(others, key=lambda gpu: gpu.watts)[len(others) // 2]
         for gpu in (gpu for gpu in gpus if (gpu.node, gpu.index) in low):
             text = f"is {gpu.load_in_words}, where others are {usual.load_in_words}; that may be by design"
             yield _odd(gpu, "uneven", Weight.REMARK, text)
@@ -203,6 +199,5 @@ def _port_traffic(node: JobNode, norms: dict[str, float]) -> Iterator[Oddity]:
     for name, share in shares.items():
         if share < LOW_TRAFFIC * min(usual, 1):
             rate, norm = rate_in_words(share * norms[name]), rate_in_words(norms[name])
-            yield Oddity(
-                node.name, None, "traffic", Weight.POSSIBLE, f"moves {rate} on {name}, where others move {norm}"
-            )
+            text = f"moves {rate} on {name}, where others move {norm}"
+            yield Oddity(node.name, None, "traffic", Weight.POSSIBLE, text)

@@ -1,6 +1,6 @@
 """A few readings of each of a job's nodes, and what they show of the job's own GPUs and of the adapters."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median
@@ -63,6 +63,14 @@ class GpuTrace:
     def usual(self, read: Callable[[Load], float | None]) -> float | None:
         return median(values) if (values := self.values(read)) else None
 
+    def highest(self, read: Callable[[Load], float | None]) -> float:
+        return max(self.values(read), default=0)
+
+    @property
+    def watts(self) -> float:
+        """Its usual draw. 0 if it shows none."""
+        return self.usual(lambda load: load.watts) or 0
+
     @property
     def is_known(self) -> bool:
         """One reading does not show that anything lasts."""
@@ -70,7 +78,7 @@ class GpuTrace:
 
     @property
     def is_idle(self) -> bool:
-        return self.is_known and max(self.values(lambda load: load.utilisation)) <= IDLE
+        return self.is_known and self.highest(lambda load: load.utilisation) <= IDLE
 
     @property
     def is_busy(self) -> bool:
@@ -88,7 +96,7 @@ class GpuTrace:
 
     @property
     def uses_its_memory(self) -> bool:
-        return max(self.values(lambda load: load.memory_utilisation), default=0) > IDLE
+        return self.highest(lambda load: load.memory_utilisation) > IDLE
 
     @property
     def load_in_words(self) -> str:
@@ -154,8 +162,12 @@ class JobNode:
     @cached_property
     def gpus(self) -> list[GpuTrace]:
         """The job's own. One whose job is in doubt is left out."""
-        reports = [smi for smi in self.samples.smi if smi.gpus]
-        return list(self._traces(reports, self._numbers(reports[0].gpus))) if reports else []
+        first, traces = next((smi.gpus for smi in self.samples.smi if smi.gpus), ()), []
+        for address, number in self._numbers(first).items():
+            readings = [gpu for smi in self.samples.smi for gpu in smi.gpus if gpu.bus_id == address]
+            links = [gpu for one in self.samples.links for gpu in one.gpus if gpu.index == readings[0].index]
+            traces.append(GpuTrace(self.name, number, readings, links))
+        return traces
 
     def _numbers(self, gpus: Sequence[Gpu]) -> Mapping[str, int]:
         """The number of each of the job's GPUs, by its address."""
@@ -168,12 +180,6 @@ class JobNode:
             return {gpu.bus_id: index for gpu, index in zip(gpus, sorted(indices), strict=False)}
         # Slurm numbers the GPUs as nvidia-smi does, or else by their device files.
         return {gpu.bus_id: gpu.index for gpu in gpus if gpu.index in indices and gpu.minor in (None, *indices)}
-
-    def _traces(self, reports: Sequence[NvidiaSmi], numbers: Mapping[str, int]) -> Iterator[GpuTrace]:
-        for address, number in numbers.items():
-            readings = [gpu for smi in reports for gpu in smi.gpus if gpu.bus_id == address]
-            links = [gpu for one in self.samples.links for gpu in one.gpus if gpu.index == readings[0].index]
-            yield GpuTrace(self.name, number, readings, links)
 
     @cached_property
     def ports(self) -> list[PortTrace]:

@@ -76,7 +76,8 @@ def _keep(samples: NodeSamples, probe: Probe, fact: object) -> None:
     match fact:
         case NvidiaSmi():
             samples.smi.append(fact)
-            samples.gaps += [fact.error.value] if fact.error and not fact.gpus else []
+            if fact.error and not fact.gpus:
+                samples.gaps.append(fact.error.value)
         case NvLinks():
             samples.links.append(fact)
         case Ports():

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from smedic.forensics.output_clues import find_node
 from smedic.model.records import JobProgress
 from smedic.parsers.nvidia_smi import DriverError
-from smedic.parsers.ras import Ras, RasRank
+from smedic.parsers.ras import RasRank
 from smedic.triage.oddity import Oddity, Weight
 from smedic.triage.samples import GpuTrace, JobNode, gpus_of, ras_reports
 from smedic.util.grouping import grouped
@@ -50,25 +50,21 @@ def silent_ranks(nodes: Sequence[JobNode], names: Mapping[str, str], progress: J
 
 def lagging_ranks(nodes: Sequence[JobNode], names: Mapping[str, str]) -> Iterator[Oddity]:
     """The ranks that stay behind in NCCL's counts. One that is ahead in another communicator waits there."""
-    reports = ras_reports(nodes)
-    still = _unequal_and_still(reports[0], reports[-1]) if reports[1:] else []
+    if len(reports := ras_reports(nodes)) < 2:
+        return
+    before, after = reports[0].launches, reports[-1].launches
+    still = [counts for key, counts in after.items() if len(counts) > 1 and counts.keys() == before.get(key, {}).keys()]
     ahead = {rank for counts in still for rank in counts[max(counts)]}
     behind = {rank: max(counts) - min(counts) for counts in still for rank in counts[min(counts)] if rank not in ahead}
-    placed = [(rank, found) for rank in behind if (found := _place(rank, nodes, names))]
-    not_waiting = [(rank, found) for rank, found in placed if not _waits(*found)]
-    # A rank's CPU queues collectives ahead of its GPU, so those that wait can differ in their counts too.
-    for rank, found in not_waiting:
-        text = f"has rank {rank.rank}, which stays {behind[rank]} behind in NCCL's count of collectives"
-        yield _about(rank, *found, "ras-behind", Weight.LIKELY, text)
+    for rank, lag in behind.items():
+        # A rank's CPU queues collectives ahead of its GPU, so those that wait can differ in their counts too.
+        if (found := _place(rank, nodes, names)) and not _waits(*found):
+            text = f"has rank {rank.rank}, which stays {lag} behind in NCCL's count of collectives"
+            yield _about(rank, *found, "ras-behind", Weight.LIKELY, text)
 
 
 def _waits(node: JobNode, gpu: GpuTrace | None) -> bool:
     return gpu.waits if gpu else bool(node.gpus) and all(one.waits for one in node.gpus)
-
-
-def _unequal_and_still(first: Ras, last: Ras) -> list[dict[int, list[RasRank]]]:
-    unequal = {key: counts for key, counts in last.launches.items() if len(counts) > 1}
-    return [counts for key, counts in unequal.items() if counts.keys() == first.launches.get(key, {}).keys()]
 
 
 def _place(rank: RasRank, nodes: Sequence[JobNode], names: Mapping[str, str]) -> tuple[JobNode, GpuTrace | None] | None:
@@ -109,10 +105,6 @@ def awaited_gpus(nodes: Sequence[JobNode], progress: JobProgress) -> Iterator[Od
         elif progress is JobProgress.HUNG:
             weight, pid = Weight.LIKELY if gpu.is_idle else Weight.POSSIBLE, min(gpu.pids, default=None)
             yield Oddity(gpu.node, gpu.index, "awaited", weight, f"is {gpu.load_in_words} {crowd}", pid)
-        elif gpu.is_busy and 4 * len(others) <= len(gpus) and _watts(gpu) > 1.5 * max(map(_watts, waiting)):
+        elif gpu.is_busy and 4 * len(others) <= len(gpus) and gpu.watts > 1.5 * max(one.watts for one in waiting):
             text = f"is {gpu.load_in_words} {crowd}; it is slower, or has more to do by design"
             yield Oddity(gpu.node, gpu.index, "awaited", Weight.POSSIBLE, text)
-
-
-def _watts(gpu: GpuTrace) -> float:
-    return gpu.usual(lambda load: load.watts) or 0
