@@ -248,9 +248,10 @@ class NodeCheck:
 
         A driver in persistence mode has no reason to be slow, so it gets one only just before it would fail.
         """
-        record = self.record or NodeRecord(self.host.name)
+        slow = [probe for probe in check.probes.values() if probe.is_gpu_tool and _timed_out(outputs[probe])]
+        if not slow or not (record := self.record):
+            return bool(slow)
         is_warm = bool(cards := record.shown.cards) and all(card.persistence for card in cards)
-        slow = (probe for probe in check.probes.values() if probe.is_gpu_tool and _timed_out(outputs[probe]))
         return any(not is_warm or record.hangs.get(probe.tools[0], 0) + 1 >= HUNG_SWEEPS for probe in slow)
 
     def _note_hangs(self, round: ProbeRound, checks: Configured, outputs: Outputs) -> None:

@@ -1,9 +1,8 @@
 """Which checks run on a node and with which settings, also as `smedic checks` lists them."""
 
 import inspect
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from smedic.checks.gpu import GpuSettings
 from smedic.collect.catalogue import catalogue, is_built_in
@@ -19,8 +18,6 @@ from smedic.util.nodesets import HOST_NAME
 from smedic.util.words import nearest
 
 Configured = tuple[tuple[Check, CheckSettings], ...]
-
-Origin = Literal["built-in", "command", "module"]
 
 
 class Selection:
@@ -42,14 +39,14 @@ class Selection:
         """With no name, no override applies. `cause`, the check for which the node is held, counts as a default."""
         matching = self._matching(name, partitions) if name else ()
         if (matching, cause) not in self._by_overrides:
-            names = dict.fromkeys([*(self.only or self._defaults(matching, cause)), *self.also])
+            held_for = [cause] if cause and cause in self.checks else []
+            names = dict.fromkeys([*(self.only or [*self._defaults(self.checks, matching), *held_for]), *self.also])
             self._by_overrides[matching, cause] = tuple((self.checks[n], self._values(n, matching)) for n in names)
         return self._by_overrides[matching, cause]
 
     def defaults_among(self, names: Collection[str], node: Node) -> list[str]:
         """Those of the checks that are among the node's default ones."""
-        matching = self._matching(node.name, node.partitions)
-        return [name for name in self._in_order(matching) if name in names and self._is_default(name, matching)]
+        return list(self._defaults(names, self._matching(node.name, node.partitions)))
 
     def is_complete(self, name: str, partitions: Sequence[str], cause: str | None) -> bool:
         """Whether all of the node's default checks are among those that run."""
@@ -57,8 +54,7 @@ class Selection:
             return True
         if cause in self.checks and cause not in self.only:
             return False
-        matching = self._matching(name, partitions)
-        return not any(self._is_default(one, matching) for one in self._in_order(matching) if one not in self.only)
+        return not any(self._defaults(self.checks.keys() - self.only, self._matching(name, partitions)))
 
     def applies(self, name: str, node: Node) -> bool:
         """Whether a check is meant for a node at all."""
@@ -79,12 +75,9 @@ class Selection:
     def _listed(self, matching: tuple[int, ...]) -> Sequence[str]:
         return [layer.default_checks for layer in self._layers(matching) if layer.default_checks][-1]
 
-    def _defaults(self, matching: tuple[int, ...], cause: str | None) -> list[str]:
-        names = [name for name in self._in_order(matching) if self._is_default(name, matching)]
-        return [*names, cause] if cause and cause in self.checks else names
-
-    def _in_order(self, matching: tuple[int, ...]) -> list[str]:
-        return list(dict.fromkeys([*self._listed(matching), *self.checks]))
+    def _defaults(self, among: Collection[str], matching: tuple[int, ...]) -> Iterator[str]:
+        in_order = dict.fromkeys([*self._listed(matching), *self.checks])
+        return (name for name in in_order if name in among and self._is_default(name, matching))
 
     def _is_default(self, name: str, matching: tuple[int, ...]) -> bool:
         values = self._values(name, matching)
@@ -113,7 +106,7 @@ class Selection:
 @dataclass(frozen=True)
 class ListedCheck:
     name: str
-    origin: Origin
+    origin: str
     summary: str
     runs: bool
     varies: bool
@@ -161,7 +154,7 @@ def partitions_of(name: str, settings: Settings, slurm: Slurm) -> tuple[Sequence
     return (node.partitions, None) if node else ((), f"Slurm has no node {name}, so it is in no partition")
 
 
-def _origin(check: Check) -> Origin:
+def _origin(check: Check) -> str:
     if is_built_in(check):
         return "built-in"
     return "command" if check.settings_class is CommandSettings else "module"
