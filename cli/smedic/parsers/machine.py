@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from smedic.model.probes import Output, not_understood, probe
 
@@ -49,14 +48,6 @@ class Boot:
 def read_boot(text: str) -> Boot | None:
     found = re.match(r"boot (\d{1,20}(?:\.\d+)?) (\S*)$", text, re.MULTILINE)
     return Boot(found[2], float(found[1])) if found else None
-
-
-def read_boot_time(text: str) -> float | None:
-    """Read the output of `BOOT_TIME` as a Unix time, by the node's own clock."""
-    try:
-        return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
-    except ValueError:
-        return None
 
 
 @dataclass(frozen=True)

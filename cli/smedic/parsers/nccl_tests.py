@@ -14,7 +14,7 @@ _LABEL = re.compile(r"^(?: *\d{1,6}: |\[\d+,\d+\]<std(?:out|err)>: ?)", re.MULTI
 _START = re.compile(r"Collective test starting: (\w{1,40}?)_perf")
 _SETTINGS = re.compile(r"\bnThread \d+ nGpus \d+ minBytes ")
 _DEVICE = re.compile(
-    r"\bRank +(\d{1,7}) (?:Group +(\d{1,7}) )?Pid +\d+ on +(\S{1,253}) device +(\d{1,4}) \[[\w:.]{1,20}\] ?(.{0,100})"
+    r"\bRank +(\d{1,7}) (?:Group +(\d{1,7}) )?Pid +\d+ on +(\S{1,253}) device +\d{1,4} \[[\w:.]{1,20}\] ?(.{0,100})"
 )
 _HEADER = re.compile(r"\bsize +count +type\b.{0,200}\bbusbw\b")
 _ROW = re.compile(r"\s*(\d{1,18})\s+\d{1,18}\s+[a-z]\w{0,15}(?:\s+([a-z]+)\b)?(.*)")
@@ -38,7 +38,6 @@ _JSON = re.compile(r'\s*\{.*?"nccl_version"', re.DOTALL)
 class Device:
     rank: int
     host: str
-    gpu: int
     model: str
     group: int = 0
 
@@ -161,7 +160,7 @@ def _split(lines: Sequence[str]) -> Iterator[list[str]]:
 
 def _from_table(lines: Sequence[str]) -> NcclRun:
     text = "\n".join(lines)
-    devices = tuple(Device(int(m[1]), m[3], int(m[4]), m[5].strip(), int(m[2] or 0)) for m in _DEVICE.finditer(text))
+    devices = tuple(Device(int(m[1]), m[3], m[4].strip(), int(m[2] or 0)) for m in _DEVICE.finditer(text))
     header = next((line for line in lines if _HEADER.search(line)), "")
     pieces = _rows_in_pieces(lines, {device.host for device in devices})
     rows = (_row(size, operation, values, header) for size, operation, values in pieces)
@@ -222,7 +221,7 @@ def _from_json(text: str) -> list[NcclRun]:
         document = json.loads(text)
         config, ending = document["config"], document.get("out_of_bounds")
         devices = tuple(
-            Device(int(d["rank"]), str(d["hostname"]), int(d["device"]), str(d["device_info"]), int(d.get("group", 0)))
+            Device(int(d["rank"]), str(d["hostname"]), str(d["device_info"]), int(d.get("group", 0)))
             for d in config["devices"]
         )
         program = _PROGRAM.search(" ".join(document.get("args", [])[:1]))

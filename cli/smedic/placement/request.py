@@ -50,7 +50,7 @@ def _parse_features(tokens: Iterator[str], end: str) -> FeatureTest:
     def test(features: frozenset[str]) -> bool:
         holds = False
         for sign, term in terms:
-            holds = holds or term(features) if sign == "|" else holds and term(features)
+            holds = (holds or term(features)) if sign == "|" else (holds and term(features))
         return holds
 
     return test

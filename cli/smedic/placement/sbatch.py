@@ -288,8 +288,8 @@ def _parse_options(words: Iterable[str], origin: str) -> Iterator[tuple[str, str
             typed, is_joined, value = word[2:].partition("=")
             name = _full_name(typed)
         else:
-            name, value = _LETTERS.get(word[1:2], "") if word.startswith("-") else "", word[2:]
-            is_joined = value
+            name = _LETTERS.get(word[1:2], "") if word.startswith("-") else ""
+            is_joined = value = word[2:]
         if not name:
             yield "", word
         elif is_joined or not _TAKES_VALUE[name]:

@@ -4,7 +4,6 @@ Banners, csh, fish and bytes that are not UTF-8 do no harm.
 """
 
 import base64
-import binascii
 import re
 import secrets
 import shlex
@@ -15,8 +14,9 @@ from importlib.resources import files
 
 from smedic.model.findings import TOOL_MISSING
 from smedic.model.probes import ClockReading, Output, Probe, Unavailable
-from smedic.parsers.machine import BOOT_ID, BOOT_TIME, read_boot_time
+from smedic.parsers.machine import BOOT_ID, BOOT_TIME
 from smedic.remote.transport import Line
+from smedic.slurm.fields import timestamp
 from smedic.util.words import span
 
 OUTPUT_LIMIT = 2 * 2**20
@@ -74,7 +74,7 @@ class ScriptOutput:
             case [token, b"boot", boot] if token == TOKEN:
                 self.boot = boot.decode(errors="replace")
             case [token, b"booted", *words] if token == TOKEN:
-                if self.reading and (booted := read_boot_time(b" ".join(words).decode(errors="replace"))):
+                if self.reading and (booted := timestamp(b" ".join(words).decode(errors="replace"))):
                     self.uptime = max(self.reading.node - booted, 0)
             case [token, key, *frame, b"."] if token == TOKEN and len(frame) == 3:
                 self.frames[key.decode(errors="replace")] = frame
@@ -92,7 +92,7 @@ class ScriptOutput:
         try:
             stdout, stderr = map(_decode, streams)
             exit_code = int(end)
-        except (ValueError, binascii.Error, zlib.error):
+        except (ValueError, zlib.error):
             return Unavailable("unreadable", f"the output of {probe.name} did not arrive whole")
         if max(len(stdout), len(stderr)) > OUTPUT_LIMIT:
             return Unavailable("too-large", f"{probe.name} printed more than {OUTPUT_LIMIT >> 20} MiB and was cut off")

@@ -162,7 +162,7 @@ class TestBuilder:
             raise Unreadable(f"printed the status '{status}' for {self.name}")
         self.statuses.append((status.title(), gpu))
 
-    def add_error(self, text: str, gpu: int | None = None, error_id: int | None = None) -> None:
+    def add_error(self, text: str, gpu: int | None, error_id: int | None = None) -> None:
         text = text.strip()
         # From 4.5 the summary repeats each GPU's errors.
         if gpu is None and text in self.texts:

@@ -240,7 +240,7 @@ def _memory(fields: Fields, instances: list[Element]) -> Memory:
 
     double_bit, sram = uncorrectable("volatile")
     if sram is None:  # Some drivers count only for each MIG instance.
-        sram = total(*(Fields(i).total("ecc_error_count/volatile_count", "sram_uncorrectable") for i in instances))
+        sram = total(*(Fields(i).number("ecc_error_count/volatile_count/sram_uncorrectable") for i in instances))
     return Memory(
         ecc_enabled=fields.flag("ecc_mode/current_ecc"),
         ecc_enabled_after_reboot=fields.flag("ecc_mode/pending_ecc"),
@@ -248,8 +248,8 @@ def _memory(fields: Fields, instances: list[Element]) -> Memory:
         sram_errors=sram,
         lifetime_errors=total(*uncorrectable("aggregate")),
         sram_threshold_exceeded=fields.flag("ecc_errors/aggregate/sram_threshold_exceeded"),
-        rows_remapped_correctable=fields.total("remapped_rows", "remapped_row_corr"),
-        rows_remapped_uncorrectable=fields.total("remapped_rows", "remapped_row_unc"),
+        rows_remapped_correctable=fields.number("remapped_rows/remapped_row_corr"),
+        rows_remapped_uncorrectable=fields.number("remapped_rows/remapped_row_unc"),
         remap_pending=fields.flag("remapped_rows/remapped_row_pending"),
         remap_failed=fields.flag("remapped_rows/remapped_row_failure"),
         retired_pages=fields.total(

@@ -15,6 +15,8 @@ from smedic.settings.bmc import BmcSettings
 ROOT = "/redfish/v1/"
 ID = "@odata.id"
 MOST_PAGES = 200
+_ROOT_LINKS = {"Systems": {ID: f"{ROOT}Systems"}, "Chassis": {ID: f"{ROOT}Chassis"}}
+"""The standard fixes these paths. The real root needs no login, so it would prove nothing about a password."""
 _RESET = ("Actions", "#ComputerSystem.Reset", "target")
 _STATES = {"On": PowerState.ON, "Paused": PowerState.ON, "Off": PowerState.OFF}
 _SYSTEM_LOGS: tuple[str, ...] = ("sel", "eventlog", "iml", "log1", "platformlog", "standardlog")
@@ -66,14 +68,9 @@ class Redfish(Bmc):
         return tuple(events)
 
     @cached_property
-    def _root(self) -> Resource:
-        """The standard fixes these paths. The real root needs no login, so it would prove nothing about a password."""
-        self.https.greet(ROOT)
-        return {"Systems": {ID: f"{ROOT}Systems"}, "Chassis": {ID: f"{ROOT}Chassis"}}
-
-    @cached_property
     def _systems(self) -> list[Resource]:
-        return [self._linked(link) | link for link in self._members(self._root, "Systems")]
+        self.https.greet(ROOT)
+        return [self._linked(link) | link for link in self._members(_ROOT_LINKS, "Systems")]
 
     @cached_property
     def _host(self) -> Resource:
@@ -88,7 +85,7 @@ class Redfish(Bmc):
         return found[0]
 
     def _chassis(self) -> list[Resource]:
-        links, listed = list_at(self._host, "Links", "Chassis"), self._members(self._root, "Chassis")
+        links, listed = list_at(self._host, "Links", "Chassis"), self._members(_ROOT_LINKS, "Chassis")
         links += [link for link in listed if _last_part(link) == _TRAY or len(listed) == 1]
         return [self._linked(link) for link in {_last_part(link): link for link in links}.values()]
 

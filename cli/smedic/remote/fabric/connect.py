@@ -172,7 +172,7 @@ def _spawn(command: str) -> socket.socket:
 def _handshake(session: Session) -> None:
     try:
         session.handshake()
-    except RuntimeError as error:  # Other processes have used up the threads since the pool was made.
+    except RuntimeError as error:  # Other processes have used up the threads since the run began.
         raise UnsupportedLogin("handshake", f"the SSH handshake failed on this host: {error}") from None
     except (EOFError, paramiko.SSHException) as error:
         if isinstance(error, EOFError) or "protocol banner" in str(error):

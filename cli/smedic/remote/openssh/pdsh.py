@@ -108,7 +108,7 @@ class _PdshProcess:
             command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
         )
         self.streams = {
-            stream.fileno(): (stream, LineSplitter("pdsh", stderr=stream is self.process.stderr))
+            stream.fileno(): LineSplitter("pdsh", stderr=stream is self.process.stderr)
             for stream in (self.process.stdout, self.process.stderr)
             if stream
         }
@@ -123,9 +123,8 @@ class _PdshProcess:
         self.process.kill()
 
     def _read(self, descriptor: int) -> None:
-        _, splitter = self.streams[descriptor]
         chunk = os.read(descriptor, 2**16)
-        for line in splitter.feed(chunk):
+        for line in self.streams[descriptor].feed(chunk):
             for data in split_joined_lines(line.data, self.batch.open):
                 self._add_line(replace(line, data=data))
         if not chunk:
