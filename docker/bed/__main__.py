@@ -11,7 +11,8 @@ from ClusterShell.NodeSet import NodeSet
 from bed import cluster, rootfs
 from bed import demo as the_demo
 from bed.cluster import Bed, best_runtime
-from bed.layout import RELEASES, Layout
+from bed.layout import Layout
+from bed.options import Debian
 from bed.runtime import BedError
 from mocks.faults import ALL_FAULTS
 from mocks.hardware import KINDS
@@ -26,9 +27,7 @@ app = typer.Typer(help="A mini Slurm cluster with mocked GPUs.", add_completion=
 def up(
     nodes: Annotated[int, typer.Option(min=2, max=250, help="How many nodes of 8 H100s.")] = 8,
     extras: Annotated[str, typer.Option(help=f"Further nodes, any of {','.join(OTHER_KINDS)}.")] = "",
-    debian: Annotated[
-        int, typer.Option(min=min(RELEASES), max=max(RELEASES), envvar="TESTBED_DEBIAN", help="Slurm 22.05 or 24.11.")
-    ] = 12,
+    debian: Debian = 12,
     accounting: Annotated[bool, typer.Option(help="slurmdbd and MariaDB, for sacct.")] = True,
     bmcs: Annotated[bool, typer.Option(help="A BMC for each node, at NODE-bmc.")] = False,
     runtime: Annotated[Literal["containers", "namespaces"] | None, typer.Option(help="Default: what works.")] = None,

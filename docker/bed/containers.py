@@ -9,7 +9,7 @@ from pathlib import Path
 
 from testcontainers.compose import DockerCompose
 
-from bed.layout import CHECKOUT, Layout
+from bed.layout import CHECKOUT, RELEASES, Layout
 from bed.runtime import BedError
 
 TEMPLATES = CHECKOUT / "docker/compose.yaml"
@@ -27,7 +27,7 @@ class Containers:
         self.compose = DockerCompose(state, str(self.file), env_file=str(self.variables))
 
     def start(self, layout: Layout, *, owned: bool) -> None:
-        base = os.environ.get("TESTBED_BASE_IMAGE", f"debian:{layout.debian}-slim")
+        base = os.environ.get("TESTBED_BASE_IMAGE", f"debian:{RELEASES[layout.debian]}-slim")
         print(f"Building the image from {base}. This takes a few minutes, once.", file=sys.stderr)
         build = ["docker", "build", "--quiet", "--file=docker/Dockerfile", f"--build-arg=BASE={base}"]
         built = subprocess.run(

@@ -14,7 +14,7 @@ from mocks.hardware import CORES, KINDS, MEMORY_MIB, cores
 
 EXTRAS = ("mig", "pcie", "cpu")
 """One node each of the usual other kinds. Any of `KINDS` can be an extra."""
-RELEASES = {12: "bookworm", 13: "trixie"}
+RELEASES = {12: "bookworm", 13: "trixie", 14: "forky"}
 ACCOUNTING = ["AccountingStorageType=accounting_storage/slurmdbd", "AccountingStorageHost=head"]
 CHECKOUT = Path(__file__).resolve().parents[2]
 

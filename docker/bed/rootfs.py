@@ -43,7 +43,8 @@ def _steps(debian: int, root: Path) -> list[list[str | Path]]:
             steps += [["apt-get", "update"], ["apt-get", "install", "-y", "debootstrap"]]
         steps += [
             ["rm", "-rf", "--one-file-system", root],
-            [*private, "debootstrap", "--variant=minbase", RELEASES[debian], root, *_mirror()],
+            # Every release has the same script, but a debootstrap knows no name that is newer than itself.
+            [*private, "debootstrap", "--variant=minbase", RELEASES[debian], root, _mirror(), "sid"],
             ["mkdir", root / "provision"],
         ]
     # The root reaches the package mirrors the way this machine does.
@@ -62,9 +63,9 @@ def _steps(debian: int, root: Path) -> list[list[str | Path]]:
     ]
 
 
-def _mirror() -> list[str]:
+def _mirror() -> str:
     """This machine's Debian mirror. With none, debootstrap picks its own."""
     if not shutil.which("apt-get"):
-        return []
+        return ""
     query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
-    return subprocess.run(query, capture_output=True, text=True).stdout.split()[:1]
+    return subprocess.run(query, capture_output=True, text=True).stdout.partition("\n")[0]

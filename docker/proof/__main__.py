@@ -12,6 +12,7 @@ import typer
 
 from bed.cluster import Bed, best_runtime
 from bed.demo import NEEDS
+from bed.options import Debian
 from proof import sites
 
 JUDGE = "PYTHONPATH=/opt/smedic/docker exec /opt/venv/bin/python -m proof.judge"
@@ -23,7 +24,7 @@ Case = dict[str, Any]
 def main(
     states: Annotated[int, typer.Option(min=1, help="How many seeds.")] = 200,
     first: Annotated[int, typer.Option(help="The first seed.")] = 0,
-    debian: Annotated[int, typer.Option(min=12, max=13, envvar="TESTBED_DEBIAN", help="Slurm 22.05 or 24.11.")] = 12,
+    debian: Debian = 12,
     limits: Annotated[bool, typer.Option("--limits", help="With limits of QOS and accounts.")] = False,
     site: Annotated[str | None, typer.Option(help="Give all seeds to this configuration of Slurm.")] = None,
 ) -> None:
