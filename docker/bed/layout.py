@@ -15,6 +15,8 @@ from mocks.hardware import CORES, KINDS, MEMORY_MIB, cores
 EXTRAS = ("mig", "pcie", "cpu")
 """One node each of the usual other kinds. Any of `KINDS` can be an extra."""
 RELEASES = {12: "bookworm", 13: "trixie", 14: "forky"}
+SLURM_DAEMON = "'slurm(ctl)?d(-wlm)?'"
+"""For `pgrep -x`. After a reconfigure, Debian's newer daemons have the name of their file, such as `slurmd-wlm`."""
 ACCOUNTING = ["AccountingStorageType=accounting_storage/slurmdbd", "AccountingStorageHost=head"]
 CHECKOUT = Path(__file__).resolve().parents[2]
 

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from bed.layout import SLURM_DAEMON
 from bench import farm, limited, on_a_node
 from bench.timing import Cost, measure, median
 from smedic.settings.schema import DEFAULT_CHECKS, SlurmSettings
@@ -97,7 +98,8 @@ def start_up() -> float:
 
 def controller_cpu(readings: int = 20) -> float:
     """The seconds that slurmctld spends on one reading of the cluster."""
-    stat, slurm = Path(f"/proc/{farm.sh('pgrep -ox slurmctld').strip()}/stat"), Slurm(SlurmSettings(), Clock())
+    pid = farm.sh(f"pgrep -ox {SLURM_DAEMON}").strip()
+    stat, slurm = Path(f"/proc/{pid}/stat"), Slurm(SlurmSettings(), Clock())
 
     def spent() -> float:
         user, system = stat.read_text().rpartition(")")[2].split()[11:13]

@@ -4,6 +4,7 @@ import subprocess
 import time
 from pathlib import Path
 
+from bed.layout import SLURM_DAEMON
 from bench import outputs
 from mocks.hardware import ANSWERS, MEMORY_MIB
 from mocks.tools import BIN, TOOLS
@@ -55,7 +56,7 @@ def resize(size: int) -> str:
     Path("/etc/slurm/nodes.conf").write_text(
         f"SlurmdTimeout=0\nNodeName={hostlist} {shape}\nPartitionName=gpu Nodes={hostlist}\n"
     )
-    sh("pkill -9 -x slurmctld; while pgrep -x slurmctld; do sleep 0.1; done; slurmctld -c")
+    sh(f"pkill -9 -x {SLURM_DAEMON}; while pgrep -x {SLURM_DAEMON}; do sleep 0.1; done; slurmctld -c")
     while sh("sinfo --noheader --format=%D || true").strip() != str(size):
         time.sleep(0.5)
     return hostlist

@@ -1,7 +1,7 @@
 """Ways to configure Slurm, each as a script that edits the bed's own files in /etc/slurm."""
 
 from bed.cluster import Bed
-from bed.layout import EXTRAS, Layout
+from bed.layout import EXTRAS, SLURM_DAEMON, Layout
 from proof import limits
 
 _MEMORY = "sed -i s/CR_Core$/CR_Core_Memory/ slurm.conf"
@@ -42,6 +42,6 @@ def configure(bed: Bed, script: str) -> None:
     bed.run("scontrol shutdown")
     for host in bed.layout.hosts:
         start = "slurmctld -c" if host == "head" else "slurmd -c"
-        gone = "while pgrep --runstates DRS -x 'slurmd|slurmctld' >/dev/null; do sleep 0.1; done"
+        gone = f"while pgrep --runstates DRS -x {SLURM_DAEMON} >/dev/null; do sleep 0.1; done"
         bed.run(f"set -e; {gone}; cd /etc/slurm; cp /shared/etc/slurm/* .\n{script}\n{start} >/dev/null 2>&1", host)
     bed.wait_until_idle()
