@@ -29,7 +29,7 @@ class Archive:
     def __init__(self, transaction: Transaction) -> None:
         self.transaction, self.slurm, self.config = transaction, transaction.slurm, transaction.slurm.config()
         self.missing = list(transaction.troubles)
-        self.has_accounting = "slurmdbd" in self.config.text("AccountingStorageType")
+        self.has_accounting = self.config.has_accounting
         if not self.has_accounting:
             self.missing.append("Slurm has no accounting, so it knows only a job's last run, for a few minutes")
         hidden = [kind for kind in ("jobs", "events") if self.config.has("PrivateData", kind)]

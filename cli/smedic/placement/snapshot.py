@@ -155,7 +155,7 @@ class SchedulerSnapshot:
 
     @cached_property
     def version(self) -> tuple[int, ...]:
-        return tuple(map(int, self.config.text("SLURM_VERSION").split(".")[:2]))
+        return self.config.version
 
     @cached_property
     def counts_memory(self) -> bool:

@@ -54,6 +54,8 @@ _MEDDLING = re.compile(r"(SQUEUE|SINFO|SCONTROL|SACCT)_.*|SLURM_(TOPO_LEN|JSON|Y
 _OF_A_JOB = re.compile(r"SLURM_(?!CONF).*|SRUN_.*|CUDA_VISIBLE_DEVICES")
 _SHOW = ("scontrol", "--all", "--future", "show")
 _SHOW_NODE = ("scontrol", "--details", *_SHOW[1:], "node")
+_SHOW_PARTITIONS = ("scontrol", "--all", "show", "partition")
+_SQUEUE = ("squeue", "--all", "--noheader", "--states=all")
 
 
 class SlurmError(SmedicError):
@@ -89,7 +91,7 @@ class Slurm:
 
     def running(self) -> tuple[jobs.Job, ...]:
         """The jobs that occupy nodes."""
-        return self._read(jobs.parse_jobs, "squeue", "--all", "--noheader", "--states=all", f"--Format={jobs.FORMAT}")
+        return self._read(jobs.parse_jobs, *_SQUEUE, f"--Format={jobs.FORMAT}")
 
     def node(self, name: str) -> Node:
         nodes = self._read_nodes(parse_nodes, *_SHOW_NODE, name)
@@ -114,12 +116,12 @@ class Slurm:
             return PowerSaving()
         times: dict[str, float] = {}
         try:
-            times = self._read(power_saving.parse_suspend_times, "scontrol", "--all", "show", "partition")
+            times = self._read(power_saving.parse_suspend_times, *_SHOW_PARTITIONS)
         except SlurmError:
             if not config.has("PrivateData", "partitions"):
                 raise
             with suppress(SlurmError):  # Someone who cannot read them through sudo cannot hold a node either.
-                text = self._run("scontrol", "--all", "show", "partition", through=self._sudo)
+                text = self._run(*_SHOW_PARTITIONS, through=self._sudo)
                 times = power_saving.parse_suspend_times(text)
         replaces_drained = "/parallelcluster/" in config.text("SuspendProgram")
         if replaces_drained:
@@ -139,7 +141,7 @@ class Slurm:
         return self._read_nodes(parse_resources, "scontrol", "--all", "--details", "show", "node")
 
     def partitions(self) -> dict[str, Partition]:
-        return self._read(parse_partitions, "scontrol", "--all", "show", "partition")
+        return self._read(parse_partitions, *_SHOW_PARTITIONS)
 
     def reservations(self) -> list[Reservation]:
         mark = _mark()
@@ -148,8 +150,7 @@ class Slurm:
 
     def queue(self) -> list[QueuedJob]:
         mark = _mark()
-        options = ("--all", "--noheader", "--states=all", f"--Format={jobs.squeue_format(mark)}")
-        return self._read(partial(jobs.parse_queue, mark=mark), "squeue", *options)
+        return self._read(partial(jobs.parse_queue, mark=mark), *_SQUEUE, _marked_format(jobs.QUEUE_COLUMNS, mark))
 
     def details(self, known: Sequence[jobs.Job | QueuedJob], *only: str) -> dict[str, Details]:
         parse = partial(parse_details, jobs=known, mark=(mark := _mark()))
@@ -171,27 +172,25 @@ class Slurm:
 
         The jobs of network tests are left out, here and from accounting.
         """
-        fields = f"--Format={accounting.SQUEUE_FORMAT}"
-        runs = self._read(accounting.parse_runs, "squeue", "--all", "--noheader", "--states=all", fields)
+        runs = self._read(accounting.parse_runs, *_SQUEUE, f"--Format={accounting.SQUEUE_FORMAT}")
         nettests = self._recent_nettests() if runs else set()
         return [run for run in runs if run.number not in nettests]
 
     def _recent_nettests(self) -> set[str]:
         marks = (f"--name={NETTEST_JOB}", "--Format=JobID:|,admin_comment:")
-        return self._read(accounting.nettests_among, "squeue", "--all", "--noheader", "--states=all", *marks)
+        return self._read(accounting.nettests_among, *_SQUEUE, *marks)
 
     def output_files(self, number: str) -> OutputFiles | None:
         """From the controller, or else from accounting. None if both have forgotten the job."""
         mark = _mark()
-        fields = ",".join(f"{column}:{mark}" for column in output_files.SQUEUE_COLUMNS)
-        query = ("--all", "--noheader", "--states=all", f"--jobs={number}", f"--Format={fields}")
+        query = (*_SQUEUE, f"--jobs={number}", _marked_format(output_files.SQUEUE_COLUMNS, mark))
         with suppress(SlurmError):  # squeue fails for a job that it does not know.
-            if found := self._read(partial(output_files.from_squeue, mark=mark, number=number), "squeue", *query):
+            if found := self._read(partial(output_files.from_squeue, mark=mark, number=number), *query):
                 return found
-        if "slurmdbd" not in (config := self._known_config).text("AccountingStorageType"):
+        if not self._known_config.has_accounting:
             return None
         columns: tuple[str, ...] = output_files.SACCT_COLUMNS
-        if (config.number("SLURM_VERSION") or 0) >= 24:
+        if self._known_config.version >= (24, 5):
             columns += output_files.SACCT_PATHS
         options = ("--allusers", "--allocations", "--noheader", "--parsable", f"--delimiter={mark}")
         parse = partial(output_files.from_sacct, mark=mark, number=number, columns=len(columns))
@@ -205,9 +204,9 @@ class Slurm:
 
     def runs_on(self, nodes: Collection[str], start: float, end: float) -> list[JobRun]:
         """Empty where there is no accounting."""
-        if "slurmdbd" not in (config := self._known_config).text("AccountingStorageType"):
+        if not self._known_config.has_accounting:
             return []
-        return self._sacct(config, f"--starttime={_utc(start)}", f"--endtime={_utc(end)}", f"--nodelist={fold(nodes)}")
+        return self.runs_between(start, end, self._known_config, f"--nodelist={fold(nodes)}")
 
     def absences(self, start: float, end: float, *filters: str) -> list[Absence]:
         period = f"start={_utc(start)}", f"end={_utc(end)}"
@@ -241,7 +240,7 @@ class Slurm:
         """The node's holds that began in that second or later, the oldest first. Empty where there is no accounting."""
         hasty = self.within(3)  # It is asked under the history's lock.
         with suppress(SlurmError):
-            if "slurmdbd" in self._known_config.text("AccountingStorageType"):
+            if self._known_config.has_accounting:
                 absences = sorted(hasty.absences(at, self.clock.now() + 60, f"nodes={name}"), key=lambda one: one.start)
                 return [Update(one.state, one.reason) for one in absences if one.start >= int(at)]
         return []
@@ -369,7 +368,7 @@ class Slurm:
 
     def _sacct(self, config: Config, *filters: str) -> list[JobRun]:
         fields = accounting.SACCT_FORMAT
-        if (config.number("SLURM_VERSION") or 0) >= 23:
+        if config.version >= (23, 2):
             fields += ",FailedNode"
         options = ("--allusers", "--allocations", "--duplicates", "--noheader", "--parsable2")
         if not (runs := self._read(accounting.parse_runs, "sacct", *options, f"--format={fields}", *filters)):
@@ -442,6 +441,11 @@ def _end_in(seconds: float) -> str:
 def _mark() -> str:
     """Text that no user can have put into a job, and no admin into a comment."""
     return f"~{secrets.token_urlsafe(6)}~"
+
+
+def _marked_format(columns: Sequence[str], mark: str) -> str:
+    """squeue's option for columns that each end with the mark, so that no job's name can pose as a column or a job."""
+    return "--Format=" + ",".join(f"{column}:{mark}" for column in columns)
 
 
 def _utc(at: float) -> str:

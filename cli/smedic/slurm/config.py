@@ -25,6 +25,15 @@ class Config:
     def has(self, key: str, flag: str) -> bool:
         return flag.lower() in self.text(key).lower().split(",")
 
+    @property
+    def version(self) -> tuple[int, ...]:
+        """The year and month of Slurm's release: `(24, 11)`."""
+        return tuple(map(int, re.findall(r"\d+", self.text("SLURM_VERSION"))[:2]))
+
+    @property
+    def has_accounting(self) -> bool:
+        return "slurmdbd" in self.text("AccountingStorageType")
+
 
 def parse_config(text: str) -> Config:
     lines = re.findall(r"^(\w+)(?:\[\d+\])? *= (.*)", whole(text), re.MULTILINE)

@@ -32,6 +32,15 @@ def rows(text: str) -> Iterator[list[str]]:
     return (line.strip().split("|") for line in whole(text).splitlines() if line.strip())
 
 
+def marked_rows(text: str, mark: str, columns: int) -> Iterator[list[str]]:
+    """Split output in which each column ends with the mark, and may hold any other text."""
+    *cells, rest = text.split(mark)
+    if rest.strip() or len(cells) % columns:
+        raise ValueError("its columns do not add up")
+    cells[::columns] = map(str.strip, cells[::columns])
+    return (cells[at : at + columns] for at in range(0, len(cells), columns))
+
+
 def records(text: str, first_key: str) -> list[str]:
     """Split `scontrol show` at the first key of each record. Some versions print a blank line inside a record."""
     before, *found = f"\n{whole(text)}".split(f"\n{first_key}=")

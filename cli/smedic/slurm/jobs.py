@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from smedic.slurm.fields import duration, hostlist, rows, task_ranges, timestamp
+from smedic.slurm.fields import duration, hostlist, marked_rows, rows, task_ranges, timestamp
 from smedic.slurm.reservations import is_nettests
 from smedic.util.words import span
 
@@ -16,7 +16,7 @@ FINISHED_OR_WAITING = {
     *("PENDING", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE"),
     *("OUT_OF_MEMORY", "REVOKED", "SPECIAL_EXIT", "REQUEUE_HOLD", "RESV_DEL_HOLD"),
 }
-_COLUMNS = (
+QUEUE_COLUMNS = (
     *("JobArrayID", "JobID", "State", "Reason", "Name", "UserName", "Account", "QOS", "Partition", "PriorityLong"),
     *("SubmitTime", "StartTime", "EndTime", "TimeLimit", "NodeList", "SchedNodes", "Dependency"),
     *("tres-per-node", "tres-per-job", "tres-per-task", "tres-per-socket", "cpus-per-tres", "mem-per-tres"),
@@ -202,14 +202,5 @@ class QueuedJob(NamedTuple):
         return math.inf if self.state == "SUSPENDED" or at is None or at > now + NO_LIMIT else max(at, now + 60)
 
 
-def squeue_format(mark: str) -> str:
-    """A format that ends each column with a random mark, so that no job's name can pose as a column or a job."""
-    return ",".join(f"{column}:{mark}" for column in _COLUMNS)
-
-
 def parse_queue(text: str, mark: str) -> list[QueuedJob]:
-    *cells, rest = text.split(mark)
-    if rest.strip() or len(cells) % len(_COLUMNS):
-        raise ValueError("its columns do not add up")
-    cells[:: len(_COLUMNS)] = map(str.strip, cells[:: len(_COLUMNS)])
-    return [QueuedJob._make(cells[at : at + len(_COLUMNS)]) for at in range(0, len(cells), len(_COLUMNS))]
+    return list(map(QueuedJob._make, marked_rows(text, mark, len(QUEUE_COLUMNS))))

@@ -76,7 +76,7 @@ def enforces(config: Config, what: Literal["associations", "limits", "qos", "saf
 
 def read_limits(slurm: Slurm, config: Config, user: str) -> AccountingLimits:
     cluster, qos_columns = f"cluster={config.text('ClusterName')}", (*_QOS, *_QOS_LIMITS)
-    if (config.number("SLURM_VERSION") or 0) >= 24:
+    if config.version >= (24, 5):
         qos_columns += _RUNNING_MINUTES
 
     def rows(kind: Literal["qos", "assoc"], columns: Sequence[str], *filters: str) -> list[dict[str, str]]:

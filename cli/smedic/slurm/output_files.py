@@ -7,6 +7,8 @@ import posixpath
 import re
 from dataclasses import dataclass
 
+from smedic.slurm.fields import marked_rows
+
 SQUEUE_COLUMNS = ("JobID", "UserID", "BatchFlag", "BatchHost", "Name", "WorkDir", "STDOUT", "STDERR")
 SACCT_COLUMNS = ("JobIDRaw", "UID", "JobName", "WorkDir")
 SACCT_PATHS = ("StdOut", "StdErr")
@@ -46,7 +48,7 @@ class OutputFiles:
 
 
 def from_squeue(text: str, mark: str, number: str) -> OutputFiles | None:
-    for job, uid, batch, host, name, folder, *paths in _rows(text, mark, len(SQUEUE_COLUMNS)):
+    for job, uid, batch, host, name, folder, *paths in marked_rows(text, mark, len(SQUEUE_COLUMNS)):
         if job == number:
             patterns = tuple("" if path in ("N/A", "(null)") else path for path in paths)
             return OutputFiles(int(uid), name, folder, patterns, host, batch != "0")
@@ -54,14 +56,7 @@ def from_squeue(text: str, mark: str, number: str) -> OutputFiles | None:
 
 
 def from_sacct(text: str, mark: str, number: str, columns: int) -> OutputFiles | None:
-    for job, uid, name, folder, *paths in _rows(text, mark, columns):
+    for job, uid, name, folder, *paths in marked_rows(text, mark, columns):
         if job == number and folder:
             return OutputFiles(int(uid), name, folder, tuple(paths) or None)
     return None
-
-
-def _rows(text: str, mark: str, columns: int) -> list[list[str]]:
-    *cells, rest = text.split(mark)
-    if rest.strip() or len(cells) % columns:
-        raise ValueError("its columns do not add up")
-    return [[cells[at].strip(), *cells[at + 1 : at + columns]] for at in range(0, len(cells), columns)]

@@ -72,7 +72,7 @@ def power_saving_in(config: Config, partition_times: Mapping[str, float], *, rep
         excluded_partitions=frozenset(terms(config.text("SuspendExcParts"))),
         excluded_states=tuple(terms(config.text("SuspendExcStates").upper())),
         lifts_holds=config.has("SlurmctldParameters", "idle_on_node_suspend"),
-        can_exclude=(config.number("SLURM_VERSION") or 0) >= 23,
+        can_exclude=config.version >= (23, 2),
         epoch=config.text("BOOT_TIME"),
         keeps_exclusions=config.has("ReconfigFlags", "KeepPowerSaveSettings"),
         replaces_drained=replaces_drained,

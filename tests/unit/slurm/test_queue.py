@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from smedic.slurm.jobs import QueuedJob, parse_queue, squeue_format
+from smedic.slurm.jobs import QUEUE_COLUMNS, QueuedJob, parse_queue
 
 MARK, NOW = "~mark~", 1_800_000_000
 
@@ -12,7 +12,7 @@ def printed(*jobs):
 
 
 def test_there_is_a_column_for_each_field():
-    assert squeue_format(MARK).count(f":{MARK}") == len(QueuedJob._fields)
+    assert len(QUEUE_COLUMNS) == len(QueuedJob._fields)
 
 
 def test_free_text_stays_in_its_column():
