@@ -227,7 +227,7 @@ class SchedulerSnapshot:
     @cached_property
     def queue(self) -> list[QueuedJob]:
         """The jobs that wait only for nodes, the next to start first."""
-        waiting = (job for job in self.jobs if job.is_pending and waits_for_nodes(job))
+        waiting = (job for job in self.jobs if job.is_pending and job.waits_for_nodes)
         return sorted(waiting, key=self.rank, reverse=True)
 
     @cached_property
@@ -242,7 +242,7 @@ class SchedulerSnapshot:
             if node.info.flags & {"RESERVED", "MAINTENANCE"} and not found[name]:
                 found[name].append(Booking(self.at, math.inf, Reservation("(hidden)", self.at, math.inf, (name,))))
         for job in self.jobs:
-            if job.planned and job.starts and waits_for_nodes(job):
+            if job.planned and job.starts and job.waits_for_nodes:
                 start = max(job.starts, self.at)
                 for name in job.planned:
                     found[name].append(Booking(start, start + (job.limit or math.inf), job=job))
@@ -250,11 +250,6 @@ class SchedulerSnapshot:
             if self.hides_jobs and "PLANNED" in node.info.flags and not any(booking.job for booking in found[name]):
                 found[name].append(Booking(self.at, math.inf))
         return dict(found)
-
-
-def waits_for_nodes(job: QueuedJob) -> bool:
-    reasons = ("None", "Priority", "Resources", "ReqNodeNotAvail", "Nodes required", "NodeDown", "Constraints")
-    return job.reason.startswith(reasons)
 
 
 def require_nodes(names: Iterable[str], snapshot: SchedulerSnapshot) -> None:

@@ -16,6 +16,11 @@ FINISHED_OR_WAITING = {
     *("PENDING", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE"),
     *("OUT_OF_MEMORY", "REVOKED", "SPECIAL_EXIT", "REQUEUE_HOLD", "RESV_DEL_HOLD"),
 }
+_WAITS_FOR_NODES = (
+    *("None", "Priority", "Resources", "ReqNodeNotAvail", "Nodes required", "NodeDown", "Constraints"),
+    # From 26.05 on, a topology's own reason stands in for Resources.
+    *("No suitable topology unit", "Insufficient resources in topology unit", "Required nodes do not fit topology"),
+)
 QUEUE_COLUMNS = (
     *("JobArrayID", "JobID", "State", "Reason", "Name", "UserName", "Account", "QOS", "Partition", "PriorityLong"),
     *("SubmitTime", "StartTime", "EndTime", "TimeLimit", "NodeList", "SchedNodes", "Dependency"),
@@ -120,6 +125,10 @@ class QueuedJob(NamedTuple):
     @property
     def is_pending(self) -> bool:
         return self.state == "PENDING"
+
+    @property
+    def waits_for_nodes(self) -> bool:
+        return self.reason.startswith(_WAITS_FOR_NODES)
 
     @property
     def occupies(self) -> bool:

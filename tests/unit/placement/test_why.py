@@ -34,6 +34,7 @@ def four():
                 *("ReqNodeNotAvail, UnavailableNodes:gpu01", "ReqNodeNotAvail, May be reserved for other job"),
                 "ReqNodeNotAvail, Reserved for maintenance",
                 "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions",
+                *("No suitable topology unit found", "No suitable topology unit found for segment"),
             )
         ),
         *(

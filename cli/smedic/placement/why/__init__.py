@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from smedic.placement.request import request_of
 from smedic.placement.search import Blocker, Search
-from smedic.placement.snapshot import SchedulerSnapshot, waits_for_nodes
+from smedic.placement.snapshot import SchedulerSnapshot
 from smedic.placement.why import reasons, room
 from smedic.placement.why.explanation import Explanation, PendingCause, Start, find_jobs
 from smedic.slurm.client import Slurm
@@ -53,7 +53,7 @@ def _of_components(components: Sequence[QueuedJob], snapshot: SchedulerSnapshot,
 def _explain(job: QueuedJob, snapshot: SchedulerSnapshot, slurm: Slurm, taken: Collection[str] = ()) -> Explanation:
     if not job.is_pending:
         return reasons.of_started(job, snapshot)
-    wants_nodes = waits_for_nodes(job) or job.reason == "PartitionNodeLimit"
+    wants_nodes = job.waits_for_nodes or job.reason == "PartitionNodeLimit"
     if not (wants_nodes or job.reason in ("BadConstraints", "PartitionConfig", "PartitionTimeLimit")):
         return reasons.of_reason(job, snapshot, slurm)
     try:
