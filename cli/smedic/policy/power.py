@@ -1,9 +1,9 @@
 """Which nodes Slurm's power saving has to leave alone, and which work it rules out.
 
-The power-down is expected at `LastBusyTime` plus `SuspendTime`, or plus the longest of the node's partitions. A node
-needs no entry if it has over 30 days left, or the site has excluded it by name, partition or state. An exclusion by
-count, such as `gpu[01-08]:2`, protects no drained node. No work starts on a node that someone has told to power down.
-ParallelCluster is recognised by its `SuspendProgram`.
+The power-down is expected at `LastBusyTime` plus `SuspendTime`: the node's own, or the longest of its partitions, or
+the cluster's. A node needs no entry if it has over 30 days left, or the site has excluded it by name, partition or
+state. An exclusion by count, such as `gpu[01-08]:2`, protects no drained node. No work starts on a node that someone
+has told to power down. ParallelCluster is recognised by its `SuspendProgram`.
 """
 
 import math

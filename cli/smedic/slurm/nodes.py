@@ -1,5 +1,6 @@
 """Parses `scontrol show node`: each node's state, reason and resources. Also its updates in the controller's log."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -88,6 +89,8 @@ class Node:
     """Its `LastBusyTime`, as a Unix time."""
     gpus_in_use: int | None = None
     """How many of `gpus` jobs have, whole or in slices, by its `GresUsed`."""
+    suspend_time: float | None = None
+    """Its `SuspendTime` in seconds, which Slurm shows from 26.05 on."""
 
     @property
     def mig_instances(self) -> int:
@@ -162,6 +165,7 @@ def _node_in(record: str, fields: Mapping[str, str]) -> Node:
         booted=timestamp(fields.get("BootTime", "")),
         last_busy=timestamp(fields.get("LastBusyTime", "")),
         gpus_in_use=_gpus_in_use(fields),
+        suspend_time=suspend_time_in(fields),
     )
     return _without_old_reason(node)
 
@@ -191,6 +195,13 @@ def _gpus_in_use(fields: Mapping[str, str]) -> int | None:
         return None
     total, free = _gres(fields.get("Gres", ""), fields["GresUsed"])
     return amount(total) - amount(free)
+
+
+def suspend_time_in(fields: Mapping[str, str]) -> float | None:
+    """The `SuspendTime` of a node or a partition. None if it has none of its own."""
+    if (value := fields.get("SuspendTime", "GLOBAL")) == "GLOBAL":
+        return None
+    return int(value) if value.isdigit() else math.inf
 
 
 def _reason(text: str) -> Reason:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from smedic.slurm.config import Config
 from smedic.slurm.fields import hostlist, pairs, records
-from smedic.slurm.nodes import Node
+from smedic.slurm.nodes import Node, suspend_time_in
 from smedic.util.nodesets import terms
 
 CLUSTERMGTD_CONF = "/etc/parallelcluster/slurm_plugin/parallelcluster_clustermgtd.conf"
@@ -36,8 +36,12 @@ class PowerSaving:
     """`KeepPowerSaveSettings`: what scontrol has changed may outlast a reconfigure."""
     replaces_drained: bool = False
     """AWS ParallelCluster terminates the instance of a node that is drained and idle, whatever Slurm excludes."""
+    has_programs: bool = False
+    """Without a `SuspendProgram` and a `ResumeProgram`, a node's `SuspendTime` has no effect."""
 
     def suspend_time_of(self, node: Node) -> float:
+        if self.has_programs and node.suspend_time is not None:
+            return node.suspend_time
         own = (self.partition_times[name] for name in node.partitions if name in self.partition_times)
         return max(own, default=self.suspend_time)
 
@@ -76,14 +80,15 @@ def power_saving_in(config: Config, partition_times: Mapping[str, float], *, rep
         epoch=config.text("BOOT_TIME"),
         keeps_exclusions=config.has("ReconfigFlags", "KeepPowerSaveSettings"),
         replaces_drained=replaces_drained,
+        has_programs=True,
     )
 
 
 def parse_suspend_times(text: str) -> dict[str, float]:
     times = {}
     for keys in map(pairs, records(text, "PartitionName")):
-        if (value := keys.get("SuspendTime", "GLOBAL")) != "GLOBAL":
-            times[keys["PartitionName"]] = int(value) if value.isdigit() else math.inf
+        if (seconds := suspend_time_in(keys)) is not None:
+            times[keys["PartitionName"]] = seconds
     return times
 
 

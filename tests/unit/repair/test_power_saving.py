@@ -19,6 +19,7 @@ from smedic.setup.doctor import diagnose_power
 from smedic.slurm.client import SlurmError
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.config import parse_config
+from smedic.slurm.nodes import parse_nodes
 from smedic.slurm.power_saving import PowerSaving, parse_suspend_times, power_saving_in, terminates_drained
 
 OLD = PowerSaving(10 * MINUTE, lifts_holds=True, epoch="boot 1")
@@ -57,6 +58,21 @@ def partitions(**times):
 def test_the_time_left_to_a_drained_node_follows_slurms_settings(power, left):
     drained = replace(node(state="IDLE+DRAIN", partitions=("gpu", "all")), last_busy=900)
     assert time_left(drained, Cluster({"gpu01": drained}, at=1000, power=power)) == left
+
+
+@pytest.mark.parametrize(
+    ("power", "own", "seconds"),
+    [
+        (configured(SuspendTime="INFINITE"), "120", 120),
+        (configured(partitions(gpu=4000)), "120", 120),
+        (configured(), "INFINITE", math.inf),
+        (PowerSaving(), "120", math.inf),
+    ],
+)
+def test_from_26_05_on_a_node_has_a_suspend_time_of_its_own(power, own, seconds):
+    times = f"LastBusyTime=2027-01-15T08:00:00 ResumeAfterTime=None SuspendTime={own}"
+    nodes = parse_nodes(f"NodeName=gpu01\n   State=IDLE+DRAIN\n   Partitions=gpu \n   {times}\n")
+    assert power.suspend_time_of(nodes["gpu01"]) == seconds
 
 
 @pytest.mark.parametrize(
