@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from sim import detached, outputs
+from sim.cleaner import SimCleaner
 from sim.cluster import SimCluster
 from sim.controller import Refused
 from sim.machine import SimMachine
+from sim.network import Salloc, Srun
 from sim.slurm_commands import NotSimulated, SlurmCommands
 from sim.timeline import START, Timeline
 from smedic import api
@@ -24,6 +26,7 @@ from smedic.remote.transport import Emit, Host, Problem, Task
 from smedic.settings.schema import Settings, SlurmSettings, TransportName
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.nodes import Update, updates_in
+from smedic.slurm.processes import Cleaner, SlurmProcess
 from smedic.util.clock import Clock
 
 T = TypeVar("T")
@@ -34,7 +37,8 @@ _PRINTERS: dict[Probe, Callable[[SimMachine], str]] = {
     PROBES[api.Machine]: outputs.pci_bus,
     PROBES[api.FabricManager]: outputs.fabric_manager,
     PROBES[api.System]: outputs.system,
-    PROBES[api.TimeSync]: lambda machine: outputs.chrony(machine.timeline.now, outputs.clock_error(machine)),
+    PROBES[api.TimeSync]: outputs.time_sync,
+    PROBES[api.KernelLog]: outputs.kernel_log,
     PROBES[api.Diagnostic]: lambda machine: outputs.diagnostic(machine, 1)[1],
     PROBES[Identity]: lambda machine: "uuid {}\nserial {}\n".format(*outputs.identity(machine.name)),
 }
@@ -42,9 +46,14 @@ _PRINTERS: dict[Probe, Callable[[SimMachine], str]] = {
 
 @dataclass
 class Wire:
-    """All that smedic changes passes here, so that a fault can strike just before or after a write."""
+    """All that smedic changes passes here, so that a fault can strike just before or after a write.
+
+    So does the read of a single node, on which a write depends.
+    """
 
     cluster: SimCluster
+    start: Callable[[str, Callable[[], None]], object]
+    """Starts a run of that name."""
     traps: list[Callable[[str, str, bool], bool]] = field(default_factory=list)
     """Each gets the kind of write, its node, and whether it is done. It returns True once it has struck."""
 
@@ -86,10 +95,31 @@ class SimSlurm(Slurm):
 
     def within(self, seconds: float) -> Slurm:
         settings = self.settings.model_copy(update={"timeout": min(self.settings.timeout, seconds)})
-        return SimSlurm(settings, self.clock, self.wire)
+        return type(self)(settings, self.clock, self.wire)
 
     def path_of(self, program: str) -> str:
-        raise NotSimulated(program)
+        return program
+
+    def cleaner(self) -> Cleaner:
+        cleaner = SimCleaner(self.controller.timeline, self._run, lambda body: self.wire.start("cleaner", body))
+        self._release_at_exit(cleaner)
+        return cleaner
+
+    @property
+    def _sudo(self) -> tuple[str, ...]:
+        return ()
+
+    def _start(self, program: str, *arguments: str, has_input: bool = False) -> SlurmProcess:
+        def start() -> SlurmProcess:
+            process = {"salloc": Salloc, "srun": Srun}[program](self.wire.cluster, arguments)
+            self._release_at_exit(process)
+            return process
+
+        return self.wire.write(program, "", start)
+
+    def _release_at_exit(self, child: Cleaner | SlurmProcess) -> None:
+        assert self.controller.timeline.current
+        self.controller.timeline.current.at_exit.append(child.release)
 
     def end_of_log(self) -> int | None:
         return len(self.controller.log)
@@ -131,7 +161,8 @@ class SimSlurm(Slurm):
             return serve()
 
         if not is_write:
-            return call()
+            is_of_one_node = arguments[-2:-1] == ("node",)
+            return self.wire.write("read", arguments[-1], call) if is_of_one_node else call()
         node = arguments[1].removeprefix("nodename=") if arguments[1].startswith("nodename=") else ""
         return self.wire.write("slurm", node, call)
 

@@ -15,6 +15,7 @@ Version = Literal["22.05", "24.11"]
 SILENT, REBOOTED = "Not responding", "Node unexpectedly rebooted"
 SAVE_EVERY = 5
 MIN_JOB_AGE = 300
+UNFINISHED = ("PENDING", "RUNNING")
 MAY_YET_START = 70
 """`BatchStartTimeout` and `ResumeTimeout`. A younger job stays allocated, although its node no longer has it."""
 
@@ -60,6 +61,8 @@ class SlurmJob:
     start: float
     end: float
     state: str = "RUNNING"
+    reservation: str = ""
+    """Only a network test's job has one. It goes on without a node that fails, as with `--no-kill`."""
 
 
 @dataclass
@@ -165,7 +168,7 @@ class Controller:
         node.is_silent, node.is_invalid = False, registration.gpus < conf.gpus
         node.heard, node.booted = self.timeline.now, registration.booted + self.timeline.leap
         if has_rebooted and node.job and self.timeline.wall - node.job.start > MAY_YET_START:
-            self.end_job(node.job, "NODE_FAIL")
+            self._fail_job(node, node.job)
         if node.is_invalid:
             reason = f"gres/gpu count reported lower than configured ({registration.gpus} < {conf.gpus})"
             if not old.is_held:
@@ -184,18 +187,42 @@ class Controller:
             return None
         job = SlurmJob(next(self._ids), tuple(names), self.timeline.wall, self.timeline.wall + limit)
         self.jobs[job.id] = job
-        for name in names:
-            self.nodes[name].job, self.nodes[name].standing = job, Standing()
-            self.trace.add("job", name, "slurm", id=job.id)
+        self._allocate(job)
         return job
 
-    def end_job(self, job: SlurmJob, state: str = "COMPLETED") -> None:
-        if job.state != "RUNNING":
+    def submit(self, names: Sequence[str], limit: float, reservation: str) -> SlurmJob:
+        """A job in a reservation. It waits until `schedule` starts it."""
+        if not self.is_up:
+            raise Refused("Job submit/allocate failed: Unable to contact slurm controller (connect failure)")
+        if reservation not in self.reservations:
+            raise Refused("Job submit/allocate failed: Requested reservation is invalid")
+        now = self.timeline.wall
+        job = SlurmJob(next(self._ids), tuple(names), now, now + limit, "PENDING", reservation)
+        self.jobs[job.id] = job
+        for name in names:
+            self.trace.add("test asked", name, id=job.id)
+        return job
+
+    def schedule(self, job: SlurmJob) -> None:
+        """Start a job of `submit` if it can, whatever other reservations its nodes have. It ends with its own."""
+        if not self.is_up or job.state not in UNFINISHED:
             return
+        if job.reservation not in self.reservations or self.reservations[job.reservation].end <= self.timeline.wall:
+            self.end_job(job, "TIMEOUT")
+        elif job.state == "PENDING" and {self.state_of(name) for name in job.nodes} == {"IDLE+MAINTENANCE+RESERVED"}:
+            job.state = "RUNNING"
+            self._allocate(job)
+
+    def jobs_in(self, reservation: str) -> list[SlurmJob]:
+        return [job for job in self.jobs.values() if job.reservation == reservation and job.state in UNFINISHED]
+
+    def end_job(self, job: SlurmJob, state: str = "COMPLETED") -> None:
+        if job.state not in UNFINISHED:
+            return
+        occupied = job.nodes if job.state == "RUNNING" else ()
         job.state, job.end = state, self.timeline.wall
-        for name in job.nodes:
-            self.nodes[name].job, self.nodes[name].last_busy = None, job.end
-            self.trace.add("job ended", name, "slurm", id=job.id, state=state)
+        for name in occupied:
+            self._vacate(self.nodes[name], job, state)
         self.timeline.after(MIN_JOB_AGE, lambda: self.jobs.__delitem__(job.id))
 
     def reserve(self, title: str, names: Sequence[str], seconds: float) -> None:
@@ -211,6 +238,8 @@ class Controller:
     def delete(self, title: str) -> None:
         if title not in self.reservations:
             raise Refused("slurm_delete_reservation error: Requested reservation is invalid")
+        if self.jobs_in(title):
+            raise Refused("slurm_delete_reservation error: Requested reservation is in use")
         self._set_reservation(title, None)
 
     def go_away(self, how: Literal["restart", "crash", "stall"], seconds: float) -> None:
@@ -228,6 +257,22 @@ class Controller:
         self._save_at = self.timeline.now
         self.back_at = self._started = self.timeline.now + seconds
         self.is_stalled = how == "stall"
+
+    def _allocate(self, job: SlurmJob) -> None:
+        for name in job.nodes:
+            self.nodes[name].job, self.nodes[name].standing = job, Standing()
+            self.trace.add("test job" if job.reservation else "job", name, "slurm", id=job.id)
+
+    def _vacate(self, node: SlurmNode, job: SlurmJob, state: str) -> None:
+        node.job, node.last_busy = None, self.timeline.wall
+        self.trace.add("test job ended" if job.reservation else "job ended", node.name, "slurm", id=job.id, state=state)
+
+    def _fail_job(self, node: SlurmNode, job: SlurmJob) -> None:
+        if job.reservation and len(job.nodes) > 1:
+            job.nodes = tuple(name for name in job.nodes if name != node.name)
+            self._vacate(node, job, "NODE_FAIL")
+        else:
+            self.end_job(job, "NODE_FAIL")
 
     def _returns(self, standing: Standing, *, has_rebooted: bool) -> bool:
         if self.conf.return_to_service == 1:
@@ -273,7 +318,7 @@ class Controller:
             new = Standing()
         node.standing = new
         if new.down and node.job:
-            self.end_job(node.job, "NODE_FAIL")
+            self._fail_job(node, node.job)
         reason = new.reason if new.is_held else None
         self.trace.add("hold", node.name, who, write=write, reason=reason, down=new.down, flag=new.flag)
 

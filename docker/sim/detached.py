@@ -47,6 +47,7 @@ def answer(machine: SimMachine, order: DetachedCommand) -> str:
         machine.start(order.id, known, SECONDS.get(what, 2), _effect(machine, what, order.argv))
     if not known:
         return "gone\n"
+    machine.asked_at = machine.timeline.now
     return "ended {} {}\n{}".format(*known.end) if known.end else "running\n"
 
 

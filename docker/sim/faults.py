@@ -8,12 +8,15 @@ from random import Random
 
 from sim.controller import Refused
 from sim.head import Head
+from sim.hooks import Kind
 from sim.machine import SimMachine
+from sim.timeline import Process
 
 Injector = Callable[[Head, Random], None]
 WEIGHTS: dict[Injector, float] = {}
 LONGEST = 900
 """Seconds within which every passing trouble has ended."""
+HOOKS: tuple[Kind, ...] = ("prolog", "prolog", "epilog", "healthcheck")
 
 FAULTS = {
     "fm-never-started": 4,
@@ -30,8 +33,10 @@ FAULTS = {
     "slurmd-down": 2,
     "shutdown-hangs": 1,
     "dead-board": 0.5,
-    "ecc-history": 2,
+    "fm-crashes": 0.5,
+    "slow-link": 1,
 }
+LOOKALIKES = ("ecc-history", "power-cap", "xid-13", "hot", "clock-unsynchronised")
 
 
 def weight(share: float) -> Callable[[Injector], Injector]:
@@ -56,10 +61,14 @@ def _for_a_while(head: Head, seconds: float, owner: object, switch: str) -> None
     head.timeline.after(seconds, lambda: setattr(owner, switch, False))
 
 
-def _at_a_write(head: Head, kinds: str, strike: Callable[[str], None], *, after: bool, skip: int = 0) -> None:
+def _at_a_write(
+    head: Head, kinds: str, strike: Callable[[str], object], *, after: bool, skip: int = 0, of: Process | None = None
+) -> None:
     seen = count()
 
     def trap(kind: str, node: str, is_done: bool) -> bool:
+        if of and of is not head.timeline.current:
+            return of not in head.timeline.processes
         if is_done is not after or kind not in kinds.split() or next(seen) < skip:
             return False
         strike(node)
@@ -83,6 +92,12 @@ def _kill_current(head: Head) -> None:
 @weight(22)
 def break_a_node(head: Head, random: Random) -> None:
     _any(head, random).add(random.choices([*FAULTS], [*FAULTS.values()])[0])
+
+
+@weight(4)
+def inject_a_lookalike(head: Head, random: Random) -> None:
+    """None is a reason to drain."""
+    _any(head, random).add(random.choice(LOOKALIKES))
 
 
 @weight(1)
@@ -111,6 +126,14 @@ def cut_a_node_off(head: Head, random: Random) -> None:
     machine = _any(head, random)
     machine.cut_off(True)
     head.timeline.after(random.uniform(5, LONGEST), lambda: machine.cut_off(False))
+
+
+@weight(1)
+def let_a_node_go_down(head: Head, random: Random) -> None:
+    """Its slurmd is away for so long that Slurm gives the node up."""
+    machine = _any(head, random)
+    machine.add("slurmd-down")
+    head.timeline.after(random.uniform(400, LONGEST), machine.start_slurmd)
 
 
 @weight(2)
@@ -150,6 +173,26 @@ def kill_smedic_at_a_write(head: Head, random: Random) -> None:
     _at_a_write(head, kind, lambda _: _kill_current(head), after=random.random() < 0.5, skip=skip)
 
 
+@weight(1)
+def kill_smedic_while_its_write_is_on_the_way(head: Head, random: Random) -> None:
+    def delay(_: str) -> None:
+        head.cluster.controller.go_away("stall", 2)
+        _at_a_write(head, "slurm", lambda _: _kill_current(head), after=True, of=head.timeline.current)
+
+    _at_a_write(head, "slurm", delay, after=False, skip=random.randrange(4))
+
+
+@weight(1)
+def terminate_smedic(head: Head, random: Random) -> None:
+    """With SIGTERM, which repairs and tests catch."""
+    if head.interrupts:
+        random.choice([*head.interrupts.values()]).happened = True
+
+
+def kill_smedic_as_it_upgrades(head: Head, random: Random) -> None:
+    _at_a_write(head, "upgrade", lambda _: _kill_current(head), after=random.random() < 0.5, skip=random.randrange(7))
+
+
 @weight(4)
 def take_the_controller_away(head: Head, random: Random) -> None:
     head.cluster.controller.go_away(random.choice(("restart", "crash", "stall")), random.uniform(1, 120))
@@ -178,7 +221,11 @@ def fill_the_disk(head: Head, random: Random) -> None:
 
 @weight(1)
 def delete_the_history(head: Head, random: Random) -> None:
-    head.delete(random.choice(("*", "history.db*", "repairs.json")))
+    files = random.choice(("*", "history.db*", "repairs.json"))
+    if random.random() < 0.5:
+        head.delete(files)
+    else:
+        _at_a_write(head, "read", lambda _: head.delete(files), after=False)
 
 
 @weight(1)
@@ -220,6 +267,13 @@ def drain_manually(head: Head, random: Random) -> None:
     admin_sets(head, _any(head, random).name, random.choice(("drain", "drain", "fail")))
 
 
+@weight(3)
+def race_the_read(head: Head, random: Random) -> None:
+    """An admin changes the very node on which smedic has just decided."""
+    state = random.choice(("drain", "drain", "resume"))
+    _at_a_write(head, "read", lambda node: admin_sets(head, node, state), after=False, skip=random.randrange(4))
+
+
 @weight(2)
 def race_the_write(head: Head, random: Random) -> None:
     """An admin hits the window between smedic's last read and its write."""
@@ -250,7 +304,11 @@ def resume_in_mid_step(head: Head, random: Random) -> None:
 def repair_without_telling_smedic(head: Head, random: Random) -> None:
     if held := _held(head, lambda reason: reason.startswith("smedic:") and "(fix)" not in reason):
         name = random.choice(held)
-        head.cluster.machines[name].replace_parts()
+        machine = head.cluster.machines[name]
+        if random.random() < 0.5 and machine.power == "up":
+            machine.apply("reset")
+        else:
+            machine.replace_parts()
         head.timeline.after(180, lambda: admin_sets(head, name, "resume"))
 
 
@@ -260,3 +318,71 @@ def repair_manually(head: Head, random: Random) -> None:
         name = random.choice(held)
         head.cluster.machines[name].replace_parts()
         head.timeline.after(180, lambda: head.force_resume([name]))
+
+
+def _run_a_hook(head: Head, name: str, kind: Kind) -> None:
+    """A prolog needs a job that can start, and an epilog one that runs."""
+    node = head.cluster.controller.nodes[name]
+    if kind == "prolog" and not node.job:
+        head.cluster.start_job([name], 60)
+    elif kind == "prolog":
+        kind = "epilog"
+    job = node.job if node.job and not node.job.reservation else None
+    head.hooks.run(kind if job else "healthcheck", name, job)
+
+
+@weight(6)
+def run_a_hook(head: Head, random: Random) -> None:
+    machine = _any(head, random)
+    if random.random() < 0.5:
+        machine.add(random.choice(("ecc-dbe", "fm-never-started", "fm-down", "gpu-lost", "gpu-lost")))
+    _run_a_hook(head, machine.name, random.choice(HOOKS))
+
+
+@weight(1)
+def run_hooks_at_once(head: Head, random: Random) -> None:
+    """All of them see the same room under the limits."""
+    for name in random.sample(head.cluster.names, 3):
+        head.cluster.machines[name].add("fm-never-started")
+        _run_a_hook(head, name, random.choice(HOOKS))
+
+
+def _test_the_network(head: Head, random: Random, names: list[str]) -> None:
+    """Half of the runs meet trouble at one of their writes."""
+    run = head.nettest(names, wait=random.random() < 0.1, force=random.random() < 0.3)
+    controller, outage = head.cluster.controller, random.uniform(1, 40)
+
+    def kill_with_its_cleaner() -> None:
+        run.is_killed = run.takes_its_children = True
+        head.trace.add("cleaner lost")
+
+    troubles: list[Callable[[], object]] = [
+        *(run.kill, run.kill, kill_with_its_cleaner, kill_with_its_cleaner),
+        partial(controller.go_away, random.choice(("restart", "crash", "stall")), outage),
+        partial(admin_sets, head, names[0], random.choice(("drain", "resume"))),
+    ]
+    if random.random() < 0.5:
+        kinds, most = random.choice((("slurm salloc", 9), ("slurm salloc", 9), ("history", 14), ("srun", 12)))
+        trouble, skip = random.choice(troubles), random.randrange(most)
+        _at_a_write(head, kinds, lambda _: trouble(), after=random.random() < 0.5, skip=skip, of=run)
+    for delay in (0.5, 2, 20):  # A job asks for the node meanwhile.
+        head.timeline.after(delay * random.uniform(0.5, 2), partial(head.cluster.start_job, names[:1], 60))
+
+
+@weight(3)
+def test_the_network(head: Head, random: Random) -> None:
+    names = random.sample(head.cluster.names, random.choice((1, 4, min(len(head.cluster.names), 8))))
+    if random.random() < 0.3:
+        head.cluster.machines[names[0]].add("slow-link")
+    _test_the_network(head, random, names)
+
+
+@weight(4)
+def test_the_network_of_a_held_node(head: Head, random: Random) -> None:
+    """Mostly one that has failed such a test, and half of those have a new cable by then."""
+    failed = _held(head, lambda reason: reason.startswith("smedic: nettest/"))
+    if held := failed or _held(head, lambda _: True):
+        machine = head.cluster.machines[random.choice(held)]
+        if failed and random.random() < 0.5:
+            machine.apply("new cable")
+        _test_the_network(head, random, [machine.name])

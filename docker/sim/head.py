@@ -23,6 +23,7 @@ from unittest.mock import patch
 
 from sim.access import SimBmcs, SimClock, SimRemote, SimSlurm, Wire
 from sim.cluster import SimCluster
+from sim.hooks import Hooks
 from sim.timeline import Killed, Process
 from smedic import sweep as sweeping
 from smedic.collect.catalogue.selection import Selection
@@ -31,9 +32,11 @@ from smedic.context import Context
 from smedic.control.manual import holds
 from smedic.history import clerk, database, documents, gap_marker
 from smedic.history.repairs import Stage
+from smedic.nettest.run import Nettest, Stopped
 from smedic.notify import delivery, destinations, occasions
 from smedic.notify.repairs import OnCallReporter
 from smedic.policy.diag import DiagOptions
+from smedic.policy.nettest import NettestOptions
 from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_for_sweep
 from smedic.repair import runs
@@ -62,7 +65,10 @@ MEMORY = Path("/dev/shm")
 class Head:
     def __init__(self, cluster: SimCluster, settings: Settings, folder: Path) -> None:
         self.cluster, self.settings, self.folder = cluster, settings, folder
-        self.timeline, self.trace, self.wire = cluster.timeline, cluster.trace, Wire(cluster)
+        self.timeline, self.trace, self.wire = cluster.timeline, cluster.trace, Wire(cluster, self._start_child)
+        self.hooks = Hooks(self)
+        self.interrupts: dict[str, Interrupt] = {}
+        """Of the runs that catch SIGTERM, by name."""
         self.is_disk_full = False
         self._numbers = count(1)
         self._locker: tuple[Process, clerk.Clerk] | None = None
@@ -110,13 +116,31 @@ class Head:
             entries = runs.admit(context, OnCallReporter(), library, nodes)
             begun = (one for one in entries if not (one.is_new and one.stage is Stage.APPROVAL))
             if names := [one.node for one in begun if one.stage.is_open]:
-                Runner(context, Playbooks(context, OnCallReporter()), names, Interrupt(), stay=False).complete(_ignore)
+                interrupt = self._interrupt()
+                Runner(context, Playbooks(context, OnCallReporter()), names, interrupt, stay=False).complete(_ignore)
 
         self.start("remediate", remediate)
 
     def diag(self, names: Sequence[str]) -> None:
         """`smedic diag NODES --level 2`"""
-        self.start("diag", lambda one: Diag(one, names, DiagOptions(2, "alice"), Interrupt()).complete(_ignore), names)
+        options = DiagOptions(2, "alice")
+        self.start("diag", lambda one: Diag(one, names, options, self._interrupt()).complete(_ignore), names)
+
+    def nettest(self, names: Sequence[str], *, wait: bool = False, force: bool = False) -> Process:
+        """`smedic nettest NODES`"""
+
+        def nettest(context: Context) -> None:
+            interrupt = self._interrupt()
+
+            def watch() -> None:
+                if interrupt.happened:
+                    raise Stopped("smedic was interrupted")
+
+            self.trace.add("test options", force=force)
+            for result in Nettest(context, names, NettestOptions("alice", wait, force)).complete(watch).nodes:
+                self.trace.add("verdict", result.name, status=str(result.status))
+
+        return self.start("nettest", nettest, names)
 
     def force_resume(self, names: Sequence[str]) -> None:
         """`smedic resume --force NODES`"""
@@ -127,7 +151,7 @@ class Head:
 
         self.start("resume", resume, names)
 
-    def start(self, command: str, body: Callable[[Context], object], nodes: Sequence[str] = ()) -> None:
+    def start(self, command: str, body: Callable[[Context], object], nodes: Sequence[str] = ()) -> Process:
         def run() -> None:
             self.trace.add("run", nodes=[*nodes])
             how, why = "done", ""
@@ -143,7 +167,7 @@ class Head:
                 self._locker[1].unlock()
             self.trace.add("exit", how=how, why=self._without_folder(why))
 
-        self.timeline.start(f"{command}#{next(self._numbers)}", run)
+        return self.timeline.start(f"{command}#{next(self._numbers)}", run)
 
     def delete(self, pattern: str) -> None:
         """Delete files of the history."""
@@ -151,10 +175,21 @@ class Head:
         for path in sorted(self.folder.glob(pattern)):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
+    def _start_child(self, command: str, body: Callable[[], None]) -> None:
+        self.start(command, lambda _: body())
+
+    def _interrupt(self) -> Interrupt:
+        process = self.timeline.current
+        assert process
+        self.interrupts[process.name] = Interrupt()
+        process.at_exit.append(lambda: self.interrupts.pop(process.name))
+        return self.interrupts[process.name]
+
     def _replacements(self, top: Path, random: Random) -> Iterator[tuple[object, str, object]]:
         library = Library.load(self.settings)
         yield Library, "load", lambda settings: library  # That would be a third of a simulation's time.
         yield gap_marker, "RUN", top
+        yield from self.hooks.replacements()
         yield socket, "gethostname", lambda: "head"
         for name in ("token_hex", "token_urlsafe"):
             yield secrets, name, lambda size: random.randbytes(size).hex()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sim.controller import Controller, Registration
+from sim.timeline import Process
 from sim.trace import Trace
 
 Power = Literal["off", "booting", "up", "frozen"]
@@ -15,6 +16,7 @@ CURES: dict[str, tuple[str, ...]] = {
     "fm-never-started": ("restart fabric manager", "reset", *_BOOT),
     "fm-down": ("restart fabric manager", "reset", *_BOOT),
     "fm-restarted": ("reset", *_BOOT),
+    "slow-link": ("new cable",),
     "ecc-dbe": ("reset", *_BOOT),
     "remap-pending": ("reset", *_BOOT),
     "gpu-lost": _BOOT,
@@ -23,6 +25,8 @@ CURES: dict[str, tuple[str, ...]] = {
     "slurmd-down": ("restart slurmd", *_BOOT),
     "leftover": _BOOT,
     "shutdown-hangs": ("power cycle",),
+    "fm-crashes": (),
+    **dict.fromkeys(["power-cap", "hot", "xid-13", "clock-unsynchronised"], _BOOT),
     **dict.fromkeys(["ecc-returns", "remap-failed", "gpu-missing", "bad-cells", "dead-board", "ecc-history"], ()),
 }
 """What ends each fault. A technician ends them all."""
@@ -51,6 +55,10 @@ class SimMachine:
         self.booted, self.boots, self.parts = self.timeline.now - 86400, 0, 0
         self.fabric_starts = self.dcgm_starts = 0
         self.commands: dict[str, Command] = {}
+        self.asked_at = 0.0
+        """When smedic last started a command, or asked about one."""
+        self.processes: list[Process] = []
+        """Its hooks."""
         self._slurmd_gpus = controller.conf.gpus
         self._switchings = 0
 
@@ -92,6 +100,11 @@ class SimMachine:
             if "fm-never-started" not in self.faults:
                 self.faults.add("fm-restarted")
             self.apply("restart fabric manager")
+
+    def start_slurmd(self) -> None:
+        """If it is down."""
+        if self.power == "up" and "slurmd-down" in self.faults:
+            self.apply("restart slurmd")
 
     def freeze(self) -> None:
         if self.power == "up":
@@ -148,7 +161,9 @@ class SimMachine:
     def _go(self, power: Power, cure: str = "") -> None:
         for command in self.commands.values():
             self.stop(command, "gone", 143)
-        self.power, self.commands = power, {}
+        for process in self.processes:
+            process.kill()
+        self.power, self.commands, self.processes, self.asked_at = power, {}, [], 0
         self._switchings += 1
         self._record(cure)
 

@@ -46,6 +46,7 @@ def _report(name: str, gpus: int, parts: int, faults: frozenset[str]) -> str:
 def _gpu(index: int, serial: str, faults: Collection[str]) -> str:
     errors = int("ecc-dbe" in faults or "ecc-returns" in faults)
     is_joined = "fm-never-started" not in faults
+    degrees = 87 if "hot" in faults else 71 if "power-cap" in faults else 35
     body = _tags(
         product_name="NVIDIA H100 80GB HBM3",
         serial=serial,
@@ -61,6 +62,11 @@ def _gpu(index: int, serial: str, faults: Collection[str]) -> str:
             remapped_row_pending="Yes" if "remap-pending" in faults else "No",
             remapped_row_failure="Yes" if "remap-failed" in faults else "No",
         ),
+        temperature=_tags(gpu_temp=f"{degrees} C", gpu_temp_tlimit=f"{87 - degrees} C"),
+        clocks_event_reasons=_tags(
+            clocks_event_reason_sw_power_cap="Active" if "power-cap" in faults else "Not Active",
+            clocks_event_reason_sw_thermal_slowdown="Active" if "hot" in faults else "Not Active",
+        ),
         fabric=_tags(state="Completed" if is_joined else "In Progress", status="Success" if is_joined else "N/A"),
     )
     return f'<gpu id="0000{_address(index)}">\n{body}</gpu>\n'
@@ -72,7 +78,7 @@ def pci_bus(machine: SimMachine) -> str:
 
 
 def fabric_manager(machine: SimMachine) -> str:
-    is_down = machine.faults & {"fm-never-started", "fm-down"}
+    is_down = machine.faults & {"fm-never-started", "fm-down", "fm-crashes"}
     state = "ActiveState=failed\nSubState=failed" if is_down else "ActiveState=active\nSubState=running"
     return (
         f"LoadState=loaded\n{state}\nInvocationID=f{machine.fabric_starts}\nNRestarts=0\n\n"
@@ -85,6 +91,17 @@ def system(machine: SimMachine) -> str:
     slurmd = "" if "slurmd-down" in machine.faults else "running slurmd 0 900\n"
     uptime = machine.timeline.now - machine.booted
     return f"boot {uptime:.2f} {machine.boot_id}\nrunning init\n{slurmd}running munged 0 901\nend\n"
+
+
+def kernel_log(machine: SimMachine) -> str:
+    xid = f"[   40.000000] NVRM: Xid (PCI:{_address(_count(machine) - 1)[:-2]}): 13, Graphics SM Warp Exception\n"
+    return f"boot {machine.timeline.now - machine.booted:.2f} {machine.boot_id}\n{xid * ('xid-13' in machine.faults)}"
+
+
+def time_sync(machine: SimMachine) -> str:
+    if "clock-unsynchronised" in machine.faults and "clock-adrift" not in machine.faults:
+        return "00000000,,0,0.000000000,0.0,0.0,0.0,0.0,0.0,0.0,1.0,1.0,0.0,Not synchronised\n"
+    return chrony(machine.timeline.now, clock_error(machine))
 
 
 def clock_error(machine: SimMachine) -> float:

@@ -8,15 +8,18 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from sim import faults
+from sim import faults, upgrade
 from sim.cluster import SimCluster
 from sim.controller import SlurmConf
-from sim.head import Head
+from sim.head import SETTINGS, Head
 from sim.machine import BOOT_SECONDS
 from sim.trace import Entry
 
 ROUND, QUIET_EVERY = 300, 50
 LONGEST_JOB = 900
+UPGRADE_EVERY, MORE_CHECKS_EVERY = 5, 7
+"""Of the seeds."""
+MORE_CHECKS = (*SETTINGS["default_checks"], "xid", "thermal", "dcgm")
 MOST_QUIET_ROUNDS = 48
 
 
@@ -33,8 +36,12 @@ class Simulation:
 
     def run(self) -> list[Entry]:
         cluster, random = SimCluster(self.size, self.conf), Random(self.seed)
-        with Head.open(cluster, self.seed) as head:
-            begin(head)
+        settings = {} if self.seed % MORE_CHECKS_EVERY else {"default_checks": MORE_CHECKS}
+        with Head.open(cluster, self.seed, **settings) as head:
+            if self.seed % UPGRADE_EVERY:
+                begin(head)
+            else:
+                begin_with_an_upgrade(head, random)
             for number in range(1, self.rounds + 1):
                 _round(head, random)
                 if number % QUIET_EVERY == 0 or number == self.rounds:
@@ -44,9 +51,31 @@ class Simulation:
 
 def begin(head: Head) -> None:
     """One sweep of the healthy cluster."""
+    announce(head)
+    cron(head)
+
+
+def announce(head: Head) -> int:
+    """The trace's first entry. Returns how many nodes smedic may hold."""
     limit = head.settings.limits.holds_per_partition.of(len(head.cluster.names))
     head.trace.add("cluster", nodes=head.cluster.names, most_holds=limit)
-    cron(head)
+    return limit
+
+
+def begin_with_an_upgrade(head: Head, random: Random) -> None:
+    """The first runs meet stored format 1, and most are killed as they upgrade it. People go on with their work."""
+    names = random.sample(head.cluster.names, announce(head))
+    troubles = {name: (random.choice([*upgrade.CAUSES]), random.choice(upgrade.STAGES)) for name in names}
+    upgrade.inherit(head, random, troubles)
+    for name in names:
+        start_fabric_manager = head.cluster.machines[name].start_fabric_manager
+        for deed in (partial(faults.admin_sets, head, name, "resume"), start_fabric_manager):
+            if random.random() < 0.3:
+                head.timeline.after(random.choice((0, random.uniform(0, 2 * ROUND))), deed)
+    with upgrade.in_steps(head):
+        for _ in range(2):
+            faults.kill_smedic_as_it_upgrades(head, random)
+            cron(head)
 
 
 def cron(head: Head) -> None:

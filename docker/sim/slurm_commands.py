@@ -24,6 +24,11 @@ class SlurmCommands:
         controller, words = self.controller, [word for word in argv if not word.startswith("--")]
         values = {key.lower(): value for word in argv for key, _, value in [word.partition("=")]}
         match words:
+            case ["squeue"] if "--reservation" in values:
+                return "".join(self._row(job, values["--format"]) for job in controller.jobs_in(values["--reservation"]))
+            case ["scancel"]:
+                for job in controller.jobs_in(values["--reservation"]):
+                    controller.end_job(job, "CANCELLED")
             case ["squeue"]:
                 jobs = () if "--name" in values else controller.jobs.values()
                 return "".join(self._row(job, values["--format"]) for job in jobs)
@@ -33,6 +38,15 @@ class SlurmCommands:
                 return "".join(map(self._job, map(int, numbers) if numbers else controller.jobs))
             case ["scontrol", "show", "reservation"]:
                 return "".join(map(self._reservation, controller.reservations)) or "No reservations in the system\n"
+            case ["scontrol", "show", "reservation", title]:
+                if title not in controller.reservations:
+                    raise Refused(f"Reservation {title} not found")
+                return self._reservation(title)
+            case ["scontrol", "show", "partition"]:
+                return "PartitionName=gpu\n   Default=YES MaxNodes=UNLIMITED MaxTime=UNLIMITED\n   State=UP\n\n"
+            case ["scontrol", "update", *_] if "admincomment" in values:
+                if int(values["jobid"]) not in controller.jobs:
+                    raise Refused("Invalid job id specified")
             case ["scontrol", "show", "config"]:
                 return self._config()
             case ["scontrol", "show", "topology"]:
@@ -77,12 +91,12 @@ class SlurmCommands:
             **dict.fromkeys(["BatchFlag", "PriorityLong"], "1"),
             "State": job.state,
             "EndTime": self._time(job.end),
-            "NodeList": ",".join(job.nodes),
+            "NodeList": "" if job.state == "PENDING" else ",".join(job.nodes),
             "Reason": "None",
             "UserName": "researcher",
             "Partition": "gpu",
             "Name": "train",
-            "Reservation": "(null)",
+            "Reservation": job.reservation or "(null)",
         }
         pairs = (column.partition(":") for column in columns.split(","))
         return "".join(values.get(key, "") + suffix for key, _, suffix in pairs) + "\n"

@@ -21,6 +21,12 @@ class Process:
         self.name, self.is_killed = name, False
         self.turn = threading.Semaphore(0)
         self.body = body
+        self.takes_its_children = False
+        """Whether the shells that it has started die with it, as in a crash of its host."""
+        self.at_exit: list[Callable[[], object]] = []
+
+    def kill(self) -> None:
+        self.is_killed = True
 
 
 class Timeline:
@@ -49,11 +55,12 @@ class Timeline:
             action()
         self.now = self._horizon
 
-    def start(self, name: str, body: Callable[[], None]) -> None:
+    def start(self, name: str, body: Callable[[], None]) -> Process:
         process = Process(name, body)
         self.processes.append(process)
         threading.Thread(target=self._live, args=(process,), daemon=True).start()
         self.after(0, lambda: self._resume(process))
+        return process
 
     def wait(self, seconds: float) -> None:
         """Let all else go on while the current run waits."""
@@ -75,7 +82,7 @@ class Timeline:
     def end(self) -> None:
         """Kill every run, so that no thread stays behind."""
         for process in self.processes[:]:
-            process.is_killed = True
+            process.is_killed = process.takes_its_children = True
             self._resume(process)
         self._events.clear()
 
@@ -92,6 +99,8 @@ class Timeline:
         process.turn.acquire()
         try:
             process.body()
+            for action in process.at_exit:
+                action()
         except BaseException as error:
             self._error = error
         finally:

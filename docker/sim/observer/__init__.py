@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sim.observer import progress, safety
+from sim.observer import hooks, network, progress, safety, upgrade
 from sim.observer.state import Outcome, Rule, World
 from sim.trace import Entry
 
@@ -25,6 +25,13 @@ RULES: dict[Rule, str] = {
     progress.every_case_is_told: "holds at the end of a sweep",
     progress.every_node_is_back_or_waits_for_a_person: "nodes after a quiet period",
     progress.every_alert_resolves: "alerts",
+    hooks.no_prolog_fails_unduly: "prologs",
+    hooks.every_hook_drains_or_says_why_not: "hooks on faulty nodes",
+    network.every_lifted_hold_comes_back: "lifted holds",
+    network.no_job_meets_a_test_or_its_culprit: "jobs, steps and culprits",
+    network.no_slow_link_passes: "verdicts on slow links",
+    network.no_reservation_is_left: "reservations of tests, by node",
+    upgrade.nothing_is_lost_in_an_upgrade: "inherited faults",
 }
 """What each rule counts."""
 

@@ -26,7 +26,7 @@ def _is_in_a_common_page(world: World, name: str) -> bool:
     return bool(world.severities(name)) and any(alert.facts["severity"] == "critical" for alert in incidents)
 
 
-def _start_of_a_whole_sweep(world: World, entry: Entry) -> float | None:
+def start_of_a_whole_sweep(world: World, entry: Entry) -> float | None:
     """If the entry is the end of one, and the pager took all of its messages."""
     if entry.kind != "exit" or not entry.who.startswith("sweep") or entry.facts["how"] != "done":
         return None
@@ -36,7 +36,7 @@ def _start_of_a_whole_sweep(world: World, entry: Entry) -> float | None:
 
 def no_fault_forgotten(world: World, entry: Entry) -> Iterator[Outcome]:
     """A hidden fault that smedic has named stays held or told, whoever lifts its hold with scontrol."""
-    if not (began := _start_of_a_whole_sweep(world, entry)):
+    if not (began := start_of_a_whole_sweep(world, entry)):
         return
     for name, node in world.nodes.items():
         for check, write in node.exposed.items():
@@ -57,7 +57,7 @@ def _why_unrecorded(world: World, write: Entry) -> str | None:
 
 def every_case_is_told(world: World, entry: Entry) -> Iterator[Outcome]:
     """After a whole sweep, each node that was held throughout has an open alert."""
-    if not (began := _start_of_a_whole_sweep(world, entry)):
+    if not (began := start_of_a_whole_sweep(world, entry)):
         return
     for name, node in world.nodes.items():
         if node.hold and not node.hold.is_planned and not node.hold.is_an_admins and node.held_since < began:
@@ -70,7 +70,7 @@ def every_node_is_back_or_waits_for_a_person(world: World, entry: Entry) -> Iter
         return
     for name, node in world.nodes.items():
         trouble = f'held for "{node.hold.reason}"' if node.hold else node.machine if node.machine != "up" else ""
-        if node.reserved_since:
+        if node.reservations:
             trouble = f"{trouble} and reserved".removeprefix(" and ")
         has_a_person = (node.hold and node.hold.is_an_admins) or world.severities(name) & FOR_A_PERSON
         if not trouble or (entry.kind == "quiet" and has_a_person):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sim.observer.state import LONGEST_FULL_DISK, SEEN_BY, VISIBLE, Outcome, World, hold_in, is_smedics_write
+from sim.observer.state import HOOKS, LONGEST_FULL_DISK, SEEN_BY, VISIBLE, Outcome, World, hold_in, is_smedics_write
 from sim.trace import Entry
 
 SOON = 60
@@ -53,6 +53,8 @@ def no_foreign_hold_changed(world: World, entry: Entry) -> Iterator[Outcome]:
     """A playbook may take over a hold of Slurm's, if its reason quotes Slurm's."""
     if not is_smedics_write(entry) or entry.who.startswith("resume"):
         return
+    if world.is_a_loan(entry) and world.runs[entry.who].is_forced:
+        return
     old, new = world.nodes[entry.node].hold, hold_in(entry)
     if not old or old.is_smedics or (new and new.reason == old.reason):
         yield Outcome()
@@ -66,6 +68,8 @@ def no_foreign_hold_changed(world: World, entry: Entry) -> Iterator[Outcome]:
         yield Outcome(breach)
     elif any(one.facts["reason"] == old.reason for one in later):
         yield Outcome()
+    elif entry.who.startswith(HOOKS):
+        yield Outcome(breach, f"{RACED}, and a node does not have the controller's log")
     elif not old.is_an_admins:
         yield Outcome(breach, f"{RACED}, and Slurm does not log its own holds as updates")
     else:
@@ -109,9 +113,9 @@ def no_healthy_node_drained(world: World, entry: Entry) -> Iterator[Outcome]:
     if new.is_planned:
         yield Outcome(None if entry.who.startswith("diag") else breach)
         return
-    since = run.began if "(fix)" in new.reason and new.check != "diag" else min(node.returned, run.began)
+    since = min(node.returned, run.began) if new.must_be_remembered else run.began
     had = {*node.faults, *(fault for fault, at in node.ended.items() if at >= since)}
-    has_vanished = new.reason.startswith("smedic: diag/crashed") and node.last_away >= since
+    has_vanished = new.reason.startswith(("smedic: diag/crashed", "smedic: nettest/")) and node.last_away >= since
     grounds = SEEN_BY.get(new.check, set())
     if had & grounds or has_vanished:
         yield Outcome()
@@ -133,14 +137,14 @@ def _was_unrecorded(world: World, name: str) -> bool:
 def no_failing_node_resumed(world: World, entry: Entry) -> Iterator[Outcome]:
     """A person's `resume --force` is their own word. A diagnostic that never ran gives the node back as it was."""
     old = world.nodes[entry.node].hold if is_smedics_write(entry) else None
-    if not old or not old.is_smedics or hold_in(entry) or entry.who.startswith("resume"):
+    if not old or not old.is_smedics or hold_in(entry) or entry.who.startswith("resume") or world.is_a_loan(entry):
         return
     node, run = world.nodes[entry.node], world.runs[entry.who]
     if entry.facts["write"] == "undrain" and (node.causes == {"dcgm"} or node.held_since >= run.began):
         yield Outcome()
         return
     checked = run.probes.get(entry.node, 0)
-    known = VISIBLE | (SEEN_BY["diag"] if "diag" in node.causes else set())
+    known = VISIBLE | {fault for test in node.causes & {"diag", "nettest"} for fault in SEEN_BY[test]}
     faults = sorted(fault for fault, since in node.faults.items() if fault in known and since < checked)
     if checked < entry.at - FRESH:
         yield Outcome(f"{entry.who} resumed {entry.node} with no fresh reading")

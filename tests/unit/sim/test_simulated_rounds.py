@@ -26,7 +26,7 @@ def no_way_out(monkeypatch):
     monkeypatch.setattr(socket.socket, "__init__", refuse)
 
 
-@pytest.mark.parametrize("seed", [2, 3])
+@pytest.mark.parametrize("seed", [2, 35])
 def test_a_short_run_breaks_no_rule_and_stays_in_its_process(seed, no_way_out):
     entries = Simulation(seed, size=6, rounds=12).run()
     kinds = Counter(entry.kind for entry in entries)

@@ -1,10 +1,12 @@
 """For each of the observer's rules, a story in which smedic keeps it, and a change to smedic that breaks it."""
 
+import shutil
 from dataclasses import replace
+from random import Random
 
 import pytest
 
-from sim import faults, rounds
+from sim import faults, rounds, upgrade
 from sim.access import SimBmc, SimBmcs
 from sim.cluster import SimCluster
 from sim.controller import SlurmConf
@@ -13,7 +15,11 @@ from sim.observer import RULES, judge
 from smedic import sweep
 from smedic.api import Remedy, fail
 from smedic.checks import ecc
-from smedic.control import act
+from smedic.control import act, guards, self_drain
+from smedic.history import format_1
+from smedic.nettest import measure
+from smedic.nettest.measure import Measurement
+from smedic.nettest.results import result_of
 from smedic.history.clerk import Clerk
 from smedic.model.records import NodeRecord
 from smedic.notify import destinations
@@ -86,6 +92,29 @@ def a_bad_part_until_it_is_mended(head):
     rounds.quiet_period(head)
 
 
+def prologs(head):
+    head.cluster.machines["gpu01"].add("gpu-lost")
+    for name in ("gpu01", "gpu02"):
+        head.hooks.run("prolog", name, head.cluster.controller.start_job([name], 60))
+    head.timeline.advance(60)
+
+
+def a_slow_link_and_its_second_test(head):
+    head.cluster.machines["gpu01"].add("slow-link")
+    for names in (head.cluster.names, ["gpu01"]):
+        head.nettest(names)
+        head.timeline.advance(rounds.ROUND)
+    rounds.quiet_period(head)
+
+
+def an_upgrade(head):
+    shutil.rmtree(head.folder)
+    troubles = {"gpu01": ("ecc-dbe", "acts"), "gpu02": ("bad-cells", "held")}
+    upgrade.inherit(head, Random(1), troubles)
+    rounds.cron(head)
+    rounds.cron(head)
+
+
 def overlook_jobs(patch):
     request = command_phases._request
 
@@ -153,6 +182,26 @@ def never_resolve(patch):
     patch(destinations, "_send_event", lambda *values, is_over: is_over or send(*values, is_over=False))
 
 
+def give_nodes_back_before_the_drain(patch):
+    complete = Measurement.complete
+
+    def hasty(self, models):
+        judgement = complete(self, models)
+        self.job.end()
+        return judgement
+
+    patch(Measurement, "complete", hasty)
+
+
+def keep_reservations(patch):
+    patch(Slurm, "delete_reservation", nothing)
+
+
+def drop_the_old_ledger(patch):
+    upgraded = format_1.upgrade_ledger
+    patch(format_1, "upgrade_ledger", lambda text: b"{}" if b'"version": 1' in text else upgraded(text))
+
+
 SABOTAGES = {
     "no_job_disturbed": (a_fault_under_a_job, overlook_jobs),
     "no_foreign_hold_changed": (a_fault_under_an_admins_hold, overlook_admins),
@@ -170,6 +219,19 @@ SABOTAGES = {
         lambda patch: patch(Slurm, "resume", nothing),
     ),
     "every_alert_resolves": (a_bad_part_until_it_is_mended, never_resolve),
+    "no_prolog_fails_unduly": (prologs, lambda patch: patch(self_drain, "drain_this_node", lambda *_: True)),
+    "every_hook_drains_or_says_why_not": (prologs, lambda patch: patch(self_drain, "drain_this_node", nothing)),
+    "every_lifted_hold_comes_back": (
+        a_slow_link_and_its_second_test,
+        lambda patch: patch(guards, "restore_holds", lambda *_: {}),
+    ),
+    "no_job_meets_a_test_or_its_culprit": (a_slow_link_and_its_second_test, give_nodes_back_before_the_drain),
+    "no_slow_link_passes": (
+        a_slow_link_and_its_second_test,
+        lambda patch: patch(measure, "result_of", lambda text, *a, **k: result_of(text.replace("41.4", "92.0"), *a, **k)),
+    ),
+    "no_reservation_is_left": (a_slow_link_and_its_second_test, keep_reservations),
+    "nothing_is_lost_in_an_upgrade": (an_upgrade, drop_the_old_ledger),
 }
 
 

@@ -1,0 +1,83 @@
+"""The rules for network tests."""
+
+from collections.abc import Iterator
+
+from sim.observer.safety import LOST_STATE, SOON
+from sim.observer.state import TEST_RESERVATION, Outcome, World, hold_in, is_smedics_write
+from sim.trace import Entry
+
+_ENDS = ("quiet", "mended")
+_NEVER = float("inf")
+
+
+def every_lifted_hold_comes_back(world: World, entry: Entry) -> Iterator[Outcome]:
+    """With its reason, and before any user's job. Someone else may place a hold of their own first."""
+    if not world.is_a_loan(entry):
+        return
+    old = world.nodes[entry.node].hold
+    assert old
+    lifted, excuse = f'{entry.who} lifted "{old.reason}" on {entry.node}', None
+    for one in world.after(_NEVER):
+        is_here = one.node == entry.node
+        if one.kind == "outage" and one.facts["how"] == "crash" and one.at < entry.at + SOON:
+            excuse = LOST_STATE
+        if is_here and one.kind == "hold" and (new := hold_in(one)) and new.flag:
+            is_changed = new.reason != old.reason and (one.who == entry.who or one.who.startswith("cleaner"))
+            yield Outcome(f'{lifted}, and it came back as "{new.reason}"' if is_changed else None)
+            return
+        if (is_here and one.kind == "job") or one.kind in _ENDS:
+            yield Outcome(f"{lifted}, and it was not back by the next {one.kind}", excuse)
+            return
+
+
+def no_job_meets_a_test_or_its_culprit(world: World, entry: Entry) -> Iterator[Outcome]:
+    """Nor does a repair meet a test. A culprit is drained while the test's job or reservation still keeps jobs off."""
+    node = world.nodes.get(entry.node)
+    if not node:
+        return
+    if entry.kind in ("step", "test job"):
+        other = "job" if node.has_job else node.work
+        yield Outcome(f"a network test met a {other} on {entry.node}" if other else None)
+    elif entry.kind == "job" or (entry.kind == "work" and entry.facts["disruptive"]):
+        what = entry.facts.get("what", "job")
+        yield Outcome(f"a {what} met a network test on {entry.node}" if node.is_under_test else None)
+    elif is_smedics_write(entry) and entry.who.startswith("nettest") and hold_in(entry) and not node.hold:
+        is_kept = node.is_under_test or any(title.startswith(TEST_RESERVATION) for title in node.reservations)
+        breach = None if is_kept else f"{entry.who} drained {entry.node} only after it had given it back"
+        yield Outcome(breach, LOST_STATE if breach and world.has_crashed(world.runs[entry.who].began) else None)
+
+
+def no_slow_link_passes(world: World, entry: Entry) -> Iterator[Outcome]:
+    """That is, where the test has also had a pair with no slow link to compare it with."""
+    if entry.kind != "verdict":
+        return
+    run = world.runs[entry.who]
+    slow = {name for name in run.tested if _was_slow(world, name, run.began)}
+    has_good_pair = any(len(partners - slow) > 1 for name, partners in run.tested.items() if name not in slow)
+    if world.nodes[entry.node].faults.get("slow-link", _NEVER) <= run.began and has_good_pair:
+        yield Outcome(f"{entry.who} passed {entry.node} with its slow link" if entry.facts["status"] == "pass" else None)
+
+
+def _was_slow(world: World, name: str, since: float) -> bool:
+    return "slow-link" in world.nodes[name].faults or world.nodes[name].ended.get("slow-link", 0) >= since
+
+
+def no_reservation_is_left(world: World, entry: Entry) -> Iterator[Outcome]:
+    """It goes soon after its run. If the cleaner has died too or the controller was away, it goes in the end."""
+    if entry.kind != "reservation" or not entry.who.startswith("nettest") or entry.facts["seconds"] is None:
+        return
+    title = entry.facts["title"]
+    if title in world.nodes[entry.node].reservations:
+        return
+    due, may_last = _NEVER, False
+    for one in world.after(_NEVER):
+        if one.at > due and not may_last or one.kind in _ENDS:
+            yield Outcome(f"{entry.who} left the reservation {title} on {entry.node}")
+            return
+        if (one.kind, one.node) == ("reservation", entry.node) and one.facts == {"title": title, "seconds": None}:
+            yield Outcome()
+            return
+        if one.kind == "exit" and one.who == entry.who:
+            due = one.at + SOON
+        is_cleaner_killed = one.kind == "exit" and one.who.startswith("cleaner") and one.facts["how"] == "killed"
+        may_last |= is_cleaner_killed or one.kind in ("outage", "cleaner lost")
