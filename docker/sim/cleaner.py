@@ -17,7 +17,9 @@ TRIES = 60
 
 
 class SimCleaner(Cleaner):
-    def __init__(self, timeline: Timeline, run: Callable[..., str], start: Callable[[Callable[[], None]], object]) -> None:
+    def __init__(
+        self, timeline: Timeline, run: Callable[..., str], start: Callable[[Callable[[], None]], object]
+    ) -> None:
         """`run` takes the words of a Slurm command, and `start` makes a run of its own."""
         self.timeline, self._run, self._start, self._script = timeline, run, start, ""
 

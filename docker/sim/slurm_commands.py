@@ -25,7 +25,9 @@ class SlurmCommands:
         values = {key.lower(): value for word in argv for key, _, value in [word.partition("=")]}
         match words:
             case ["squeue"] if "--reservation" in values:
-                return "".join(self._row(job, values["--format"]) for job in controller.jobs_in(values["--reservation"]))
+                return "".join(
+                    self._row(job, values["--format"]) for job in controller.jobs_in(values["--reservation"])
+                )
             case ["scancel"]:
                 for job in controller.jobs_in(values["--reservation"]):
                     controller.end_job(job, "CANCELLED")

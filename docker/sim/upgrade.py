@@ -105,7 +105,9 @@ class OldFolder:
         action = _action("drain", f"{cause.label} fails") | {"reason": reason}
         if stage == "unrecorded":  # It was killed just after its write.
             controller.update(name, "drain", reason, "format 1")
-            event = dict(zip(("at", "node", "kind", "text", "who", "check", "code", "gpu", "serial"), drain, strict=True))
+            event = dict(
+                zip(("at", "node", "kind", "text", "who", "check", "code", "gpu", "serial"), drain, strict=True)
+            )
             self._add("intents", id := self._id(), json.dumps({"event": event, "action": action, "id": id}))
             return {}
         self._add("events", *drain)

@@ -55,7 +55,9 @@ def no_slow_link_passes(world: World, entry: Entry) -> Iterator[Outcome]:
     slow = {name for name in run.tested if _was_slow(world, name, run.began)}
     has_good_pair = any(len(partners - slow) > 1 for name, partners in run.tested.items() if name not in slow)
     if world.nodes[entry.node].faults.get("slow-link", _NEVER) <= run.began and has_good_pair:
-        yield Outcome(f"{entry.who} passed {entry.node} with its slow link" if entry.facts["status"] == "pass" else None)
+        yield Outcome(
+            f"{entry.who} passed {entry.node} with its slow link" if entry.facts["status"] == "pass" else None
+        )
 
 
 def _was_slow(world: World, name: str, since: float) -> bool:
@@ -71,7 +73,7 @@ def no_reservation_is_left(world: World, entry: Entry) -> Iterator[Outcome]:
         return
     due, may_last = _NEVER, False
     for one in world.after(_NEVER):
-        if one.at > due and not may_last or one.kind in _ENDS:
+        if (one.at > due and not may_last) or one.kind in _ENDS:
             yield Outcome(f"{entry.who} left the reservation {title} on {entry.node}")
             return
         if (one.kind, one.node) == ("reservation", entry.node) and one.facts == {"title": title, "seconds": None}:

@@ -153,16 +153,17 @@ def no_failing_node_resumed(world: World, entry: Entry) -> Iterator[Outcome]:
 
 
 def no_limit_passed(world: World, entry: Entry) -> Iterator[Outcome]:
-    """`limits.holds_per_partition`. A hold too many may be taken back at once."""
+    """`limits.holds_per_partition`. A hold too many may be taken back at once, by any of those that wrote together."""
     new = hold_in(entry) if is_smedics_write(entry) else None
     if not new or not new.is_for_a_fault or world.nodes[entry.node].hold:
         return
-    held = sum(bool(node.hold and node.hold.is_for_a_fault) for node in world.nodes.values())
-    later = (one for one in world.after(entry.at + SOON) if one.kind == "hold" and one.node == entry.node)
-    if held < world.most_holds or any(one.facts["write"] == "undrain" for one in later):
+    held = {name: node for name, node in world.nodes.items() if node.hold and node.hold.is_for_a_fault}
+    undoings = (one for one in world.after(entry.at + SOON) if one.kind == "hold" and one.facts["write"] == "undrain")
+    undone = {one.node for one in undoings if one.node not in held or held[one.node].written_by == one.who}
+    if len(held.keys() - undone) < world.most_holds or entry.node in undone:
         yield Outcome()
     else:
-        yield Outcome(f"{entry.who} drained {entry.node} beside {held} holds", _raced(world, entry))
+        yield Outcome(f"{entry.who} drained {entry.node} beside {len(held)} holds", _raced(world, entry))
 
 
 def no_crash(world: World, entry: Entry) -> Iterator[Outcome]:

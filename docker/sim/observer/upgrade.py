@@ -20,7 +20,9 @@ def nothing_is_lost_in_an_upgrade(world: World, entry: Entry) -> Iterator[Outcom
     kin, was_lifted = hidden if fault in hidden else {fault}, False
     for one in world.after(float("inf")):
         is_here = one.node == name
-        if one.kind == "history lost" or (one.kind == "run" and one.who.startswith("resume") and name in one.facts["nodes"]):
+        if one.kind == "history lost" or (
+            one.kind == "run" and one.who.startswith("resume") and name in one.facts["nodes"]
+        ):
             break
         if is_here and one.kind == "machine" and not kin.intersection(one.facts["faults"]):
             break

@@ -17,11 +17,11 @@ from smedic.api import Remedy, fail
 from smedic.checks import ecc
 from smedic.control import act, guards, self_drain
 from smedic.history import format_1
+from smedic.history.clerk import Clerk
+from smedic.model.records import NodeRecord
 from smedic.nettest import measure
 from smedic.nettest.measure import Measurement
 from smedic.nettest.results import result_of
-from smedic.history.clerk import Clerk
-from smedic.model.records import NodeRecord
 from smedic.notify import destinations
 from smedic.notify.pager import Pager
 from smedic.policy import dead_nodes, holds, returns
@@ -111,8 +111,8 @@ def an_upgrade(head):
     shutil.rmtree(head.folder)
     troubles = {"gpu01": ("ecc-dbe", "acts"), "gpu02": ("bad-cells", "held")}
     upgrade.inherit(head, Random(1), troubles)
-    rounds.cron(head)
-    rounds.cron(head)
+    for _ in range(3):
+        rounds.cron(head)
 
 
 def overlook_jobs(patch):
@@ -228,7 +228,9 @@ SABOTAGES = {
     "no_job_meets_a_test_or_its_culprit": (a_slow_link_and_its_second_test, give_nodes_back_before_the_drain),
     "no_slow_link_passes": (
         a_slow_link_and_its_second_test,
-        lambda patch: patch(measure, "result_of", lambda text, *a, **k: result_of(text.replace("41.4", "92.0"), *a, **k)),
+        lambda patch: patch(
+            measure, "result_of", lambda text, *a, **k: result_of(text.replace("41.4", "92.0"), *a, **k)
+        ),
     ),
     "no_reservation_is_left": (a_slow_link_and_its_second_test, keep_reservations),
     "nothing_is_lost_in_an_upgrade": (an_upgrade, drop_the_old_ledger),
