@@ -14,7 +14,7 @@ from smedic.slurm.jobs import Job
 from smedic.slurm.partitions import Partition
 from smedic.slurm.reservations import Reservation, nettests_in
 
-FOUND = "".join(f"smedic-tool {name} yes yes /opt/{name}\n" for name in ("all_reduce_perf", "alltoall_perf"))
+FOUND = "".join(f"smedic-tool - {name} yes yes /opt/{name}\n" for name in ("all_reduce_perf", "alltoall_perf"))
 ALONE, PAIRED = 480.0, 92.0
 
 
@@ -144,7 +144,7 @@ class NetworkSlurm(FakeSlurm):
         if infiniband.COMMAND in words:
             return FakeProcess(self.ports)
         if "sh" in words:
-            return FakeProcess("smedic-tool\n" + ("" if nodes[0] in self.without_tests else FOUND))
+            return FakeProcess("smedic-tool -\n" + ("" if nodes[0] in self.without_tests else FOUND))
         faults = [self.alone.get(name, 1) for name in nodes]
         if len(nodes) > 1:
             faults += [self.paired.get(key, 1) for key in (*nodes, tuple(sorted(nodes)))]

@@ -21,7 +21,8 @@ _MARK = "smedic-tool"
 # for the signs of MPI and of `-T`, which came with nccl-tests 2.13.4.
 _SEARCH = f"""
 PATH=$PATH:/usr/local/bin:/usr/bin:/bin
-echo {_MARK}
+node=${{SLURMD_NODENAME:--}}
+echo "{_MARK} $node"
 for name in {" ".join(_NAMES)}; do
     file=$1/$name
     [ -n "$1" ] && [ -f "$file" ] && [ -x "$file" ] || file=$(command -v "$name") || continue
@@ -32,7 +33,7 @@ for name in {" ".join(_NAMES)}; do
             grep -q -e --timeout "$file" || timeout=no
         fi
     esac
-    printf '{_MARK} %s %s %s %s\\n' "$name" $mpi $timeout "$file"
+    printf '{_MARK} %s %s %s %s %s\\n' "$node" "$name" $mpi $timeout "$file"
 done
 """
 
@@ -76,14 +77,14 @@ def search_launch(settings: NettestSettings) -> list[str]:
 
 
 def has_searched(output: str) -> bool:
-    return _MARK in output.splitlines()
+    return any(line.startswith(f"{_MARK} ") for line in output.splitlines())
 
 
 def tools_in(output: str) -> Tools:
     programs = []
     for line in output.splitlines():
-        match line.split(" ", 4):
-            case [mark, name, mpi, timeout, path] if mark == _MARK and name in _NAMES:
+        match line.split(" ", 5):
+            case [mark, _node, name, mpi, timeout, path] if mark == _MARK and name in _NAMES:
                 programs.append(Program(name.removesuffix("_mpi"), path, mpi == "yes", timeout == "yes"))
     return Tools(tuple(programs))
 
