@@ -71,7 +71,7 @@ def no_reservation_is_left(world: World, entry: Entry) -> Iterator[Outcome]:
     title = entry.facts["title"]
     if title in world.nodes[entry.node].reservations:
         return
-    due, may_last = _NEVER, False
+    due, may_last = _NEVER, world.has_crashed(entry.at)
     for one in world.after(_NEVER):
         if (one.at > due and not may_last) or one.kind in _ENDS:
             yield Outcome(f"{entry.who} left the reservation {title} on {entry.node}")
