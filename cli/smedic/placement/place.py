@@ -52,6 +52,8 @@ class Proposal:
     def unknown(self) -> str | None:
         """A limit that cannot be seen from here, and may hold the job back."""
         limits_by_partition = self.search.limits_by_partition
+        if self.placement and (doubt := self.search.snapshot.access.unknown.get(self.placement.pool.partition.name)):
+            return doubt
         if self.placement and limits_by_partition:
             return limits_by_partition[self.placement.pool.partition.name].unknown
         return next(filter(None, (job_limits.unknown for job_limits in limits_by_partition.values())), None)
@@ -65,7 +67,7 @@ class Proposal:
 
 def place(request: JobRequest, snapshot: SchedulerSnapshot, *, spares: int = 0, pin: bool = False) -> Proposal:
     _require_known_names(request, snapshot)
-    request = _with_spares(request, spares)
+    request = _with_spares(_in_open_partitions(request, snapshot), spares)
     search = _in_whole_cores(Search(snapshot, request))
     answer = _answer(search, spares, pin)
     if answer.placement and (cpus := _cpus_to_reach_all_tasks(search, answer.placement)):
@@ -92,6 +94,12 @@ def _answer(search: Search, spares: int, pin: bool) -> Proposal:
     violation = search.violation() or search.ignoring(~Blocker.USAGE).violation()
     options, left_out = _options_to_wait(search, later), unusable_nodes(search)
     return Proposal(search, options=options, later=later, violation=violation, variants=others, unusable=left_out)
+
+
+def _in_open_partitions(request: JobRequest, snapshot: SchedulerSnapshot) -> JobRequest:
+    """Leave out the partitions that are closed to the user, since Slurm may refuse the whole job for one of them."""
+    usable = tuple(name for name in request.partition if name not in snapshot.access.closed)
+    return replace(request, partition=usable or request.partition)
 
 
 def _with_spares(request: JobRequest, spares: int) -> JobRequest:

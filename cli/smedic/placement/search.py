@@ -103,6 +103,8 @@ class Search:
     def pools(self) -> list[Pool]:
         request, pools = self.request, []
         for partition in self.partitions:
+            if partition.name in self.snapshot.access.closed:
+                continue
             limit, needs = request.time or partition.default_time, NodeNeeds(request, partition, self.snapshot)
             if limit > partition.max_time or (partition.needs_reservation and not request.reservation):
                 continue

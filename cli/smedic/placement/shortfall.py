@@ -45,6 +45,8 @@ def excess(search: Search) -> Excess | None:
 def _excesses(empty: Search, partition: Partition) -> Iterator[Excess]:
     """Yield what is too much for the partition. Use only the first: each test assumes that the earlier ones passed."""
     request, health, (low, high), there = empty.request, empty.snapshot.health, empty.request.node_range, partition.name
+    if closed := empty.snapshot.access.closed.get(there):
+        yield Excess("limit", closed, is_limit=True)
     if (request.time or 0) > partition.max_time:
         asked, longest = as_duration(request.time or 0), as_duration(partition.max_time)
         yield Excess("time", f"it asks for {asked}, and partition {there} allows {longest}", is_limit=True)

@@ -13,6 +13,7 @@ from smedic.history import database
 from smedic.history.store import Store
 from smedic.model.findings import Status, most_severe
 from smedic.model.records import NodeRecord
+from smedic.placement.access import UserAccess, access_of
 from smedic.policy.holds import hold_on
 from smedic.slurm.client import Slurm
 from smedic.slurm.config import Config
@@ -124,6 +125,8 @@ class SchedulerSnapshot:
     """Called only on demand. It is Slurm's most expensive query, and a job that fits now does not need it."""
     limits: AccountingLimits | None = None
     """The limits of the user who asks for a new job, if Slurm enforces any."""
+    access: UserAccess = field(default_factory=UserAccess)
+    """That user's access to the partitions."""
 
     @classmethod
     def read(
@@ -137,7 +140,10 @@ class SchedulerSnapshot:
             booked, topology = slurm.reservations(), slurm.topology()
             limits = read_limits(slurm, config, user) if user and enforces(config, "associations") else None
         queue, details = jobs.result(), partial(slurm.details, jobs.result())
-        return cls(at, config, nodes.result(), partitions, queue, booked, topology, health.result(), details, limits)
+        access = access_of(user, partitions.values(), config) if user else UserAccess()
+        return cls(
+            at, config, nodes.result(), partitions, queue, booked, topology, health.result(), details, limits, access
+        )
 
     @property
     def hides_jobs(self) -> bool:

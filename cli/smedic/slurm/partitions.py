@@ -42,6 +42,9 @@ class Partition:
     qos: str | None = None
     is_restricted: bool = False
     """Only some accounts, groups or QOS may use it, or only root."""
+    is_root_only: bool = False
+    groups: tuple[str, ...] = ()
+    """Its `AllowGroups`. Empty if all are allowed."""
     accounts: Access = Access()
     qos_names: Access = Access()
     billing: Mapping[str, float] = field(default_factory=dict)
@@ -58,6 +61,7 @@ def parse_partitions(text: str) -> dict[str, Partition]:
 
 def _partition(keys: Mapping[str, str]) -> Partition:
     max_time, default_time = duration(keys.get("MaxTime", "0")), keys.get("DefaultTime", "NONE")
+    groups = keys.get("AllowGroups", "ALL")
     return Partition(
         name=keys["PartitionName"],
         is_default=keys.get("Default") == "YES",
@@ -74,6 +78,8 @@ def _partition(keys: Mapping[str, str]) -> Partition:
         may_be_preempted=keys.get("PreemptMode", "OFF") not in ("OFF", "GANG"),
         qos=keys.get("QoS"),
         is_restricted=any(keys.get(key, "ALL") != "ALL" for key in _ACCESS) or keys.get("RootOnly") == "YES",
+        is_root_only=keys.get("RootOnly") == "YES",
+        groups=() if groups == "ALL" else words(groups),
         accounts=_access(keys, "Accounts"),
         qos_names=_access(keys, "Qos"),
         billing=_weights(keys.get("TRESBillingWeights", "")),
