@@ -112,6 +112,8 @@ def _line(step: steps.Step, before: Sequence[steps.Step]) -> Text:
     if not step.wanted:
         return plain(f"{steps.title(step)}: left out", "dim")
     words = [steps.title(step)]
+    if isinstance(step, steps.RunCommand) and not step.title:  # Whoever confirms a plan can read its playbook.
+        words[0] = f"run {step.command.strip().splitlines()[0]}"
     if isinstance(step, steps.Repeat):
         words[0] += f", from step {start_of_repeat(before) + 1}"
     if isinstance(step, steps.Reboot) and step.when_stuck:

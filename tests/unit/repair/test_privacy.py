@@ -48,3 +48,21 @@ def test_which_job_a_repair_waits_for_is_not_in_the_public_files(fake, runner):
     fake.sweep()
     runner.remediate()
     assert ("job-812" in runner.ending()[1], "job-812" in readable_by_all(fake)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("command", "title"),
+    [
+        ("curl -u ops:TOKEN repo", "run curl"),
+        ("# TOKEN\\n/opt/bin/flash TOKEN", "run /opt/bin/flash"),
+        ("KEY=$(echo TOKEN now) curl repo", "run a command"),
+        ("export KEY=TOKEN", "run a command"),
+    ],
+)
+def test_a_default_title_names_no_more_than_the_program(fake, runner, command, title):
+    runner.write("fetch", f'summary: s\nsteps: [drain, wait, run: "{command}", resume]')
+    (runner.folder / "fetch.yaml").chmod(0o600)
+    runner.exit_code = 1
+    runner.run("fetch")
+    assert f"fetch: {title} failed" in fake.slurm.holds["gpu01"]
+    assert "TOKEN" not in " ".join([readable_by_all(fake), *runner.told])

@@ -1,5 +1,6 @@
 """The steps and their keys. The docstrings and descriptions are the reference in the manual and in the JSON Schema."""
 
+import re
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -16,6 +17,7 @@ TEXT_KEYS = ("command", "text")
 
 FIXED_KEYS = ("escalate", "when_stuck", "must_pass")
 """These are checked against the other playbooks and the checks, so no parameter can stand in them."""
+_SHELL_WORDS = (".", "case", "cd", "exec", "export", "for", "if", "set", "until", "while")
 TRUE, FALSE = ("true", "yes", "on"), ("false", "no", "off")
 
 
@@ -81,7 +83,7 @@ class RunCommand(Step):
 
     main_key = "command"
     command: Annotated[Text, Shell] = Field(description="Lines of shell.")
-    title: str = Field(default="", description="What plans and reports call it.")
+    title: str = Field(default="", description="What reports call it. By default `run` and the command's first word.")
     where: Annotated[Literal["node", "head"], AnyCase] = Field(
         default="node", description="`node`, or `head`: where smedic runs, as the same user."
     )
@@ -244,7 +246,7 @@ WORDS = {kind: word for word, kind in STEPS.items()}
 def title(step: Step) -> str:
     match step:
         case RunCommand():
-            return step.title or f"run {step.command.strip().splitlines()[0]}"
+            return step.title or f"run {_program(step.command) or 'a command'}"
         case Restart():
             return f"restart {step.service[0]} or its like" if step.service[1:] else f"restart {step.service[0]}"
         case Diagnose():
@@ -252,3 +254,11 @@ def title(step: Step) -> str:
         case Repeat():
             return f"repeat for {spell(Repeat.model_fields['seconds'], step.seconds)}"
     return WORDS[type(step)]
+
+
+def _program(command: str) -> str | None:
+    """The first word, if it is plainly a program. Everyone can read a title, and all else may hold a secret."""
+    lines = (line.strip() for line in command.split("\n"))
+    first = next((line for line in lines if line and not line.startswith("#")), "")
+    word = re.match(r"[\w./-]+(?=[\s;]|$)", first)
+    return word[0] if word and word[0] not in _SHELL_WORDS else None
