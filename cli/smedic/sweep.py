@@ -207,6 +207,7 @@ class Sweep:
     def _record_routine(self, transaction: Transaction) -> None:
         """Note that cron has swept, and prune the history."""
         mode, now = self.mode, transaction.clock.now()
+        transaction.mark(added=transaction.nodes_added())
         transaction.mark(swept=now, sweep_seconds=now - self.started)
         # Someone who tries other settings on a few nodes must not prune the history of all.
         if mode.whole or mode.is_usual or transaction.state.timestamps.settings_file in (None, mode.settings_file):

@@ -177,6 +177,16 @@ class Transaction:
     def background(self) -> Background:
         return Background(self.controls, self.state.records, self.settings)
 
+    def nodes_added(self) -> dict[str, float]:
+        """`Timestamps.added`, with the nodes that Slurm has gained since the last scheduled sweep.
+
+        A node that has left stays in it, so that it is not new if it comes back.
+        """
+        marks, now = self.state.timestamps, self.timekeeper.now
+        present = (name for name, node in self.cluster.nodes.items() if not node.is_future)
+        since = marks.swept if marks.added and marks.swept and marks.swept <= now else 0
+        return dict.fromkeys(present, since) | dict(marks.added)
+
     def switches(self) -> Mapping[str, str]:
         """Ask Slurm for each node's switch, if it has told of any node."""
         return self.slurm.topology().leaves if self.cluster.nodes else {}
@@ -378,6 +388,10 @@ class Transaction:
         # An older version has kept cases only as long as events.
         self.mark(cases_pruned=max(self.state.timestamps.cases_pruned or before, cases_before))
         self.changes.forget_cases_before = cases_before
+        # No report goes back further than the cases.
+        added = self.state.timestamps.added.items()
+        recent = {name: at for name, at in added if not 0 < at < cases_before}
+        self.mark(added={name: 0.0 for name, _ in added if name in self.cluster.nodes} | recent)
         self.save(forget_before=before)
 
     def _intent(self, name: str, action: Action, request: Request, kind: EventKind | None) -> Intent:

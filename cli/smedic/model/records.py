@@ -382,6 +382,8 @@ class Timestamps:
     anchor: Anchor | None = None
     cases_pruned: float | None = None
     """Cases that closed before then may have been deleted, whatever the settings say today."""
+    added: Mapping[str, float] = field(default_factory=dict)
+    """By node, the last scheduled sweep before Slurm had it. 0 for a node that no such sweep has found missing."""
 
 
 @dataclass

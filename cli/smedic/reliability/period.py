@@ -78,7 +78,8 @@ def read_cases(transaction: Transaction, since: float, names: Collection[str] | 
         if chosen is None or case.node in chosen
     }
     cases = sums.without_overlaps(by_id.values())
-    return CaseHistory(cases, sums.fleet_of(gpus, cases, now), Span(_covered_since(transaction, cases, now), now))
+    fleet = sums.fleet_of(gpus, cases, now, transaction.nodes_added())
+    return CaseHistory(cases, fleet, Span(_covered_since(transaction, cases, now), now))
 
 
 def _covered_since(transaction: Transaction, cases: list[CaseSummary], now: float) -> float:

@@ -26,22 +26,28 @@ from smedic.util.nodesets import natural
 from smedic.util.words import DAY, HOUR
 
 
+class Stay(NamedTuple):
+    """Nodes that were in the cluster for the same time."""
+
+    span: Span
+    nodes: int
+    gpus: int
+
+
 @dataclass(frozen=True)
 class Fleet:
     """The nodes that a report is about."""
 
     gpus: Mapping[str, int]
-    """Of each node that Slurm has today. They count for the whole period."""
-    gone: Sequence[tuple[int, float]] = ()
-    """For each node that Slurm no longer has, its GPUs and the last time that a case knew it."""
+    """Of each node that Slurm has today."""
+    stays: Sequence[Stay]
+    """Of those nodes, and of the ones that Slurm no longer has."""
 
     def gpu_hours(self, period: Span) -> float:
-        gone = sum(gpus * period.overlap(Span(-math.inf, last)) for gpus, last in self.gone)
-        return (sum(self.gpus.values()) * period.seconds + gone) / HOUR
+        return sum(stay.gpus * period.overlap(stay.span) for stay in self.stays) / HOUR
 
     def node_days(self, period: Span) -> float:
-        gone = sum(period.overlap(Span(-math.inf, last)) for _, last in self.gone)
-        return (len(self.gpus) * period.seconds + gone) / DAY
+        return sum(stay.nodes * period.overlap(stay.span) for stay in self.stays) / DAY
 
 
 @dataclass(frozen=True)
@@ -122,10 +128,17 @@ _STAGES: dict[str, Callable[[CaseSummary], float | None]] = {
 }
 
 
-def fleet_of(gpus: Mapping[str, int], cases: Iterable[CaseSummary], now: float) -> Fleet:
-    """`cases` has the oldest first."""
-    gone = {case.node: (case.gpus, case.removed or case.closed or now) for case in cases if case.node not in gpus}
-    return Fleet(gpus, list(gone.values()))
+def fleet_of(gpus: Mapping[str, int], cases: Iterable[CaseSummary], now: float, added: Mapping[str, float]) -> Fleet:
+    """`cases` has the oldest first. A node counts from when it was `added`, unless a case shows it earlier."""
+    starts, gone = dict(added), {}
+    for case in cases:
+        if case.opened < starts.get(case.node, 0):
+            del starts[case.node]
+        if case.node not in gpus:
+            gone[case.node] = case.gpus, case.removed or case.closed or now
+    nodes = {name: (number, math.inf) for name, number in gpus.items()} | gone
+    by_span = grouped((Span(starts.get(name) or -math.inf, end), number) for name, (number, end) in nodes.items())
+    return Fleet(gpus, [Stay(span, len(numbers), sum(numbers)) for span, numbers in by_span.items()])
 
 
 def without_overlaps(cases: Iterable[CaseSummary]) -> list[CaseSummary]:

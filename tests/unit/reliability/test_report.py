@@ -295,3 +295,29 @@ def test_what_accounting_withholds_is_null_with_a_reason(hit, monkeypatch):
 def test_bad_options_are_refused(arguments, complaint):
     done = smedic("report", *arguments.split())
     assert (done.returncode, complaint in done.stderr) == (3, True)
+
+
+def test_a_new_node_counts_from_the_last_sweep_without_it(site):
+    site.sweep(only=["gpu01"])
+    start = site.now
+    site.now += 2 * HOUR - 300
+    site.sweep(only=["gpu01"])
+    site.slurm.nodes["gpu09"] = replace(site.slurm.nodes["gpu01"], name="gpu09")
+    site.now += HOUR
+    assert document(site, start)["gpu_hours"] == 3 * 64 + 8
+    after_an_hour(site)
+    away = site.slurm.nodes.pop("gpu02")
+    after_an_hour(site)
+    site.slurm.nodes["gpu02"] = away
+    after_an_hour(site)
+    found = report(site, start).figures
+    assert (found.balance.total, found.node_days * 24) == pytest.approx((6 * 64 + 4 * 8, 6 * 8 + 4))
+
+
+def test_nodes_count_for_the_whole_period_where_the_history_has_no_list_of_them(site):
+    marks = site.transaction().state.timestamps
+    database.commit(site.folder, Changes(timestamps=replace(marks, added={})))
+    site.slurm.nodes["gpu09"] = replace(site.slurm.nodes["gpu01"], name="gpu09")
+    site.sweep()
+    start = site.now - HOUR
+    assert (document(site, start)["gpu_hours"], set(site.transaction().state.timestamps.added.values())) == (72, {0})

@@ -56,7 +56,7 @@ def test_the_sums_agree_with_a_count_of_minutes(seed):
     gpus = {f"gpu{n}": dice.choice((1, 4, 8)) for n in range(3)}
     lives = {name: life_of(name, number, dice) for name, number in gpus.items()}
     cases = sums.without_overlaps(summarize(case, now) for own, _ in lives.values() for case in own)
-    fleet, cuts = sums.fleet_of(gpus, cases, now), sorted(dice.sample(range(MINUTES + 1), 4))
+    fleet, cuts = sums.fleet_of(gpus, cases, now, {}), sorted(dice.sample(range(MINUTES + 1), 4))
     borders = [NOW + minute * MINUTE for minute in cuts]
 
     def counted(first, last, *kinds, nodes=gpus):
@@ -82,18 +82,18 @@ def closed(name, began, ended, **more):
 
 def test_a_hold_with_an_old_stamp_counts_no_hour_twice():
     cases = sums.without_overlaps([closed("gpu01", NOW - 9 * HOUR, NOW), closed("gpu01", NOW - 8 * HOUR, NOW - HOUR)])
-    assert sums.figures(cases, sums.Fleet({"gpu01": 8}), Span(NOW - DAY, NOW)).balance.lost == 64
+    assert sums.figures(cases, sums.fleet_of({"gpu01": 8}, [], NOW, {}), Span(NOW - DAY, NOW)).balance.lost == 64
 
 
 def test_a_node_that_slurm_no_longer_has_counts_until_it_was_removed():
     cases = [closed("old01", NOW - DAY, NOW - 12 * HOUR, removed=NOW - 12 * HOUR)]
-    figures = sums.figures(cases, sums.fleet_of({"gpu01": 8}, cases, NOW), Span(NOW - DAY, NOW))
+    figures = sums.figures(cases, sums.fleet_of({"gpu01": 8}, cases, NOW, {}), Span(NOW - DAY, NOW))
     assert (figures.balance.total, figures.balance.lost, figures.node_days) == (288, 96, 1.5)
     assert (figures.times["service"].cases, figures.ended) == (0, 0)
 
 
 def test_nodes_without_gpus_have_no_availability():
-    assert sums.figures([], sums.Fleet({"cpu01": 0}), Span(NOW - DAY, NOW)).balance.availability is None
+    assert sums.figures([], sums.fleet_of({"cpu01": 0}, [], NOW, {}), Span(NOW - DAY, NOW)).balance.availability is None
 
 
 @pytest.mark.parametrize(("days", "least", "most"), [(0.001, 1, 2), (7, 168, 169), (90, 90, 92)])
