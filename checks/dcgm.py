@@ -2,6 +2,10 @@
 id, its text does. DCGM runs one diagnostic at a time, and a site's prolog or epilog may need it, so by default the
 check stays away from nodes that have a job.
 
+It skips a node in service whose prolog or epilog runs `dcgmi diag`, unless you set `checks.dcgm.enabled: true` or
+give `--check dcgm`. The search reads those scripts, the programs that they name by full path, and their `.d` folders.
+If yours calls dcgmi in another way, set `enabled: false`.
+
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|
 | `faulty-memory` | fail | replace | A failed remap, too many retired pages, the SRAM limit, or wrong data read back. |

@@ -102,6 +102,7 @@ Any check can report these:
 | `no-gpus` | skip | | The check is for GPUs, and the node has none, or has AMD's. |
 | `off` | skip | | The node is powered down, or a FUTURE node. |
 | `busy` | skip | | The node has a job, and the check is set to `idle_only`. |
+| `in-prolog` | skip | | For `dcgm`: the prolog or epilog runs `dcgmi diag`, or the search for that took over 5 s. |
 | `no-gpu` | unknown | | nvidia-smi shows no GPU. The `gpu` check says why. |
 | `reserved` | skip | | A [deep diagnostic](diag.md) or a [playbook](playbooks.md) is at work on the node. |
 | `no-command` | skip | | A site's check has its `command` only on other nodes. |

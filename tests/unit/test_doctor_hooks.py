@@ -22,13 +22,15 @@ def script(path, text):
 
 @pytest.fixture
 def ask(tmp_path):
-    def ask(settings="", **keys):
+    def ask(settings="", *, insists=False, **keys):
         (path := tmp_path / "head.yaml").write_text(settings)
         config = parse_config("".join(f"{key} = {value}\n" for key, value in ({"SLURM_VERSION": 22} | keys).items()))
         hooks, found = Hooks(config, load(path), path), []
         wanted = {Host("here", "localhost"): dict.fromkeys(hooks.probes(runs_dcgm=True), 60)}
         Remote(Settings(transport="local")).collect(
-            wanted, lambda _, answer: found.extend(hooks.diagnose(answer, has_gpus=True)), sudo=False
+            wanted,
+            lambda _, answer: found.extend(hooks.diagnose(answer, has_gpus=True, insists_on_dcgm=insists)),
+            sudo=False,
         )
         return [f"{one.status}: {one.message}".replace(f"{tmp_path}/", "") for one in found]
 
@@ -74,3 +76,9 @@ def test_a_diagnostic_is_found_in_a_prolog_and_in_the_scripts_that_it_runs(ask, 
     script(tmp_path / "checks.d/gpu-test", "/usr/bin/dcgmi diag -r 2 | grep -i fail")
     script(tmp_path / "prolog", prolog.format(folder=tmp_path))
     assert [line.split()[1] for line in ask(Prolog=tmp_path / "prol*")] == found
+
+
+@pytest.mark.parametrize(("insists", "status"), [(False, "pass"), (True, "warn")])
+def test_a_prologs_diagnostic_is_a_risk_only_where_the_check_is_turned_on_by_name(ask, tmp_path, insists, status):
+    [line] = ask(insists=insists, Prolog=script(tmp_path / "prolog", "dcgmi diag -r 1"))
+    assert line.startswith(f"{status}: prolog runs dcgmi diag")

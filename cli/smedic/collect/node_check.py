@@ -14,12 +14,14 @@ from enum import Enum, auto
 from smedic.checks.bmc import LastReading
 from smedic.collect.bmc import identity_in
 from smedic.collect.catalogue.selection import Configured, Selection
+from smedic.collect.prologs import DIAGNOSTIC, diagnostic_unless_in, why_left_out
 from smedic.model.cases import Card
 from smedic.model.checks import Baseline, Check, Counters, Facts, Verdict, crashed, judge
 from smedic.model.findings import RESERVED, SSH, TOOL_MISSING, Finding, Status, skip, unknown
 from smedic.model.probes import PROBES, ClockReading, Output, Probe, Replies, Unavailable, facts_in, plain_probe
 from smedic.model.records import Evidence, NodeRecord, Observation
 from smedic.parsers.bmc import BmcReading
+from smedic.parsers.dcgm import Diagnostic
 from smedic.parsers.identity import Identity
 from smedic.parsers.machine import Machine
 from smedic.parsers.nvidia_smi import DriverError, NvidiaSmi
@@ -77,6 +79,8 @@ class NodeCheck:
     """They are judged last, and also if the node is silent."""
     commands: dict[str, list[Probe]] = field(default_factory=dict)
     """By check, those that come from its settings."""
+    careful_diagnostic: Probe | None = None
+    """It takes the place of the diagnostic's probe where a site's prolog or epilog may start meanwhile."""
     facts: dict[type, object] = field(default_factory=dict)
     """Those that are not the node's own to tell."""
     verdict: Verdict = field(default_factory=Verdict)
@@ -123,6 +127,11 @@ class NodeCheck:
                     planned.verdict.add(check.name, _NO_GRES)
                 else:
                     planned.due[ProbeRound.FIRST] += ((check, settings),)
+        can_get_no_job = node and hold and idle_at and not node.is_rebooting
+        if node and cluster.site_scripts and not can_get_no_job:
+            users = (one for one in selection.for_node(*where) if Diagnostic in one[0].kinds)
+            if not any(selection.is_asked_for(*one) for one in users):
+                planned.careful_diagnostic = diagnostic_unless_in(cluster.site_scripts)
         return planned
 
     def _prepare(self, check: Check, settings: CheckSettings) -> bool:
@@ -142,6 +151,8 @@ class NodeCheck:
             for probe in (*self._probes_of(check), *([PROBES[Machine]] if check.needs_gpu else ())):
                 is_slow = probe.is_gpu_tool and bool(self.due[ProbeRound.MORE_TIME])
                 deadlines[probe] = max(deadlines.get(probe, 0), MORE_TIME * seconds if is_slow else seconds)
+        if self.careful_diagnostic and DIAGNOSTIC in deadlines:
+            deadlines[self.careful_diagnostic] = deadlines.pop(DIAGNOSTIC)
         return deadlines
 
     def is_due(self, round: ProbeRound) -> bool:
@@ -180,6 +191,8 @@ class NodeCheck:
 
     def _judge(self, checks: Configured, answer: ScriptOutput, verdict: Verdict) -> tuple[Outputs, Facts]:
         outputs = {probe: answer.output(probe) for probe in answer.deadlines}
+        if self.careful_diagnostic and self.careful_diagnostic in outputs:
+            outputs[DIAGNOSTIC] = outputs.pop(self.careful_diagnostic)
         facts = self.facts | {Node: self.node, ClockReading: answer.reading} | facts_in(outputs)
         if self.node and self.idle_at:
             since = self.idle_at - (self.node.last_busy or 0)
@@ -188,6 +201,9 @@ class NodeCheck:
         for check, settings in checks:
             if check.needs_gpu and no_gpus:
                 verdict.add(check.name, no_gpus)
+                continue
+            if Diagnostic in check.kinds and (left_out := why_left_out(outputs[DIAGNOSTIC])):
+                verdict.add(check.name, left_out)
                 continue
             if commands := self.commands.get(check.name):
                 facts[Replies] = Replies((probe.name, outputs[probe]) for probe in commands)

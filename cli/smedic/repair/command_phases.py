@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from smedic.checks.fabric import RESTARTED
 from smedic.model.findings import DIAG, Remedy, Status, most_severe
-from smedic.model.labels import DCGM_CHECK, FABRIC_CHECK, HAS_A_JOB
+from smedic.model.labels import DCGM_CHECK, FABRIC_CHECK, HAS_A_JOB, IN_PROLOG
 from smedic.model.records import Observation
 from smedic.policy.diag import timeout_of
 from smedic.remote.detached import CommandState, DetachedCommand, JobGuard, Reply
@@ -125,9 +125,9 @@ def diagnose(ctx: StepContext, step: steps.Diagnose) -> Outcome:
     failures = [f for f in (*ctx.record.findings, ctx.cause) if f and f.status is Status.FAIL]
     level = max([step.level, *(failure.level for failure in failures)])
     timeout = step.deadline or timeout_of(ctx.settings, level)
-    # A sweep's level 1 stays away from a job, which says nothing about the node now that it is idle.
+    # A sweep's level 1 stays away from jobs and their prologs, which says nothing about a node that is held and idle.
     skips = (f for f in ctx.record.findings if f.check == DCGM_CHECK and f.status is Status.SKIP)
-    excuses = (f.message for f in skips if f.code != HAS_A_JOB)
+    excuses = (f.message for f in skips if f.code not in (HAS_A_JOB, IN_PROLOG))
     if not ctx.answer and (excuse := next(excuses, None)):
         return Done.left_out(DIAG, excuse)
     if isinstance(reply := commands.follow(ctx, Send(diagnostic.command(ctx.settings, level, timeout))), Send):

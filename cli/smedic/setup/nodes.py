@@ -12,6 +12,7 @@ from pathlib import Path
 
 from smedic.collect.catalogue.selection import Selection
 from smedic.collect.node_check import ONLY_AMD, why_no_gpus
+from smedic.collect.prologs import search_in, shell_patterns
 from smedic.context import Context
 from smedic.model.findings import TOOL_MISSING
 from smedic.model.probes import PROBES, Output, Probe, Unavailable, facts_in
@@ -27,7 +28,7 @@ from smedic.settings.schema import Settings
 from smedic.setup.nettests import NettestSetup
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.config import Config
-from smedic.slurm.hooks import SLURM_KEYS, hooks_in, mentions
+from smedic.slurm.hooks import SLURM_KEYS, hooks_in, mentions, site_scripts
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
 from smedic.util.nodesets import fold
@@ -54,18 +55,6 @@ for file in {files}; do
 done
 """
 _MISSING_PROGRAMS = 'for file in {files}; do [ -x "$file" ] || echo "$file"; done'
-# A prolog often only runs other scripts, or all those in a folder such as prolog.d.
-_RUNS_DCGMI = r"""
-for script in {files}; do
-    [ -f "$script" ] || continue
-    for path in "$script" "$script.d" "${{script%.*}}.d" $(grep -I '^[^#]' "$script" | grep -oE '/[[:alnum:]_./-]+'); do
-        case $path in *.d | *.d/) set -- "${{path%/}}"/* ;; *) set -- "$path" ;; esac
-        for file; do
-            if [ -f "$file" ] && [ -x "$file" ]; then grep -IlE '^[^#]*dcgmi.* diag' "$file"; fi
-        done
-    done
-done 2>/dev/null | sort -u
-"""
 
 
 class Prerequisites:
@@ -75,7 +64,9 @@ class Prerequisites:
         chosen = list(selection.for_node(host.name, node.partitions if node else ()))
         self.node = node
         self.has_gpu_checks = any(check.needs_gpu for check, _ in chosen)
-        self.runs_dcgm = any(Diagnostic in check.kinds for check, _ in chosen)
+        diagnostics = [(check, values) for check, values in chosen if Diagnostic in check.kinds]
+        self.runs_dcgm = bool(diagnostics)
+        self.insists_on_dcgm = any(selection.is_asked_for(*one) for one in diagnostics)
         # For each probe that uses a tool, its checks, and whether each is unknown without it.
         self.tools: dict[Probe, dict[str, bool]] = defaultdict(dict)
         for check, values in chosen:
@@ -94,26 +85,28 @@ class Hooks:
         self.place = named or SYSTEM_FILE
         files = shlex.quote(str(named)) if named else f"~root/.config/smedic/config.yaml {SYSTEM_FILE}"
         self.their_settings = Probe("hooks' settings", _READ_SETTINGS.format(files=files))
-        self.programs = Probe("hooks' programs", _MISSING_PROGRAMS.format(files=_patterns(ours)))
-        scripts = [*config.all("Prolog"), *config.all("Epilog")]
-        self.dcgmi = Probe("dcgmi in hooks", _RUNS_DCGMI.format(files=_patterns(scripts))) if scripts else None
+        self.programs = Probe("hooks' programs", _MISSING_PROGRAMS.format(files=shell_patterns(ours)))
+        self.dcgmi = search_in(scripts) if (scripts := site_scripts(config)) else None
         self.in_use = bool(hooks_in(config)) if settings.hooks.in_use is None else settings.hooks.in_use
 
     def probes(self, *, runs_dcgm: bool) -> list[Probe]:
         probes = [self.their_settings, self.programs] if self.in_use else []
         return [*probes, self.dcgmi] if self.dcgmi and runs_dcgm else probes
 
-    def diagnose(self, answer: ScriptOutput, *, has_gpus: bool) -> Iterator[Diagnosis]:
+    def diagnose(self, answer: ScriptOutput, *, has_gpus: bool, insists_on_dcgm: bool) -> Iterator[Diagnosis]:
         if self.in_use:
             yield self._compare(answer)
         for program in _lines(answer, self.programs):
             message = f"there is no program {program}, so Slurm cannot run that hook"
             yield broken("hooks", message, "install smedic there; Slurm drains a node whose prolog or epilog fails")
         for script in _lines(answer, self.dcgmi) if has_gpus else ():
+            if not insists_on_dcgm:
+                yield fine("other checkers", f"{script} runs dcgmi diag, so sweeps skip dcgm on nodes in service")
+                continue
             yield risky(
                 "other checkers",
                 f"{script} runs dcgmi diag around jobs, and DCGM refuses that while a sweep's level 1 runs",
-                "set checks.dcgm.enabled: false for these nodes, or let the script try again on exit codes 217 and 222",
+                "remove checks.dcgm.enabled for these nodes, or let the script try again on exit codes 217 and 222",
             )
 
     def _compare(self, answer: ScriptOutput) -> Diagnosis:
@@ -216,7 +209,7 @@ def _diagnoses(
         yield from _gpus(node, machine, facts.get(NvidiaSmi))
     yield from nettests.diagnose_node(answer)
     if hooks and node:
-        yield from hooks.diagnose(answer, has_gpus=has_gpus)
+        yield from hooks.diagnose(answer, has_gpus=has_gpus, insists_on_dcgm=needs.insists_on_dcgm)
 
 
 def _tools(answer: ScriptOutput, needs: Prerequisites, *, has_gpus: bool) -> Iterator[Diagnosis]:
@@ -258,11 +251,6 @@ def _named_settings(patterns: list[str]) -> Path | None:
             if named := re.search(r"""^[^#\n]*(?:smedic.* --config[ =]|SMEDIC_CONFIG=)["']?(/[\w./-]+)""", text, re.M):
                 return Path(named[1])
     return None
-
-
-def _patterns(patterns: list[str]) -> str:
-    """Quote the paths for the shell, except their wildcards, which Slurm expands too."""
-    return " ".join(re.sub(r"[^*?]+", lambda part: shlex.quote(part[0]), pattern) for pattern in patterns)
 
 
 def _lines(answer: ScriptOutput, probe: Probe | None) -> list[str]:

@@ -24,6 +24,7 @@ from smedic.slurm.accounting import Absence, JobRun
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.config import Config, parse_config
 from smedic.slurm.fields import rows
+from smedic.slurm.hooks import site_scripts
 from smedic.slurm.job_details import Allocations, Details, allocations_of, parse_details
 from smedic.slurm.jobs import QueuedJob
 from smedic.slurm.nodes import Node, NodeResources, Update, parse_nodes, parse_resources, updates_in
@@ -87,7 +88,9 @@ class Slurm:
         hidden = config.has("PrivateData", "reservations") and os.geteuid() != 0
         power = self._power_saving(config)
         maintenance, guards = maintenance_in(reservations), guards_in(reservations)
-        return Cluster(nodes, known, maintenance, at, guards, power, hidden, nettests_in(reservations))
+        return Cluster(
+            nodes, known, maintenance, at, guards, power, hidden, nettests_in(reservations), site_scripts(config)
+        )
 
     def running(self) -> tuple[jobs.Job, ...]:
         """The jobs that occupy nodes."""

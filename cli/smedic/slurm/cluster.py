@@ -26,6 +26,8 @@ class Cluster:
     """`PrivateData` may keep this user from seeing some."""
     nettests: Mapping[str, str] = field(default_factory=dict)
     """The name of the reservation by which a network test has or awaits the node, by node."""
+    site_scripts: tuple[str, ...] = ()
+    """The prologs and epilogs that are not smedic's own. They may have wildcards."""
 
     @cached_property
     def partitions(self) -> Mapping[str, list[Node]]:

@@ -15,6 +15,12 @@ def hooks_in(config: Config) -> list[str]:
     return [kind for kind, key in SLURM_KEYS.items() if any(mentions(path, "smedic") for path in config.all(key))]
 
 
+def site_scripts(config: Config) -> tuple[str, ...]:
+    """The prologs and epilogs, except smedic's own programs. A site's script that calls one of those is among them."""
+    scripts = (*config.all("Prolog"), *config.all("Epilog"))
+    return tuple(path for path in scripts if Path(path).name not in ("smedic-prolog", "smedic-epilog"))
+
+
 def mentions(pattern: str, word: str) -> bool:
     for path in [pattern, *glob.glob(pattern)]:  # noqa: PTH207
         with contextlib.suppress(OSError):

@@ -61,6 +61,10 @@ class Selection:
         checks = self.for_node(node.name, node.partitions)
         return any(check.name == name and (self.gpus_on(node) or not check.needs_gpu) for check, _ in checks)
 
+    def is_asked_for(self, check: Check, values: CheckSettings) -> bool:
+        """Whether the check runs because someone has named or written it, and not only as one of the defaults."""
+        return bool(values.enabled) or check.name in (*self.only, *self.also) or not is_built_in(check)
+
     def gpus_on(self, node: Node) -> int | None:
         """How many GPUs the node has, according to Slurm or else the settings. None if neither says."""
         values = self._values("gpu", self._matching(node.name, node.partitions)) if not node.gpus else None
