@@ -16,6 +16,7 @@ happened since the last reading. Between readings, a sweep repeats what the last
 | `pcie-error` | fail | reboot | The log has a new fatal or uncorrectable bus error. |
 | `event` | warn | | The log has another new warning or error, from which it shows no recovery. |
 | `old-event` | warn | | The log had a fatal error when smedic first read it. It may be years old. |
+| `log-full` | warn | | The log's last entry says that it is full, so it may record no new fault. |
 | `powered-off` | warn | | The node's power is off. |
 | `unread` | warn | | The BMC cannot be read, or is not the node's. That alone keeps no repaired node out of service. |
 | `unread` | unknown | | The same, where the last reading has failed, or where saved output shows too little. |
@@ -50,6 +51,10 @@ from smedic.api import (
 
 MOST_MARKS = 2000
 DAY = 86400
+STARTING = 3600
+"""Seconds for which a BMC that has just started may show an empty log."""
+UNSET = 1_300_000_000
+"""A clock that shows 2011 or earlier was never set."""
 SENSOR_CODES = {Part.SUPPLY: "power-supply", Part.FAN: "fan", Part.HEAT: "temperature", Part.LEAK: "leak"}
 FATAL_EVENTS = {
     Part.MEMORY: ("memory-error", Remedy.REPLACE),
@@ -72,6 +77,8 @@ class LastReading(Sample):
     """A checksum of each warning and error that the log has shown. None until the log has been read."""
     was_empty: bool = False
     """No reading has shown any entry. The log may be empty, or the BMC may have only just started."""
+    empty_for: float = 0
+    """For how many seconds that has been so. Two readings are too few to make it `STARTING`."""
     hot: tuple[str, ...] = ()
     """The sensors whose temperature was critical."""
     has_failed: bool = False
@@ -98,9 +105,11 @@ def bmc(reading: BmcReading, last: LastReading | None, settings: BmcCheckSetting
     fatal = [event for event in new if event.part in FATAL_EVENTS]
     if others := [event for event in new if event.part not in FATAL_EVENTS]:
         lasting.append(warn("event", f"the BMC has logged {_latest(others)}"))
-    if fatal and _is_first_sight(events, last) and not reading.is_saved:
+    if fatal and _is_first_sight(fatal, reading, last) and not reading.is_saved:
         lasting.append(warn("old-event", f"at some time the BMC has logged {_latest(fatal)}"))
         fatal = []
+    if events and "log full" in events[-1].text.lower() and not events[-1].ends and counts(events[-1].text):
+        lasting.append(warn("log-full", "the BMC's log is full, and may record no new fault until you clear it"))
     if reading.is_off:
         lasting.append(warn("powered-off", "the BMC says that the power is off"))
     if reading.trouble:
@@ -118,15 +127,21 @@ def bmc(reading: BmcReading, last: LastReading | None, settings: BmcCheckSetting
         findings=tuple(lasting),
         marks=last.marks if reading.events is None else _with_marks(last.marks or (), events),
         was_empty=last.was_empty if reading.events is None else not events and (last.marks is None or last.was_empty),
+        empty_for=min(last.empty_for + min(last.age, STARTING / 2), STARTING) if last.was_empty and not events else 0,
         hot=last.hot if reading.sensors is None else hot,
         has_failed=bool(fatal or any(one.remedy for one in lasting) or (reading.trouble and last.has_failed)),
     )
 
 
-def _is_first_sight(events: Sequence[BmcEvent], last: LastReading) -> bool:
-    """A log that spans more time than has passed since it showed as empty was not empty then."""
-    times = [event.at for event in events if event.at]
-    return last.marks is None or bool(last.was_empty and times and max(times) - min(times) > last.age + DAY)
+def _is_first_sight(fatal: Sequence[BmcEvent], reading: BmcReading, last: LastReading) -> bool:
+    """Whether the fatal events may be older than the last reading, because that did not show the log."""
+    if not last.was_empty:
+        return last.marks is None
+    longest = last.age + DAY
+    times = [event.at for event in reading.events or () if event.at]
+    if times and max(times) - min(times) > longest:  # That holds however wrong the BMC's clock is.
+        return True
+    return last.empty_for < STARTING and all(UNSET < (event.at or 0) < reading.at - longest for event in fatal)
 
 
 def _judge_sensors(sensors: Sequence[Sensor], hot_before: Sequence[str]) -> Iterator[Finding]:

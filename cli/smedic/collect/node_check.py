@@ -225,6 +225,7 @@ class NodeCheck:
 
     def judge_bmc(self, answer: BmcReading | BmcError) -> None:
         reading = BmcReading(trouble=str(answer)) if isinstance(answer, BmcError) else answer
+        reading = replace(reading, at=self.started)
         for check, settings in self.bmc_checks:
             judge(check, {BmcReading: reading, Node: self.node} | self._memories_of(check), settings, self.verdict)
             if isinstance(answer, LoginError):  # That took no time, so the next sweep need not wait for the interval.

@@ -70,6 +70,29 @@ def test_a_log_that_was_empty_at_first_is_new_only_if_it_can_have_grown_since(pr
     assert probed.look(after=HOUR) == [found]
 
 
+@pytest.mark.parametrize(
+    ("empty_readings", "age", "found"),
+    [
+        (1, 300 * DAY, "warn old-event"),
+        (2, 300 * DAY, "warn old-event"),
+        (1, 60, "fail memory-error replace"),
+        (3, 300 * DAY, "fail memory-error replace"),
+    ],
+)
+def test_the_only_entry_of_a_log_that_was_briefly_empty_is_judged_by_its_date(probed, bmc, empty_readings, age, found):
+    assert [probed.look(after=HOUR) for _ in range(empty_readings)] == [["pass ok"]] * empty_readings
+    bmc.log = [replace(DIMM, at=probed.now - age)]
+    assert probed.look(after=HOUR) == [found]
+
+
+def test_a_full_log_warns_until_it_is_cleared(probed, bmc):
+    bmc.log = [BmcEvent("9", 0, "Event Logging Disabled SEL: Log full", Part.OTHER, Severity.WARNING)]
+    probed.look()
+    assert probed.look(after=HOUR) == ["warn log-full"]
+    bmc.log = []
+    assert probed.look(after=HOUR) == ["pass ok"]
+
+
 def test_a_new_fatal_event_holds_the_node_until_a_person_says_that_it_is_repaired(probed, bmc):
     probed.look()
     bmc.log.append(DIMM)

@@ -75,3 +75,5 @@ class BmcReading:
     """False where a sweep has left the BMC alone, because its last reading is recent. All else is then empty."""
     is_saved: bool = False
     """It comes from `smedic inspect`, so no earlier or later reading exists."""
+    at: float = 0
+    """The Unix time of the reading, by the head node's clock. 0 if it is saved."""
