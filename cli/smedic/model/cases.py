@@ -191,6 +191,8 @@ class Case:
     work: Work | None = None
     powered_on: float | None = None
     """When a sweep or a person last turned its power on, or a sweep last found it off. No boot began before."""
+    left_off: bool = False
+    """A power cycle was interrupted, and smedic could not turn the power on again."""
     removed: float | None = None
     """Since when Slurm has not had the node."""
     closed: float | None = None

@@ -166,6 +166,8 @@ def after_checks(
         case = _with_failure(case, failure, started, serial_of(failure, record.cards), seen.boot)
     if silences:
         case = replace(case, silence=silences[0].finding)
+    if case.left_off and seen.boot:
+        case = replace(case, left_off=False)
     if any(finding.label == BMC_OFF for finding in seen.findings):
         case = replace(case, powered_on=started)
 

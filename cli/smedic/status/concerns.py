@@ -87,6 +87,8 @@ def _concern(view: View, plan: RepairStatus | None, now: float) -> Concern:
     if why := _why_down(view, now):
         since = _down_since(view, now)
         words = f"{why}; {plan.summary}" if plan and plan.playbook and plan.stage.is_open else why
+        if view.record.case and view.record.case.left_off:
+            words += "; an interrupted power cycle may have left it off"
         return Concern(view, _urgency_when_down(view, since), DOWN, words, since)
     if view.hold:
         return _when_held(view, view.hold, plan, now)
@@ -135,7 +137,7 @@ def _urgency_when_down(view: View, since: float) -> Urgency:
         return Urgency.PAGE
     hold, held_since = view.hold, view.record.held_since
     if hold and not hold.is_slurms:
-        return Urgency.TICKET if hold.ours else Urgency.INFO
+        return Urgency.TICKET if hold.ours or (view.record.case and view.record.case.left_off) else Urgency.INFO
     was_out = view.in_maintenance or (held_since is not None and held_since < since - 1)
     return Urgency.TICKET if was_out else Urgency.PAGE
 

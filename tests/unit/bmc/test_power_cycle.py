@@ -18,6 +18,7 @@ from smedic.remote.bmc import BmcError, PowerState
 from smedic.repair import runs
 from smedic.repair.step_context import Send
 from smedic.slurm.jobs import Job
+from smedic.status.concerns import concerns_of
 from smedic.status.details import node_details
 
 QUICK = """
@@ -265,6 +266,21 @@ def test_a_persons_cycle_that_is_killed_is_finished_unless_they_switch_it_off(fa
     guards.tend(fake.transaction())
     assert (site.bmc.commands, list(fake.slurm.holds)) == (commands, ["gpu01"])
     assert then == "off" or not fake.slurm.guards
+
+
+def test_a_persons_cycle_that_nobody_could_finish_is_a_ticket(fake, site):
+    def kill():
+        raise Killed
+
+    site.bmc.after_command = kill
+    with pytest.raises(Killed):
+        switch(fake, "cycle")
+    fake.set("gpu01", NO_ANSWER)
+    fake.sweep(2)
+    site.bmc.error, fake.now = BmcError("no answer"), fake.now + 3600
+    guards.tend(fake.transaction())
+    concern = concerns_of(fake.transaction()).by_node["gpu01"]
+    assert (concern.urgency, concern.words.endswith("may have left it off")) == ("ticket", True)
 
 
 @pytest.mark.parametrize(
