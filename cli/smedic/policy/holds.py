@@ -13,6 +13,7 @@ PSU swap (alice via smedic)
 import re
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from smedic.model.cases import Owner
 from smedic.model.findings import DIAG, PLAYBOOK, SLURM_HOLD, STAND_INS, Finding, Remedy, Status
@@ -266,6 +267,7 @@ def _held_state(node: Node) -> NewState | None:
     return NewState.DRAIN if "DRAIN" in node.flags else None
 
 
+@lru_cache(4096)  # Every rule asks for the hold anew.
 def _our_hold(text: str, state: NewState) -> Hold:
     if not (parts := _OURS.match(text)):
         return Hold(True, f"held by smedic for {text}", SMEDIC, state=state, reason=text)

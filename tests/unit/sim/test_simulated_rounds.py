@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sim import observer
+from sim import observer, shortcuts
 from sim.observer import judge
 from sim.rounds import Simulation
 from sim.trace import digest
@@ -57,3 +57,9 @@ def test_the_observer_imports_only_the_trace():
             modules |= {getattr(node, "module", None) or alias.name for alias in node.names}
     foreign = {name for name in modules if name.partition(".")[0] not in sys.stdlib_module_names}
     assert {name for name in foreign if not name.startswith("sim.observer")} == {"sim.trace"}
+
+
+def test_the_caches_change_no_trace():
+    plain = digest(SHORT.run())
+    with shortcuts.caches():
+        assert digest(SHORT.run()) == plain
