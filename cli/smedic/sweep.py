@@ -81,6 +81,10 @@ def sweep(
     examination = context.examiner.examine(hosts, cluster, selection, progress, history.state.records)
     if mode.on_duty or (Store().is_ours and mode.is_usual and not mode.is_overridden):
         examination = _with_progress(examination, history)
+    if mode.apply and history.store.has_controls:
+        from smedic.control.hook_copies import tell_returned_nodes
+
+        tell_returned_nodes(examination.nodes, history)
     logs = (
         read_evidence(_newly_held_by_slurm(examination, history), context.slurm, context.remote) if mode.on_duty else {}
     )

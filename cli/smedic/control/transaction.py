@@ -73,10 +73,11 @@ class Transaction:
 
     @classmethod
     @contextmanager
-    def open(cls, context: Context) -> Iterator[Self]:
+    def open(cls, context: Context, *, is_one_of_many: bool = False) -> Iterator[Self]:
         """Take the lock, for a run that changes things.
 
-        Read Slurm only inside, since another run may be acting until then.
+        Read Slurm only inside, since another run may be acting until then. If it `is_one_of_many`, the public copy of a
+        large history may wait for a later one, or for the next sweep.
         """
         store = Store()
         try:
@@ -87,7 +88,7 @@ class Transaction:
         finally:
             with suppress(SmedicError):
                 store.clerk.unlock()
-        if transaction.has_written:
+        if transaction.has_written and (not is_one_of_many or database.is_worth_publishing(store.folder)):
             with transaction.tolerant():
                 store.clerk.publish()
 
@@ -404,7 +405,8 @@ class Transaction:
             text = f"{'held' if action.kind is Kind.DRAIN else 'resumed'}: {action.why}"
         event = tracking.event_about(record, cause, kind or EventKind(action.kind), text, self.clock.now(), request.who)
         if action.kind is Kind.RESUME:
-            return Intent(replace(event, state=NewState.RESUME, by_playbook=request.actor is Actor.PLAYBOOK), action)
+            event = replace(event, state=NewState.RESUME, by_playbook=request.actor is Actor.PLAYBOOK)
+            return Intent(event, action, vouches=request.force and request.actor is Actor.PERSON)
         reason = None if kind in _WORK else unsigned(action.reason or "")
         return Intent(replace(event, state=NewState.DRAIN, reason=reason), action)
 
@@ -434,6 +436,8 @@ class Transaction:
             self.update(event.node, returns=(*self.record(event.node).returns, event.at)[-20:])
         else:
             self.update(event.node, returns=(), release=Release(event.at, event.who))
+        if intent.vouches and event.who:
+            self.vouch(event.node, event.who)
 
     def _follow_own_write(self, name: str, at: float | None = None) -> None:
         case = cases.after_reading_slurm(self.record(name), self.cluster, at or self.clock.now(), is_new_hold=False)

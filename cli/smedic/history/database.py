@@ -8,6 +8,7 @@ import math
 import os
 import shutil
 import sqlite3
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple, fields, replace
@@ -46,6 +47,8 @@ HISTORY, EVIDENCE, PUBLIC = "history.db", "evidence.db", "public"
 VERSIONS = {HISTORY: 3, EVIDENCE: 1}
 BUSY_SECONDS = 10
 LEAST_TO_FREE = 2**18
+PUBLISHED_A_SECOND = 2_000_000
+"""Bytes, on average, by a run that writes again and again."""
 
 _SCHEMAS = {
     HISTORY: """
@@ -256,6 +259,15 @@ def publish(folder: Path) -> None:
             draft.replace(draft.with_name(HISTORY))
         finally:
             draft.unlink(missing_ok=True)
+
+
+def is_worth_publishing(folder: Path) -> bool:
+    """Whether the copy is old enough for its size. Publishing keeps writers waiting, for seconds if it is large."""
+    try:
+        copy = (folder / PUBLIC / HISTORY).stat()
+    except OSError:
+        return True
+    return not 0 <= time.time() - copy.st_mtime < copy.st_size / PUBLISHED_A_SECOND - 1
 
 
 def upgrade(folder: Path) -> None:

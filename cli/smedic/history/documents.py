@@ -26,10 +26,15 @@ CONTROLS, REPAIRS, ALERTS = "controls.json", "repairs.json", "alerts.json"
 _FILES = {Controls: (CONTROLS, 0o644), Ledger: (REPAIRS, 0o600), AlertState: (ALERTS, 0o600)}
 COPIED_CONTROLS = "controls.copy.json"
 """On a node, for its hooks."""
+_SPARE_ALERTS = "alerts.spare"
+
+
+def controls_path(folder: Path, name: str = CONTROLS) -> Path:
+    return find_in_memory(folder, f"{name}.note") or folder / name
 
 
 def read_controls(folder: Path, name: str = CONTROLS) -> Controls:
-    return _controls_in(find_in_memory(folder, f"{name}.note") or folder / name)
+    return _controls_in(controls_path(folder, name))
 
 
 def read_ledger(folder: Path) -> Ledger:
@@ -44,7 +49,9 @@ def alerts_path(folder: Path) -> Path:
 
 
 def read_alerts(folder: Path) -> AlertState:
-    return _alerts_in(alerts_path(folder))
+    """If the file is gone, the spare copy still says which alerts have to be ended."""
+    path = alerts_path(folder)
+    return _alerts_in(path if os.path.exists(path) else in_memory(folder, _SPARE_ALERTS))  # noqa: PTH110
 
 
 def write(folder: Path, document: Stored) -> None:
@@ -59,10 +66,22 @@ def write(folder: Path, document: Stored) -> None:
     share_with_owner(folder / name)
     with suppress(OSError):
         in_memory(folder, f"{name}.note").unlink()
-    if isinstance(document, Ledger):
+    if isinstance(document, AlertState):
+        _keep_spare(folder, document)
+    elif isinstance(document, Ledger):
         make_folder(folder / PUBLIC)
         share_with_owner(folder / PUBLIC)
         replace_file(folder / PUBLIC / name, _dump(document.public()))
+
+
+def _keep_spare(folder: Path, state: AlertState) -> None:
+    """Keep the open alerts in memory too, without the destinations' secrets."""
+    path = in_memory(folder, _SPARE_ALERTS)
+    with suppress(OSError, SmedicError):
+        if state.alerts or state.unsent_ends:
+            replace_file(path, _dump(AlertState(state.alerts, unsent_ends=state.unsent_ends)), 0o600)
+        else:
+            path.unlink()
 
 
 def write_somehow(folder: Path, document: Stored) -> str | None:

@@ -327,6 +327,8 @@ class Intent:
     action: Action | None
     """None if Slurm's state cannot show whether it has."""
     id: str = field(default_factory=_new_id)
+    vouches: bool = False
+    """It is a `resume --force`, which also ends the node's faults."""
 
 
 @dataclass(frozen=True)

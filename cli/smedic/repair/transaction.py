@@ -63,7 +63,7 @@ class RepairTransaction(Transaction):
     @contextmanager
     def open_ledger(cls, context: Context, reporter: Reporter | None = None) -> Iterator[Self]:
         """Raises if the history is in trouble, because nobody would then know what has been done to a node."""
-        with cls.open(context) as transaction:
+        with cls.open(context, is_one_of_many=True) as transaction:
             transaction.reporter = reporter
             transaction.catch_up(context.slurm.cluster())
             transaction._load_ledger()

@@ -9,12 +9,14 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from made_up import DAY, NOW
+from smedic.control.transaction import Transaction
 from smedic.history import database
 from smedic.history.clerk import Clerk
 from smedic.model.records import Changes, Event, EventKind, Evidence
@@ -56,6 +58,16 @@ def test_both_files_and_the_public_copy_shrink_after_pruning(fake):
     assert [name for name in names if size(fake.folder, name) > 0.6 * before[name]] == []
     assert (database.events(fake.folder), database.evidence(fake.folder, "gpu01")) == (NEW, evidence[1:])
     assert (fake.folder / "history.db").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(("age", "is_one_of_many", "events"), [(0, True, 1), (0, False, 2), (10**6, True, 2)])
+def test_only_a_runner_leaves_a_large_and_fresh_public_copy_alone(fake, monkeypatch, age, is_one_of_many, events):
+    monkeypatch.setattr(database, "PUBLISHED_A_SECOND", 1)
+    for event in NEW[:2]:
+        with Transaction.open(fake.context, is_one_of_many=is_one_of_many) as transaction:
+            transaction.note(event)
+        os.utime(fake.folder / "public/history.db", (0, time.time() - age))
+    assert len(database.events(fake.folder / "public")) == events
 
 
 def test_a_file_with_little_free_room_is_not_rewritten(fake):

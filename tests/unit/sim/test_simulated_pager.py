@@ -46,3 +46,27 @@ def test_an_alert_that_is_refused_while_the_disk_is_full_arrives_with_the_next_s
     assert sweep(head) == []
     head.is_disk_full, head.cluster.pager_refuses = stays_full, False
     assert sweep(head) == sources
+
+
+def test_an_alert_resolves_although_the_whole_state_folder_is_deleted(head):
+    assert sweep(head) == ["gpu01"]
+    head.cluster.machines["gpu01"].start_fabric_manager()
+    head.cluster.controller.update("gpu01", "resume", "", "admin")
+    head.delete("*")
+    assert sweep(head) == []
+
+
+def test_a_persons_word_counts_although_their_resume_is_killed_after_its_write(head):
+    head.cluster.machines["gpu01"].add("ecc-dbe")
+    assert sweep(head) == ["gpu01"]
+    head.cluster.machines["gpu01"].apply("reset")
+
+    def kill(kind, node, is_done):
+        head.timeline.current.is_killed = kind == "slurm" and is_done
+        return head.timeline.current.is_killed
+
+    head.wire.traps.append(kill)
+    head.force_resume(["gpu01"])
+    head.timeline.advance(60)
+    assert head.trace.entries[-1].facts["how"] == "killed"
+    assert (sweep(head), head.cluster.controller.state_of("gpu01")) == ([], "IDLE")

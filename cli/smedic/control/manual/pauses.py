@@ -3,28 +3,21 @@
 They name the nodes whose hooks they could not reach.
 """
 
-import base64
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from pydantic import TypeAdapter
-
 from smedic.collect.catalogue import catalogue
 from smedic.context import Context
+from smedic.control.hook_copies import tell_hooks
 from smedic.control.transaction import Transaction
-from smedic.history.documents import COPIED_CONTROLS
 from smedic.history.store import SYSTEM_FOLDER
 from smedic.model.findings import NOT_CHECKS, Status
 from smedic.model.records import EVERY_NODE, THIS_HOST, Event, EventKind
 from smedic.nettest.model import NETTEST
 from smedic.policy.controls import Controls, Pause, Silence
-from smedic.remote.execute import execute
-from smedic.remote.transport import Host
-from smedic.slurm.client import NoSlurm, SlurmError
-from smedic.slurm.hooks import hooks_in
 from smedic.util.errors import SmedicError
 from smedic.util.nodesets import fold
 from smedic.util.words import nearest
@@ -125,7 +118,7 @@ def _change(names: Names, context: Context, plan: Callable[[Transaction], Change
     notes = list(change.notes)
     if change.added and folder != SYSTEM_FOLDER and "SMEDIC_STATE_DIR" not in os.environ:
         notes.append(f"there is no {SYSTEM_FOLDER}, so only your own sweeps see this in {folder}")
-    warnings = (*filter(None, [unsaved]), *transaction.troubles, *_tell_hooks(new, names, context))
+    warnings = (*filter(None, [unsaved]), *transaction.troubles, *tell_hooks(new, names, context))
     return Change(change.added, ended, warnings, tuple(notes))
 
 
@@ -146,26 +139,3 @@ def _events(control: Pause, verb: str, context: Context) -> list[Event]:
     if isinstance(control, Silence):
         event = replace(event, kind=EventKind.SILENCE, check=control.check, code=control.code)
     return [replace(event, node=name) for name in control.names] or [event]
-
-
-def _tell_hooks(controls: Controls, names: Names, context: Context) -> list[str]:
-    """Copy the pauses and silences to the nodes, for their hooks. Returns what went wrong."""
-    slurm = context.slurm
-    try:
-        if not (hooks_in(slurm.config()) if context.settings.hooks.in_use is None else context.settings.hooks.in_use):
-            return []
-        nodes = [node for node in slurm.cluster().nodes.values() if names is None or node.name in names]
-    except NoSlurm:
-        return []
-    except SlurmError as error:
-        return [f"if the nodes run smedic's hooks, those do not know of this yet: {error}"]
-    data = base64.b64encode(TypeAdapter(Controls).dump_json(controls)).decode()
-    command = (
-        f"umask 022; mkdir -p {SYSTEM_FOLDER} && cd {SYSTEM_FOLDER} &&"
-        f" echo {data} | base64 -d >.copy.$$ && sync .copy.$$ && mv .copy.$$ {COPIED_CONTROLS}"
-    )
-    hosts = [Host(node.name, node.address) for node in nodes if not node.is_off]
-    remote = context.remote.through(None) if context.settings.transport == "local" else context.remote
-    outcomes = execute(hosts, command, remote, 10, sudo=True, stream=None, done=lambda *_: None).outcomes
-    missed = [node.name for node in nodes if node.name not in outcomes or outcomes[node.name].exit_code != 0]
-    return [f"the hooks on {fold(missed)} could not be told; repeat this when they answer"] if missed else []
