@@ -14,6 +14,8 @@ from bed.runtime import BedError
 CACHE = Path(os.environ.get("TESTBED_CACHE", "/var/cache/smedic-testbed"))
 INPUTS = [CHECKOUT / "docker/provision.sh", CHECKOUT / "pyproject.toml", CHECKOUT / "constraints.txt"]
 NETWORK_SETTINGS = ("http_proxy", "https_proxy", "no_proxy", "PIP_INDEX_URL", "PIP_DEFAULT_TIMEOUT")
+_APT_DATES = 'if command -v apt-config; then apt-config dump Acquire::Check-Valid-Until >"$0"; fi'
+"""A mirror that is a snapshot has an expired index. The root accepts one only if this machine's own apt does."""
 
 
 def provisioned(debian: int) -> Path:
@@ -56,6 +58,7 @@ def _steps(debian: int, root: Path) -> list[list[str | Path]]:
     return [
         *steps,
         ["cp", "/etc/hosts", "/etc/resolv.conf", root / "etc"],
+        ["sh", "-c", _APT_DATES, root / "etc/apt/apt.conf.d/dates"],
         ["cp", *INPUTS, root / "provision"],
         [*inside, *settings, "/provision/provision.sh"],
         # The hosts of a cluster know only each other.
