@@ -93,6 +93,7 @@ def node(
 def history(
     targets: options.Nodes,
     context: options.HeadContext,
+    node: Annotated[list[str] | None, typer.Option(hidden=True, help="The same as -w.")] = None,
     check: Annotated[
         list[str] | None,
         typer.Option(metavar="A,B", autocompletion=completion.checks, help="Only these checks or codes: ecc, ecc/off."),
@@ -118,7 +119,7 @@ def history(
         start = min(end, now) - RECENT_DAYS * 86400
         window = f"the {RECENT_DAYS} days before {moment(end)}" if end < now else f"the last {RECENT_DAYS} days"
         last_lines.append(f"This covers {window}. For more, add --since, as in --since 90d.")
-    targets = replace(targets, jobs=())
+    targets = replace(targets.with_nodes(node or ()), jobs=())
     names = None if targets == Targets() else select_names(targets, context, all_by_default=True)
     runs = job_events.runs_of(jobs, context) if jobs else []
     if runs:
