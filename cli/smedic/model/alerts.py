@@ -101,7 +101,9 @@ class AlertState:
     former: list[str] = field(default_factory=list)
     """The ids of the site's earlier destinations for which messages wait."""
     unsent_ends: list[Alert] = field(default_factory=list)
-    """Those that have ended while the outbox could not be kept."""
+    """Those that have ended, until their end is known to have left the outbox."""
+    posted_in: float | None = None
+    """The start of the history whose outbox has those ends. None if the outbox could not be kept."""
     judged_runs: dict[str, float] = field(default_factory=dict)
     """The runs whose owners have had a mail or need none, with their ends."""
     version: Literal[1] = 1

@@ -88,7 +88,8 @@ def _case_alert(
     failures = _failures(view)
     urgency = concern.urgency
     if lost:
-        urgency = most_urgent(urgency, Urgency.TICKET if view.is_acknowledged(concern.since) else Urgency.PAGE)
+        can_wait = concern.in_hand or view.is_acknowledged(concern.since)
+        urgency = most_urgent(urgency, Urgency.TICKET if can_wait else Urgency.PAGE)
     if hung:
         since = max(view.since(finding) for finding in view.problems if finding.hangs_jobs)
         is_urgent = any(job.likely for job in hung) and not view.is_acknowledged(since)

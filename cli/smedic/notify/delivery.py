@@ -13,6 +13,7 @@ from smedic.control.transaction import Transaction
 from smedic.model.alerts import Alert, Destination
 from smedic.model.records import Message
 from smedic.notify.destinations import Service, send, service_of, synchronize, why_invalid
+from smedic.policy.clock import LEAP
 from smedic.util.errors import SmedicError
 from smedic.util.grouping import grouped
 from smedic.util.processes import is_alive, living_name
@@ -32,6 +33,9 @@ _Results = SimpleQueue[tuple[str, Message | None] | None]
 
 def post(messages: Sequence[Message], destination: Destination, transaction: Transaction) -> None:
     new = [replace(one, destination=destination.id, id=f"{one.id}.{destination.id}", sender=None) for one in messages]
+    # Dated by a clock that has leapt back, they would be given up as old.
+    if (true := transaction.timekeeper.anchor.wall) > transaction.clock.now() + LEAP:
+        new = [replace(one, at=true) for one in new]
     transaction.state.outbox += new
     transaction.changes.outbox += new
 

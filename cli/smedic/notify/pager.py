@@ -91,12 +91,16 @@ class Pager:
             after[subject] = self._compare(old, current, changes, is_repeated=is_repeated, is_muted=subject in muted)
         changes.ends += [old for subject, old in before.items() if subject not in alerts]
         keys = {alert.key for alert in after.values()}
-        ended = {alert.key: alert for alert in [*self._waiting_to_open(), *self.state.unsent_ends, *changes.ends]}
+        history = self.transaction.state.timestamps.began if self.transaction.is_reliable else None
+        lost = [] if history and history == self.state.posted_in else self.state.unsent_ends
+        ended = {alert.key: alert for alert in [*self._waiting_to_open(), *lost, *changes.ends]}
         resolved = [alert for key, alert in ended.items() if key not in keys]
         # Without an outbox nothing shows which events have arrived, and PagerDuty takes a repeated one for the same.
         if not self.transaction.is_reliable or any(old.kind == HISTORY for old in before.values()):
             changes.updates = [*after.values()]
-        self.state = replace(self.state, alerts=after, unsent_ends=[] if self.transaction.is_reliable else resolved)
+        waiting = {one.alert.key for one in self.transaction.state.outbox if one.alert} - keys - ended.keys()
+        unsent = [*(alert for alert in self.state.unsent_ends if alert.key in waiting), *resolved]
+        self.state = replace(self.state, alerts=after, unsent_ends=unsent, posted_in=history if unsent else None)
 
         ends = self._with_cases(changes.ends)
         switches = self.transaction.switches() if any(news.alert.switch for news in changes.news) else {}

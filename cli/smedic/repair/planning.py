@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from smedic.control.transaction import Transaction
 from smedic.history.repairs import AfterCanary, Ledger, Repair, Run, Stage
@@ -34,6 +34,8 @@ class RepairStatus:
     is_new: bool = False
     """It has no repair yet, and is to get one."""
     is_retry: bool = False
+    is_unattended: bool = False
+    """`remediate` is to begin a playbook with no approval: at once, or when the node has had its time to boot."""
     changed: float = 0
     page: str | None = None
     page_error: str | None = None
@@ -175,6 +177,9 @@ def plan_remedies(
         if repair := ledger.open_repair(node.name):
             yield RepairStatus.of(repair)
         elif (hold := hold_on(node)) and _may_repair(node):
+            last = ledger.repairs.get(node.name)
+            if last and hold.lease and hold.lease.id == last.id:  # Slurm has lost or refused the repair's last write.
+                hold = replace(hold, lease=replace(hold.lease, until=0))
             yield _remedy(node, hold, library, transaction, failed)
 
 
@@ -219,7 +224,9 @@ def _cause_if_silent(
     since = max(silence.since, (record.case and record.case.powered_on) or 0)
     if silence.sweeps < SILENT_SWEEPS or transaction.cluster.at < since + grace:
         why = f"it may be booting, so {playbook.name} waits until it has been silent for two sweeps and {span(grace)}"
-        return RepairStatus(node.name, None, Stage.SKIPPED, why)
+        is_unattended = playbook.name in transaction.settings.playbooks.unattended
+        is_paused = transaction.controls.pause_on(node.name) or transaction.controls.silence_on(node.name, cause)
+        return RepairStatus(node.name, None, Stage.SKIPPED, why, is_unattended=is_unattended and not is_paused)
     return cause
 
 
@@ -260,4 +267,5 @@ def _remedy(node: Node, hold: Hold, library: Library, transaction: Transaction, 
         note += f", since {failed} repairs have failed in the last hour"
     elif playbook.name in settings.playbooks.unattended:
         stage = Stage.QUEUED
-    return RepairStatus(name, playbook.name, stage, note, hold.description, is_new=True)
+    is_unattended = stage is Stage.QUEUED
+    return RepairStatus(name, playbook.name, stage, note, hold.description, is_new=True, is_unattended=is_unattended)

@@ -20,6 +20,8 @@ from smedic.util.words import age
 
 STALLED = 3600
 """Seconds after which a repair that could go on, and does not, shows that `remediate` does not run."""
+IN_HAND = 1800
+"""Seconds for which a node that is down may wait for an unattended playbook, and page nobody."""
 FORGOTTEN = 86400
 """A host that sweeps have left out for this many seconds is none of their concern."""
 DOWN = "down"
@@ -34,6 +36,8 @@ class Concern:
     words: str
     since: float = 0
     """When the trouble began for which it is a page, if it is one."""
+    in_hand: bool = False
+    """It is down, and an unattended playbook is about to take it."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,10 @@ def _concern(view: View, plan: RepairStatus | None, now: float) -> Concern:
         words = f"{why}; {plan.summary}" if plan and plan.playbook and plan.stage.is_open else why
         if view.record.case and view.record.case.left_off:
             words += "; an interrupted power cycle may have left it off"
+        if plan and plan.is_unattended and not view.jobs and now - since < IN_HAND:
+            return Concern(
+                view, Urgency.INFO, DOWN, words if plan.playbook else f"{why}; {plan.note}", since, in_hand=True
+            )
         return Concern(view, _urgency_when_down(view, since), DOWN, words, since)
     if view.hold:
         return _when_held(view, view.hold, plan, now)

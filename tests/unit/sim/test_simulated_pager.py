@@ -70,3 +70,42 @@ def test_a_persons_word_counts_although_their_resume_is_killed_after_its_write(h
     head.timeline.advance(60)
     assert head.trace.entries[-1].facts["how"] == "killed"
     assert (sweep(head), head.cluster.controller.state_of("gpu01")) == ([], "IDLE")
+
+
+def test_an_end_that_was_refused_arrives_although_the_outbox_is_deleted(head):
+    assert sweep(head) == ["gpu01"]
+    head.cluster.pager_refuses = True
+    head.remediate()
+    head.timeline.advance(rounds.ROUND)
+    assert (sweep(head), sweep(head), head.cluster.controller.state_of("gpu01")) == (["gpu01"], ["gpu01"], "IDLE")
+    head.cluster.pager_refuses = False
+    head.delete("history.db*")
+    assert sweep(head) == []
+
+
+@pytest.mark.parametrize("leap", [-40 * 86400, 40 * 86400])
+def test_an_alert_that_is_refused_during_a_leap_of_the_clock_arrives_afterwards(head, leap):
+    head.cluster.machines["gpu01"].add("remap-failed")
+    head.timeline.leap, head.cluster.pager_refuses = leap, True
+    assert sweep(head) == []
+    head.timeline.leap, head.cluster.pager_refuses = 0, False
+    assert sweep(head) == ["gpu01"]
+
+
+def test_a_hand_over_that_the_controller_loses_is_made_again_at_once(head):
+    head.cluster.machines["gpu01"].add("remap-failed")
+    rounds.cron(head)
+    *_, leased, last = (one.facts["reason"] for one in head.trace.entries if one.kind == "hold")
+    assert ("until" in leased, "needs a person" in last) == (True, True)
+    head.cluster.controller.update("gpu01", "drain", leased, "crash")
+    rounds.cron(head)
+    assert "needs a person" in head.cluster.controller.nodes["gpu01"].standing.reason
+
+
+@pytest.mark.parametrize(("remediates", "is_paged"), [(True, False), (False, True)])
+def test_a_dead_node_pages_only_if_its_unattended_playbook_does_not_take_it(head, remediates, is_paged):
+    head.cluster.machines["gpu02"].freeze()
+    for _ in range(9):
+        rounds.cron(head) if remediates else sweep(head)
+    told = {one.facts["severity"] for one in head.trace.entries if (one.kind, one.node) == ("trigger", "gpu02")}
+    assert ("info" in told, "critical" in told) == (True, is_paged)
