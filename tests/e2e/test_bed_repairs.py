@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from bed.layout import Layout
+from bed.layout import SLURM_DAEMON, Layout
 
 LAYOUT = Layout(2, ("mig",))
 CLIENTS = "nvidia-dcgm nvidia-fabricmanager nvidia-persistenced"
@@ -24,7 +24,7 @@ def count(admin, node):
 def reboot(admin, node):
     before = admin.sh(BOOT_ID, node).strip()
     admin.run(f"ssh {node} systemctl reboot")  # The reboot may cut the connection.
-    is_back = f'[ "$({BOOT_ID})" != {before} ] && pgrep -x slurmd >/dev/null && echo back'
+    is_back = f'[ "$({BOOT_ID})" != {before} ] && pgrep -x {SLURM_DAEMON} >/dev/null && echo back'
     admin.bed.wait_for(f"ssh {node} '{is_back}'", ["back"])
 
 
@@ -74,8 +74,8 @@ def test_a_stray_process_is_gone_once_it_is_killed_unless_it_stays(admin, fault,
 
 
 def test_restarting_slurmd_restarts_the_real_one(admin):
-    before = admin.sh("pgrep -x slurmd", "gpu01")
-    assert admin.sh("systemctl restart slurmd && pgrep -x slurmd", "gpu01") != before
+    before = admin.sh(f"pgrep -x {SLURM_DAEMON}", "gpu01")
+    assert admin.sh(f"systemctl restart slurmd && pgrep -x {SLURM_DAEMON}", "gpu01") != before
     assert admin.run("systemctl restart nosuch", "gpu01").code == 5
 
 

@@ -7,7 +7,7 @@ import shlex
 
 import pytest
 
-from bed.layout import Layout
+from bed.layout import SLURM_DAEMON, Layout
 from repair_admin import RepairAdmin
 
 LAYOUT = Layout(3)
@@ -32,7 +32,7 @@ print(process.pid)
 def shared_cluster(bed):
     cluster = RepairAdmin(bed)
     cluster.sh(f"echo {NEVER_UP} >>/etc/slurm/nodes.conf")
-    cluster.sh("scontrol shutdown slurmctld; while pgrep -x slurmctld; do sleep 0.05; done; slurmctld")
+    cluster.sh(f"scontrol shutdown slurmctld; while pgrep -x {SLURM_DAEMON}; do sleep 0.05; done; slurmctld")
     cluster.bed.wait_for("sinfo --noheader --format=%T --partition=gpu", ["idle"])
     return cluster
 

@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from bed.layout import Layout
+from bed.layout import SLURM_DAEMON, Layout
 
 LAYOUT = Layout(5, ("cpu",))
 RULE = "-" * 16
@@ -103,7 +103,7 @@ def test_it_is_root_only_with_sudo(admin):
 
 
 def test_it_works_while_the_controller_does_not_answer(admin):
-    admin.sh("pkill -STOP -x slurmctld", undo="pkill -CONT -x slurmctld")
+    admin.sh(f"pkill -STOP -x {SLURM_DAEMON}", undo=f"pkill -CONT -x {SLURM_DAEMON}")
     run = admin.smedic("exec -w gpu01 --stream -- hostname")
     assert (run.code, run.stdout) == (0, "gpu01: gpu01\n")
     assert "going by host names alone" in run.stderr

@@ -123,7 +123,7 @@ def night(bed):
     for node in (FIRST, WITHHELD):
         cluster.sh("mocks repair", node)
     slurm.finish(seen.job)
-    bed.wait_for(f"ssh {DEAD} pkill -HUP -x slurmd; sinfo -h -n {DEAD} -o %t | tr -d '*'", ["idle"])
+    bed.wait_for(f"ssh {DEAD} pkill -HUP slurmd; sinfo -h -n {DEAD} -o %t | tr -d '*'", ["idle"])
     cluster.smedic(f"resume {DRAINED},{FIRST},{WITHHELD} --force")
     seen.morning = cluster.sweep()
     seen.report = cluster.smedic("report --json", user="researcher").json

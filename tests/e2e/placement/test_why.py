@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from bed.layout import Layout
+from bed.layout import SLURM_DAEMON, Layout
 
 LAYOUT = Layout(8, ("pcie",), accounting=True)
 SITE = "AccountingStorageEnforce=limits\nAccountingStorageTRES=gres/gpu\nProlog=/shared/prolog\nPrologFlags=Alloc"
@@ -20,7 +20,7 @@ def bed(bed):
     bed.wait_for("sacctmgr --noheader --parsable2 show cluster format=cluster", ["testbed"])
     bed.run("sacctmgr -i add account lab && sacctmgr -i add user researcher account=lab")
     bed.run("sacctmgr -i add qos spot && sacctmgr -i modify user root set qos+=spot")
-    bed.run("scontrol shutdown slurmctld; while pgrep -x slurmctld; do sleep 0.05; done; slurmctld")
+    bed.run(f"scontrol shutdown slurmctld; while pgrep -x {SLURM_DAEMON}; do sleep 0.05; done; slurmctld")
     bed.wait_until_idle()
     bed.run("scontrol reconfigure")
     bed.wait_until_idle()
