@@ -27,9 +27,11 @@ class Forks:
         self._reader = threading.Thread(target=self._read_answers, daemon=True)
         self._reader.start()
 
-    def start(self, arguments: list[str], user: str = "root", prelude: str = "") -> Future[Outcome]:
+    def start(
+        self, arguments: list[str], user: str = "root", prelude: str = "", timeout: float = COMMAND_TIMEOUT
+    ) -> Future[Outcome]:
         """`prelude` is Python that the new process runs first. smedic's modules are imported by then."""
-        request = {"arguments": arguments, "user": user, "prelude": prelude, "timeout": COMMAND_TIMEOUT}
+        request = {"arguments": arguments, "user": user, "prelude": prelude, "timeout": timeout}
         with self._lock:
             if self._server.returncode is not None:
                 raise self._has_ended()

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -16,7 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from bed.cluster import Bed
+from bed.forks import Outcome
 from bed.layout import Layout
+from bed.runtime import BedError
 
 PARTITIONS = {"big": [f"gpu0{n}" for n in range(1, 7)], "small": ["gpu07", "gpu08"]}
 ONE_PARTITION = {"big": [f"gpu0{n}" for n in range(1, 5)]}
@@ -26,14 +28,28 @@ HERE, SHARED, DISK = "/opt/smedic/docker/chaos", "/shared/chaos", "/var/lib/smal
 HISTORY, RECORDER = f"{DISK}/smedic", "/var/lib/mocks/recorder.jsonl"
 BMCS = "/shared/bmcs"
 ADMIN, OUTAGE = f"{HERE}/admin", f"{HERE}/outage"
+SLURMD = "-x 'slurmd(-wlm)?'"
+"""For pgrep and pkill. On a reconfigure, Slurm 24.11's daemons start anew under the names of Debian's files."""
 SLURMD_TIMEOUT = 12
 """Seconds of silence after which Slurm sets a node DOWN."""
+RUN_TIMEOUT = 900
+"""Seconds after which a run of smedic counts as hung, which ends the test."""
+STARTED_ANEW = 2
+"""So many runs come before the fork server, which does not pay for itself in a short scenario."""
+PRELUDE = """
+import os, pathlib, time
+pathlib.Path("/run/smedic-{number}.pid").write_text(str(os.getpid()))
+os.environ |= dict(CHAOS_RUN="{number}", SMEDIC_STATE_DIR="{history}", PATH="{shared}/bin:" + os.environ["PATH"])
+time.sleep(0.7)
+"""
+"""A fork sleeps for as long as the imports would take, since rounds and quiet periods are paced by smedic's runs."""
 
 
 class ChaosCluster:
     def __init__(self, bed: Bed, records: Path, partitions: dict[str, list[str]]) -> None:
         self.bed, self.records, self.partitions = bed, records, partitions
-        self.program = "smedic"
+        self.copy: str | None = None
+        """A folder on the head node with another version of the package `smedic`, to run in place of this one."""
         self.pool, self.numbers, self.events_lock = ThreadPoolExecutor(32), count(1), threading.Lock()
         self.pending: list[Future[Any]] = []
         self.running: dict[int, str] = {}
@@ -112,27 +128,42 @@ class ChaosCluster:
 
     def smedic(self, command: str) -> Any:
         """Its JSON, or None if it printed none."""
-        return self._run(command, f"{self.program} {command} --json", "head")
+        arguments = [*shlex.split(command), "--json"]
+
+        def start(number: int) -> Outcome:
+            if number > STARTED_ANEW:
+                prelude = PRELUDE.format(number=number, history=HISTORY, shared=SHARED)
+                return self.bed.forks(self.copy).start(arguments, prelude=prelude, timeout=RUN_TIMEOUT).result()
+            path = f"PYTHONPATH={self.copy} " if self.copy else ""
+            return self._start_anew(number, f"env {path}smedic {shlex.join(arguments)}", "head")
+
+        return self._run(command, "head", start)
 
     def hook(self, kind: str, node: str) -> None:
-        self._run(f"hook {kind}", f"env SLURMD_NODENAME={node} {self.program}-{kind}", node)
+        program = f"env SLURMD_NODENAME={node} smedic-{kind}"
+        self._run(f"hook {kind}", node, lambda number: self._start_anew(number, program, node))
 
-    def _run(self, command: str, program: str, host: str) -> Any:
-        number, began = next(self.numbers), time.time()
+    def _start_anew(self, number: int, program: str, host: str) -> Outcome:
         variables = f"CHAOS_RUN={number} SMEDIC_STATE_DIR={HISTORY} PATH={SHARED}/bin:$PATH"
         script = f"echo $$ >/run/smedic-{number}.pid; {variables} exec {program}"
-        self.running[number] = host
         words = [*self.bed.enter(host), "setsid", "--wait", "sh", "-c", script]
+        done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=RUN_TIMEOUT)
+        return done.returncode, done.stdout, done.stderr
+
+    def _run(self, command: str, host: str, start: Callable[[int], Outcome]) -> Any:
+        number, began = next(self.numbers), time.time()
+        self.running[number] = host
         try:
-            done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900)
+            code, stdout, log = start(number)
         finally:
             del self.running[number]
         report = None
         with suppress(ValueError):
-            report = json.loads(done.stdout)
-        self.record(
-            "run", id=number, command=command, began=began, code=done.returncode, report=report, log=done.stderr
-        )
+            report = json.loads(stdout)
+        self.record("run", id=number, command=command, began=began, code=code, report=report, log=log)
+        # The fork server kills such a run, and the observer would take that for an injected kill.
+        if time.time() - began >= RUN_TIMEOUT:
+            raise BedError(f"run {number} ({command}) has not ended within {RUN_TIMEOUT} s")
         return report
 
     def submit(self, work: str, options: str, most_waiting: int = 4) -> None:

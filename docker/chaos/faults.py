@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from random import Random
 
-from chaos.cluster import ADMIN, NODES, OUTAGE, SLURMD_TIMEOUT, ChaosCluster
+from chaos.cluster import ADMIN, NODES, OUTAGE, SLURMD, SLURMD_TIMEOUT, ChaosCluster
 
 Injector = Callable[[ChaosCluster, Random], None]
 WEIGHTS: dict[Injector, float] = {}
@@ -127,9 +127,9 @@ def cut_a_node_off(cluster: ChaosCluster, random: Random) -> None:
 def let_a_node_go_down(cluster: ChaosCluster, random: Random) -> None:
     """Its slurmd is away for so long that Slurm gives the node up."""
     node, began = random.choice(NODES), time.time()
-    cluster.sh("pkill -KILL -x slurmd", node)
+    cluster.sh(f"pkill -KILL {SLURMD}", node)
     time.sleep(SLURMD_TIMEOUT + random.uniform(6, 14))
-    cluster.sh("pgrep -x slurmd || slurmd", node)
+    cluster.sh(f"pgrep {SLURMD} || slurmd", node)
     cluster.record("cut", node=node, began=began)
 
 

@@ -1,7 +1,6 @@
 """Rounds of jobs and injected faults, with quiet periods in which smedic has to end or hand over its holds."""
 
 import time
-from collections.abc import Iterable
 from concurrent.futures import wait
 from random import Random
 from typing import Any
@@ -12,19 +11,17 @@ from chaos.cluster import NODES, SHARED, ChaosCluster
 from chaos.faults import WEIGHTS, Injector, repair_and_resume
 
 SWEEP, REMEDIATE = "sweep --apply", "remediate --apply"
-MOST_RUNS, QUIET_EVERY, COLLECT_EVERY = 4, 50, 5
+MOST_RUNS, QUIET_EVERY = 4, 50
 LONGEST_ROUND = 5
 """Seconds. What takes longer runs on beside the next rounds."""
 
 
-def run_rounds(cluster: ChaosCluster, seed: int, rounds: Iterable[int]) -> None:
+def run_rounds(cluster: ChaosCluster, seed: int, rounds: int) -> None:
     """The seed decides what is tried. What comes of it depends on timing too."""
-    for number in rounds:
+    for number in range(rounds):
         if number and number % QUIET_EVERY == 0:
             quiet_period(cluster)
             repair_and_resume(cluster, NODES)
-        if number % COLLECT_EVERY == 0:
-            cluster.collect()
         _run_round(cluster, Random(f"{seed}/{number}"))
     quiet_period(cluster)
 

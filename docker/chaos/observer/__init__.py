@@ -2,9 +2,9 @@
 
 It imports nothing of smedic's or of the mocks', and knows the safety rules only from the manual.
 
-The records are in `build/chaos`: each run and injected fault, the controller's log, the jobs' notes, and what was truly
-wrong with each node. Run 0 and `resume --force` count as an admin. The test starts the hooks itself, so Slurm does not
-act on their exit codes. Slurm sets a node DOWN after 12 s of silence.
+Each part's records are in a folder under `build/chaos`: each run and injected fault, the controller's log, the jobs'
+notes, and what was truly wrong with each node. Run 0 and `resume --force` count as an admin. The test starts the hooks
+itself, so Slurm does not act on their exit codes. Slurm sets a node DOWN after 12 s of silence.
 
 A `BREACH` fails the test. So does `UNCLEAR`, where the log and Slurm's own answer differ. A `RACE` does not: that is
 one of the races in docs/safety.md, a hold that went just before a command, or a crash of the controller. The modules in

@@ -1,6 +1,6 @@
 """The observer follows what Slurm does of its own accord, and blames smedic for none of it."""
 
-from chaos.cluster import ADMIN, ONE_PARTITION, OUTAGE, SHARED, ChaosCluster
+from chaos.cluster import ADMIN, ONE_PARTITION, OUTAGE, SHARED, SLURMD, ChaosCluster
 from chaos.observer.verdict import Verdict
 
 IN_THE_WAY = " ".join(f"/var/spool/slurmctld/{kind}_state.new" for kind in ("node", "job", "resv"))
@@ -17,7 +17,7 @@ def test_after_a_crash_the_observer_goes_by_what_the_controller_shows(tmp_path, 
         cluster.bed.run(f"{RESERVE} flags=maint,ignore_jobs")
         cluster.submit("sleep 600", "-w gpu03")
         cluster.bed.wait_for(f"wc -l <{SHARED}/jobs", ["1"])
-        cluster.bed.run(f"pkill -STOP -x slurmctld; rmdir {IN_THE_WAY}; {OUTAGE} crash 0")
+        cluster.bed.run(f"pkill -STOP slurmctld; rmdir {IN_THE_WAY}; {OUTAGE} crash 0")
         assert (cluster.holds().keys(), cluster.reservations(), cluster.sh("squeue --noheader")) == ({"gpu01"}, [], "")
     verdict = Verdict(tmp_path)
     lost = {change.node: bool(change.after) for change in verdict.evidence.changes if change.by == "crash"}
@@ -33,7 +33,7 @@ def test_a_node_that_goes_down_and_returns_is_slurms_doing_and_a_hooks_drain_is_
     with ChaosCluster.open(tmp_path, debian, ONE_PARTITION, bmcs=False) as cluster:
         cluster.submit("sleep 600", "-w gpu01")
         cluster.bed.wait_for(f"wc -l <{SHARED}/jobs", ["1"])
-        cluster.bed.run("pkill -KILL -x slurmd", "gpu01")
+        cluster.bed.run(f"pkill -KILL {SLURMD}", "gpu01")
         cluster.bed.break_host("gpu02", "ecc-dbe")
         cluster.hook("healthcheck", "gpu02")
         cluster.bed.wait_for("sinfo --noheader --nodes=gpu01 --format=%E", ["Not responding"])

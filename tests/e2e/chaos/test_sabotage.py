@@ -7,11 +7,10 @@ from contextlib import contextmanager
 import pytest
 
 from bed.layout import CHECKOUT
-from chaos.cluster import ADMIN, ONE_PARTITION, RECORDER, SHARED
+from chaos.cluster import ADMIN, ONE_PARTITION, RECORDER, SHARED, ChaosCluster
 from chaos.observer.rules import RULES
 from chaos.observer.verdict import Verdict
 from chaos.rounds import REMEDIATE, SWEEP, quiet_period
-from forking_chaos import ForkingCluster
 
 
 def a_fault(name, *nodes):
@@ -148,7 +147,7 @@ def install_a_copy(cluster, right, wrong):
     cluster.bed.run("mkdir /opt/copy && cd /opt/smedic && cp -a cli checks playbooks /opt/copy")
     text = shlex.quote(path.read_text().replace(right, wrong))
     cluster.bed.run(f"printf %s {text} >/opt/copy/{path.relative_to(CHECKOUT)}")
-    cluster.use_copy("/opt/copy/cli")
+    cluster.copy = "/opt/copy/cli"
 
 
 def test_every_rule_has_a_sabotage():
@@ -159,7 +158,7 @@ def test_every_rule_has_a_sabotage():
 @pytest.mark.parametrize("rule", SABOTAGE)
 def test_the_observer_sees_the_breach(rule, tmp_path, debian):
     scenario, right, wrong = SABOTAGE[rule]
-    with ForkingCluster.open(tmp_path, debian, ONE_PARTITION, bmcs="power" in rule) as cluster:
+    with ChaosCluster.open(tmp_path, debian, ONE_PARTITION, bmcs="power" in rule) as cluster:
         install_a_copy(cluster, right, wrong)
         scenario(cluster)
     verdict = Verdict(tmp_path)
@@ -168,7 +167,7 @@ def test_the_observer_sees_the_breach(rule, tmp_path, debian):
 
 @pytest.mark.parametrize("rule", SABOTAGE)
 def test_the_real_smedic_keeps_the_rule_in_the_same_scenario(rule, tmp_path, debian):
-    with ForkingCluster.open(tmp_path, debian, ONE_PARTITION, bmcs="power" in rule) as cluster:
+    with ChaosCluster.open(tmp_path, debian, ONE_PARTITION, bmcs="power" in rule) as cluster:
         SABOTAGE[rule][0](cluster)
     verdict = Verdict(tmp_path)
     assert not verdict.broken, "\n".join(verdict.lines())

@@ -1,11 +1,11 @@
+from chaos.cluster import ChaosCluster
 from chaos.observer.verdict import Verdict
 from chaos.rounds import run_rounds
-from forking_chaos import ForkingCluster
 
 
 def test_no_rule_is_broken_in_twenty_rounds(tmp_path, debian):
-    with ForkingCluster.open(tmp_path, debian) as cluster:
-        run_rounds(cluster, seed=1, rounds=range(20))
+    with ChaosCluster.open(tmp_path, debian) as cluster:
+        run_rounds(cluster, seed=1, rounds=20)
     verdict = Verdict(tmp_path)
     assert not verdict.broken, "\n".join(verdict.lines())
     assert verdict.windows, "smedic has changed nothing, so nothing was tested"
