@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-unit lint docs bench bench-nettest bench-placement bench-report bench-scale proof chaos simulate
+.PHONY: setup demo test test-unit lint docs bench bench-nettest bench-placement bench-report bench-scale proof chaos simulate simulate-year
 
 setup: .venv/installed
 
@@ -61,3 +61,6 @@ chaos: setup
 
 simulate: setup
 	PYTHONPATH=docker $(BIN)/python -m sim $(ARGS)
+
+simulate-year: setup
+	PYTHONPATH=docker $(BIN)/python -m year $(ARGS)
