@@ -87,8 +87,8 @@ class YearMachine(SimMachine):
         """What a check could see now."""
         if not self.failure or self.failure.is_hidden:
             return self.passing.kind.sign if self.passing else ""
-        if (sign := self.failure.trouble.kind.sign) == "hot-under-load":
-            return "hot" if self.has_job else ""
+        if (sign := self.failure.trouble.kind.sign) == "overheats-under-load":
+            return "overheats" if self.has_job else ""
         return "" if sign == "bad-cells" else sign
 
     def strike(self, trouble: Trouble) -> bool:

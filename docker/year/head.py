@@ -1,5 +1,6 @@
 """The simulator's head node, with the further tools of a year's nodes, and Slurm's reads taking no time."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ from year.cluster import YearMachine
 
 CHECKS = ("gpu", "ecc", "xid", "ib", "thermal", "system")
 """The default checks that can see these troubles, and the one that playbooks insist on."""
+_COOLING = re.compile(r"<temperature>.*?</clocks_event_reasons>\n", re.DOTALL)
 
 
 class YearSlurm(SimSlurm):
@@ -39,7 +41,7 @@ class YearRemote(SimRemote):
         if isinstance(answer, SimAnswer) and isinstance(machine, YearMachine):
             texts = {**answer.texts, PROBES[api.KernelLog]: _dmesg(machine), PROBES[api.Ports]: _ports(machine)}
             if report := texts.get(PROBES[api.NvidiaSmi]):
-                texts[PROBES[api.NvidiaSmi]] = report.replace("</gpu>", f"{_load(machine)}</gpu>")
+                texts[PROBES[api.NvidiaSmi]] = _COOLING.sub(_load(machine), report)
             answer.texts = texts
         return answer, seconds
 
@@ -80,9 +82,9 @@ def _ports(machine: YearMachine) -> str:
 
 
 def _load(machine: YearMachine) -> str:
-    """A GPU of a hung job polls: it is busy at low power."""
+    """Its load and its cooling. A GPU of a hung job polls: it is busy at low power."""
     busy, memory, watts = (100, 0, 120) if machine.has_hung_job else (100, 40, 600) if machine.has_job else (0, 0, 70)
-    degrees, slowdown = (90, "Active") if machine.sign == "hot" else (60, "Not Active")
+    degrees, slowdown = (90, "Active") if machine.sign == "overheats" else (60, "Not Active")
     reason = "clocks_event_reason_hw_thermal_slowdown"
     return (
         f"<utilization><gpu_util>{busy} %</gpu_util><memory_util>{memory} %</memory_util></utilization>\n"

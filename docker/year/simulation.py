@@ -40,9 +40,8 @@ class Year:
         with ExitStack() as stack:
             stack.enter_context(patch.object(machine, "BOOT_SECONDS", BOOT))
             stack.enter_context(patch.dict(detached.SECONDS, diagnostic=DIAGNOSTIC, reset=RESET))
-            head = stack.enter_context(
-                (QuickHead if self.has_shortcuts else YearHead).open(cluster, self.seed, **settings)
-            )
+            kind = QuickHead if self.has_shortcuts else YearHead
+            head = stack.enter_context(kind.open(cluster, self.seed, **settings))
             assert isinstance(head, YearHead)
             tally, pager = Tally(cluster), Pager(cluster.trace)
             people, cron = People(cluster, head, pager), Cron(head)

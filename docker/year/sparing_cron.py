@@ -90,10 +90,10 @@ class SparingCron(Cron):
         if look != before or (standing.is_held and name not in self.head.sight.names):
             self._changed[name] = now
             return True
-        # Silence, a hang and a clean node count only after several sweeps.
+        # A silence, a hang and a clean node count for more once they have lasted.
         sweeps = (now - self._changed[name]) / TICK
-        if not machine.answers:
-            return sweeps < 2
+        if not machine.answers or machine.has_hung_job:
+            return sweeps < 6
         if machine.sign == "driver-hang":
             return sweeps < 3
         if machine.sign:

@@ -65,11 +65,11 @@ KINDS = (
     SWITCH,
     Kind("unplanned reboot", 32, "reboots", 0, _BOOT, (100, 0, 0, 0)),
     Kind("dead host", 14, "freezes", 0, ("power cycle",), (50, 10, 40, 0)),
-    Kind("cooling", 6, "hot-under-load", courses=(0, 0, 100, 0), stops_jobs=False),
+    Kind("cooling", 6, "overheats-under-load", courses=(0, 0, 100, 0), stops_jobs=False),
     CORRUPTION,
 )
 PASSING = (
-    Kind("heat spike", 2, "hot", lasts=(1, 120), stops_jobs=False),
+    Kind("heat spike", 2, "overheats", lasts=(1, 120), stops_jobs=False),
     Kind("port bounce", 2, "port-down", lasts=(1, 120), stops_jobs=False),
     Kind("network blip", 0.5, "cut-off", lasts=(10, 600), stops_jobs=False),
     Kind("application's Xid", 0.5, "", 13, lasts=(1, 1), stops_jobs=False),
