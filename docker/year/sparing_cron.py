@@ -93,7 +93,7 @@ class SparingCron(Cron):
         # A silence, a hang and a clean node count for more once they have lasted.
         sweeps = (now - self._changed[name]) / TICK
         if not machine.answers or machine.has_hung_job:
-            return sweeps < 6
+            return sweeps < 7
         if machine.sign == "driver-hang":
             return sweeps < 3
         if machine.sign:
