@@ -20,6 +20,8 @@ _WAITS_FOR_NODES = (
     *("None", "Priority", "Resources", "ReqNodeNotAvail", "Nodes required", "NodeDown", "Constraints"),
     # From 26.05 on, a topology's own reason stands in for Resources.
     *("No suitable topology unit", "Insufficient resources in topology unit", "Required nodes do not fit topology"),
+    *("Required nodes lack available resources", "Weight-based selection", "Exceeded maximum node limit during topo"),
+    "No available nodes in topology",
 )
 QUEUE_COLUMNS = (
     *("JobArrayID", "JobID", "State", "Reason", "Name", "UserName", "Account", "QOS", "Partition", "PriorityLong"),

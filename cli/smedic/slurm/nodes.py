@@ -357,8 +357,8 @@ def _gres(
 def _slices_by_card(in_use: str) -> Mapping[int, int | None]:
     """The slices in use on each card, or None if unknown.
 
-    From 23.11 Slurm prints them, as in `(3/8,0/8)`. Earlier versions name only the cards, and the count beside them is
-    a count of cards.
+    From 23.11 Slurm prints them, as in `(3/8,0/8)`, and 26.05 has `-/8` for a card that a job has whole. Earlier
+    versions name only the cards, and the count beside them is a count of cards.
     """
     taken: list[int] = []
     indices: set[int] = set()
@@ -366,5 +366,5 @@ def _slices_by_card(in_use: str) -> Mapping[int, int | None]:
         if is_index_list:
             indices |= numbers(text)
         else:
-            taken += (int(card.partition("/")[0]) for card in text.split(","))
+            taken += (0 if card.startswith("-") else int(card.partition("/")[0]) for card in text.split(","))
     return {**dict.fromkeys(indices), **{card: slices for card, slices in enumerate(taken) if slices}}

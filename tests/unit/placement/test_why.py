@@ -35,6 +35,10 @@ def four():
                 "ReqNodeNotAvail, Reserved for maintenance",
                 "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions",
                 *("No suitable topology unit found", "No suitable topology unit found for segment"),
+                *("Insufficient resources in topology unit", "Required nodes lack available resources"),
+                *("Required nodes do not fit topology", "No available nodes in topology"),
+                "Weight-based selection could not satisfy request within topology unit",
+                "Exceeded maximum node limit during topology allocation",
             )
         ),
         *(

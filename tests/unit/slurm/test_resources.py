@@ -42,6 +42,12 @@ def test_an_owner_is_named_without_the_uid():
         (SHARDS, "gpu:l40s:4(IDX:0-3),shard:l40s:0(0/4,0/4,0/4,0/4)", "gpu:l40s:0,shard:l40s:0"),
         (SHARDS, "gpu:l40s:1(IDX:1),shard:l40s:5(3/4,0/4,2/4,0/4)", "gpu:l40s:1,shard:l40s:4"),
         (SHARDS, "gpu:l40s:2(IDX:1,3),shard:l40s:5(3/4,0/4,2/4,0/4)", "gpu:l40s:0,shard:l40s:2"),
+        (SHARDS, "gpu:l40s:2(IDX:1,3),shard:l40s:5(3/4,-/4,2/4,-/4)", "gpu:l40s:0,shard:l40s:2"),
+        (  # As Slurm 26.05.5 printed it.
+            "gpu:h100:8(S:0-1),shard:h100:32(S:0-1)",
+            "gpu:h100:2(IDX:4-5),shard:h100:5(3/4,2/4,0/4,0/4,-/4,-/4,0/4,0/4)",
+            "gpu:h100:4,shard:h100:4",
+        ),
         (SHARDS, "gpu:l40s:1(IDX:1),shard:l40s:2(IDX:0,2)", "gpu:l40s:1,shard:l40s:4"),
     ],
 )
