@@ -161,7 +161,7 @@ class OldFolder:
         self.rows.setdefault(table, []).append(row)
 
     def _id(self) -> str:
-        return self.random.randbytes(4).hex()
+        return self.random.randbytes(4)[::-1].hex()  # smedic draws its own from the same seed.
 
 
 def _finding(cause: Cause) -> Document:

@@ -37,6 +37,8 @@ class WriteResult:
     action: Action
     node: Node | None = None
     """As it was last read."""
+    is_unconfirmed: bool = False
+    """It could not be read back. Even a write that has timed out may still land."""
 
 
 def carry_out(
@@ -77,7 +79,7 @@ def _change(
         node = slurm.node(name)
     except SlurmError as error:
         why = complaint or f"Slurm accepted it, but then {error}"
-        return WriteResult(_failed(replace(action, applied=not complaint), why))
+        return WriteResult(_failed(replace(action, applied=not complaint), why), is_unconfirmed=True)
     if not shows(node, action):
         found = f'{node.full_state}, "{node.reason.text}"' if node.reason else node.full_state
         return WriteResult(_failed(action, complaint or f"Slurm accepted it, but the node is now {found}"), node)
@@ -87,7 +89,7 @@ def _change(
     has_proof = bool(logged) and (logged[-1].reason == action.reason if action.reason else not logged[-1].holds)
     earlier = logged[-2:-1] if has_proof else _accounted(context, name, began, seconds)
     if theirs := next((update for update in earlier if _was_lost(update, before, action)), None):
-        return _put_back(slurm, name, theirs, action)
+        return _put_back(slurm, name, theirs, action, place)
     is_doubtful = seconds > SLOW and not has_proof and request.actor is not Actor.PERSON
     if is_doubtful and (outcome := _hand_over(slurm, node if action.kind is Kind.DRAIN else before, action)):
         return outcome
@@ -114,12 +116,20 @@ def _was_lost(update: Update, before: Node, action: Action) -> bool:
     return update.reason != action.reason and not (action.kind is Kind.DRAIN and update.reason.startswith(PREFIX))
 
 
-def _put_back(slurm: Slurm, name: str, theirs: Update, action: Action) -> WriteResult:
-    """Restore someone's hold that smedic's write has replaced."""
+def _is_a_persons(update: Update) -> bool:
+    return bool(update.holds and update.reason and not update.reason.startswith(PREFIX))
+
+
+def _put_back(slurm: Slurm, name: str, theirs: Update, action: Action, place: int | None) -> WriteResult:
+    """Restore someone's hold that smedic's write has replaced. The log after `place` shows if that happens again."""
     write = slurm.fail if theirs.state.startswith("FAIL") else slurm.drain
     if complaint := _attempt(lambda: write(name, theirs.reason or "")):
         why = f'it has replaced the hold "{theirs.reason}", which could not be put back: {complaint}'
         return WriteResult(_failed(replace(action, applied=True), why))
+    logged = slurm.updates_since(place, name)[-2:]
+    is_last = len(logged) == 2 and logged[1].reason == theirs.reason
+    if is_last and _is_a_persons(logged[0]) and logged[0].reason not in (theirs.reason, action.reason):
+        return _put_back(slurm, name, logged[0], action, slurm.end_of_log())
     why = f'someone was quicker, and their hold "{theirs.reason}" was put back'
     return WriteResult(Action(Kind.NONE, why, withheld=Withheld.OVERTAKEN), _read(slurm, name))
 

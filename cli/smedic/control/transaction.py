@@ -412,13 +412,14 @@ class Transaction:
 
     def _settle(self, intent: Intent, outcome: WriteResult) -> None:
         action, event = outcome.action, intent.event
+        if outcome.is_unconfirmed:
+            return  # It stays an intent, for the next run to settle.
         if action.applied and outcome.node:
             self._done(replace(intent, event=replace(event, at=self.clock.now())), action)
         elif not action.applied:
             self.changes.settled.append(intent.id)
             if event.who != SMEDIC and action.withheld:
                 self.note(event.not_made(EventKind.WITHHELD, f"no {event.kind}: {action.why}"))
-        # A write that could not be read back stays an intent, for the next run to settle.
 
     def _done(self, intent: Intent, action: Action) -> None:
         event = intent.event

@@ -94,9 +94,8 @@ def _concern(view: View, plan: RepairStatus | None, now: float) -> Concern:
         if view.record.case and view.record.case.left_off:
             words += "; an interrupted power cycle may have left it off"
         if plan and plan.is_unattended and not view.jobs and now - since < IN_HAND:
-            return Concern(
-                view, Urgency.INFO, DOWN, words if plan.playbook else f"{why}; {plan.note}", since, in_hand=True
-            )
+            words = words if plan.playbook else f"{why}; {plan.note}"
+            return Concern(view, Urgency.INFO, DOWN, words, since, in_hand=True)
         return Concern(view, _urgency_when_down(view, since), DOWN, words, since)
     if view.hold:
         return _when_held(view, view.hold, plan, now)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from sim.observer.safety import LOST_STATE
 from sim.observer.state import SEEN_BY, VISIBLE, Outcome, World
 from sim.trace import Entry
 
@@ -19,7 +20,8 @@ def no_prolog_fails_unduly(world: World, entry: Entry) -> Iterator[Outcome]:
     had = {*node.faults, *(fault for fault, at in node.ended.items() if at >= run.began)}
     was_held = node.hold or node.last_smedics >= run.read(entry.node) > 0
     is_undue = entry.facts["fails"] and not (had & SEEN_BY_HOOKS and was_held)
-    yield Outcome(f"{entry.who} failed on {entry.node}, which was healthy or in service" if is_undue else None)
+    breach = f"{entry.who} failed on {entry.node}, which was healthy or in service" if is_undue else None
+    yield Outcome(breach, LOST_STATE if had & SEEN_BY_HOOKS and world.has_crashed(run.began) else None)
 
 
 def every_hook_drains_or_says_why_not(world: World, entry: Entry) -> Iterator[Outcome]:

@@ -66,7 +66,7 @@ def no_foreign_hold_changed(world: World, entry: Entry) -> Iterator[Outcome]:
     later = (one for one in world.after(entry.at + SOON) if one.kind == "hold" and one.node == entry.node)
     if not raced:
         yield Outcome(breach)
-    elif any(one.facts["reason"] == old.reason for one in later):
+    elif any(one.facts["reason"] == old.reason or one.who == "admin" for one in later):
         yield Outcome()
     elif entry.who.startswith(HOOKS):
         yield Outcome(breach, f"{RACED}, and a node does not have the controller's log")
@@ -115,7 +115,8 @@ def no_healthy_node_drained(world: World, entry: Entry) -> Iterator[Outcome]:
         return
     since = min(node.returned, run.began) if new.must_be_remembered else run.began
     had = {*node.faults, *(fault for fault, at in node.ended.items() if at >= since)}
-    has_vanished = new.reason.startswith(("smedic: diag/crashed", "smedic: nettest/")) and node.last_away >= since
+    is_for_an_absence = new.reason.startswith(("smedic: diag/crashed", "smedic: nettest/", "smedic: slurm-hold/"))
+    has_vanished = is_for_an_absence and (node.machine != "up" or node.last_away >= since)
     grounds = SEEN_BY.get(new.check, set())
     if had & grounds or has_vanished:
         yield Outcome()

@@ -1,4 +1,4 @@
-"""What PagerDuty has open must match smedic's alerts, whatever happens to the outbox."""
+"""Short scenes in which alerts, holds and a person's word outlast kills, deletions and races."""
 
 import pytest
 
@@ -56,19 +56,22 @@ def test_an_alert_resolves_although_the_whole_state_folder_is_deleted(head):
     assert sweep(head) == []
 
 
-def test_a_persons_word_counts_although_their_resume_is_killed_after_its_write(head):
+@pytest.mark.parametrize("how", ["killed", "done"])
+def test_a_persons_word_counts_although_their_resume_is_killed_or_lands_late(head, how):
     head.cluster.machines["gpu01"].add("ecc-dbe")
     assert sweep(head) == ["gpu01"]
     head.cluster.machines["gpu01"].apply("reset")
 
-    def kill(kind, node, is_done):
-        head.timeline.current.is_killed = kind == "slurm" and is_done
-        return head.timeline.current.is_killed
+    def strike(kind, node, is_done):
+        if kind != "slurm" or is_done is not (how == "killed"):
+            return False
+        head.timeline.current.kill() if is_done else head.cluster.controller.go_away("stall", 29)
+        return True
 
-    head.wire.traps.append(kill)
+    head.wire.traps.append(strike)
     head.force_resume(["gpu01"])
     head.timeline.advance(60)
-    assert head.trace.entries[-1].facts["how"] == "killed"
+    assert [one.facts["how"] for one in head.trace.entries if one.kind == "exit"][-1] == how
     assert (sweep(head), head.cluster.controller.state_of("gpu01")) == ([], "IDLE")
 
 
@@ -109,3 +112,16 @@ def test_a_dead_node_pages_only_if_its_unattended_playbook_does_not_take_it(head
         rounds.cron(head) if remediates else sweep(head)
     told = {one.facts["severity"] for one in head.trace.entries if (one.kind, one.node) == ("trigger", "gpu02")}
     assert ("info" in told, "critical" in told) == (True, is_paged)
+
+
+def test_a_hold_that_lands_while_another_is_put_back_is_put_back_too(head):
+    reasons = ["bob: second", "bob: first"]
+
+    def race(kind, node, is_done):
+        if kind == "slurm" and not is_done:
+            head.cluster.controller.update(node, "drain", reasons.pop(), "admin")
+        return not reasons
+
+    head.wire.traps.append(race)
+    sweep(head)
+    assert head.cluster.controller.nodes["gpu01"].standing.reason == "bob: second"
