@@ -7,8 +7,10 @@ from contextlib import nullcontext
 
 import pytest
 
+import chaos.parts
 from bed.layout import CHECKOUT
 from bed.runtime import BedError
+from chaos.cluster import ChaosCluster
 from chaos.parts import run_parts, split, summary
 
 FILES = ("calls.log", "controller.log", "outages.log", "jobs.log")
@@ -32,8 +34,8 @@ def run(tmp_path, monkeypatch):
         def run_rounds(folder, seed, rounds):
             write_records(folder, rounds, trouble(seed))
 
-        monkeypatch.setattr("chaos.parts.ChaosCluster.open", lambda folder, debian: nullcontext(folder))
-        monkeypatch.setattr("chaos.parts.run_rounds", run_rounds)
+        monkeypatch.setattr(ChaosCluster, "open", lambda folder, debian: nullcontext(folder))
+        monkeypatch.setattr(chaos.parts, "run_rounds", run_rounds)
         parts = split(tmp_path, 12, first_seed=7, rounds=5, part_rounds=2)
         run_parts(parts, parallel, resume=resume)
         lines, has_passed = summary(parts)
