@@ -94,4 +94,4 @@ class Admin:
     def clean_up(self):
         while self.undo:
             self.sh(*self.undo.pop())
-        self.sh("rm -rf /var/lib/smedic /run/smedic-*.note /home/*/.local/state/smedic")
+        self.sh("rm -rf /var/lib/smedic /run/smedic-*.note /run/smedic-*.spare /home/*/.local/state/smedic")
