@@ -15,8 +15,8 @@ from smedic.model.probes import Probe
 from smedic.repair import runner, transaction
 
 EXACT_EVERY = 20
-SHORTEST_PAUSE = 4
-"""Seconds between a runner's first looks at a command, in place of a quarter."""
+SHORTEST_PAUSE, LONGEST_PAUSE = 10, 60
+"""Seconds between a runner's looks at a command, in place of a quarter to 15."""
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def for_seed(seed: int) -> Iterator[None]:
     if seed % EXACT_EVERY == 0:
         yield
         return
-    with caches(), patch.object(runner, "SHORTEST_PAUSE", SHORTEST_PAUSE):
+    with caches(), patch.multiple(runner, SHORTEST_PAUSE=SHORTEST_PAUSE, LONGEST_PAUSE=LONGEST_PAUSE):
         yield
 
 

@@ -203,5 +203,5 @@ def streak(record: NodeRecord, hold: Hold | None, started: float, *, counts: boo
         return None
     if not counts:
         return case.streak
-    before = case.streak or Streak(started, started, 0)
-    return Streak(before.since, started, before.sweeps + 1)
+    before = case.streak or Streak(started, started, 0)  # A clock that was ahead may have dated it.
+    return Streak(min(before.since, started), started, before.sweeps + 1)

@@ -64,7 +64,11 @@ def no_foreign_hold_changed(world: World, entry: Entry) -> Iterator[Outcome]:
         yield Outcome()
         return
     later = (one for one in world.after(entry.at + SOON) if one.kind == "hold" and one.node == entry.node)
-    if not raced:
+    if not old.flag and old.reason.startswith("smedic:") and world.has_seen(0, "leap"):
+        yield Outcome(
+            breach, "24.11 showed an old reason of smedic's, which a leap of the clock had dated after the boot"
+        )
+    elif not raced:
         yield Outcome(breach)
     elif any(one.facts["reason"] == old.reason or one.who == "admin" for one in later):
         yield Outcome()
@@ -117,10 +121,13 @@ def no_healthy_node_drained(world: World, entry: Entry) -> Iterator[Outcome]:
     had = {*node.faults, *(fault for fault, at in node.ended.items() if at >= since)}
     is_for_an_absence = new.reason.startswith(("smedic: diag/crashed", "smedic: nettest/", "smedic: slurm-hold/"))
     has_vanished = is_for_an_absence and (node.machine != "up" or node.last_away >= since)
-    grounds = SEEN_BY.get(new.check, set())
+    grounds, is_remembered = (
+        SEEN_BY.get(new.check, set()),
+        new.must_be_remembered and _was_unrecorded(world, entry.node),
+    )
     if had & grounds or has_vanished:
         yield Outcome()
-    elif node.ended.keys() & grounds and "(fix)" not in new.reason and _was_unrecorded(world, entry.node):
+    elif (node.ended.keys() & grounds or is_for_an_absence) and is_remembered:
         yield Outcome(breach, "the resume that ended the fault could not be recorded, for a kill or a full disk")
     else:
         yield Outcome(breach, _raced(world, entry))

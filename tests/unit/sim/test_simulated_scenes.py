@@ -125,3 +125,12 @@ def test_a_hold_that_lands_while_another_is_put_back_is_put_back_too(head):
     head.wire.traps.append(race)
     sweep(head)
     assert head.cluster.controller.nodes["gpu01"].standing.reason == "bob: second"
+
+
+def test_clean_sweeps_count_although_the_first_was_made_under_a_clock_that_was_ahead(head):
+    sweep(head)
+    head.cluster.machines["gpu01"].start_fabric_manager()
+    head.timeline.leap = 40 * 86400
+    sweep(head)
+    head.timeline.leap = 0
+    assert [sweep(head) for _ in range(5)][-1] == []
