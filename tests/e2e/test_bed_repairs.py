@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 import pytest
 
@@ -25,7 +26,7 @@ def reboot(admin, node):
     before = admin.sh(BOOT_ID, node).strip()
     admin.run(f"ssh {node} systemctl reboot")  # The reboot may cut the connection.
     is_back = f'[ "$({BOOT_ID})" != {before} ] && pgrep -x {SLURM_DAEMON} >/dev/null && echo back'
-    admin.bed.wait_for(f"ssh {node} '{is_back}'", ["back"])
+    admin.bed.wait_for(f"ssh {node} {shlex.quote(is_back)}", ["back"])
 
 
 def test_a_reset_needs_root_and_no_client_and_then_clears_the_errors(admin):
