@@ -80,6 +80,8 @@ class ChaosCluster:
         partitions = "".join(
             f"PartitionName={name} Nodes={','.join(nodes)}\n" for name, nodes in self.partitions.items()
         )
+        if self.bed.layout.debian >= 14:  # Slurm 26.05 logs no job that backfill starts, and the observer needs each.
+            self.bed.run("sed -i s/bf_interval=1,/bf_interval=-1,/ /etc/slurm/slurm.conf")
         self.bed.run(
             f"""set -e
             mkdir -m 777 {SHARED}; install -m 666 /dev/null {SHARED}/jobs; touch {SHARED}/calls {SHARED}/outages

@@ -59,7 +59,10 @@ class Queue:
         return job
 
     def shows(self, job, columns, *lines):
-        self.bed.wait_for(f"squeue --noheader --states=all --job={job} --Format={columns}: | sort -u", list(lines))
+        """Slurm 26.05 often has the topology's reason in place of `Resources`."""
+        listing = f"squeue --noheader --states=all --job={job} --Format={columns}:"
+        as_before = "sed 's/Insufficient resources in topology unit/Resources/'"
+        self.bed.wait_for(f"{listing} | {as_before} | sort -u", list(lines))
 
     def starts(self, job):
         self.shows(job, "State:/,Reason", "RUNNING/None")

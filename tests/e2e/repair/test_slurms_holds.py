@@ -1,5 +1,6 @@
 """Cron's two commands bring back the nodes that Slurm itself has taken out, or leave them to a person."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -55,6 +56,8 @@ def morning(bed, cluster):
     for node in (CLEAN, LEFTOVER):
         job = cluster.sh(f"sbatch --parsable -w {node} -o /dev/null /opt/smedic/tests/e2e/repair/unkillable_job.py")
         bed.wait_for(f"ssh {node} test -s /run/tracer.pid", [])
+        if bed.layout.debian >= 14:  # Slurm 26.05.5 starts no timer for a script that it has sent SIGTERM first.
+            cluster.sh(f"scontrol suspend {job}; sleep 5")
         cluster.sh(f"scancel {job}")
     cluster.sh(f"srun -w {EPILOG} true; sbatch -p cpu -o /dev/null --no-requeue --wrap true")
     cluster.sh("systemctl stop slurmd", NO_SLURMD)
@@ -121,8 +124,10 @@ def test_every_daemon_is_found_after_a_reconfigure(morning):
 def test_slurm_has_written_its_own_reasons(morning, evening):
     too_few = "gres/gpu count reported lower than configured (7 < 8)"
     assert morning.reasons[LITTLE_MEMORY].startswith("Low RealMemory")
+    for node in (CLEAN, LEFTOVER):
+        assert re.fullmatch(r"Kill task failed( \(JobId=\d+ StepId=batch\))?", morning.reasons[node])
     assert morning.reasons == {
-        **dict.fromkeys((CLEAN, LEFTOVER), "Kill task failed"),
+        **{node: morning.reasons[node] for node in (CLEAN, LEFTOVER)},
         **dict.fromkeys((LATE, MISMATCH, LOST), too_few),
         **dict.fromkeys((NO_SLURMD, NO_MUNGE_WRONG_CLOCK), "Not responding"),
         REBOOTED: "Node unexpectedly rebooted",
