@@ -161,7 +161,7 @@ class FakeRemote(Remote):
     """It has no transport, so that no test can reach a host. The answers come from the cluster's methods."""
 
     def __init__(self, fake):
-        self.collect, self.send = fake.collect, fake.send
+        self.settings, self.collect, self.send = fake.settings, fake.collect, fake.send
 
     def through(self, transport):
         return self
@@ -194,7 +194,7 @@ class FakeCluster:
     def context(self):
         return Context(self.settings, self.slurm, FakeRemote(self), FakeBmcs(self), self, self.clock, "alice")
 
-    def collect(self, wanted, done, *, sudo):
+    def collect(self, wanted, done, *, sudo, inputs=None):
         raise AssertionError("only a ProbedCluster answers probes")
 
     def send(self, commands, *, sudo):
@@ -279,7 +279,7 @@ class ProbedCluster(FakeCluster):
     def examine(self, *arguments, **options):
         return Examiner(self.slurm, FakeRemote(self), FakeBmcs(self), self.clock).examine(*arguments, **options)
 
-    def collect(self, wanted, done, *, sudo):
+    def collect(self, wanted, done, *, sudo, inputs=None):
         for host, deadlines in wanted.items():
             texts = {PROBES[kind]: text for kind, text in self.outputs[host.name].items() if PROBES[kind] in deadlines}
             outputs = {probe: Output(text() if callable(text) else text, "", 0) for probe, text in texts.items()}

@@ -93,9 +93,6 @@ class FakeRunner:
     def post(self, news, transaction):
         self.told += [f"{one.node}: {one.text.splitlines()[0]}" for one in news]
 
-    def deliver(self, transaction):
-        pass
-
     def write_bundle(self, name, folder, transaction):
         return Path(f"/bundles/{name}.tar.gz")
 

@@ -21,17 +21,19 @@ from smedic.control.transaction import Transaction
 from smedic.history.store import Store
 from smedic.model.findings import PLAYBOOK, Finding, most_severe, passed, warn
 from smedic.model.records import THIS_HOST, EventKind, Evidence, NodeRecord, Observation
-from smedic.model.results import Action, NodeResult, Report
+from smedic.model.results import Action, NodeResult, Report, Withheld
 from smedic.policy.decide import decide
 from smedic.policy.holds import SMEDIC, Hold, hold_on, holder
 from smedic.policy.requests import forced_resume
 from smedic.policy.tracking import event_about
 from smedic.remote.transport import Host
-from smedic.report import terminal
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
 from smedic.util.words import moment
+
+_WITHHELD = {why: f"withheld {why}" for why in Withheld if why is not Withheld.SILENCED}
+"""Their entries in `Told.printed`."""
 
 
 @dataclass(frozen=True)
@@ -140,13 +142,14 @@ class Sweep:
             report = self._decide_and_act(transaction, self._update_cases(transaction))
             if self.mode.is_routine:
                 self._record_routine(transaction)
-            unprinted = terminal.unprinted(report, transaction) if self.mode.quiet else report
+            unprinted = _unprinted(report, transaction) if self.mode.quiet else report
             own = self._tell(transaction, report)
-            has_news = self.mode.quiet and terminal.this_host_has_news(transaction)
+            has_news = self.mode.quiet and _is_news(NodeResult(THIS_HOST, ()), transaction)
         report = replace(report, this_host=tuple(f for f in (*own, *transaction.findings) if f.is_problem))
         if not self.mode.quiet:
             return report, report
-        return report, terminal.with_this_host(unprinted, report, has_news or bool(transaction.troubles))
+        this_host = report.this_host or (passed("nothing is wrong any more"),)
+        return report, replace(unprinted, this_host=this_host if has_news or transaction.troubles else ())
 
     def _look(self) -> Report:
         """Work out in memory what a sweep on duty would do. With the site's settings, also refresh `status`."""
@@ -228,7 +231,7 @@ class Sweep:
 
     def _notify(self, transaction: Transaction, report: Report) -> None:
         """Note which cases wait for a person, and send what is new. It releases the lock before it sends."""
-        mode, is_set = self.mode, transaction.settings.notify.is_set
+        mode, file, is_set = self.mode, self.mode.settings_file, transaction.settings.notify.is_set
         if not (is_set or transaction.state.open_cases or transaction.store.has_alerts):
             return
         # Most of a healthy sweep's time goes into imports.
@@ -238,10 +241,9 @@ class Sweep:
         concerns = concerns_of(transaction)
         record_waits(concerns, transaction)
         if is_set:
-            sweeper = occasions.Sweeper(mode.settings_file, mode.is_routine, is_cron=mode.quiet)
-            occasions.after_sweep(transaction, concerns, report, sweeper)
+            occasions.after_sweep(transaction, concerns, report, file, is_routine=mode.is_routine, is_cron=mode.quiet)
         elif mode.is_routine and transaction.store.has_alerts:
-            occasions.forget_destinations(transaction, mode.settings_file)
+            occasions.forget_destinations(transaction, file)
 
 
 def _is_overtaken(record: NodeRecord, before: Cluster, after: Cluster, started: float, now: float) -> bool:
@@ -299,3 +301,32 @@ def _note_this_host(transaction: Transaction, own: Sequence[Finding], report: Re
     cleared = {f.check for f in transaction.record(THIS_HOST).findings if f.check in ran} - {f.check for f in own}
     passes = (passed("nothing wrong").of(check) for check in cleared)
     transaction.observe(THIS_HOST, Observation((*own, *passes), complete=False), started)
+
+
+def _unprinted(report: Report, transaction: Transaction) -> Report:
+    """The part of the report that is new. It also records that this has now been printed."""
+    nodes = tuple(node for node in report.nodes if _is_news(node, transaction))
+    names = {node.name for node in nodes}
+    incidents = tuple(incident for incident in report.incidents if names.intersection(incident.nodes))
+    return replace(report, nodes=nodes, incidents=incidents)
+
+
+def _is_news(node: NodeResult, transaction: Transaction) -> bool:
+    """Whether its problems or its hold have changed. A silence, or a person's hold on a healthy node, is no news."""
+    record, action = transaction.record(node.name), node.action
+    hold = hold_on(transaction.cluster.nodes[node.name]) if node.name in transaction.cluster.nodes else None
+    holds = {f"held {hold.label or ''}"} if hold else set()
+    state = set(map(_entry, transaction.controls.unsilenced(node.name, record.findings)))
+    if state or (hold and hold.ours):
+        state |= holds
+    if state and record.action and record.action.withheld in _WITHHELD:
+        state.add(_WITHHELD[record.action.withheld])
+    transaction.update(node.name, told=replace(record.told, printed=tuple(sorted(state))))
+
+    before = set(record.told.printed)
+    ended = before - set(_WITHHELD.values()) - holds - set(map(_entry, record.findings))
+    return bool((action and action.applied) or state - before or ended)
+
+
+def _entry(finding: Finding) -> str:
+    return f"{finding.status} {finding.label} {finding.gpu}"

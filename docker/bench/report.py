@@ -20,7 +20,7 @@ from pathlib import Path
 from bench import busy_slurm, history
 from bench.timing import measure, median
 from smedic.history import database
-from smedic.model.cases import Attempt, Busy, Case, Fault, Outage, OutsideHold, Owner, Period
+from smedic.model.cases import Attempt, Busy, Case, Fault, OutsideHold, Owner, Period
 from smedic.model.findings import Finding, Remedy, Status
 from smedic.model.records import Changes, Event, EventKind, NodeRecord
 from smedic.slurm.cluster import Cluster
@@ -64,7 +64,7 @@ def _held(record: NodeRecord, at: float, hours: float, dice: random.Random) -> C
     back = idle + hours * HOUR
     case = Case(record.name, at, gpus=8, physical_gpus=8, cards=record.cards, traits=record.traits, stamp=drained)
     busy = (Busy(drained, idle, dice.choice((2, 4, 8))),)
-    return replace(case, outages=(Outage(drained, back),), busy=busy, idle=idle, closed=back, waits=())
+    return replace(case, outages=(Period(drained, back),), busy=busy, idle=idle, closed=back, waits=())
 
 
 def _trouble(record: NodeRecord, at: float, dice: random.Random) -> Case:

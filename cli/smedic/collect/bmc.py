@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from smedic.model.probes import PROBES, Output
+from smedic.model.probes import PROBES
 from smedic.parsers.bmc import BmcReading, Part, Severity
 from smedic.parsers.identity import Identity
 from smedic.policy.identity import KnownIdentities
@@ -13,24 +13,23 @@ from smedic.remote.bmc.client import Bmcs
 from smedic.remote.client import Remote
 from smedic.remote.script import ScriptOutput
 from smedic.remote.transport import Host, Problem
-from smedic.settings.schema import Settings
 
 
 def identity_in(answer: ScriptOutput | Problem) -> Identity | None:
     probe = PROBES[Identity]
     if isinstance(answer, Problem) or probe not in answer.deadlines:
         return None
-    found = probe.read(output) if isinstance(output := answer.output(probe), Output) else None
+    found = probe.read(answer.output(probe))
     return found if isinstance(found, Identity) and found else None
 
 
-def ask_identities(hosts: Sequence[Host], remote: Remote, settings: Settings) -> dict[str, Identity]:
+def ask_identities(hosts: Sequence[Host], remote: Remote) -> dict[str, Identity]:
     """Those of the hosts that answer, and can tell."""
-    answers: dict[str, ScriptOutput | Problem] = {}
-    # The local transport would give this machine's identity for every host.
-    if hosts and settings.transport != "local":
-        wanted = {host: {PROBES[Identity]: settings.probe_timeout} for host in hosts}
-        remote.collect(wanted, answers.__setitem__, sudo=settings.ssh.sudo)
+    settings = remote.settings
+    if settings.transport == "local":  # It would give this machine's identity for every host.
+        return {}
+    wanted = {host: {PROBES[Identity]: settings.probe_timeout} for host in hosts}
+    answers = remote.gather(wanted, sudo=settings.ssh.sudo)
     return {name: identity for name, answer in answers.items() if (identity := identity_in(answer))}
 
 

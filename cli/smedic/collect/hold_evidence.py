@@ -1,7 +1,7 @@
 """What a node shows about a hold of Slurm's. A sweep reads it once for each hold, since Slurm's reason says little."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from smedic.model.findings import SLURM_HOLD
@@ -29,15 +29,15 @@ def read_evidence(nodes: Sequence[Node], slurm: Slurm, remote: Remote) -> dict[s
     """By node, for those that have answered."""
     if not nodes:
         return {}
-    log_file = ""
+    log_file, timeout = "", remote.settings.probe_timeout
     with suppress(SlurmError):
         log_file = slurm.config().text("SlurmdLogFile")
-    probes = {node.name: (_slurmd_log(node, log_file), PROCESSES, LAST_BOOT) for node in nodes}
-    timeout = remote.settings.probe_timeout
-    wanted = {Host(node.name, node.address): dict.fromkeys(probes[node.name], timeout) for node in nodes}
-    answers: dict[str, ScriptOutput | Problem] = {}
-    remote.collect(wanted, answers.__setitem__, sudo=remote.settings.ssh.sudo)
-    return {name: _kept(name, probes, answer) for name, answer in answers.items() if not isinstance(answer, Problem)}
+    wanted = {
+        Host(node.name, node.address): dict.fromkeys((_slurmd_log(node, log_file), PROCESSES, LAST_BOOT), timeout)
+        for node in nodes
+    }
+    answers = remote.gather(wanted, sudo=remote.settings.ssh.sudo)
+    return {name: _kept(name, answer) for name, answer in answers.items() if not isinstance(answer, Problem)}
 
 
 def _slurmd_log(node: Node, path: str) -> Probe:
@@ -48,7 +48,7 @@ def _slurmd_log(node: Node, path: str) -> Probe:
     return Probe(SLURMD_LOG, f"tail -n 60 {shlex.quote(path)}")
 
 
-def _kept(name: str, probes: Mapping[str, Sequence[Probe]], answer: ScriptOutput) -> list[Evidence]:
-    outputs = ((probe, answer.output(probe)) for probe in probes[name])
+def _kept(name: str, answer: ScriptOutput) -> list[Evidence]:
+    outputs = ((probe, answer.output(probe)) for probe in answer.deadlines)
     told = ((probe, one) for probe, one in outputs if isinstance(one, Output) and one.stdout.strip())
     return [Evidence.of(name, probe.name, (SLURM_HOLD,), output) for probe, output in told]

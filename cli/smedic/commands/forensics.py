@@ -3,7 +3,6 @@ from typing import Annotated
 import typer
 
 from smedic.commands import options
-from smedic.context import Context
 from smedic.control.transaction import Transaction
 from smedic.forensics.archive import Archive
 from smedic.forensics.lemons import lemons as find_lemons
@@ -23,7 +22,7 @@ def postmortem(
     json: options.Json = False,
 ) -> None:
     """Show which node and GPU probably killed a job, if any did."""
-    archive = _archive(options.context_for_anyone(config, transport, timeout=timeout))
+    archive = Archive(Transaction.read(options.context_for_anyone(config, transport, timeout=timeout)))
     found = with_output(investigate(job, archive), archive.transaction, output)
     print_report(json, postmortem_report.as_json, postmortem_report.lines, found)
 
@@ -36,9 +35,5 @@ def lemons(
 ) -> None:
     """Rank the nodes that keep failing, each with its reasons."""
     context = options.context_from(config)
-    found = find_lemons(options.start_of(since, context.clock.now()), _archive(context))
+    found = find_lemons(options.start_of(since, context.clock.now()), Archive(Transaction.read(context)))
     print_report(json, lemons_report.as_json, lemons_report.lines, found, everyone=everyone)
-
-
-def _archive(context: Context) -> Archive:
-    return Archive(Transaction.read(context, context.slurm.cluster()))

@@ -206,7 +206,7 @@ def bundle(
 
 def _read_cluster(context: Context) -> Transaction:
     try:
-        return Transaction.read(context, context.slurm.cluster())
+        return Transaction.read(context)
     except NoSlurm:
         # Without Slurm, show the history only if nothing in it is held. A held node would look as if in service.
         transaction = Transaction.read(context, Cluster(at=context.clock.now()))

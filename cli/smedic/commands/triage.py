@@ -28,7 +28,7 @@ def triage(
         raise SmedicError(f"--for: expected a duration from 1s to 1h, not '{period}'")
     context = options.context_for_anyone(config, transport, fanout, timeout)
     with progress_bar(READINGS, "Sampling") as progress:
-        found = investigate(job, Transaction.read(context, context.slurm.cluster()), seconds, output, progress)
+        found = investigate(job, Transaction.read(context), seconds, output, progress)
     print_report(json, triage_report.as_json, triage_report.lines, found)
     if found.is_blind:
         raise typer.Exit(COULD_NOT_LOOK)

@@ -32,13 +32,6 @@ SHUTTING_DOWN = 2
 """Seconds after which a reboot that a command has asked for in its last line shows."""
 
 
-def work_for(
-    title: str, command: DetachedCommand, driver: str | None, now: float, *, sudo: bool | None, on_head: bool = False
-) -> Work:
-    owner = login() if on_head else None
-    return Work(title, now, now + command.timeout + MARGIN, command.id, command.boot, driver, owner, sudo)
-
-
 def time_to_cycle(settings: Settings, nodes: int = 1) -> float:
     """Seconds for which to reserve that many nodes for a power cycle."""
     batches = 1 + nodes // settings.fanout
@@ -126,8 +119,7 @@ def tend(seen: Transaction, names: Collection[str] | None = None) -> bool:
     if quiet := {name: unwatched[name] for name in in_service if replies[name].state is CommandState.BOOT}:
         seen.clock.sleep(SHUTTING_DOWN)
         replies |= _ask(seen, quiet)
-    with Transaction.open(seen.context) as transaction:
-        transaction.catch_up(transaction.slurm.cluster())
+    with Transaction.open(seen.context, catch_up=True) as transaction:
         for name, work in unwatched.items():
             if not (case := transaction.record(name).case) or case.work != work:
                 continue

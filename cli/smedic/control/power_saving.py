@@ -19,8 +19,7 @@ from smedic.slurm.client import SlurmError
 def tend(seen: Transaction) -> None:
     """Bring the entries up to date. It takes the lock only if there is something to change."""
     if _changes(seen):
-        with Transaction.open(seen.context) as transaction:
-            transaction.catch_up(transaction.slurm.cluster())
+        with Transaction.open(seen.context, catch_up=True) as transaction:
             keep(transaction)
 
 

@@ -20,6 +20,7 @@ from smedic.history.store import Store
 from smedic.model.cases import Case
 from smedic.model.findings import Finding, Remedy, Status, warn
 from smedic.model.records import (
+    Anchor,
     Changes,
     Event,
     EventKind,
@@ -35,7 +36,7 @@ from smedic.model.records import (
 )
 from smedic.model.results import Action, Kind
 from smedic.policy import cases, returns, tracking
-from smedic.policy.clock import LEAP, Clocks, Timekeeper
+from smedic.policy.clock import LEAP, Timekeeper
 from smedic.policy.controls import Controls
 from smedic.policy.holds import SMEDIC, Hold, hold_on, unsigned
 from smedic.policy.requests import Actor, Background, Request
@@ -65,24 +66,24 @@ class Transaction:
         self.gap = GapMarker.read(store.folder)
         if self.gap and not writes and not store.is_ours:  # The public copy cannot show that it has fallen behind.
             self.troubles += [trouble for trouble in self.gap.troubles if trouble not in self.troubles]
-        clock = self.clock
-        self.timekeeper = Timekeeper(
-            lambda: Clocks(clock.now(), clock.uptime(), clock.boot_id()), self.state.timestamps.anchor
-        )
+        clock, stored = self.clock, self.state.timestamps.anchor
+        self.timekeeper = Timekeeper(lambda: Anchor(clock.now(), clock.uptime(), clock.boot_id()), stored)
         self.controls = self.all_controls.at(self.timekeeper.now)
 
     @classmethod
     @contextmanager
-    def open(cls, context: Context, *, is_one_of_many: bool = False) -> Iterator[Self]:
+    def open(cls, context: Context, *, catch_up: bool = False, is_one_of_many: bool = False) -> Iterator[Self]:
         """Take the lock, for a run that changes things.
 
-        Read Slurm only inside, since another run may be acting until then. If it `is_one_of_many`, the public copy of a
-        large history may wait for a later one, or for the next sweep.
+        Read Slurm only inside, as `catch_up` does, since another run may be acting until then. If it `is_one_of_many`,
+        the public copy of a large history may wait for a later one, or for the next sweep.
         """
         store = Store()
         try:
             transaction = cls(context, store, writes=True)
             transaction._bridge_gap()
+            if catch_up:
+                transaction.catch_up(context.slurm.cluster())
             yield transaction
             transaction.unlock()
         finally:
@@ -93,8 +94,9 @@ class Transaction:
                 store.clerk.publish()
 
     @classmethod
-    def read(cls, context: Context, cluster: Cluster) -> "Transaction":
-        """Read the history without the lock. Changes stay in memory."""
+    def read(cls, context: Context, cluster: Cluster | None = None) -> "Transaction":
+        """Read the history without the lock, and Slurm unless `cluster` is given. Changes stay in memory."""
+        cluster = cluster or context.slurm.cluster()
         transaction = cls(context, Store(), writes=False)
         transaction.catch_up(cluster)
         return transaction
@@ -364,10 +366,10 @@ class Transaction:
         event = event.not_made(EventKind.UNCONFIRMED, f"{event.kind} ({event.text}): {why}")
         self.confirm(replace(intent, event=replace(event, private=private)))
 
-    def save(self, *, forget_before: float = 0) -> None:
+    def save(self) -> None:
         if self.is_locked and self.timekeeper.differs_from(self.state.timestamps.anchor):
             self.mark(anchor=self.timekeeper.anchor)
-        batch, self.changes = replace(self.changes, forget_before=forget_before), Changes()
+        batch, self.changes = self.changes, Changes()
         if self.writes and batch != Changes():
             # After one failure no more is tried, because a locked database would delay every step.
             self.writes = False
@@ -388,12 +390,12 @@ class Transaction:
         cases_before = min(before, self.timekeeper.now - self.settings.history.keep_cases)
         # An older version has kept cases only as long as events.
         self.mark(cases_pruned=max(self.state.timestamps.cases_pruned or before, cases_before))
-        self.changes.forget_cases_before = cases_before
+        self.changes.forget_before, self.changes.forget_cases_before = before, cases_before
         # No report goes back further than the cases.
         added = self.state.timestamps.added.items()
         recent = {name: at for name, at in added if not 0 < at < cases_before}
         self.mark(added={name: 0.0 for name, _ in added if name in self.cluster.nodes} | recent)
-        self.save(forget_before=before)
+        self.save()
 
     def _intent(self, name: str, action: Action, request: Request, kind: EventKind | None) -> Intent:
         record, node = self.record(name), self.cluster.nodes[name]

@@ -10,11 +10,9 @@ from pathlib import Path
 from smedic.context import Context
 from smedic.forensics.output_clues import JobLayout, OutputFindings, interpret
 from smedic.forensics.output_reader import read_output
-from smedic.model.probes import Output
 from smedic.parsers.activity import ACTIVITY, Activity
 from smedic.parsers.job_output import parse
-from smedic.remote.script import ScriptOutput
-from smedic.remote.transport import Host, Problem
+from smedic.remote.transport import Host
 from smedic.slurm.accounting import JobRun
 from smedic.slurm.nodes import Node
 
@@ -34,14 +32,6 @@ def examine_output(
 
 
 def _addresses(nodes: Sequence[Node], context: Context) -> dict[str, frozenset[str]]:
-    addresses = {}
-
-    def take(name: str, answer: ScriptOutput | Problem) -> None:
-        output = None if isinstance(answer, Problem) else answer.output(ACTIVITY)
-        if isinstance(output, Output) and isinstance(activity := ACTIVITY.read(output), Activity):
-            addresses[name] = activity.addresses
-
-    wanted = {Host(node.name, node.address): {ACTIVITY: context.settings.probe_timeout} for node in nodes}
-    if wanted:
-        context.remote.collect(wanted, take, sudo=False)
-    return addresses
+    outputs = context.remote.ask({Host(node.name, node.address): ACTIVITY for node in nodes}, sudo=False)
+    facts = {name: ACTIVITY.read(output) for name, output in outputs.items()}
+    return {name: fact.addresses for name, fact in facts.items() if isinstance(fact, Activity)}

@@ -15,7 +15,6 @@ from smedic.context import Context
 from smedic.model.probes import Output, Probe
 from smedic.parsers.job_output import LONGEST_LINE, PLACES
 from smedic.remote.client import Remote
-from smedic.remote.script import ScriptOutput
 from smedic.remote.transport import Host, Problem
 from smedic.slurm.accounting import JobRun
 from smedic.slurm.client import SlurmError
@@ -128,10 +127,9 @@ def _read(
     """Empty if the host does not answer. The paths are in no process's arguments, which every user can see."""
     probes = dict(zip(paths, _PROBES, strict=False))
     line = " ".join([str(uid), *(base64.b64encode(os.fsencode(path)).decode() for path in paths)])
-    answers: dict[str, ScriptOutput | Problem] = {}
     wanted = {host: dict.fromkeys(probes.values(), SECONDS + 2.0)}
-    remote.collect(wanted, answers.__setitem__, sudo=sudo, inputs={host: line})
-    if isinstance(answer := answers[host.name], Problem):
+    answer = remote.gather(wanted, sudo=sudo, inputs={host: line})[host.name]
+    if isinstance(answer, Problem):
         return {}
     outputs = {path: answer.output(probe) for path, probe in probes.items()}
     return {path: _file(one, period) if isinstance(one, Output) else _File("", _HANGS) for path, one in outputs.items()}

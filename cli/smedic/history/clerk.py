@@ -35,8 +35,25 @@ class Clerk:
         self._folder, self._held = folder, ExitStack()
 
     def lock(self) -> str | None:
-        """Returns why the run has to go on without the lock, or None."""
-        return _acquire(self._folder, self._held)
+        """Take the lock until `unlock`. Returns why the run has to go on without it, or None.
+
+        Its files are for admins, and take no room on a full disk.
+        The file in memory outlasts the deletion of the folder, and the one in the folder reaches into containers.
+        """
+        folder, stack = self._folder, self._held
+        end, outer = time.monotonic() + LOCK_TIMEOUT, in_memory(folder, "lock")
+        try:
+            if os.access(outer.parent, os.W_OK):
+                _take(outer, stack, end)
+                stack.callback(outer.unlink, missing_ok=True)
+            with suppress(SmedicError):
+                make_folder(folder)
+            _take(folder / "lock", stack, end)
+        except BlockingIOError:
+            return f"another run has locked {folder} for {LOCK_TIMEOUT} s"
+        except OSError as error:
+            return f"cannot lock {folder}: {error.strerror}"
+        return None
 
     def unlock(self) -> None:
         self._held.close()
@@ -120,27 +137,6 @@ def main() -> None:
         sys.stdout.buffer.write(f"{answer}\n".encode())
         sys.stdout.buffer.flush()
     clerk.unlock()
-
-
-def _acquire(folder: Path, stack: ExitStack) -> str | None:
-    """Take the lock until the stack is closed. Returns why the run has to go on without it, or None.
-
-    Its files are for admins, and take no room on a full disk.
-    The file in memory outlasts the deletion of the folder, and the one in the folder reaches into containers.
-    """
-    end, outer = time.monotonic() + LOCK_TIMEOUT, in_memory(folder, "lock")
-    try:
-        if os.access(outer.parent, os.W_OK):
-            _take(outer, stack, end)
-            stack.callback(outer.unlink, missing_ok=True)
-        with suppress(SmedicError):
-            make_folder(folder)
-        _take(folder / "lock", stack, end)
-    except BlockingIOError:
-        return f"another run has locked {folder} for {LOCK_TIMEOUT} s"
-    except OSError as error:
-        return f"cannot lock {folder}: {error.strerror}"
-    return None
 
 
 def _take(path: Path, stack: ExitStack, end: float) -> None:

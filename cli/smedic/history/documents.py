@@ -29,28 +29,23 @@ COPIED_CONTROLS = "controls.copy.json"
 _SPARE_ALERTS = "alerts.spare"
 
 
-def controls_path(folder: Path, name: str = CONTROLS) -> Path:
+def path_of(folder: Path, name: str) -> Path:
     return find_in_memory(folder, f"{name}.note") or folder / name
 
 
 def read_controls(folder: Path, name: str = CONTROLS) -> Controls:
-    return _controls_in(controls_path(folder, name))
+    return _controls_in(path_of(folder, name))
 
 
 def read_ledger(folder: Path) -> Ledger:
     """Read the ledger. Whoever may not read the whole gets the public copy."""
-    path = find_in_memory(folder, f"{REPAIRS}.note") or folder / REPAIRS
-    copy = folder / PUBLIC / REPAIRS
+    path, copy = path_of(folder, REPAIRS), folder / PUBLIC / REPAIRS
     return _ledger_in(copy if os.path.exists(path) and not os.access(path, os.R_OK) and copy.exists() else path)  # noqa: PTH110
-
-
-def alerts_path(folder: Path) -> Path:
-    return find_in_memory(folder, f"{ALERTS}.note") or folder / ALERTS
 
 
 def read_alerts(folder: Path) -> AlertState:
     """If the file is gone, the spare copy still says which alerts have to be ended."""
-    path = alerts_path(folder)
+    path = path_of(folder, ALERTS)
     return _alerts_in(path if os.path.exists(path) else in_memory(folder, _SPARE_ALERTS))  # noqa: PTH110
 
 
@@ -100,12 +95,10 @@ def write_somehow(folder: Path, document: Stored) -> str | None:
 
 def settle(folder: Path) -> None:
     """Move documents from memory into the folder, and make private what format 1 had let other users read."""
-    with suppress(SmedicError):
-        if find_in_memory(folder, f"{CONTROLS}.note"):
-            write(folder, read_controls(folder))
-    with suppress(SmedicError):
-        if find_in_memory(folder, f"{ALERTS}.note"):
-            write(folder, read_alerts(folder))
+    for name, read in ((CONTROLS, read_controls), (ALERTS, read_alerts)):
+        with suppress(SmedicError):
+            if find_in_memory(folder, f"{name}.note"):
+                write(folder, read(folder))
     with suppress(OSError, SmedicError):
         path = folder / REPAIRS
         if is_open_to_all := path.exists() and path.stat().st_mode & 0o004:

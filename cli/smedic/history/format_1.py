@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from smedic.model.cases import Card, Case, Fault, Outage, Owner, Streak, serial_of
+from smedic.model.cases import Card, Case, Fault, Owner, Period, Streak, serial_of
 from smedic.model.findings import DIAG, Finding, Remedy, Status
 from smedic.model.records import THIS_HOST, Changes, Event, EventKind, Intent, Message, NodeRecord, Timestamps
 from smedic.policy.holds import PLANNED, SMEDIC, read_from_message
@@ -126,7 +126,7 @@ def _with_case(record: NodeRecord, pieces: _Pieces) -> NodeRecord:
         _with_serials(faults, record),
         hold=held.description,
         stamp=held.stamp,
-        outages=(Outage(held.since),),
+        outages=(Period(held.since),),
         streak=pieces.streak,
         unfinished=held.description.partition(f"held by {SMEDIC} for {PLANNED}")[2] or None,
     )
@@ -159,7 +159,7 @@ def _closed_cases(db: sqlite3.Connection) -> Iterator[Case]:
         place = bisect_right(own, began - 2, key=lambda beginning: beginning[0])
         if place < len(own) and own[place][0] <= ended:
             first = _event(db.execute("SELECT * FROM events WHERE rowid = ?", (own[place][1],)).fetchone())
-        case = Case(name, began, Owner.PERSON, gpus, outages=(Outage(began, ended),), closed=ended)
+        case = Case(name, began, Owner.PERSON, gpus, outages=(Period(began, ended),), closed=ended)
         if first and first.check and first.code:
             remedy = re.match(rf"smedic: \S+ \(({'|'.join(Remedy)})\)", first.text)
             finding = Finding(Status.FAIL, first.code, first.text, first.gpu, None, first.check)

@@ -16,7 +16,8 @@ RUN = Path("/run")
 
 def in_memory(folder: Path, ending: str) -> Path:
     """Where this user keeps such a file for that folder. No other user can write there."""
-    return _roots(folder, ending) if os.access(RUN, os.W_OK) else RUN / f"user/{os.geteuid()}/{_name(folder, ending)}"
+    path = _roots(folder, ending)
+    return path if os.access(RUN, os.W_OK) else RUN / f"user/{os.geteuid()}" / path.name
 
 
 def find_in_memory(folder: Path, ending: str) -> Path | None:
@@ -25,11 +26,7 @@ def find_in_memory(folder: Path, ending: str) -> Path | None:
 
 
 def _roots(folder: Path, ending: str) -> Path:
-    return RUN / _name(folder, ending)
-
-
-def _name(folder: Path, ending: str) -> str:
-    return f"smedic-{hashlib.sha256(bytes(folder)).hexdigest()[:12]}.{ending}"
+    return RUN / f"smedic-{hashlib.sha256(bytes(folder)).hexdigest()[:12]}.{ending}"
 
 
 @dataclass

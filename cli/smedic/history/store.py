@@ -68,12 +68,12 @@ class Store:
     @property
     def has_alerts(self) -> bool:
         """Whether a run has ever had somewhere to notify."""
-        return os.path.exists(documents.alerts_path(self.folder))  # noqa: PTH110
+        return os.path.exists(documents.path_of(self.folder, documents.ALERTS))  # noqa: PTH110
 
     @property
     def has_controls(self) -> bool:
         """Whether anyone has ever paused or silenced."""
-        return os.path.exists(documents.controls_path(self.folder))  # noqa: PTH110
+        return os.path.exists(documents.path_of(self.folder, documents.CONTROLS))  # noqa: PTH110
 
     def controls(self, name: str = documents.CONTROLS) -> Controls:
         return documents.read_controls(self.folder, name)

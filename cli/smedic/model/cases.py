@@ -78,23 +78,15 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class Outage:
-    began: float
-    ended: float | None = None
-
-
-@dataclass(frozen=True)
 class Period:
     began: float
     ended: float | None = None
 
 
 @dataclass(frozen=True)
-class Busy:
+class Busy(Period):
     """A period in which jobs still ran on the held node."""
 
-    began: float
-    ended: float | None = None
     gpus: int | None = None
     """How many of `Case.gpus` they had. None if nobody saw it."""
 
@@ -182,7 +174,7 @@ class Case:
     """Why a playbook has given up. It is kept here in case Slurm replaces the reason."""
     unfinished: str | None = None
     """The playbook of planned work that has run a command on the node, and has not reached its end."""
-    outages: tuple[Outage, ...] = ()
+    outages: tuple[Period, ...] = ()
     """There are several if a hold was lifted before the case had ended."""
     idle: float | None = None
     waits: tuple[Period, ...] | None = None

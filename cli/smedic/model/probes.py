@@ -75,8 +75,10 @@ class Probe:
     def is_gpu_tool(self) -> bool:
         return self.needs_gpu and bool(self.tools)
 
-    def read(self, output: Output) -> object:
+    def read(self, output: Output | Unavailable) -> object:
         """The fact, or why there is none."""
+        if isinstance(output, Unavailable):
+            return output
         try:
             return self.parse(output)
         except Unreadable as error:
@@ -124,8 +126,7 @@ def probe(
 
 
 def facts_in(outputs: Mapping[Probe, Output | Unavailable]) -> dict[type, object]:
-    ran = {kind: outputs[probe] for kind, probe in PROBES.items() if probe in outputs}
-    return {kind: PROBES[kind].read(output) if isinstance(output, Output) else output for kind, output in ran.items()}
+    return {kind: probe.read(outputs[probe]) for kind, probe in PROBES.items() if probe in outputs}
 
 
 @cache

@@ -99,7 +99,7 @@ def resume_repaired(
     context: Context, results: Mapping[str, NodeResult], names: Collection[str]
 ) -> dict[str, NodeResult]:
     """The nodes have passed. Check those that are held for a network test, and resume the healthy ones."""
-    before = Transaction.read(context, context.slurm.cluster())
+    before = Transaction.read(context)
     nodes = [node for node in before.cluster.nodes.values() if node.name in names]
     nodes = [node for node in nodes if (hold := hold_on(node)) and hold.cause and hold.cause.from_nettest]
     if not nodes:
@@ -107,8 +107,7 @@ def resume_repaired(
     hosts, started = [Host(node.name, node.address) for node in nodes], context.clock.now()
     selection = Selection(context.settings)
     seen = context.examiner.examine(hosts, before.cluster, selection, records=before.state.records).nodes
-    with Transaction.open(context) as transaction:
-        transaction.catch_up(context.slurm.cluster())
+    with Transaction.open(context, catch_up=True) as transaction:
         actions, plans = {}, {}
         for node in nodes:
             transaction.observe(node.name, replace(seen[node.name], complete=False), started)

@@ -79,7 +79,7 @@ class Nettest:
     def complete(self, watch: Callable[[], None]) -> Report:
         """`watch` is called several times a second."""
         self._watch = watch
-        guards.tend(Transaction.read(self.context, self.slurm.cluster()), self.names)
+        guards.tend(Transaction.read(self.context), self.names)
         self._topology = self.slurm.topology()
         try:
             self._test_all()

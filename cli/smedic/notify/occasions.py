@@ -6,7 +6,7 @@ A sweep that cannot run pages only if it has `--quiet`, or `--apply` and no targ
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from smedic.context import Context
@@ -25,25 +25,20 @@ from smedic.status.concerns import Concerns, concerns_of
 from smedic.util.errors import SmedicError
 
 
-@dataclass(frozen=True)
-class Sweeper:
-    """Who has started a sweep, as far as its options tell."""
+def after_sweep(
+    transaction: Transaction, concerns: Concerns, report: Report, file: str, *, is_routine: bool, is_cron: bool
+) -> None:
+    """Tell what is new, and release the lock. `file` has the sweep's settings.
 
-    settings_file: str
-    is_routine: bool
-    """It tells of all cases, and not only of those of its targets."""
-    is_cron: bool
-    """Its destinations are the site's, so other runs use them too."""
-
-
-def after_sweep(transaction: Transaction, concerns: Concerns, report: Report, sweeper: Sweeper) -> None:
-    """Tell what is new, and release the lock."""
+    A routine sweep tells of all cases, and not only of those of its targets. Cron's destinations are the site's, so
+    other runs use them too.
+    """
     transaction.save()  # This shows whether the history can record what is about to be sent.
-    pager, file = Pager(transaction), sweeper.settings_file
-    is_sites = sweeper.is_cron or (sweeper.is_routine and pager.knows(file))
+    pager = Pager(transaction)
+    is_sites = is_cron or (is_routine and pager.knows(file))
     before, remarks = pager.state.alerts, {node.name: node.remark for node in report.nodes}
     current = alerts.open_alerts(concerns, transaction, before, remarks)
-    if not sweeper.is_routine:
+    if not is_routine:
         current = _limited_to([*remarks, *_without_node(current)], current, before)
     if not transaction.has_state:
         current = _unconfirmed(before) | current
@@ -52,7 +47,7 @@ def after_sweep(transaction: Transaction, concerns: Concerns, report: Report, sw
     try:
         own = destinations(transaction.settings.notify)
     except SmedicError as error:
-        if not (is_sites and file in pager.state.sites and (sweeper.is_cron or transaction.store.is_ours)):
+        if not (is_sites and file in pager.state.sites and (is_cron or transaction.store.is_ours)):
             raise  # An admin who may not read the file leaves the news to cron.
         own = pager.state.sites[file].destinations
         pager.troubles.append(str(error))
@@ -95,8 +90,7 @@ def update_nodes(pager: Pager, concerns: Concerns, names: Collection[str], *, ha
 
 def after_acknowledging(context: Context, names: Collection[str]) -> None:
     """End the pages at once, and not with the next sweep."""
-    with Transaction.open(context) as transaction:
-        transaction.catch_up(context.slurm.cluster())
+    with Transaction.open(context, catch_up=True) as transaction:
         if transaction.is_reliable:
             pager = Pager(transaction)
             update_nodes(pager, concerns_of(transaction), names)

@@ -28,7 +28,7 @@ MOST_RUNS = 20
 
 def mail_owners(context: Context, judged: dict[str, float]) -> None:
     """Judge the runs that have ended on nodes with a hardware fault. The lock is taken only for the messages."""
-    seen, since = Transaction.read(context, context.slurm.cluster()), context.clock.now() - RECENT
+    seen, since = Transaction.read(context), context.clock.now() - RECENT
     cases = [*seen.state.open_cases, *database.closed_cases(seen.store.folder, since)]
     nodes = {case.node for case in cases if _is_hardware(case)}
     if not nodes:

@@ -1,6 +1,6 @@
 """How the news, bundles and pages of playbooks reach those on call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from smedic.control.transaction import Transaction
@@ -18,13 +18,9 @@ from smedic.status.details import node_details
 
 
 class OnCallReporter:
-    def __init__(self) -> None:
-        self._pager: Pager | None = None
-
-    def post(self, news: Sequence[News], transaction: RepairTransaction) -> None:
-        self._pager = None
+    def post(self, news: Sequence[News], transaction: RepairTransaction) -> Callable[[], None] | None:
         if not transaction.settings.notify.is_set:
-            return
+            return None
         pager, waiting = Pager(transaction), {one.node for one in news if one.needs_a_person}
         occasions.update_nodes(pager, concerns_of(transaction, transaction.ledger), waiting, have_heard=True)
         for one in news:
@@ -32,11 +28,7 @@ class OnCallReporter:
             urgency = Urgency.TICKET if one.needs_a_person else Urgency.INFO
             pager.post(message(pager.now, f"{one.node}: {lines[0]}", lines, urgency, may_mention=one.may_mention))
         pager.save()
-        self._pager = pager
-
-    def deliver(self, transaction: Transaction) -> None:
-        if self._pager:
-            self._pager.deliver()
+        return pager.deliver
 
     def write_bundle(self, name: str, folder: Path, transaction: Transaction) -> Path:
         write_bundle(node_details(name, transaction), path := folder / bundle_name(name), transaction)

@@ -13,14 +13,17 @@ The case of a node that has left Slurm stays in `status` until the node returns,
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
-from smedic.model.cases import Attempt, Busy, Card, Case, Fault, Outage, OutsideHold, Owner, Period, Work, serial_of
+from smedic.model.cases import Attempt, Busy, Card, Case, Fault, OutsideHold, Owner, Period, Work, serial_of
 from smedic.model.findings import STAND_INS, Finding, Remedy, Status, is_blind
 from smedic.model.labels import BMC_OFF
 from smedic.model.records import NodeRecord, Observation
 from smedic.policy.holds import PLANNED, Hold, hold_on, stand_in
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
+
+P = TypeVar("P", bound=Period)
 
 SILENT_SWEEPS = 2
 MOST_JOBS = 100
@@ -84,8 +87,8 @@ def _while_draining(case: Case, node: Node, now: float, *, is_idle: bool) -> Cas
     return replace(case, busy=(*_ended(busy, now), Busy(max(now, current.began) if current else since, gpus=gpus)))
 
 
-def _ended(busy: tuple[Busy, ...], at: float) -> tuple[Busy, ...]:
-    return tuple(replace(one, ended=max(at, one.began)) if one.ended is None else one for one in busy)
+def _ended(periods: tuple[P, ...], at: float) -> tuple[P, ...]:
+    return tuple(replace(one, ended=max(at, one.began)) if one.ended is None else one for one in periods)
 
 
 def _unplanned(case: Case, at: float) -> Case:
@@ -96,10 +99,9 @@ def _unplanned(case: Case, at: float) -> Case:
 
 
 def _in_service(case: Case, now: float) -> Case:
-    if (since := case.held_since) is None:
+    if case.held_since is None:
         return case
-    outages = (*case.outages[:-1], Outage(since, max(since, now)))
-    case = replace(case, outages=outages, streak=None, busy=case.busy and _ended(case.busy, now))
+    case = replace(case, outages=_ended(case.outages, now), streak=None, busy=case.busy and _ended(case.busy, now))
     if not case.unfinished:
         return replace(case, needs_a_person=None)
     finding = stand_in(PLANNED + case.unfinished, "planned work is unfinished")
@@ -113,7 +115,7 @@ def _held(record: NodeRecord, node: Node, hold: Hold, now: float, *, is_new: boo
     case = case_of(record, node, at)
     was_held = case.held_since is not None
     if not was_held:
-        case = replace(case, outages=(*case.outages, Outage(max(at, case.back or 0))), idle=None)
+        case = replace(case, outages=(*case.outages, Period(max(at, case.back or 0))), idle=None)
     if (case.hold, case.stamp) != (hold.description, stamp):
         case = replace(case, hold=hold.description, stamp=stamp, streak=None)
     # Where Slurm has written over a hold, the case stays whose it was.
@@ -273,11 +275,9 @@ def _each_open_fault(case: Case, change: Callable[[Fault], Fault]) -> Case:
 def with_wait(case: Case, now: float, *, is_waiting: bool) -> Case:
     """Begin or end a period in which the case waits for a person."""
     waits = case.waits or ()
-    if not waits or waits[-1].ended is not None:
-        return replace(case, waits=(*waits, Period(now)) if is_waiting else waits)
-    return (
-        case if is_waiting else replace(case, waits=(*waits[:-1], Period(waits[-1].began, max(now, waits[-1].began))))
-    )
+    if not is_waiting:
+        return replace(case, waits=_ended(waits, now))
+    return case if waits and waits[-1].ended is None else replace(case, waits=(*waits, Period(now)))
 
 
 def is_over(record: NodeRecord, node: Node | None) -> bool:

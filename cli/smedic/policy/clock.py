@@ -6,7 +6,7 @@ node's clock.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import median_low
 
 from smedic.model.records import Anchor
@@ -17,23 +17,16 @@ PROBATION = 86400
 """A clock that has leapt, and has kept its new time for this long, was set right."""
 
 
-@dataclass(frozen=True)
-class Clocks:
-    wall: float
-    uptime: float
-    boot: str
-
-
-def follow(anchor: Anchor | None, now: Clocks) -> Anchor:
-    """The new anchor. The kernel's uptime is the witness, since nobody sets it."""
+def follow(anchor: Anchor | None, now: Anchor) -> Anchor:
+    """The new anchor, given what the clocks show `now`. The kernel's uptime is the witness, since nobody sets it."""
     if anchor is None:
-        return Anchor(now.wall, now.uptime, now.boot)
+        return now
     is_same_boot = anchor.boot == now.boot
     elapsed = now.uptime - anchor.uptime if is_same_boot else now.uptime
     expected = anchor.wall + elapsed
     # Nothing has measured how long the host was off.
     if -LEAP <= now.wall - expected <= (LEAP if is_same_boot else PROBATION):
-        return Anchor(now.wall, now.uptime, now.boot)
+        return now
     doubted = 0 if anchor.doubted is None else anchor.doubted + elapsed
     return Anchor(expected, now.uptime, now.boot, doubted)
 
@@ -62,7 +55,7 @@ REFRESH = 60
 class Timekeeper:
     """The time that one run may go by."""
 
-    def __init__(self, read: Callable[[], Clocks], stored: Anchor | None) -> None:
+    def __init__(self, read: Callable[[], Anchor], stored: Anchor | None) -> None:
         self._read = read
         self._stored, now = stored, read()
         self.anchor, self._wall = follow(stored, now), now.wall

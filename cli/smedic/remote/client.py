@@ -10,8 +10,8 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 
-from smedic.model.probes import Probe
-from smedic.remote.detached import CommandState, DetachedCommand, Reply, read_reply
+from smedic.model.probes import Output, Probe, Unavailable
+from smedic.remote.detached import DetachedCommand, Reply, read_reply
 from smedic.remote.local import LocalTransport
 from smedic.remote.script import GRACE, ScriptOutput, script_for
 from smedic.remote.transport import Emit, Ended, Event, Host, Line, Problem, Started, Task, Transport, now
@@ -106,22 +106,32 @@ class Remote:
 
         self.run(tasks, follow, lambda name: ", ".join(probe.name for probe in answers[name].deadlines))
 
+    def gather(
+        self, wanted: Mapping[Host, Deadlines], *, sudo: bool | None, inputs: Mapping[Host, str] | None = None
+    ) -> dict[str, ScriptOutput | Problem]:
+        """Like `collect`, but it returns all the answers by name."""
+        answers: dict[str, ScriptOutput | Problem] = {}
+        if wanted:
+            self.collect(wanted, answers.__setitem__, sudo=sudo, inputs=inputs)
+        return answers
+
+    def ask(
+        self, probes: Mapping[Host, Probe], *, sudo: bool | None, inputs: Mapping[Host, str] | None = None
+    ) -> dict[str, Output | Unavailable]:
+        """Run one probe on each host. Where the host does not answer, that is why the output is unavailable."""
+        wanted = {host: {probe: self.settings.probe_timeout} for host, probe in probes.items()}
+        by_name = {host.name: probe for host, probe in probes.items()}
+        return {
+            name: Unavailable(answer.code, str(answer)) if isinstance(answer, Problem) else answer.output(by_name[name])
+            for name, answer in self.gather(wanted, sudo=sudo, inputs=inputs).items()
+        }
+
     def send(self, commands: Mapping[Host, DetachedCommand], *, sudo: bool | None) -> dict[str, Reply]:
         """Start, ask about or stop a detached command on each host. `ssh.sudo: false` overrules `sudo`."""
         sudo = False if self.settings.ssh.sudo is False else sudo
-        probes = {host.name: command.probe for host, command in commands.items()}
-        replies = {}
-
-        def done(name: str, answer: ScriptOutput | Problem) -> None:
-            if isinstance(answer, Problem):
-                replies[name] = Reply(CommandState.SILENT, str(answer))
-            else:
-                replies[name] = read_reply(answer.output(probes[name]))
-
-        if commands:
-            wanted = {host: {probes[host.name]: self.settings.probe_timeout} for host in commands}
-            self.collect(wanted, done, sudo=sudo, inputs={host: command.input for host, command in commands.items()})
-        return replies
+        probes = {host: command.probe for host, command in commands.items()}
+        inputs = {host: command.input for host, command in commands.items()}
+        return {name: read_reply(output) for name, output in self.ask(probes, sudo=sudo, inputs=inputs).items()}
 
 
 def _fit_to_file_limit(fanout: int) -> int:

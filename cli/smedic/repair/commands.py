@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from smedic.control import guards
 from smedic.history.repairs import new_id
+from smedic.model.cases import Work
 from smedic.remote.detached import STOPPING, CommandState, DetachedCommand, JobGuard, Reply
 from smedic.repair.step_context import Done, Failed, Send, StepContext
 from smedic.util.processes import login
@@ -50,7 +51,7 @@ def follow(ctx: StepContext, request: Send) -> Send | Reply:
 
 def keep_jobs_off(ctx: StepContext, request: Send, title: str) -> str | None:
     """Reserve the node for as long as the command may run. Returns what went wrong, and then it must not start."""
-    work = guards.work_for(
-        title, request.command, ctx.repair.driver, ctx.now, sudo=request.sudo, on_head=request.on_head
-    )
+    command, now, owner = request.command, ctx.now, login() if request.on_head else None
+    until = now + command.timeout + guards.MARGIN
+    work = Work(title, now, until, command.id, command.boot, ctx.repair.driver, owner, request.sudo)
     return guards.place(ctx.transaction, ctx.repair.node, work)

@@ -92,7 +92,7 @@ class Diag:
         }
 
     def complete(self, watch: Callable[[], None]) -> Report:
-        guards.tend(Transaction.read(self.context, self.context.slurm.cluster()), self.tests)
+        guards.tend(Transaction.read(self.context), self.tests)
         try:
             self._runner.complete(lambda _: watch())
         except SlurmError as error:
@@ -122,8 +122,7 @@ class Diag:
 
     @contextmanager
     def open(self) -> Iterator[RepairTransaction]:
-        with RepairTransaction.open(self.context) as transaction:
-            transaction.catch_up(self.context.slurm.cluster())
+        with RepairTransaction.open(self.context, catch_up=True) as transaction:
             transaction.ledger, transaction.actor = self._ledger, Actor.DIAG
             yield transaction
             power_saving.keep(transaction)

@@ -35,8 +35,7 @@ from smedic.policy.nettest import RESERVED_FOR, NettestOptions
 from smedic.remote.bmc import Bmc, PowerState
 from smedic.remote.bmc.power import turn_and_confirm
 from smedic.remote.detached import STOPPING, CommandState, JobGuard, Reply
-from smedic.remote.script import ScriptOutput
-from smedic.remote.transport import Host, Problem
+from smedic.remote.transport import Host
 from smedic.repair.check_phases import allow_for_settling
 from smedic.repair.network_phases import keep_lease_during_test
 from smedic.repair.pace import LockShare
@@ -322,21 +321,12 @@ class Runner:
         return seen
 
     def _find_tests(self, names: Sequence[str]) -> dict[str, Answer]:
-        probe, settings = search_probe(self.context.settings.nettest), self.context.settings
-        answers: dict[str, Answer] = {}
-
-        def done(name: str, answer: ScriptOutput | Problem) -> None:
-            if isinstance(answer, Problem):
-                answers[name] = Failed(str(answer))
-            elif isinstance(output := answer.output(probe), Output):
-                answers[name] = tools_in(output.stdout)
-            else:
-                answers[name] = Failed(output.message)
-
-        if names:
-            wanted = {self._hosts[name]: {probe: settings.probe_timeout} for name in names}
-            self.context.remote.collect(wanted, done, sudo=False)
-        return answers
+        probe = search_probe(self.context.settings.nettest)
+        outputs = self.context.remote.ask({self._hosts[name]: probe for name in names}, sudo=False)
+        return {
+            name: tools_in(one.stdout) if isinstance(one, Output) else Failed(one.message)
+            for name, one in outputs.items()
+        }
 
     def _test_network(self, names: Sequence[str], who: str, driver: str, watch: Watch) -> None:
         """Test the nodes together, and make rounds for the other repairs meanwhile."""
@@ -377,7 +367,7 @@ class Runner:
         guards.tend(transaction, [*at_work, *(name for name, _ in released)])
         end = clock.now() + STOPPING
         while stopping and clock.now() < end:
-            if not guards.tend(Transaction.read(self.context, self.context.slurm.cluster()), stopping):
+            if not guards.tend(Transaction.read(self.context), stopping):
                 return
             clock.sleep(SHORTEST_PAUSE)
 

@@ -108,7 +108,7 @@ def stop(
     seen: Transaction = transaction
     with suppress(SmedicError):
         if guards.tend(transaction, names):
-            seen = Transaction.read(context, transaction.slurm.cluster())
+            seen = Transaction.read(context)
     works = {name: case.work for name in names if (case := seen.record(name).case) and case.work}
     for n, entry in enumerate(entries):
         if work := works.get(entry.node):

@@ -1,7 +1,7 @@
 """A transaction that also has the ledger, in which each repair's progress is stored."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -34,11 +34,8 @@ class News:
 class Reporter(Protocol):
     """How the engine reaches people. The command passes one in."""
 
-    def post(self, news: Sequence[News], transaction: "RepairTransaction") -> None:
-        """Put the news into the outbox."""
-
-    def deliver(self, transaction: Transaction) -> None:
-        """Release the lock, and send what is in the outbox."""
+    def post(self, news: Sequence[News], transaction: "RepairTransaction") -> Callable[[], None] | None:
+        """Put the news into the outbox. Returns the function that releases the lock and sends it."""
 
     def write_bundle(self, name: str, folder: Path, transaction: Transaction) -> Path:
         """Write the node's bundle into the folder."""
@@ -63,21 +60,21 @@ class RepairTransaction(Transaction):
     @contextmanager
     def open_ledger(cls, context: Context, reporter: Reporter | None = None) -> Iterator[Self]:
         """Raises if the history is in trouble, because nobody would then know what has been done to a node."""
-        with cls.open(context, is_one_of_many=True) as transaction:
+        with cls.open(context, catch_up=True, is_one_of_many=True) as transaction:
             transaction.reporter = reporter
-            transaction.catch_up(context.slurm.cluster())
             transaction._load_ledger()
             transaction._save_with_ledger()
             yield transaction
             transaction._write_pages()
+            deliver = None
             # Sweeps report the destinations that fail, and send what is left in the outbox.
             if reporter and transaction.news:
                 with suppress(SmedicError):
-                    reporter.post(transaction.news, transaction)
+                    deliver = reporter.post(transaction.news, transaction)
             transaction._save_with_ledger()
-            if reporter and transaction.news:
+            if deliver:
                 with suppress(SmedicError):
-                    reporter.deliver(transaction)
+                    deliver()
 
     @classmethod
     @contextmanager

@@ -17,7 +17,6 @@ from rich.text import Text
 
 from smedic.collect.bmc import read_bmcs
 from smedic.collect.hold_evidence import LAST_BOOT
-from smedic.context import Context
 from smedic.control.transaction import Transaction
 from smedic.model.cases import Card, Case, Owner
 from smedic.model.findings import Status
@@ -281,7 +280,8 @@ def write_bundle(
         texts["slurm.txt"] = logins.out_of_prose(record)
 
     host = Host(view.name, view.node.address if view.node else view.name)
-    answer = _ask(host, context)
+    wanted = {host: dict.fromkeys(LIVE, context.settings.probe_timeout)}
+    answer = context.remote.gather(wanted, sudo=context.settings.ssh.sudo)[host.name]
     outputs, missing = _evidence_files(details), [f"history: {trouble}" for trouble in details.troubles]
     for name, text, lack in _live(answer):
         if text or not lack:
@@ -331,13 +331,6 @@ def _write_archive(path: Path, files: dict[str, bytes], now: float) -> None:
             member.size, member.mtime = len(data), int(now)
             archive.addfile(member, io.BytesIO(data))
     replace_file(path, buffer.getvalue(), 0o600)
-
-
-def _ask(host: Host, context: Context) -> ScriptOutput | Problem:
-    answers: dict[str, ScriptOutput | Problem] = {}
-    wanted = {host: dict.fromkeys(LIVE, context.settings.probe_timeout)}
-    context.remote.collect(wanted, answers.__setitem__, sudo=context.settings.ssh.sudo)
-    return answers[host.name]
 
 
 def _live(answer: ScriptOutput | Problem) -> Iterator[tuple[str, str, str | None]]:

@@ -12,10 +12,10 @@ from rich.text import Text
 
 from smedic.context import Context
 from smedic.control.transaction import Transaction
-from smedic.model.findings import RESERVED, TOOL_MISSING, Finding, Status, passed
+from smedic.model.findings import RESERVED, TOOL_MISSING, Finding, Status
 from smedic.model.records import THIS_HOST
 from smedic.model.results import Action, Kind, NodeResult, Report, Withheld
-from smedic.policy.holds import SMEDIC, hold_on
+from smedic.policy.holds import SMEDIC
 from smedic.report.screen import (
     STYLES,
     HostList,
@@ -37,8 +37,6 @@ from smedic.util.words import count
 WIDEST_CELLS = (7, 32, 26, 56)
 """A longer cell sticks out, so that one long message does not push every line's outcome to the right."""
 WIDEST_WHEN_NARROW = (7, 20, 20)
-_WITHHELD = {why: f"withheld {why}" for why in Withheld if why is not Withheld.SILENCED}
-"""Their entries in `Told.printed`."""
 
 
 @dataclass(frozen=True)
@@ -236,40 +234,3 @@ def next_command(report: Report, command: str, unrecorded: Collection[str] = ())
     notable = [node for node in notable if node.name not in unrecorded]
     most_severe = max(notable, key=lambda node: max((f.gravity for f in node.findings), default=(0, 0)), default=None)
     return f"smedic node {most_severe.name}" if most_severe else None
-
-
-def unprinted(report: Report, transaction: Transaction) -> Report:
-    """The part of the report that is new. It also records that this has now been printed."""
-    nodes = tuple(node for node in report.nodes if _is_news(node, transaction))
-    names = {node.name for node in nodes}
-    incidents = tuple(incident for incident in report.incidents if names.intersection(incident.nodes))
-    return replace(report, nodes=nodes, incidents=incidents)
-
-
-def this_host_has_news(transaction: Transaction) -> bool:
-    return _is_news(NodeResult(THIS_HOST, ()), transaction)
-
-
-def with_this_host(news: Report, report: Report, has_news: bool) -> Report:
-    return replace(news, this_host=(report.this_host or (passed("nothing is wrong any more"),)) if has_news else ())
-
-
-def _is_news(node: NodeResult, transaction: Transaction) -> bool:
-    """Whether its problems or its hold have changed. A silence, or a person's hold on a healthy node, is no news."""
-    record, action = transaction.record(node.name), node.action
-    hold = hold_on(transaction.cluster.nodes[node.name]) if node.name in transaction.cluster.nodes else None
-    holds = {f"held {hold.label or ''}"} if hold else set()
-    state = set(map(_entry, transaction.controls.unsilenced(node.name, record.findings)))
-    if state or (hold and hold.ours):
-        state |= holds
-    if state and record.action and record.action.withheld in _WITHHELD:
-        state.add(_WITHHELD[record.action.withheld])
-    transaction.update(node.name, told=replace(record.told, printed=tuple(sorted(state))))
-
-    before = set(record.told.printed)
-    ended = before - set(_WITHHELD.values()) - holds - set(map(_entry, record.findings))
-    return bool((action and action.applied) or state - before or ended)
-
-
-def _entry(finding: Finding) -> str:
-    return f"{finding.status} {finding.label} {finding.gpu}"

@@ -25,7 +25,7 @@ def diagnose_bmcs(hosts: Sequence[Host], cluster: Cluster, context: Context) -> 
     if not names:
         return
     awake = (host for host in hosts if not (host.name in cluster.nodes and cluster.nodes[host.name].is_off))
-    fresh = ask_identities([host for host in awake if bmcs.has_sensors(host.name)], context.remote, context.settings)
+    fresh = ask_identities([host for host in awake if bmcs.has_sensors(host.name)], context.remote)
     identities = KnownIdentities(Transaction.read(context, cluster).state.records, fresh)
     answers = bmcs.ask(names, lambda _, bmc: (bmc.power(), bmc.identity()))
 

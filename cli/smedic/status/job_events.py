@@ -23,7 +23,7 @@ _FOUND_LATE = (EventKind.FAIL, EventKind.UNKNOWN, EventKind.HELD, EventKind.DRAI
 
 def runs_of(jobs: Sequence[str], context: Context) -> list[JobRun]:
     """The runs that had nodes. Each job must have one."""
-    archive, started = Archive(Transaction.read(context, context.slurm.cluster())), []
+    archive, started = Archive(Transaction.read(context)), []
     for job in jobs:
         if not JOB_ID.fullmatch(job):
             raise SmedicError(f"--job: expected a job's id, such as 812, 812_3 or 812+1, not '{one_line(job, 40)}'")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from smedic.context import Context
 from smedic.model.findings import TOOL_MISSING
-from smedic.model.probes import PROBES, Output, Probe, Unavailable
+from smedic.model.probes import PROBES, Probe, Unavailable
 from smedic.parsers.activity import ACTIVITY, Activity
 from smedic.parsers.infiniband import TRAFFIC, Ports
 from smedic.parsers.nvidia_smi import NvidiaSmi
@@ -51,7 +51,7 @@ def sample(
             return
         for probe in answer.deadlines:
             output = answer.output(probe)
-            _keep(samples[name], probe, probe.read(output) if isinstance(output, Output) else output)
+            _keep(samples[name], probe, probe.read(output))
             if isinstance(output, Unavailable):
                 given_up[name].add(probe)
 

@@ -5,7 +5,7 @@ import pytest
 from made_up import DAY, DOUBLE_BIT, ECC_OFF, HOUR
 from smedic.control.manual import pauses
 from smedic.model.records import Anchor
-from smedic.policy.clock import Clocks, follow, trusted
+from smedic.policy.clock import follow, trusted
 
 YEAR = 365 * DAY
 
@@ -67,5 +67,5 @@ def test_a_new_time_that_the_nodes_have_shared_for_a_day_is_accepted(fake):
 
 @pytest.mark.parametrize(("off_for", "believed"), [(HOUR, True), (YEAR, False)])
 def test_after_a_reboot_only_a_short_gap_is_believed(off_for, believed):
-    now = Clocks(1000 + off_for, 60, "second")
+    now = Anchor(1000 + off_for, 60, "second")
     assert (trusted(follow(Anchor(1000, 500, "first"), now), now.wall) == now.wall) == believed

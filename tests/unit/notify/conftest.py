@@ -105,7 +105,6 @@ def mailbox():
 @pytest.fixture
 def repairs(fake, runner, webhook):
     """The playbooks' news takes the real way to the webhook."""
-    reporter = OnCallReporter()
-    runner.post, runner.deliver = reporter.post, reporter.deliver
+    runner.post = OnCallReporter().post
     runner.configure(unattended="gpu-reset", notify={"urls": webhook.url})
     return runner

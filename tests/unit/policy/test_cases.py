@@ -8,7 +8,7 @@ from made_up import DAY, DOUBLE_BIT, HELD_FOR_ECC, HOUR, NO_ANSWER, REMAP_FAILED
 from smedic.control.manual import cases as manual_cases
 from smedic.control.manual import pauses
 from smedic.history import database
-from smedic.model.cases import Card, Case, Fault, Outage
+from smedic.model.cases import Card, Case, Fault, Period
 from smedic.model.findings import Remedy, fail
 from smedic.placement.snapshot import read_health
 from smedic.policy.holds import read_from_message
@@ -266,4 +266,4 @@ class TestANote:
 def test_a_hold_is_not_for_an_older_fault_that_ended_in_the_second_in_which_it_began(ended):
     repaired, cause = (fail(code, "it broke", Remedy.FIX).of("clock") for code in ("earlier", "later"))
     faults = Fault(repaired, 10, 10, ended=100.4), Fault(cause, 100.4, 100.4, ended=ended)
-    assert Case("gpu01", 10, faults=faults, outages=(Outage(100),)).held_for == cause
+    assert Case("gpu01", 10, faults=faults, outages=(Period(100),)).held_for == cause

@@ -6,7 +6,7 @@ import pytest
 
 from made_up import DOUBLE_BIT, HOUR, NO_ANSWER, NOW, node
 from smedic.history import database, format_2
-from smedic.model.cases import Attempt, Card, Case, Fault, Outage, Owner, Period
+from smedic.model.cases import Attempt, Card, Case, Fault, Owner, Period
 from smedic.model.records import Changes
 from smedic.policy.cases import physical_gpus
 from smedic.reliability.summary import Span, summarize
@@ -16,7 +16,7 @@ ALWAYS = Span(0, 2 * NOW)
 
 
 def closed_case(hold, owner=Owner.PERSON, **more):
-    case = Case("gpu01", NOW - 4 * HOUR, owner, 8, hold=hold, outages=(Outage(NOW - 4 * HOUR, NOW),), closed=NOW)
+    case = Case("gpu01", NOW - 4 * HOUR, owner, 8, hold=hold, outages=(Period(NOW - 4 * HOUR, NOW),), closed=NOW)
     return replace(case, **more)
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from made_up import DAY, DOUBLE_BIT, HOUR, MINUTE, NOW, cluster, node
-from smedic.model.cases import Case, Outage, Owner
+from smedic.model.cases import Case, Owner, Period
 from smedic.model.records import NodeRecord, Observation
 from smedic.policy import cases as policy
 from smedic.reliability import sums
@@ -77,7 +77,7 @@ def test_the_sums_agree_with_a_count_of_minutes(seed):
 
 
 def closed(name, began, ended, **more):
-    return summarize(Case(name, began, Owner.PERSON, 8, outages=(Outage(began, ended),), closed=ended, **more), NOW)
+    return summarize(Case(name, began, Owner.PERSON, 8, outages=(Period(began, ended),), closed=ended, **more), NOW)
 
 
 def test_a_hold_with_an_old_stamp_counts_no_hour_twice():

@@ -22,7 +22,7 @@ from smedic.status.names import Logins
 def packed(fake, tmp_path):
     """The files in the bundle of gpu01, which does not answer."""
 
-    def collect(wanted, done, *, sudo):
+    def collect(wanted, done, *, sudo, inputs):
         done("gpu01", Problem("refused", "the banner said \x1b[2J"))
 
     fake.collect = collect

@@ -12,7 +12,7 @@ from made_up import DOUBLE_BIT, DRIVER_HANGS, ECC_OFF, FABRIC_DOWN, HELD_FOR_ECC
 from smedic.control.manual import pauses
 from smedic.control.manual.cases import note
 from smedic.history import database
-from smedic.model.cases import Card, Case, Outage
+from smedic.model.cases import Card, Case, Period
 from smedic.model.findings import warn
 from smedic.model.records import Changes, JobProgress, ProgressSample, Timestamps
 from smedic.report import status
@@ -331,7 +331,7 @@ def test_availability_is_the_share_of_gpu_time_since_the_history_began(fake):
     def at(day, hour):
         return datetime(2026, 12, day, hour).timestamp()
 
-    outages = {"gpu01": Outage(at(23, 18), at(25, 3)), "gpu02": Outage(at(20, 0), at(23, 12))}
+    outages = {"gpu01": Period(at(23, 18), at(25, 3)), "gpu02": Period(at(20, 0), at(23, 12))}
     cases = [Case(name, one.began, gpus=32, outages=(one,), closed=one.ended) for name, one in outages.items()]
     fake.folder.mkdir(parents=True, exist_ok=True)
     database.commit(fake.folder, Changes(closed=cases, timestamps=Timestamps(began=at(23, 12))))

@@ -28,8 +28,7 @@ def note(names: Sequence[str], text: str, ticket: str | None, context: Context, 
     """Add the note to the nodes' open cases, and return those. It raises if none of the nodes has one."""
     who, now = context.user, context.clock.now()
     words = "; ".join(filter(None, [text, ticket and f"ticket {ticket}", "acknowledged" if ack else ""]))
-    with Transaction.open(context) as transaction:
-        transaction.catch_up(context.slurm.cluster())
+    with Transaction.open(context, catch_up=True) as transaction:
         cases = [case for name in names if (case := transaction.record(name).case)]
         for case in cases:
             transaction.update_case(
@@ -50,15 +49,14 @@ def note(names: Sequence[str], text: str, ticket: str | None, context: Context, 
 def accept(nodes: Sequence[Node], cluster: Cluster, context: Context, progress: Callable[[], None]) -> Report:
     """Check the nodes as if nothing were expected of them, and resume those that were held only for the change."""
     refuse_unreachable([node.name for node in nodes], context.settings, cluster)
-    selection, slurm, before = Selection(context.settings), context.slurm, Transaction.read(context, cluster)
+    selection, before = Selection(context.settings), Transaction.read(context, cluster)
     records = {node.name: before.record(node.name).expecting_nothing(selection.checks) for node in nodes}
     started = context.clock.now()
     examination = context.examiner.examine(
         [Host(node.name, node.address) for node in nodes], cluster, selection, progress, records
     )
 
-    with Transaction.open(context) as transaction:
-        transaction.catch_up(slurm.cluster())
+    with Transaction.open(context, catch_up=True) as transaction:
         if not transaction.is_reliable:
             raise SmedicError(f"nothing is accepted, because it cannot be recorded: {'; '.join(transaction.troubles)}")
         findings, remarks, actions, plans = {}, {}, dict[str, Action](), dict[str, Plan]()

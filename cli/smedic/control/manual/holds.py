@@ -90,9 +90,9 @@ def resume(
     nodes: Sequence[Node], cluster: Cluster, context: Context, *, force: bool, progress: Callable[[], None]
 ) -> Report:
     """Check the nodes and resume the healthy ones. With `force`, also close the faults that their cases remember."""
-    slurm, before = context.slurm, Transaction.read(context, cluster)
+    before = Transaction.read(context, cluster)
     if guards.tend(before, [node.name for node in nodes]):
-        before = Transaction.read(context, slurm.cluster())
+        before = Transaction.read(context)
     started = context.clock.now()
     vouched = [node.name for node in nodes if force and before.record(node.name).case]
     for name in vouched:
@@ -114,8 +114,8 @@ def resume(
 
     report = _request(nodes, examination, started, context, plan, vouched=vouched)
     if any(name in before.cluster.guarded for name in vouched):  # Unfinished work may have kept the reservation.
-        guards.tend(Transaction.read(context, slurm.cluster()), vouched)
-        cluster = slurm.cluster()
+        guards.tend(Transaction.read(context), vouched)
+        cluster = context.slurm.cluster()
     return replace(report, nodes=tuple(replace(node, remark=_warning(node, cluster)) for node in report.nodes))
 
 
@@ -175,9 +175,7 @@ def _request(
 
     `nodes` are as they were when the person asked.
     """
-    slurm = context.slurm
-    with Transaction.open(context) as transaction:
-        transaction.catch_up(slurm.cluster())
+    with Transaction.open(context, catch_up=True) as transaction:
         if gone := [node.name for node in nodes if node.name not in transaction.cluster.nodes]:
             raise SmedicError(f"Slurm no longer has {fold(gone)}")
         for name in vouched:
@@ -229,9 +227,8 @@ def jobs_hit(cluster: Cluster, names: Collection[str]) -> list[Hit]:
 
 def requeue_jobs(names: Collection[str], context: Context) -> list[Hit]:
     """Requeue the jobs on the held nodes. Slurm is read anew, because a job may have landed just before the drain."""
-    slurm = context.slurm
     with Transaction.open(context) as transaction:
-        cluster = slurm.cluster()
+        cluster = context.slurm.cluster()
         held = {name for name in names if name in cluster.nodes and hold_on(cluster.nodes[name])}
         return [hit if hit.why_not else requeue_one(hit, transaction, context.user) for hit in jobs_hit(cluster, held)]
 

@@ -78,8 +78,7 @@ class Switching:
     def carry_out(self) -> list[PowerResult]:
         facts = self._ask_bmcs()  # Anew, since a person may have taken their time to confirm.
         with living_name() as driver:
-            with Transaction.open(self.context) as transaction:
-                transaction.catch_up(transaction.slurm.cluster())
+            with Transaction.open(self.context, catch_up=True) as transaction:
                 for name, identity in self._fresh.items():
                     transaction.update(name, identity=identity)
                 names = self._allowed(facts, transaction)
@@ -116,7 +115,7 @@ class Switching:
         known = KnownIdentities(Transaction.read(context, self.seen).state.records, self._fresh).reported
         unrecorded = (name for name in names if name not in known and context.bmcs.has_sensors(name))
         hosts = [Host(name, self.seen.nodes[name].address) for name in unrecorded]
-        self._fresh |= ask_identities(hosts, context.remote, context.settings)
+        self._fresh |= ask_identities(hosts, context.remote)
 
     def _allowed(self, facts: Mapping[str, BmcFacts], transaction: Transaction) -> list[str]:
         cluster, identities = transaction.cluster, KnownIdentities(transaction.state.records, self._fresh)
