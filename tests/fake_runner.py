@@ -113,7 +113,7 @@ class FakeRunner:
             for host, command in commands.items()
         }
 
-    def _collect(self, wanted, done, *, sudo):
+    def _collect(self, wanted, done, *, sudo, inputs=None):
         for host in wanted:
             done(host.name, SimpleNamespace(output=lambda probe: Output(self.network_tests)))
 

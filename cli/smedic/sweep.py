@@ -77,9 +77,8 @@ def sweep(
     """Check the hosts. Returns the report, and the part of it to print: with `quiet`, only what is new."""
     history = Transaction.read(context, cluster)
     if mode.apply and guards.tend(history):
-        cluster = context.slurm.cluster()
-        history = Transaction.read(context, cluster)
-    started = context.clock.now()
+        history = Transaction.read(context)
+    cluster, started = history.cluster, context.clock.now()
     examination = context.examiner.examine(hosts, cluster, selection, progress, history.state.records)
     if mode.on_duty or (Store().is_ours and mode.is_usual and not mode.is_overridden):
         examination = _with_progress(examination, history)
@@ -87,9 +86,8 @@ def sweep(
         from smedic.control.hook_copies import tell_returned_nodes
 
         tell_returned_nodes(examination.nodes, history)
-    logs = (
-        read_evidence(_newly_held_by_slurm(examination, history), context.slurm, context.remote) if mode.on_duty else {}
-    )
+    held = _newly_held_by_slurm(examination, history) if mode.on_duty else []
+    logs = read_evidence(held, context.slurm, context.remote)
     return Sweep(context, examination, cluster, started, selection, mode, logs).conclude()
 
 
@@ -314,7 +312,7 @@ def _unprinted(report: Report, transaction: Transaction) -> Report:
 def _is_news(node: NodeResult, transaction: Transaction) -> bool:
     """Whether its problems or its hold have changed. A silence, or a person's hold on a healthy node, is no news."""
     record, action = transaction.record(node.name), node.action
-    hold = hold_on(transaction.cluster.nodes[node.name]) if node.name in transaction.cluster.nodes else None
+    hold = hold_on(transaction.cluster.nodes.get(node.name))
     holds = {f"held {hold.label or ''}"} if hold else set()
     state = set(map(_entry, transaction.controls.unsilenced(node.name, record.findings)))
     if state or (hold and hold.ours):

@@ -21,6 +21,7 @@ from smedic.remote.transport import Host, Problem
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.job_details import Allocations
+from smedic.slurm.nodes import Node
 from smedic.util.clock import Clock
 
 
@@ -39,7 +40,7 @@ class Examiner:
 
     def examine(
         self,
-        hosts: Sequence[Host],
+        hosts: Sequence[Host | Node],
         cluster: Cluster,
         selection: Selection,
         progress: Callable[[], None] = lambda: None,

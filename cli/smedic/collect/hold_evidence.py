@@ -32,10 +32,8 @@ def read_evidence(nodes: Sequence[Node], slurm: Slurm, remote: Remote) -> dict[s
     log_file, timeout = "", remote.settings.probe_timeout
     with suppress(SlurmError):
         log_file = slurm.config().text("SlurmdLogFile")
-    wanted = {
-        Host(node.name, node.address): dict.fromkeys((_slurmd_log(node, log_file), PROCESSES, LAST_BOOT), timeout)
-        for node in nodes
-    }
+    probes = {node: (_slurmd_log(node, log_file), PROCESSES, LAST_BOOT) for node in nodes}
+    wanted = {Host(node.name, node.address): dict.fromkeys(its, timeout) for node, its in probes.items()}
     answers = remote.gather(wanted, sudo=remote.settings.ssh.sudo)
     return {name: _kept(name, answer) for name, answer in answers.items() if not isinstance(answer, Problem)}
 

@@ -17,7 +17,8 @@ from smedic.collect.catalogue.selection import Configured, Selection
 from smedic.collect.prologs import DIAGNOSTIC, diagnostic_unless_in, why_left_out
 from smedic.model.cases import Card
 from smedic.model.checks import Baseline, Check, Counters, Facts, Verdict, crashed, judge
-from smedic.model.findings import RESERVED, SSH, TOOL_MISSING, Finding, Status, skip, unknown
+from smedic.model.findings import RESERVED, SSH, TIMED_OUT, TOOL_MISSING, Finding, Status, skip, unknown
+from smedic.model.labels import HAS_A_JOB, HAS_NO_GPUS, POWERED_DOWN
 from smedic.model.probes import PROBES, ClockReading, Output, Probe, Replies, Unavailable, facts_in, plain_probe
 from smedic.model.records import Evidence, NodeRecord, Observation
 from smedic.parsers.bmc import BmcReading
@@ -42,10 +43,11 @@ Outputs = Mapping[Probe, Output | Unavailable]
 STILL_RUNS = skip(RESERVED, "a command of smedic's still runs there")
 MORE_TIME = 3
 """Times its usual deadline."""
-ONLY_AMD = skip("no-gpus", "its GPUs are AMD's, and this check is for NVIDIA's")
-_NO_GRES = skip("no-gpus", "no GPUs in Slurm's Gres")
+ONLY_AMD = skip(HAS_NO_GPUS, "its GPUs are AMD's, and this check is for NVIDIA's")
+_NO_GRES = skip(HAS_NO_GPUS, "no GPUs in Slurm's Gres")
 _NO_BMC = skip("no-input", "the settings give it no BMC with sensors")
-_BUSY = skip("busy", "it has a job, and the check is for idle nodes only")
+_OFF, _FUTURE = skip(POWERED_DOWN, "powered down"), skip(POWERED_DOWN, "a FUTURE node")
+_BUSY = skip(HAS_A_JOB, "it has a job, and the check is for idle nodes only")
 
 
 class ProbeRound(Enum):
@@ -94,10 +96,10 @@ class NodeCheck:
 
     @classmethod
     def plan(
-        cls, host: Host, cluster: Cluster, selection: Selection, record: NodeRecord | None, clock: Clock
+        cls, target: Host | Node, cluster: Cluster, selection: Selection, record: NodeRecord | None, clock: Clock
     ) -> "NodeCheck":
-        node = cluster.nodes.get(host.name)
-        hold = hold_on(node) if node else None
+        host, node = Host(target.name, target.address), cluster.nodes.get(target.name)
+        hold = hold_on(node)
         where = (host.name, node.partitions if node else (), hold.check if hold else None)
         idle_at = cluster.at if node and cluster.is_idle(node) else None
         is_complete, settle_time = selection.is_complete(*where), selection.settings.settle_time
@@ -108,7 +110,7 @@ class NodeCheck:
         needs_scan = node is not None and gpus is None and not _has_had_gpus(record, selection)
         for check, settings in selection.for_node(*where):
             if node and node.is_off:
-                planned.verdict.add(check.name, skip("off", "a FUTURE node" if node.is_future else "powered down"))
+                planned.verdict.add(check.name, _FUTURE if node.is_future else _OFF)
             elif lease and lease.id not in selection.leases:
                 planned.verdict.add(check.name, skip(RESERVED, f"reserved for {lease.description}"))
             elif host.name in cluster.guarded and not (hold and hold.lease and hold.lease.id in selection.leases):
@@ -236,7 +238,7 @@ class NodeCheck:
 
         With the history lost, only the hold shows that the node had what it lacks.
         """
-        hold = hold_on(self.node) if self.node else None
+        hold = hold_on(self.node)
         if hold and hold.ours and hold.label == finding.label and finding.is_a_loss:
             return replace(finding, status=Status.FAIL, remedy=finding.remedy or hold.remedy)
         return finding
@@ -332,12 +334,12 @@ def why_no_gpus(facts: Facts, *, in_slurm: bool, is_unlisted: bool) -> Finding |
         if machine.amd_gpus:
             return ONLY_AMD
         if not in_slurm and _lacks_gpu_tools(facts):
-            return skip("no-gpus", "no NVIDIA GPU on the PCI bus")
+            return skip(HAS_NO_GPUS, "no NVIDIA GPU on the PCI bus")
     # A node may have a display card that no job needs and no driver serves.
     is_for_display = isinstance(machine, Machine) and not machine.compute_gpus
     has_no_driver = isinstance(smi, NvidiaSmi) and smi.error in (DriverError.NOT_LOADED, DriverError.NO_LIBRARY)
     if is_unlisted and (_lacks_gpu_tools(facts) or (is_for_display and has_no_driver)):
-        return skip("no-gpus", "no GPUs in Slurm's Gres, and no driver for those on the PCI bus")
+        return skip(HAS_NO_GPUS, "no GPUs in Slurm's Gres, and no driver for those on the PCI bus")
     return None
 
 
@@ -366,4 +368,4 @@ def _card(gpu: Gpu) -> Card:
 
 
 def _timed_out(output: Output | Unavailable) -> bool:
-    return isinstance(output, Unavailable) and output.code == "timeout"
+    return isinstance(output, Unavailable) and output.code == TIMED_OUT

@@ -40,9 +40,9 @@ def time_to_cycle(settings: Settings, nodes: int = 1) -> float:
 
 def place(transaction: Transaction, name: str, work: Work) -> str | None:
     """Reserve the node for the work, or extend that. Returns what went wrong; the command must then not start."""
-    cluster, case = transaction.cluster, transaction.record(name).case
-    if case and case.work and (case.work.errand, case.work.driver) == (work.errand, work.driver):
-        work = replace(case.work, until=max(case.work.until, min(work.until, transaction.clock.now() + MARGIN)))
+    cluster, old = transaction.cluster, transaction.record(name).work
+    if old and (old.errand, old.driver) == (work.errand, work.driver):
+        work = replace(old, until=max(old.until, min(work.until, transaction.clock.now() + MARGIN)))
     reservation = cluster.guarded.get(name)
     if not reservation or reservation.end < work.until - MARGIN / 2:
         if complaint := act.guard(transaction.context, cluster, name, work.until):
@@ -74,7 +74,7 @@ def restore_holds(transaction: Transaction, names: Collection[str]) -> dict[str,
 
     A guard that has gone before its time shows that the hold was put back, and someone may have ended it since.
     """
-    works = {name: case.work for name in names if (case := transaction.record(name).case) and case.work}
+    works = {name: work for name in names if (work := transaction.record(name).work)}
     plans = {
         name: (Action(Kind.DRAIN, "as before the network test", work.restores), Request(Actor.DIAG, lends=True))
         for name, work in works.items()
@@ -91,8 +91,8 @@ def restore_holds(transaction: Transaction, names: Collection[str]) -> dict[str,
 
 
 def change(transaction: Transaction, name: str, **changes: object) -> None:
-    if (case := transaction.record(name).case) and case.work:
-        transaction.update_case(name, work=replace(case.work, **changes))  # type: ignore[arg-type]
+    if work := transaction.record(name).work:
+        transaction.update_case(name, work=replace(work, **changes))  # type: ignore[arg-type]
 
 
 def tend(seen: Transaction, names: Collection[str] | None = None) -> bool:
@@ -103,12 +103,9 @@ def tend(seen: Transaction, names: Collection[str] | None = None) -> bool:
     """
     power_saving.tend(seen)
     here = this_machine(seen.cluster).name if seen.settings.transport == "local" else None
-    unwatched = {
-        name: record.case.work
-        for name, record in seen.state.records.items()
-        if record.case and record.case.work and not is_alive(record.case.work.driver)
-        if name in seen.cluster.nodes and (names is None or name in names) and here in (None, name)
-    }
+    asked_for = (name for name in seen.state.records if (names is None or name in names) and here in (None, name))
+    works = {name: work for name in asked_for if name in seen.cluster.nodes and (work := seen.record(name).work)}
+    unwatched = {name: work for name, work in works.items() if not is_alive(work.driver)}
     if not unwatched:
         return False
     cut = [name for name, work in unwatched.items() if work.powers_on]
@@ -121,7 +118,7 @@ def tend(seen: Transaction, names: Collection[str] | None = None) -> bool:
         replies |= _ask(seen, quiet)
     with Transaction.open(seen.context, catch_up=True) as transaction:
         for name, work in unwatched.items():
-            if not (case := transaction.record(name).case) or case.work != work:
+            if transaction.record(name).work != work:
                 continue
             if name in commands:
                 _settle(transaction, name, work, replies[name], asked)

@@ -11,7 +11,6 @@ from smedic.control.transaction import Transaction
 from smedic.model.cases import Owner, Work
 from smedic.model.records import Event, EventKind
 from smedic.policy.holds import SMEDIC, hold_on
-from smedic.policy.identity import KnownIdentities
 from smedic.policy.switching import why_not_its_bmc, why_wet
 from smedic.remote.bmc import Bmc, BmcError, PowerState
 from smedic.remote.bmc.power import turn_and_confirm
@@ -28,8 +27,8 @@ def turn_on_again(name: str, bmc: Bmc, seen: Transaction) -> bool:
     """Turn the power on, unless a leak or a person's hold has come meanwhile. Returns whether it was off."""
     if bmc.power() is PowerState.ON:
         return False
-    facts, identities = read_facts(bmc), KnownIdentities(seen.state.records)
-    if why := why_not_its_bmc(name, facts, identities, seen.settings, cuts=False):
+    facts = read_facts(bmc)
+    if why := why_not_its_bmc(name, facts, seen.background, cuts=False):
         raise BmcError(why)
     if why := why_wet(seen.record(name), facts) or _why_theirs(name, seen):
         raise StaysOff(why)
@@ -39,11 +38,11 @@ def turn_on_again(name: str, bmc: Bmc, seen: Transaction) -> bool:
 
 def _why_theirs(name: str, seen: Transaction) -> str | None:
     """Whoever has held the node since the cut may have their hands in it. Slurm restamps a reason that it extends."""
-    node, case = seen.cluster.nodes[name], seen.record(name).case
+    node, work = seen.cluster.nodes[name], seen.record(name).work
     hold, reason = hold_on(node), node.reason
-    if not (hold and hold.owner is Owner.PERSON and reason and case and case.work):
+    if not (hold and hold.owner is Owner.PERSON and reason and work):
         return None
-    is_new = (reason.time or 0) > case.work.began + SKEW and not reason.text.endswith(" : Not responding")
+    is_new = (reason.time or 0) > work.began + SKEW and not reason.text.endswith(" : Not responding")
     return f"it is now {hold.description}" if is_new else None
 
 

@@ -233,7 +233,7 @@ class Transaction:
 
     def _follow(self, name: str) -> None:
         before, node, now = self.record(name), self.cluster.nodes.get(name), self.clock.now()
-        hold = hold_on(node) if node else None
+        hold = hold_on(node)
         if not (hold or before.case or name in self.cluster.guarded):
             return
         is_new = bool(node and hold and _is_new(hold, node, before.case))

@@ -41,7 +41,9 @@ class Archive:
         runs = [run for run in self._with_recent(stored) if run.has_id(job)]
         if any(run.state == "COMPLETING" for run in runs):
             self.missing.append("while a job is completing, Slurm hides how it ended and some of its nodes; ask again")
-        return runs
+        if not runs:
+            raise SmedicError("; ".join([f"Slurm knows no job {job}", *self.missing]))
+        return whole_runs(runs)
 
     def runs_between(self, start: float, end: float) -> list[JobRun]:
         stored = self._from_accounting(lambda: self.slurm.runs_between(start, end, self.config))

@@ -10,7 +10,6 @@ from smedic.forensics.evidence import EvidenceKind, JobHistory, evidence_for
 from smedic.model.labels import BMC_CHECK
 from smedic.model.records import Event, EventKind
 from smedic.parsers.bmc import BmcEvent, Severity
-from smedic.policy.identity import KnownIdentities
 from smedic.remote.bmc import BmcError
 from smedic.slurm.accounting import JobRun
 from smedic.util.grouping import grouped
@@ -35,7 +34,7 @@ def read_bmc_logs(runs: Sequence[JobRun], history: JobHistory, transaction: Tran
     items = (item for run in runs for item in evidence_for(run, history))
     lost = {item.node for item in items if item.kind in (EvidenceKind.DOWN, EvidenceKind.SILENCE)}
     names = sorted(filter(bmcs.has_sensors, lost), key=natural)
-    for name, reading in read_bmcs(names, bmcs, KnownIdentities(transaction.state.records)).items():
+    for name, reading in read_bmcs(names, bmcs, transaction.background.identities).items():
         if isinstance(reading, BmcError) or reading.events is None:
             unread[name] = str(reading if isinstance(reading, BmcError) else reading.trouble)
             continue

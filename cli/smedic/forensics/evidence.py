@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 
-from smedic.model.findings import NO_ANSWER, unknown
+from smedic.model.findings import NO_ANSWER, TIMED_OUT, unknown
 from smedic.model.labels import ABOUT_GPUS, CONTAINED_XID, FATAL_TO_JOBS, GPU_CHECK, XID_CHECK
 from smedic.model.records import Event, EventKind, NewState
 from smedic.slurm.accounting import Absence, JobRun
@@ -26,7 +26,7 @@ AFTER_RUN = 1800
 STALE = 86400
 """A line that was logged this many seconds before a run says nothing about it."""
 
-HANG = unknown("timeout", "nvidia-smi hangs").of(GPU_CHECK)
+HANG = unknown(TIMED_OUT, "nvidia-smi hangs").of(GPU_CHECK)
 
 
 class EvidenceKind(Enum):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from smedic.collect.catalogue.selection import Selection
 from smedic.control.transaction import Transaction
-from smedic.forensics.archive import Archive, whole_runs
+from smedic.forensics.archive import Archive
 from smedic.forensics.bmc_logs import read_bmc_logs
 from smedic.forensics.evidence import AFTER_RUN, BOOT_SLACK, HANG, SLACK, JobHistory, evidence_for
 from smedic.forensics.job_output import examine_output
@@ -20,7 +20,6 @@ from smedic.parsers.bmc import BmcEvent
 from smedic.policy.dead_nodes import is_heard
 from smedic.policy.tracking import event_about, log_events
 from smedic.remote.targets.select import this_machine
-from smedic.remote.transport import Host
 from smedic.slurm.accounting import JobRun
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
@@ -51,8 +50,7 @@ def require_job_id(job: str) -> None:
 
 def postmortem(job: str, archive: Archive) -> Postmortem:
     require_job_id(job)
-    if not (runs := whole_runs(archive.runs_of(job))):
-        raise SmedicError("; ".join([f"Slurm knows no job {job}", *archive.missing]))
+    runs = archive.runs_of(job)
     history = _history([run for run in runs if run.start], archive)
     bmcs = read_bmc_logs(runs, history, archive.transaction)
     history = replace(history, events={**history.events, **bmcs.events})
@@ -155,7 +153,7 @@ def read_logs(runs: Sequence[JobRun], transaction: Transaction) -> FreshLogs:
     return logs if len(logs.silent) < len(seen) else replace(logs, silent={})
 
 
-def _hosts_to_read(runs: Sequence[JobRun], transaction: Transaction) -> tuple[list[Host], dict[str, str]]:
+def _hosts_to_read(runs: Sequence[JobRun], transaction: Transaction) -> tuple[list[Node], dict[str, str]]:
     """The hosts whose logs to read, and for other nodes the reason why their logs cannot be read."""
     cluster, hosts, unread = transaction.cluster, {}, {}
     only = this_machine(cluster).name if transaction.settings.transport == "local" else None
@@ -172,7 +170,7 @@ def _hosts_to_read(runs: Sequence[JobRun], transaction: Transaction) -> tuple[li
             if not has_gpus or booted > end or (sample and sample.at > end + SLACK):
                 continue
             if only in (None, name):
-                hosts[name] = Host(name, node.address)
+                hosts[name] = node
             else:
                 unread[name] = f"the local transport reaches only {only}"
     return list(hosts.values()), unread

@@ -4,6 +4,7 @@ Where the folder takes no write, they can be put into memory. That copy counts u
 """
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar, cast
@@ -24,6 +25,11 @@ Stored = Controls | Ledger | AlertState
 
 CONTROLS, REPAIRS, ALERTS = "controls.json", "repairs.json", "alerts.json"
 _FILES = {Controls: (CONTROLS, 0o644), Ledger: (REPAIRS, 0o600), AlertState: (ALERTS, 0o600)}
+_THEN: dict[type, str] = {
+    Controls: "and pause again",
+    Ledger: "and the nodes under repair go to a person",
+    AlertState: "and the open cases are told again",
+}
 COPIED_CONTROLS = "controls.copy.json"
 """On a node, for its hooks."""
 _SPARE_ALERTS = "alerts.spare"
@@ -34,7 +40,7 @@ def path_of(folder: Path, name: str) -> Path:
 
 
 def read_controls(folder: Path, name: str = CONTROLS) -> Controls:
-    return _controls_in(path_of(folder, name))
+    return _read(path_of(folder, name), Controls)
 
 
 def read_ledger(folder: Path) -> Ledger:
@@ -46,17 +52,14 @@ def read_ledger(folder: Path) -> Ledger:
 def read_alerts(folder: Path) -> AlertState:
     """If the file is gone, the spare copy still says which alerts have to be ended."""
     path = path_of(folder, ALERTS)
-    return _alerts_in(path if os.path.exists(path) else in_memory(folder, _SPARE_ALERTS))  # noqa: PTH110
+    return _read(path if os.path.exists(path) else in_memory(folder, _SPARE_ALERTS), AlertState)  # noqa: PTH110
 
 
 def write(folder: Path, document: Stored) -> None:
     make_folder(folder)
     name, mode = _FILES[type(document)]
-    # These raise, so that a file which cannot be read is not overwritten.
-    if isinstance(document, Controls):
-        _controls_in(folder / name)
-    elif isinstance(document, AlertState):
-        _alerts_in(folder / name)
+    if not isinstance(document, Ledger):  # This raises, so that a file which cannot be read is not overwritten.
+        _read(folder / name, type(document))
     replace_file(folder / name, _dump(document), mode)
     share_with_owner(folder / name)
     with suppress(OSError):
@@ -113,17 +116,8 @@ def _dump(document: Stored) -> bytes:
     return adapter(type(document)).dump_json(document, indent=1 if isinstance(document, Controls) else None)
 
 
-def _controls_in(path: Path) -> Controls:
-    return _parse(path, _bytes_of(path), Controls, "and pause again")
-
-
-def _alerts_in(path: Path) -> AlertState:
-    return _parse(path, _bytes_of(path), AlertState, "and the open cases are told again")
-
-
 def _ledger_in(path: Path) -> Ledger:
-    text = _bytes_of(path)
-    return _parse(path, text and format_1.upgrade_ledger(text), Ledger, "and the nodes under repair go to a person")
+    return _read(path, Ledger, format_1.upgrade_ledger)
 
 
 def _bytes_of(path: Path) -> bytes | None:
@@ -135,10 +129,10 @@ def _bytes_of(path: Path) -> bytes | None:
         raise HistoryError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _parse(path: Path, text: bytes | None, kind: type[T], afterwards: str) -> T:
+def _read(path: Path, kind: type[T], upgrade: Callable[[bytes], bytes] = bytes) -> T:
     try:
-        return cast(T, adapter(kind).validate_json(text)) if text is not None else kind()
+        return kind() if (text := _bytes_of(path)) is None else cast(T, adapter(kind).validate_json(upgrade(text)))
     except ValidationError as errors:
         if any(error["loc"] == ("version",) for error in errors.errors()):
             raise HistoryError(f"{path} is from a newer smedic; upgrade this one") from None
-        raise HistoryError(f"{path} is damaged or from a newer smedic; move it away, {afterwards}") from None
+        raise HistoryError(f"{path} is damaged or from a newer smedic; move it away, {_THEN[kind]}") from None

@@ -15,7 +15,7 @@ from smedic.model.probes import PROBES, Probe, Unavailable
 from smedic.parsers.nvidia_smi import NvidiaSmi
 from smedic.settings.values import CheckSettings
 
-Judgement = Callable[..., Iterable[Any]]
+CheckFunction = Callable[..., Iterable[Any]]
 Comparison = Callable[[Mapping[str, Any], Any], Iterable[tuple[str | None, Finding]]]
 
 NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
@@ -124,7 +124,7 @@ class Input:
 @dataclass(eq=False)
 class Check:
     name: str
-    judge: Judgement
+    judge: CheckFunction
     judges_gpus: bool = False
     trouble: str | None = None
     """Why the real check did not load, if this one only stands in for it."""
@@ -168,7 +168,7 @@ class Check:
         return comparison
 
 
-def check(name: str, *, judges_gpus: bool = False) -> Callable[[Judgement], Check]:
+def check(name: str, *, judges_gpus: bool = False) -> Callable[[CheckFunction], Check]:
     """Declare a generator of findings as a check.
 
     The types of its parameters say what it needs: facts, Slurm's `Node`, its own settings, its own last `Sample`.

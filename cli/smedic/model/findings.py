@@ -14,7 +14,9 @@ DIAG = "diag"
 """In place of a check, for the findings of `smedic diag`."""
 SSH = "ssh"
 """In place of a check, for a node that could not be reached."""
-NO_ANSWER = (f"{SSH}/timeout", f"{SSH}/unreachable", f"{SSH}/connection-lost")
+TIMED_OUT, UNREACHABLE = "timeout", "unreachable"
+"""The codes for a tool or a login that took too long, and for a host that took no connection."""
+NO_ANSWER = (f"{SSH}/{TIMED_OUT}", f"{SSH}/{UNREACHABLE}", f"{SSH}/connection-lost")
 RESERVED = "reserved"
 """The code of a check that was skipped, because a repair or a diagnostic has the node."""
 PLAYBOOK = "playbook"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from smedic.model.alerts import Alert, Urgency
-from smedic.model.cases import Card, Case, serial_of
+from smedic.model.cases import Card, Case, Work, serial_of
 from smedic.model.checks import Check, Kept, Sample
 from smedic.model.findings import STAND_INS, Finding, Logged, Status, worst
 from smedic.model.labels import DRIFT_CHECK
@@ -225,6 +225,10 @@ class NodeRecord:
     @property
     def held_for(self) -> Finding | None:
         return self.case.held_for if self.case else None
+
+    @property
+    def work(self) -> Work | None:
+        return self.case.work if self.case else None
 
     @property
     def traits(self) -> Mapping[str, str]:

@@ -11,14 +11,12 @@ from smedic.control.transaction import Transaction
 from smedic.model.findings import Finding, Status, most_severe, unknown, worst
 from smedic.model.records import Bandwidths, Event, EventKind, Observation
 from smedic.model.results import Action, Kind, NodeResult, Withheld
-from smedic.nettest.model import NETTEST, Grade, Judgement
+from smedic.nettest.model import BAD_PATH, NETTEST, Grade, Judgement
 from smedic.policy.decide import drain_for
 from smedic.policy.holds import hold_on, holder
-from smedic.policy.limits import Budget
 from smedic.policy.nettest import NettestOptions, awaits_a_pass, is_as_slow_as_before, with_bandwidths
 from smedic.policy.requests import Actor, Request
 from smedic.policy.returns import why_not_resume
-from smedic.remote.transport import Host
 
 _STILL_SLOW = "it is below the medians of the test that it failed, and too few good nodes took part to compare it with"
 
@@ -46,11 +44,11 @@ def record(transaction: Transaction, judgement: Judgement, who: str) -> dict[str
         if seen := tuple(finding for finding in findings if finding.status is decisive):
             transaction.observe(name, Observation(seen, complete=False), now)
         for finding in findings:
-            if finding.status in (Status.PASS, Status.WARN) and finding.code != "path":
+            if finding.status in (Status.PASS, Status.WARN) and finding.code != BAD_PATH:
                 transaction.note(Event(now, name, EventKind.NETTEST, finding.message, who, NETTEST, finding.code))
     for path in judgement.paths:
         text = f"bad path {' - '.join(path.nodes)}: {path.message}"
-        transaction.note(*(Event(now, name, EventKind.NETTEST, text, who, NETTEST, "path") for name in path.nodes))
+        transaction.note(*(Event(now, name, EventKind.NETTEST, text, who, NETTEST, BAD_PATH) for name in path.nodes))
     transaction.save()
     return found
 
@@ -67,13 +65,13 @@ def drain_culprits(
     """Drain as a sweep would. One that a limit or a pause keeps in service has its case, so a later sweep drains it."""
     cluster, background, controls = transaction.cluster, transaction.background, transaction.controls
     limits = None if options.ignore_limits else transaction.settings.limits
-    budget = Budget(cluster, limits, transaction.clock.now(), background.acknowledged) if limits else None
+    budget = background.budget(cluster, limits, transaction.clock.now())
     actions: dict[str, Action] = {}
     plans: dict[str, Plan] = {}
     causes = {name: most_severe(findings) for name, findings in found.items()}
     for name in sorted(found, key=lambda name: [-rank for rank in one.gravity] if (one := causes[name]) else []):
         node, cause = cluster.nodes.get(name), causes[name]
-        hold = hold_on(node) if node else None
+        hold = hold_on(node)
         if not node or not cause or name in options.leases:
             actions[name] = Action(Kind.NONE, hold.description if hold else "nothing fails")
         elif silence := controls.silence_on(name, cause):
@@ -104,9 +102,8 @@ def resume_repaired(
     nodes = [node for node in nodes if (hold := hold_on(node)) and hold.cause and hold.cause.from_nettest]
     if not nodes:
         return {}
-    hosts, started = [Host(node.name, node.address) for node in nodes], context.clock.now()
-    selection = Selection(context.settings)
-    seen = context.examiner.examine(hosts, before.cluster, selection, records=before.state.records).nodes
+    selection, started = Selection(context.settings), context.clock.now()
+    seen = context.examiner.examine(nodes, before.cluster, selection, records=before.state.records).nodes
     with Transaction.open(context, catch_up=True) as transaction:
         actions, plans = {}, {}
         for node in nodes:

@@ -8,6 +8,8 @@ from smedic.model.findings import Finding
 
 NETTEST = "nettest"
 """In place of a check, for the findings of a network test."""
+BAD_PATH = "path"
+"""The code for a node that is slow only with certain others."""
 
 Group = tuple[str, ...]
 """The nodes of one test."""

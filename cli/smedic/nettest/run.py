@@ -260,7 +260,7 @@ class Nettest:
 
     def _leave_out(self, name: str, why: Finding) -> None:
         node = self._cluster.nodes.get(name)
-        hold = hold_on(node) if node else None
+        hold = hold_on(node)
         action = Action(Kind.NONE, hold.description if hold else why.message)
         self.results[name] = NodeResult(name, (conclude.own(why),), action, holder(node))
 

@@ -9,7 +9,7 @@ from smedic.model.findings import Finding, Remedy, fail, passed, unknown, warn
 from smedic.nettest.evidence import PairEvidence, other
 from smedic.nettest.grading import badness
 from smedic.nettest.healthy import Healthy, healthy_for
-from smedic.nettest.model import NETTEST, Grade, Group, Judgement, Member, Outcome, Result
+from smedic.nettest.model import BAD_PATH, NETTEST, Grade, Group, Judgement, Member, Outcome, Result
 from smedic.nettest.paths import describe, figures, setting, symptom
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import nodes_in_words
@@ -116,7 +116,7 @@ class _Judge:
             partners = nodes_in_words([other(pair, name) for pair in pairs])
             message = symptom(min(pairs, key=badness), f"with {partners}")
             if name in self.evidence.cleared:
-                yield warn("path", f"the node is good with others, but {message}")
+                yield warn(BAD_PATH, f"the node is good with others, but {message}")
             else:
                 yield warn("undecided", f"{self._why_undecided(name)}; {message}")
         if gangs := [one for one in bad if len(one.nodes) > 2]:

@@ -15,6 +15,8 @@ LEAP = 300
 """Seconds by which the clock may differ from what its witnesses say."""
 PROBATION = 86400
 """A clock that has leapt, and has kept its new time for this long, was set right."""
+REFRESH = 60
+"""Seconds after which the anchor is stored anew. A runner opens the history many times a second."""
 
 
 def follow(anchor: Anchor | None, now: Anchor) -> Anchor:
@@ -36,22 +38,6 @@ def trusted(anchor: Anchor, wall: float) -> float:
     return wall if anchor.doubted is None else min(wall, anchor.wall)
 
 
-def hear_nodes(before: Anchor | None, anchor: Anchor, wall: float, leads: Sequence[float]) -> tuple[Anchor, float]:
-    """The anchor and the trusted time, given by how many seconds this host's clock leads each node's."""
-    lead = median_low(leads) if leads else 0
-    if lead > LEAP:
-        # A few nodes can be wrong too, and must not bring back a pause that had ended.
-        at = max(min(trusted(anchor, wall), wall - lead), min(before.wall, wall) if before else 0)
-        return (anchor if before else replace(anchor, wall=at, doubted=0)), at
-    if leads and anchor.doubted is not None and anchor.doubted > PROBATION:
-        anchor = replace(anchor, wall=wall, doubted=None)
-    return anchor, trusted(anchor, wall)
-
-
-REFRESH = 60
-"""Seconds after which the anchor is stored anew. A runner opens the history many times a second."""
-
-
 class Timekeeper:
     """The time that one run may go by."""
 
@@ -69,8 +55,18 @@ class Timekeeper:
     def hear_nodes(self, leads: Sequence[float]) -> None:
         """Take the nodes' clocks as witnesses. `leads` are the seconds by which this host's clock is ahead of each."""
         now = self._read()
-        self._wall = now.wall
-        self.anchor, self.now = hear_nodes(self._stored, follow(self.anchor, now), now.wall, leads)
+        before, lead = self._stored, median_low(leads) if leads else 0
+        self.anchor, self._wall = follow(self.anchor, now), now.wall
+        if lead > LEAP:
+            # A few nodes can be wrong too, and must not bring back a pause that had ended.
+            earliest = min(trusted(self.anchor, now.wall), now.wall - lead)
+            self.now = max(earliest, min(before.wall, now.wall) if before else 0)
+            if not before:
+                self.anchor = replace(self.anchor, wall=self.now, doubted=0)
+            return
+        if leads and self.anchor.doubted is not None and self.anchor.doubted > PROBATION:
+            self.anchor = replace(self.anchor, wall=now.wall, doubted=None)
+        self.now = trusted(self.anchor, now.wall)
 
     def differs_from(self, other: Anchor | None) -> bool:
         return not other or other.doubted != self.anchor.doubted or abs(self.anchor.uptime - other.uptime) > REFRESH

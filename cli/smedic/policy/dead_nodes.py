@@ -10,7 +10,6 @@ from smedic.model.findings import Remedy
 from smedic.model.labels import BMC_OFF, BMC_UNREAD
 from smedic.model.records import NodeRecord, Standing
 from smedic.policy.holds import hold_on
-from smedic.policy.identity import KnownIdentities
 from smedic.policy.requests import Background, Ground, Refusal
 from smedic.policy.switching import BmcFacts, why_managed_by_slurm, why_not_its_bmc, why_wet
 from smedic.slurm.cluster import Cluster
@@ -68,7 +67,7 @@ def why_not_plan_cycle(node: Node, cluster: Cluster, background: Background) -> 
         return f"its BMC cannot be used: {findings[BMC_UNREAD].message}"
     # Only the BMC's own identity is still to come, so the node's stands in for it.
     facts = BmcFacts(record.identity) if record.identity else BmcFacts()
-    return why_not_its_bmc(node.name, facts, KnownIdentities(background.records), background.settings, cuts=True)
+    return why_not_its_bmc(node.name, facts, background, cuts=True)
 
 
 def why_not_cycle(node: Node, cluster: Cluster, background: Background, bmc: BmcFacts) -> Refusal | None:
@@ -77,7 +76,7 @@ def why_not_cycle(node: Node, cluster: Cluster, background: Background, bmc: Bmc
         return refusal
     if "DRAIN" not in node.flags:
         return Refusal(Ground.CHANGED, "it is not drained")
-    if why := why_not_its_bmc(node.name, bmc, KnownIdentities(background.records), background.settings, cuts=True):
+    if why := why_not_its_bmc(node.name, bmc, background, cuts=True):
         return Refusal(Ground.BLIND, why)
     if bmc.is_off:
         return Refusal(Ground.OFF, TURNED_OFF)
@@ -118,6 +117,6 @@ def _silent_since(node: Node, cluster: Cluster, background: Background) -> float
     signs = [silence.since] if (silence := silence_of(record)) else []
     if hold and hold.is_slurms and node.state == "DOWN":
         signs.append(stamp)
-    if record.case and record.case.work:
-        signs.append(record.case.work.began)
+    if record.work:
+        signs.append(record.work.began)
     return min(signs, default=stamp)

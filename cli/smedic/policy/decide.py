@@ -44,7 +44,7 @@ def decide(
     controls = background.controls
     findings = {name: (*seen, *_faults_out_of_sight(name, cluster, background)) for name, seen in findings.items()}
     incidents = find_incidents(findings, cluster, limits, applies, background.acknowledged) if limits else []
-    budget = Budget(cluster, limits, now, background.acknowledged) if limits else None
+    budget = background.budget(cluster, limits, now)
     common = {incident.label for incident in incidents}
     unsilenced = {name: controls.unsilenced(name, tuple(seen)) for name, seen in findings.items()}
     causes = {name: most_severe(f for f in seen if f.label not in common) for name, seen in unsilenced.items()}

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from smedic.model.records import LastTest
 from smedic.policy.holds import hold_on
-from smedic.policy.limits import Budget
 from smedic.policy.requests import Background
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.jobs import QueuedJob
@@ -72,11 +71,10 @@ def choose(
     A node that cannot be tested uses no place in the batch, and one that gave no result goes to the end of the line.
     Tests that still run on any of `nodes` count against the batch, so that calls may overlap.
     """
-    limits = background.settings.limits
     last = {node.name: background.record(node.name).tests.get(test.kind) for node in nodes}
     attempts = {name: one.attempt for name, one in last.items() if one and one.attempt <= now}
     room = due.batch - sum(_is_under_test(node, now) or node.name in cluster.nettests for node in nodes)
-    budget = Budget(cluster, limits, now, background.acknowledged) if test.needs_room else None
+    budget = background.budget(cluster, background.settings.limits if test.needs_room else None, now)
     chosen: list[Node] = []
     for node in sorted(nodes, key=lambda node: attempts.get(node.name, -math.inf)):
         if len(chosen) >= room:

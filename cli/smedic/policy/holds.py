@@ -237,9 +237,9 @@ def unsigned(reason: str) -> str:
     return mark[1] + mark[3] if mark else reason
 
 
-def hold_on(node: Node) -> Hold | None:
-    """The node's hold. None for a node in service, even if it still shows a reason."""
-    if not (state := _held_state(node)):
+def hold_on(node: Node | None) -> Hold | None:
+    """The node's hold. None for a node in service, even if it still shows a reason, and for no node."""
+    if not node or not (state := _held_state(node)):
         return None
     text, verb = node.reason.text if node.reason else "", _VERBS[state]
     if state in (NewState.DRAIN, NewState.DOWN):
@@ -278,5 +278,4 @@ def _our_hold(text: str, state: NewState) -> Hold:
 
 
 def holder(node: Node | None) -> str | None:
-    hold = hold_on(node) if node else None
-    return hold.holder if hold else None
+    return hold.holder if (hold := hold_on(node)) else None

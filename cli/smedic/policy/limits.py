@@ -149,8 +149,7 @@ def overdraft(name: str, before: Cluster, after: Cluster, limits: Limits, acknow
         return (node.reason and node.reason.time) or 0, node.name
 
     def is_new(node: Node) -> bool:
-        hold, earlier = hold_on(node), before.nodes.get(node.name)
-        return bool(hold and hold.ours and not (earlier and hold_on(earlier)))
+        return bool((hold := hold_on(node)) and hold.ours and not hold_on(before.nodes.get(node.name)))
 
     mine = after.nodes.get(name)
     if not mine or not (hold := hold_on(mine)) or not hold.ours:

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from smedic.model.findings import Finding, Status, most_severe, skip, unknown
+from smedic.model.findings import RESERVED, Finding, Status, most_severe, skip, unknown
+from smedic.model.labels import HAS_A_JOB, HAS_MIG, HAS_NO_GPUS
 from smedic.model.records import Bandwidths, NewState, NodeRecord
 from smedic.nettest.grading import BELOW_FASTEST
 from smedic.policy.diag import why_left_alone
@@ -18,7 +19,7 @@ from smedic.slurm.partitions import Partition
 from smedic.slurm.topology import SwitchTopology
 from smedic.util.grouping import grouped
 
-BUSY = skip("busy", "it has a job; --wait reserves it until it is idle")
+BUSY = skip(HAS_A_JOB, "it has a job; --wait reserves it until it is idle")
 NOT_READY, NO_PARTNER = "not-ready", "no-partner"
 """The codes of what time alone may remove."""
 KEPT_TESTS = 12
@@ -58,11 +59,11 @@ def why_not_take(
     if finding := why_left_alone(node, request, cluster, background):
         return finding
     if not node.gpus:
-        return skip("no-gpus", "no GPUs in Slurm's Gres")
+        return skip(HAS_NO_GPUS, "no GPUs in Slurm's Gres")
     if node.mig_profiles:
-        return skip("mig", "NCCL does not run on MIG instances")
+        return skip(HAS_MIG, "NCCL does not run on MIG instances")
     if node.name in cluster.nettests and cluster.nettests[node.name] not in own:
-        return skip("reserved", "another network test has it")
+        return skip(RESERVED, "another network test has it")
     if node.flags & {"NOT_RESPONDING", "INVALID_REG", "POWER_DOWN"}:
         return unknown(NOT_READY, f"Slurm shows it as {node.full_state}")
     # A drain is all that smedic puts back.

@@ -11,6 +11,8 @@ from smedic.model.records import NodeRecord
 from smedic.model.results import Action, Kind, Withheld
 from smedic.policy.controls import Controls
 from smedic.policy.holds import SMEDIC, hold_on
+from smedic.policy.identity import KnownIdentities
+from smedic.policy.limits import Budget
 from smedic.settings.schema import Limits, Settings
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
@@ -74,6 +76,13 @@ class Background:
     def acknowledged(self) -> frozenset[str]:
         return frozenset(name for name, one in self.records.items() if one.case and one.case.acknowledged_by)
 
+    @cached_property
+    def identities(self) -> KnownIdentities:
+        return KnownIdentities(self.records)
+
+    def budget(self, cluster: Cluster, limits: Limits | None, now: float) -> Budget | None:
+        return Budget(cluster, limits, now, self.acknowledged) if limits else None
+
 
 class Ground(Enum):
     NEEDLESS = auto()
@@ -127,9 +136,8 @@ def why_changed(node: Node, seen: Node | None) -> Refusal | None:
 
 def why_busy(node: Node, cluster: Cluster, background: Background) -> Refusal | None:
     """Refuse while a command of a playbook or a diagnostic runs. It may outlast both its run and its hold."""
-    case = background.record(node.name).case
-    if case and case.work:
-        return Refusal(Ground.RUNNING, f"{case.work.title} still runs there", passes=True)
+    if work := background.record(node.name).work:
+        return Refusal(Ground.RUNNING, f"{work.title} still runs there", passes=True)
     if node.name in cluster.guarded:
         return Refusal(Ground.RUNNING, "a command still runs there", passes=True)
     return None

@@ -62,7 +62,7 @@ def why_not_resume(node: Node, request: Request, cluster: Cluster, background: B
 
 def _why_not_lend(node: Node, hold: Hold, cluster: Cluster, record: NodeRecord) -> Refusal | None:
     """A hold is lifted for a network test's job only if no other job can land, and it is on record to be restored."""
-    work = record.case and record.case.work
+    work = record.work
     if node.name not in cluster.guarded or not work or work.restores != (node.reason and node.reason.text):
         return Refusal(Ground.CHANGED, f"its hold has changed, and it is now {hold.description}")
     return _why_not_ready(node)

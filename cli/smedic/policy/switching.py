@@ -8,9 +8,7 @@ from smedic.model.labels import BMC_LEAK
 from smedic.model.records import NodeRecord
 from smedic.parsers.identity import Identity
 from smedic.policy.holds import hold_on
-from smedic.policy.identity import KnownIdentities
 from smedic.policy.requests import Background, Ground, Refusal, Request, why_busy, why_changed
-from smedic.settings.schema import Settings
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
 
@@ -40,16 +38,10 @@ class BmcFacts:
 
 
 def why_not_switch(
-    switch: Switch,
-    node: Node,
-    request: Request,
-    cluster: Cluster,
-    background: Background,
-    bmc: BmcFacts,
-    identities: KnownIdentities,
+    switch: Switch, node: Node, request: Request, cluster: Cluster, background: Background, bmc: BmcFacts
 ) -> Refusal | None:
     """It is asked before a person confirms, and again under the lock, just before the node is held."""
-    if why := why_not_its_bmc(node.name, bmc, identities, background.settings, cuts=switch.cuts):
+    if why := why_not_its_bmc(node.name, bmc, background, cuts=switch.cuts):
         return Refusal(Ground.BLIND, why)
     if refusal := why_changed(node, request.seen):
         return refusal
@@ -93,18 +85,16 @@ def why_managed_by_slurm(node: Node) -> Refusal | None:
     return None
 
 
-def why_not_its_bmc(
-    name: str, bmc: BmcFacts, identities: KnownIdentities, settings: Settings, *, cuts: bool
-) -> str | None:
-    access = settings.bmc.of(name)
+def why_not_its_bmc(name: str, bmc: BmcFacts, background: Background, *, cuts: bool) -> str | None:
+    access = background.settings.bmc.of(name)
     if not access.has_sensors:
         if cuts and not access.no_identity:
             return "a site's command cannot prove which machine it reaches; set bmc.no_identity: true to trust it"
         return None
     if cuts:
-        return identities.why_unproven(name, bmc.identity)
+        return background.identities.why_unproven(name, bmc.identity)
     # A node that has been off since it was installed has never reported anything.
-    return identities.why_another_nodes(name, bmc.identity)
+    return background.identities.why_another_nodes(name, bmc.identity)
 
 
 def _why_not_theirs(node: Node, request: Request, cluster: Cluster) -> Refusal | None:

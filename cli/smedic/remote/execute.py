@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from smedic.model.findings import Status
+from smedic.model.findings import TIMED_OUT, Status
 from smedic.remote.client import Remote
 from smedic.remote.script import GRACE, TOKEN, assemble
 from smedic.remote.transport import Ended, Event, Host, Line, LineSplitter, Problem, Started, Task
@@ -85,7 +85,7 @@ class _Run:
             self._take(key, b"")
         exit_code = None
         if self.timed_out:
-            code, message = "timeout", f"stopped at the deadline of {span(seconds)}"
+            code, message = TIMED_OUT, f"stopped at the deadline of {span(seconds)}"
         elif ended.problem:
             code, message = ended.problem.code, str(ended.problem)
         elif self.exit_code is None:

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 
+from smedic.model.findings import TIMED_OUT
 from smedic.remote.transport import Emit, Ended, LineSplitter, Problem, Started, Task, now
 from smedic.util.words import span
 
@@ -40,7 +41,7 @@ def _run(task: Task, emit: Emit) -> None:
                         selector.unregister(key.fileobj)
         emit(Ended(name, process.wait(max(end - now(), 0))))
     except subprocess.TimeoutExpired:
-        emit(Ended(name, problem=Problem("timeout", f"did not finish in {span(task.deadline)}")))
+        emit(Ended(name, problem=Problem(TIMED_OUT, f"did not finish in {span(task.deadline)}")))
     finally:
         for stream in streams:
             stream.close()

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.resources import files
 
-from smedic.model.findings import TOOL_MISSING
+from smedic.model.findings import TIMED_OUT, TOOL_MISSING
 from smedic.model.probes import ClockReading, Output, Probe, Unavailable
 from smedic.parsers.machine import BOOT_ID, BOOT_TIME
 from smedic.remote.transport import Line
@@ -86,9 +86,9 @@ class ScriptOutput:
         if end == b"missing":
             return Unavailable(TOOL_MISSING, f"{' or '.join(probe.tools)} is not installed")
         if end == b"timeout":
-            return Unavailable("timeout", f"{probe.name} did not finish in {span(self.deadlines[probe])}")
+            return Unavailable(TIMED_OUT, f"{probe.name} did not finish in {span(self.deadlines[probe])}")
         if end == b"hanging":
-            return Unavailable("timeout", f"{probe.name} still hangs from an earlier sweep, and was not started again")
+            return Unavailable(TIMED_OUT, f"{probe.name} still hangs from an earlier sweep, and was not started again")
         try:
             stdout, stderr = map(_decode, streams)
             exit_code = int(end)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Protocol
 
+from smedic.model.findings import TIMED_OUT
 from smedic.util.words import span
 
 _BOOT = time.time() - time.monotonic()
@@ -73,7 +74,7 @@ class Problem(Exception):
 
     @classmethod
     def no_answer(cls, seconds: float) -> "Problem":
-        return cls("timeout", f"no answer in {span(seconds)}")
+        return cls(TIMED_OUT, f"no answer in {span(seconds)}")
 
     @classmethod
     def connection_lost(cls) -> "Problem":
@@ -81,7 +82,7 @@ class Problem(Exception):
 
     @classmethod
     def deadline_passed(cls, task: Task) -> "Problem":
-        return cls("timeout", f"logged in, but did not finish in {span(task.deadline)}")
+        return cls(TIMED_OUT, f"logged in, but did not finish in {span(task.deadline)}")
 
 
 class Transport(Protocol):

@@ -22,7 +22,6 @@ from smedic.model.results import Action, Kind, NodeResult, Report, Withheld
 from smedic.policy.diag import BUSY, Claim, DiagOptions, timeout_of, why_not_test
 from smedic.policy.drains import why_not_drain
 from smedic.policy.holds import SMEDIC, Lease, hold_on, holder
-from smedic.policy.limits import Budget
 from smedic.policy.requests import Actor
 from smedic.policy.returns import why_not_resume
 from smedic.remote.detached import CommandState, Reply
@@ -148,7 +147,7 @@ class Diag:
         cluster, background, options = transaction.cluster, transaction.background, self.options
         now = self.context.clock.now()
         limits = None if options.ignore_limits else transaction.settings.limits
-        budget = Budget(cluster, limits, now, background.acknowledged) if limits else None
+        budget = background.budget(cluster, limits, now)
         nodes = []
         for test in queued:
             if node := cluster.nodes.get(test.repair.node):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from smedic.checks.dcgm import problems_in
-from smedic.model.findings import DIAG, TOOL_MISSING, Finding, Remedy, Status, fail, passed, unknown, warn
+from smedic.model.findings import DIAG, TIMED_OUT, TOOL_MISSING, Finding, Remedy, Status, fail, passed, unknown, warn
 from smedic.model.labels import TESTS_SKIPPED
 from smedic.model.probes import PROBES, Output, Unavailable
 from smedic.model.records import Evidence, Observation
@@ -89,7 +89,7 @@ def _no_result(reply: Reply, timeout: float) -> Finding:
         case CommandState.ABANDONED:
             return unknown("stopped", "the node stopped it, having heard nothing from smedic for too long")
         case CommandState.TIMEOUT:
-            return unknown("timeout", f"dcgmi did not finish in {span(timeout)}")
+            return unknown(TIMED_OUT, f"dcgmi did not finish in {span(timeout)}")
         case CommandState.STUCK:
             return fail("stuck", "dcgmi had to be killed, and its tests may run on", Remedy.REBOOT)
         case CommandState.GONE | CommandState.REBOOTED:

@@ -9,7 +9,6 @@ from smedic.model.results import Action, Kind
 from smedic.policy import cases
 from smedic.policy.drains import why_not_drain
 from smedic.policy.holds import PLANNED, SMEDIC, Hold, Lease, handing_over, hold_on, keeping, reason_for, stand_in
-from smedic.policy.limits import Budget
 from smedic.policy.requests import Actor, Request
 from smedic.repair.language.playbook import Playbook
 from smedic.repair.step_context import TICKET, Done, StepContext, Waiting, playbook_of
@@ -43,7 +42,7 @@ def take(ctx: StepContext) -> Done | Waiting:
         return Done()
     limits, background = None if run.ignore_limits else ctx.settings.limits, transaction.background
     request = replace(request_to_take(node, ctx.playbook, run, retries=ctx.repair.is_retry), limits=limits)
-    budget = Budget(transaction.cluster, limits, ctx.now, background.acknowledged) if limits and not before else None
+    budget = None if before else background.budget(transaction.cluster, limits, ctx.now)
     if refusal := why_not_drain(node, request, transaction.cluster, background, budget):
         return Waiting(refusal.why)
     why = f"for {ctx.repair.playbook}" + (f"; was {before.description}" if before and not before.ours else "")

@@ -125,8 +125,7 @@ def _refused(ctx: StepContext, why: str) -> Failed:
 
 
 def _owes_power(ctx: StepContext) -> bool:
-    case = ctx.record.case
-    return bool(ctx.repair.cut_at and case and case.work and case.work.powers_on)
+    return bool(ctx.repair.cut_at and ctx.record.work and ctx.record.work.powers_on)
 
 
 def _note(ctx: StepContext, text: str) -> None:

@@ -360,7 +360,7 @@ class Runner:
         node. Only for a diagnostic that was stopped in this round does the runner wait until it has ended.
         """
         clock = self.context.clock
-        works = {name: case.work for name in self.names if (case := transaction.record(name).case) and case.work}
+        works = {name: work for name in self.names if (work := transaction.record(name).work)}
         released = {(name, work.errand) for name, work in works.items() if not work.driver} - self._released
         self._released |= released
         at_work = [name for name, r in self._repairs.items() if r.stage is Stage.RUNNING and r.driver == driver]

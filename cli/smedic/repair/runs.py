@@ -109,7 +109,7 @@ def stop(
     with suppress(SmedicError):
         if guards.tend(transaction, names):
             seen = Transaction.read(context)
-    works = {name: case.work for name in names if (case := seen.record(name).case) and case.work}
+    works = {name: work for name in names if (work := seen.record(name).work)}
     for n, entry in enumerate(entries):
         if work := works.get(entry.node):
             entries[n] = replace(entry, note=f"{entry.note}; {work.title} still runs, and keeps jobs off until it ends")
@@ -118,7 +118,7 @@ def stop(
 
 def _stop(transaction: RepairTransaction, name: str, who: str) -> RepairStatus:
     node, why = transaction.cluster.nodes.get(name), f"stopped by {who}"
-    hold = hold_on(node) if node else None
+    hold = hold_on(node)
     if not (repair := transaction.ledger.open_repair(name)):
         if not (hold and hold.lease and hold.lease.is_a_playbooks):
             return RepairStatus(name, None, Stage.SKIPPED, "no playbook is unfinished there")

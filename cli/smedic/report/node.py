@@ -19,10 +19,9 @@ from smedic.collect.bmc import read_bmcs
 from smedic.collect.hold_evidence import LAST_BOOT
 from smedic.control.transaction import Transaction
 from smedic.model.cases import Card, Case, Owner
-from smedic.model.findings import Status
+from smedic.model.findings import TIMED_OUT, Status
 from smedic.model.probes import Output, Probe
 from smedic.model.records import Bandwidths
-from smedic.policy.identity import KnownIdentities
 from smedic.remote.bmc import BmcError
 from smedic.remote.script import ScriptOutput
 from smedic.remote.targets.select import refuse_unreachable
@@ -289,7 +288,7 @@ def write_bundle(
         if lack:
             missing.append(f"part of {name}: {lack}" if text else f"{name}: {lack}")
     if context.bmcs.has_sensors(view.name):
-        reading = read_bmcs([view.name], context.bmcs, KnownIdentities(transaction.state.records))[view.name]
+        reading = read_bmcs([view.name], context.bmcs, transaction.background.identities)[view.name]
         if isinstance(reading, BmcError):
             missing.append(f"all that the BMC has: {reading}")
         else:
@@ -301,7 +300,7 @@ def write_bundle(
 
     if bug_report_timeout and not isinstance(answer, Problem):
         smi = answer.output(_SMI)
-        hangs = not isinstance(smi, Output) and smi.code == "timeout"
+        hangs = not isinstance(smi, Output) and smi.code == TIMED_OUT
         report = fetch_bug_report(host, context, bug_report_timeout, safe_mode=hangs)
         if report.log:
             log = logins.out_of_output(report.log.decode(errors="surrogateescape"))

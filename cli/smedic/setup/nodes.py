@@ -14,7 +14,7 @@ from smedic.collect.catalogue.selection import Selection
 from smedic.collect.node_check import ONLY_AMD, why_no_gpus
 from smedic.collect.prologs import search_in, shell_patterns
 from smedic.context import Context
-from smedic.model.findings import TOOL_MISSING
+from smedic.model.findings import TIMED_OUT, TOOL_MISSING
 from smedic.model.probes import PROBES, Output, Probe, Unavailable, facts_in
 from smedic.parsers.dcgm import Diagnostic
 from smedic.parsers.machine import Machine
@@ -31,6 +31,7 @@ from smedic.slurm.config import Config
 from smedic.slurm.hooks import SLURM_KEYS, hooks_in, mentions, site_scripts
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
+from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold
 from smedic.util.words import count
 
@@ -165,13 +166,8 @@ def diagnose_nodes(
             probes += nettests.probes
         wanted[host] = dict.fromkeys(probes, settings.probe_timeout)
 
-    found: dict[Diagnosis, list[str]] = defaultdict(list)
-
-    def done(name: str, answer: ScriptOutput | Problem) -> None:
-        for diagnosis in _diagnoses(answer, needs[name], hooks, nettests):
-            found[diagnosis].append(name)
-
-    context.remote.collect(wanted, done, sudo=settings.ssh.sudo)
+    answers = context.remote.gather(wanted, sudo=settings.ssh.sudo)
+    found = grouped((one, name) for name in answers for one in _diagnoses(answers[name], needs[name], hooks, nettests))
     for one, names in sorted(found.items(), key=lambda item: item[0].topic):
         where = fold(names) if one.mend else count(len(names), "node")
         yield replace(one, message=f"{where}: {one.message}", mend=one.mend and one.mend.replace("NODE", min(names)))
@@ -239,7 +235,7 @@ def _gpus(node: Node | None, machine: object, smi: object) -> Iterator[Diagnosis
     if isinstance(smi, NvidiaSmi) and any(gpu.persistence is False for gpu in smi.gpus):
         message = "persistence mode is off, so checks of an idle node are slow, and ECC counters vanish between jobs"
         yield risky("GPUs", message, f"{persistence}; if that is running already, run `nvidia-smi -pm 1`")
-    elif isinstance(smi, Unavailable) and smi.code == "timeout":
+    elif isinstance(smi, Unavailable) and smi.code == TIMED_OUT:
         yield risky("GPUs", smi.message, f"if persistence mode is off, {persistence}; else run `smedic sweep -w NODE`")
 
 

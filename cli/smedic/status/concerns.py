@@ -104,17 +104,15 @@ def _concern(view: View, plan: RepairStatus | None, now: float) -> Concern:
     words = f"still in service: {why_in_service(view)}"
     if view.withheld is Withheld.OVERTAKEN:  # The next sweep decides.
         return Concern(view, Urgency.INFO, "overtaken", words)
-    takes_jobs = not (view.in_maintenance or view.node.is_off or (view.record.case and view.record.case.work))
+    takes_jobs = not (view.in_maintenance or view.node.is_off or view.record.work)
     since = max(view.since(view.failure), (view.record.case and view.record.case.back) or 0)
     return Concern(view, Urgency.PAGE if takes_jobs else Urgency.TICKET, f"in service: {view.withheld}", words, since)
 
 
 def _why_down(view: View, now: float) -> str | None:
     """How it shows that the node has died. A node that a playbook or Slurm reboots is meant to be away."""
-    node, hold, case = view.node, view.hold, view.record.case
-    if not node or node.is_meant_to_be_away:
-        return None
-    if (case and case.work) or (hold and hold.lease_at(now)):
+    node, hold = view.node, view.hold
+    if not node or node.is_meant_to_be_away or view.record.work or (hold and hold.lease_at(now)):
         return None
     if hold and hold.is_slurms and node.state == "DOWN":
         return hold.description

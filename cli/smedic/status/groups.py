@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from smedic.model.findings import Finding
+from smedic.model.findings import TIMED_OUT, Finding
 from smedic.util.words import count
 
-HANG_CODES = ("timeout", "hung")
+HANG_CODES = (TIMED_OUT, "hung")
 """A driver that hangs stalls many tools at once, and each has a message of its own."""
 
 

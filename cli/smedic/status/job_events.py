@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from smedic.context import Context
 from smedic.control.transaction import Transaction
-from smedic.forensics.archive import Archive, whole_runs
+from smedic.forensics.archive import Archive
 from smedic.forensics.evidence import AFTER_RUN, SLACK
 from smedic.forensics.postmortem import JOB_ID
 from smedic.model.records import EVERY_NODE, Event, EventKind
@@ -27,8 +27,7 @@ def runs_of(jobs: Sequence[str], context: Context) -> list[JobRun]:
     for job in jobs:
         if not JOB_ID.fullmatch(job):
             raise SmedicError(f"--job: expected a job's id, such as 812, 812_3 or 812+1, not '{one_line(job, 40)}'")
-        if not (runs := whole_runs(archive.runs_of(job))):
-            raise SmedicError("; ".join([f"Slurm knows no job {job}", *archive.missing]))
+        runs = archive.runs_of(job)
         if not any(run.start for run in runs):
             raise SmedicError(f"job {job} has not run on any node")
         started += [run for run in runs if run.start]

@@ -38,10 +38,10 @@ def is_attended(view: View) -> bool:
 
 def _if_meant_to_run(view: View) -> Node | None:
     """The node, unless it is off, boots, or is in the hands of an admin or a playbook, who may switch it off."""
-    node, hold, case = view.node, view.hold, view.record.case
+    node, hold = view.node, view.hold
     if not node or node.is_meant_to_be_away:
         return None
     if hold and hold.owner is Owner.PERSON and "DRAIN" in node.flags:
         return None
-    is_worked_on = bool(case and case.work) or bool(hold and hold.lease and not view.needs_a_person)
+    is_worked_on = view.record.work or (hold and hold.lease and not view.needs_a_person)
     return None if is_worked_on else node

@@ -74,7 +74,7 @@ class View:
     @property
     def unwatched_work(self) -> Work | None:
         """A command that has outlasted its run."""
-        work = self.record.case.work if self.record.case else None
+        work = self.record.work
         return work if work and not is_alive(work.driver) else None
 
     @property
@@ -115,7 +115,7 @@ def view_of(name: str, transaction: Transaction, *, with_look: bool = True) -> V
     cluster, record = transaction.cluster, transaction.record(name)
     record = record.shown if with_look else record
     node = cluster.nodes.get(name)
-    hold = hold_on(node) if node else None
+    hold = hold_on(node)
     problems = transaction.controls.unsilenced(name, record.findings)
     resume_refusal = None
     if node and hold and (hold.ours or is_displaced(hold, record.case)):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from smedic.context import Context
-from smedic.model.findings import TOOL_MISSING
+from smedic.model.findings import TIMED_OUT, TOOL_MISSING, UNREACHABLE
 from smedic.model.probes import PROBES, Probe, Unavailable
 from smedic.parsers.activity import ACTIVITY, Activity
 from smedic.parsers.infiniband import TRAFFIC, Ports
@@ -19,7 +19,7 @@ from smedic.triage.samples import JobNode, NodeSamples
 
 QUICK_SECONDS = 8
 """For the probes that need no driver. A stopped process can be the one that has the port of RAS, and never answer."""
-_SILENT = ("timeout", "unreachable")
+_SILENT = (TIMED_OUT, UNREACHABLE)
 
 
 def sample(
@@ -87,7 +87,7 @@ def _keep(samples: NodeSamples, probe: Probe, fact: object) -> None:
         case Ras():
             samples.ras.append(fact)
         case Unavailable() if fact.code != TOOL_MISSING or probe is PROBES[NvidiaSmi]:
-            samples.driver_hangs |= probe is PROBES[NvidiaSmi] and fact.code == "timeout"
+            samples.driver_hangs |= probe is PROBES[NvidiaSmi] and fact.code == TIMED_OUT
             samples.gaps.append(fact.message)
 
 

@@ -39,7 +39,7 @@ def test_between_readings_a_sweep_repeats_the_last(probed, bmc):
 def test_a_node_that_goes_silent_has_its_bmc_asked_at_once_but_not_in_every_sweep(probed, bmc):
     probed.look()
     bmc.log.append(DIMM)
-    probed.collect = lambda wanted, done, sudo: [done(host.name, Problem("timeout", "no answer")) for host in wanted]
+    probed.collect = lambda wanted, done, **_: [done(host.name, Problem("timeout", "no answer")) for host in wanted]
     for _ in range(4):
         probed.now += 300
         sweep(probed.context, [Host("gpu01", "gpu01")], probed.slurm.cluster(), Selection(probed.settings), CRON, tuple)

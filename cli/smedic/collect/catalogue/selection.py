@@ -8,6 +8,7 @@ from smedic.checks.gpu import GpuSettings
 from smedic.collect.catalogue import catalogue, is_built_in
 from smedic.collect.catalogue.commands import CommandSettings
 from smedic.model.checks import Check
+from smedic.model.labels import GPU_CHECK
 from smedic.parsers.bmc import BmcReading
 from smedic.settings.schema import Override, Settings
 from smedic.settings.values import CheckSettings
@@ -67,7 +68,7 @@ class Selection:
 
     def gpus_on(self, node: Node) -> int | None:
         """How many GPUs the node has, according to Slurm or else the settings. None if neither says."""
-        values = self._values("gpu", self._matching(node.name, node.partitions)) if not node.gpus else None
+        values = self._values(GPU_CHECK, self._matching(node.name, node.partitions)) if not node.gpus else None
         return values.count if isinstance(values, GpuSettings) else node.gpus
 
     def _matching(self, name: str, partitions: Sequence[str]) -> tuple[int, ...]:

@@ -17,7 +17,6 @@ from smedic.policy.holds import hold_on, holder
 from smedic.policy.requests import Actor, Request
 from smedic.policy.tracking import event_about
 from smedic.remote.targets.select import refuse_unreachable
-from smedic.remote.transport import Host
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError
@@ -52,9 +51,7 @@ def accept(nodes: Sequence[Node], cluster: Cluster, context: Context, progress: 
     selection, before = Selection(context.settings), Transaction.read(context, cluster)
     records = {node.name: before.record(node.name).expecting_nothing(selection.checks) for node in nodes}
     started = context.clock.now()
-    examination = context.examiner.examine(
-        [Host(node.name, node.address) for node in nodes], cluster, selection, progress, records
-    )
+    examination = context.examiner.examine(nodes, cluster, selection, progress, records)
 
     with Transaction.open(context, catch_up=True) as transaction:
         if not transaction.is_reliable:

@@ -28,7 +28,6 @@ from smedic.policy.holds import (
 )
 from smedic.policy.requests import Actor, Background, Request, forced_resume
 from smedic.remote.targets.select import refuse_unreachable
-from smedic.remote.transport import Host
 from smedic.slurm.client import SlurmError
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.jobs import Job
@@ -158,8 +157,8 @@ def _examine_held(
 ) -> Examination:
     cluster, context = transaction.cluster, transaction.context
     refuse_unreachable([node.name for node in nodes], context.settings, cluster)
-    hosts = [Host(node.name, node.address) for node in nodes if hold_on(node) or node.name in also]
-    return context.examiner.examine(hosts, cluster, Selection(context.settings), progress, transaction.state.records)
+    held = [node for node in nodes if hold_on(node) or node.name in also]
+    return context.examiner.examine(held, cluster, Selection(context.settings), progress, transaction.state.records)
 
 
 def _request(
@@ -229,7 +228,7 @@ def requeue_jobs(names: Collection[str], context: Context) -> list[Hit]:
     """Requeue the jobs on the held nodes. Slurm is read anew, because a job may have landed just before the drain."""
     with Transaction.open(context) as transaction:
         cluster = context.slurm.cluster()
-        held = {name for name in names if name in cluster.nodes and hold_on(cluster.nodes[name])}
+        held = {name for name in names if hold_on(cluster.nodes.get(name))}
         return [hit if hit.why_not else requeue_one(hit, transaction, context.user) for hit in jobs_hit(cluster, held)]
 
 
@@ -259,7 +258,7 @@ def wait_until_idle(
         except SlurmError as error:
             state = f"waiting for Slurm: {error}"
         else:
-            if lifted := [name for name in names if name not in cluster.nodes or not hold_on(cluster.nodes[name])]:
+            if lifted := [name for name in names if not hold_on(cluster.nodes.get(name))]:
                 yield Status.FAIL, f"someone has resumed {fold(lifted)}"
                 return
             if not (busy := [name for name in names if not cluster.is_idle(cluster.nodes[name])]):

@@ -15,7 +15,6 @@ from smedic.model.records import Event, EventKind
 from smedic.model.results import Action, Kind, Withheld
 from smedic.parsers.identity import Identity
 from smedic.policy.holds import hold_on, keeping, signed
-from smedic.policy.identity import KnownIdentities
 from smedic.policy.requests import Actor, Request
 from smedic.policy.switching import BmcFacts, Switch, why_not_cut_now, why_not_switch
 from smedic.remote.bmc import Bmc, BmcError, PowerState
@@ -79,12 +78,11 @@ class Switching:
         facts = self._ask_bmcs()  # Anew, since a person may have taken their time to confirm.
         with living_name() as driver:
             with Transaction.open(self.context, catch_up=True) as transaction:
-                for name, identity in self._fresh.items():
-                    transaction.update(name, identity=identity)
                 names = self._allowed(facts, transaction)
                 if self.switch.cuts and names:
                     names = self._hold(names, transaction, driver)
-                self._note(transaction, {name: "refused: " + one.message for name, one in self._refused().items()})
+                refused = (one for one in self.results.values() if one.status is Status.FAIL)
+                self._note(transaction, {one.name: f"refused: {one.message}" for one in refused})
                 self._note(transaction, dict.fromkeys(names, "asked for with --force" if self.force else "asked for"))
             self.troubles += transaction.troubles
             try:
@@ -96,11 +94,9 @@ class Switching:
         return self._in_order()
 
     def _ask_bmcs(self) -> dict[str, BmcFacts]:
-        def ask(name: str, bmc: Bmc) -> BmcFacts:
-            return read_facts(bmc, with_leaks=self.switch.ends_on and not self.force)
-
-        facts = {}
-        for name, answer in self.context.bmcs.ask(self._open(), ask).items():
+        facts, with_leaks = {}, self.switch.ends_on and not self.force
+        answers = self.context.bmcs.ask(self._open(), lambda _, bmc: read_facts(bmc, with_leaks=with_leaks))
+        for name, answer in answers.items():
             if isinstance(answer, BmcError):
                 self._end(name, Status.UNKNOWN, str(answer))
             else:
@@ -112,20 +108,22 @@ class Switching:
     def _ask_unrecorded(self, names: Sequence[str]) -> None:
         """Ask the nodes whose identity no sweep has recorded."""
         context = self.context
-        known = KnownIdentities(Transaction.read(context, self.seen).state.records, self._fresh).reported
+        known = {*Transaction.read(context, self.seen).background.identities.reported, *self._fresh}
         unrecorded = (name for name in names if name not in known and context.bmcs.has_sensors(name))
         hosts = [Host(name, self.seen.nodes[name].address) for name in unrecorded]
         self._fresh |= ask_identities(hosts, context.remote)
 
     def _allowed(self, facts: Mapping[str, BmcFacts], transaction: Transaction) -> list[str]:
-        cluster, identities = transaction.cluster, KnownIdentities(transaction.state.records, self._fresh)
-        here, background = this_machine(cluster).name, transaction.background
+        for name, identity in self._fresh.items():
+            transaction.update(name, identity=identity)
+        cluster, background = transaction.cluster, transaction.background
+        here = this_machine(cluster).name
         for name, bmc in facts.items():
             if not (node := cluster.nodes.get(name)):
                 self._end(name, Status.FAIL, "Slurm no longer has it")
             elif self.switch.cuts and name == here:
                 self._end(name, Status.FAIL, "smedic runs on it; use another host")
-            elif no := why_not_switch(self.switch, node, self._request(name), cluster, background, bmc, identities):
+            elif no := why_not_switch(self.switch, node, self._request(name), cluster, background, bmc):
                 self._end(name, Status.FAIL, no.why)
         return self._open()
 
@@ -216,17 +214,17 @@ class Switching:
 
     def _end_cycle(self, name: str, transaction: Transaction) -> None:
         """Record that the power is on again, also if the cycle was that of a run which was killed."""
-        case = transaction.record(name).case
+        work = transaction.record(name).work
         has_passed = name in self.results and self.results[name].status is Status.PASS
         if has_passed and self.switch.ends_on:
             transaction.update_case(name, powered_on=transaction.clock.now())
-        if not (case and case.work and case.work.powers_on):
+        if not (work and work.powers_on):
             return
         if not has_passed:
             self._reserved = [other for other in self._reserved if other != name]  # Sweeps go on trying.
             return
         guards.change(transaction, name, powers_on=False)
-        if not is_alive(case.work.driver):
+        if not is_alive(work.driver):
             self._reserved.append(name)
 
     def _lift(self, names: Sequence[str], transaction: Transaction) -> None:
@@ -247,9 +245,6 @@ class Switching:
 
     def _open(self) -> list[str]:
         return [node.name for node in self.nodes if node.name not in self.results]
-
-    def _refused(self) -> dict[str, PowerResult]:
-        return {name: result for name, result in self.results.items() if result.status is Status.FAIL}
 
     def _in_order(self) -> list[PowerResult]:
         return [self.results[node.name] for node in self.nodes]

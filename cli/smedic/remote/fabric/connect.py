@@ -16,6 +16,7 @@ import tenacity
 from paramiko.agent import AgentSSH
 from paramiko.pkey import UnknownKeyType
 
+from smedic.model.findings import UNREACHABLE
 from smedic.remote.fabric.config import Endpoint, UnsupportedLogin, UserConfig, resolve, restrict_algorithms
 from smedic.remote.fabric.hostkeys import HostKeys
 from smedic.remote.fabric.session import Session, Socket, Watchdog
@@ -82,9 +83,9 @@ class Connector:
             with Watchdog(seconds, Problem.no_answer(seconds)) as watchdog:
                 return retrying(self._attempt, endpoint, jump, watchdog, also_known_as)
         except socket.gaierror:
-            raise Problem("unreachable", "its name does not resolve") from None
+            raise Problem(UNREACHABLE, "its name does not resolve") from None
         except OSError as error:
-            raise Problem("unreachable", (error.strerror or str(error)).lower()) from None
+            raise Problem(UNREACHABLE, (error.strerror or str(error)).lower()) from None
         except paramiko.SSHException as error:
             raise UnsupportedLogin("handshake", f"the SSH handshake failed: {error}") from None
 

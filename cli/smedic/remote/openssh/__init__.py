@@ -4,6 +4,7 @@ import re
 import shutil
 from enum import Enum, auto
 
+from smedic.model.findings import UNREACHABLE
 from smedic.remote.transport import Problem
 from smedic.util.errors import SmedicError
 
@@ -27,18 +28,18 @@ class Retry(Enum):
 _TIMEOUT = r"port \d+: Connection timed out|timed out during banner exchange|port \d+ timed out"
 _CLOSED_EARLY = r"_exchange_identification|Connection closed by \S+ port \d+|banner exchange: .*: Broken pipe"
 _KNOWN = (
-    (r"Could not resolve hostname", "unreachable", "its name does not resolve", Retry.OTHER_ALIAS),
-    (r"port \d+: Connection refused", "unreachable", "connection refused", Retry.SOON),
-    (r"port \d+: (No route to host|Network is unreachable)", "unreachable", r"\1", Retry.NO),
+    (r"Could not resolve hostname", UNREACHABLE, "its name does not resolve", Retry.OTHER_ALIAS),
+    (r"port \d+: Connection refused", UNREACHABLE, "connection refused", Retry.SOON),
+    (r"port \d+: (No route to host|Network is unreachable)", UNREACHABLE, r"\1", Retry.NO),
     (r"REVOKED HOST KEY|revoked by file", "host-key", "its host key is revoked", Retry.NO),
     (r"Offending \S+ key in (\S+)", "host-key", r"its host key differs from the one in \1", Retry.NO),
     (r"Host key verification failed", "host-key", "its host key is not in known_hosts", Retry.OTHER_ALIAS),
     (r"(\S+)@\S+: Permission denied \((.*)\)", "login", r"it does not let \1 in; it takes \2", Retry.OTHER_ALIAS),
     (r"Too many authentication failures", "login", "it hung up after too many of our keys", Retry.OTHER_ALIAS),
     (r"Unable to negotiate .*?: (no matching [^.]*)", "handshake", r"the SSH handshake failed: \1", Retry.NO),
-    (r"stdio forwarding failed", "unreachable", "the jump host cannot connect to it", Retry.SOON),
+    (r"stdio forwarding failed", UNREACHABLE, "the jump host cannot connect to it", Retry.SOON),
     # sshd turns connections away at random while too many are logging in (MaxStartups).
-    (_CLOSED_EARLY, "unreachable", "connection closed before the SSH handshake", Retry.SOON),
+    (_CLOSED_EARLY, UNREACHABLE, "connection closed before the SSH handshake", Retry.SOON),
 )
 
 
@@ -50,4 +51,4 @@ def parse_ssh_error(text: str, connect_timeout: float) -> tuple[Problem, Retry]:
         if found := re.search(pattern, text):
             message = found.expand(template)
             return Problem(code, message[0].lower() + message[1:]), retry
-    return Problem("unreachable", text.strip().rpartition("\n")[2] or "ssh failed and printed no error"), Retry.NO
+    return Problem(UNREACHABLE, text.strip().rpartition("\n")[2] or "ssh failed and printed no error"), Retry.NO

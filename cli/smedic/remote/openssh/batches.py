@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from smedic.model.findings import UNREACHABLE
 from smedic.remote.openssh import Retry, parse_ssh_error
 from smedic.remote.script import TOKEN
 from smedic.remote.ssh_config import SshConfig
@@ -89,7 +90,7 @@ class HostQueue:
             self.delayed.append(queued)
         elif retry is Retry.OTHER_ALIAS and queued.aliases[1:]:
             queued.aliases.pop(0)
-            if problem.code != "unreachable":
+            if problem.code != UNREACHABLE:
                 queued.first_problem = problem
             self.waiting.appendleft(queued)
         else:
