@@ -56,6 +56,7 @@ class Wire:
     """Starts a run of that name."""
     traps: list[Callable[[str, str, bool], bool]] = field(default_factory=list)
     """Each gets the kind of write, its node, and whether it is done. It returns True once it has struck."""
+    latency: float = SLURM_CALL
 
     def write(self, kind: str, node: str, action: Callable[[], T]) -> T:
         self.cluster.timeline.stop_if_killed()
@@ -129,7 +130,7 @@ class SimSlurm(Slurm):
 
     def _run(self, program: str, *arguments: str, through: tuple[str, ...] = (), time_format: str = "standard") -> str:
         controller, timeline = self.controller, self.controller.timeline
-        timeline.wait(SLURM_CALL)
+        timeline.wait(self.wire.latency)
         assert timeline.current
         commands = SlurmCommands(controller, timeline.current.name, time_format)
 
@@ -245,8 +246,8 @@ class SimRemote(Remote):
 
 
 class SimBmc(Bmc):
-    STALL = 25
-    """Seconds, which is longer than `bmc.timeout`."""
+    DELAY, STALL = 1, 25
+    """Seconds until it carries an order out. A stall is longer than `bmc.timeout`."""
 
     def __init__(self, name: str, wire: Wire) -> None:
         self.wire, self.machine, self.board = wire, wire.cluster.machines[name], wire.cluster.boards[name]
@@ -261,7 +262,7 @@ class SimBmc(Bmc):
 
         def order() -> None:
             machine.trace.add("power", machine.name, on=state is PowerState.ON)
-            for delay in (self.STALL,) if self.board.stalls else (1, 4) if self.board.repeats else (1,):
+            for delay in (self.STALL,) if self.board.stalls else (1, 4) if self.board.repeats else (self.DELAY,):
                 timeline.after(delay, lambda: machine.switch(on=state is PowerState.ON))
 
         self.wire.write("power", machine.name, order)

@@ -1,6 +1,6 @@
 """The simulated cluster: a controller, nodes with their BMCs, and a pager."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sim.controller import Controller, SlurmConf
 from sim.machine import SimMachine
@@ -21,9 +21,25 @@ class Board:
     """Its log is empty for now, and will then show the old entries again."""
 
 
+@dataclass
+class Network:
+    """What a network test meets, beside the nodes' faults."""
+
+    alone: dict[str, float | str] = field(default_factory=dict)
+    """By node: the share of the healthy figure, or `hang` or `wrong`."""
+    paired: dict[str | tuple[str, ...], float | str] = field(default_factory=dict)
+    """The same in a pair. It also takes a pair."""
+    models: dict[str, str] = field(default_factory=dict)
+    without_tests: set[str] = field(default_factory=set)
+    ports: str = ""
+    """What each node shows of its adapters."""
+    seconds: float = 6
+    """How long a test takes."""
+
+
 class SimCluster:
-    def __init__(self, size: int, conf: SlurmConf) -> None:
-        self.timeline = Timeline()
+    def __init__(self, size: int, conf: SlurmConf, timeline: Timeline | None = None) -> None:
+        self.timeline = timeline or Timeline()
         self.trace = Trace(self.timeline)
         self.names = [f"gpu{n:0{max(2, len(str(size)))}}" for n in range(1, size + 1)]
         self.controller = Controller(self.names, conf, self.trace, lambda name: self.machines[name].registration())
@@ -31,6 +47,7 @@ class SimCluster:
             name: SimMachine(name, self.trace, self.controller) for name in self.names
         }
         self.boards = {name: Board() for name in self.names}
+        self.network = Network()
         self.pager_refuses = False
 
     def start_job(self, names: list[str], seconds: float) -> None:

@@ -36,7 +36,12 @@ class SlurmConf:
     version: Version = "22.05"
     return_to_service: int = 1
     slurmd_timeout: float = 300
+    """With 0, the controller gives no node up by itself."""
     gpus: int = 2
+    leaf_size: int | None = None
+    """If a leaf switch has another number of nodes than `slurm_commands.LEAF_SIZE`."""
+    has_spine: bool = False
+    """Without one, no job spans two leaf switches."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,11 @@ class SlurmJob:
     state: str = "RUNNING"
     reservation: str = ""
     """Only a network test's job has one. It goes on without a node that fails, as with `--no-kill`."""
+    title: str = ""
+    """What squeue shows in place of its id, as for a task of an array."""
+    user: str = "researcher"
+    may_requeue: bool = False
+    is_batch: bool = True
 
 
 @dataclass
@@ -71,11 +81,21 @@ class SlurmNode:
     heard: float
     booted: float | None
     """By the controller's wall clock. None until the node registers again."""
-    last_busy: float
+    last_busy: float | None
     standing: Standing = Standing()
     is_silent: bool = False
     is_invalid: bool = False
     job: SlurmJob | None = None
+    gpus: int | None = None
+    """If it has another number than `SlurmConf.gpus`."""
+    gpus_in_use: int | None = None
+    """If its job does not have them all."""
+    cpus: int = 32
+    memory: int = 1000
+    partitions: tuple[str, ...] = ("gpu",)
+    other_state: str = ""
+    other_flags: tuple[str, ...] = ()
+    """These two, such as MIXED and POWERED_DOWN, are only shown. A test sets them, and nothing here changes them."""
 
 
 class Reserved(NamedTuple):
@@ -96,12 +116,17 @@ class Controller:
         self.nodes = {name: SlurmNode(name, now, now - 86400, now - 86400) for name in names}
         self.jobs: dict[int, SlurmJob] = {}
         self.reservations: dict[str, Reserved] = {}
+        self.bookings: dict[str, Reserved] = {}
+        """The reservations of users, which are only listed."""
+        self.exclusions: tuple[str, ...] = ()
+        """`SuspendExcNodes`"""
         self.log: list[str] = []
         self.back_at, self.is_stalled = now, False
         """Until then it answers nothing. A stalled controller serves the requests afterwards."""
         self._ids, self._save_at, self._started = count(1), now, now
         self._saved: tuple[dict[str, Standing], dict[str, Reserved]] = {}, {}
-        self.timeline.after(conf.slurmd_timeout / 3, self._ping_all)
+        if conf.slurmd_timeout:
+            self.timeline.after(conf.slurmd_timeout / 3, self._ping_all)
 
     @property
     def is_up(self) -> bool:
@@ -109,7 +134,7 @@ class Controller:
 
     def state_of(self, name: str) -> str:
         node = self.nodes[name]
-        base = "DOWN" if node.standing.down else "ALLOCATED" if node.job else "IDLE"
+        base = "DOWN" if node.standing.down else node.other_state or ("ALLOCATED" if node.job else "IDLE")
         is_reserved = self.is_reserved(name)
         flags = {
             "DRAIN": node.standing.flag == "DRAIN",
@@ -119,7 +144,7 @@ class Controller:
             "RESERVED": is_reserved,
             "NOT_RESPONDING": node.is_silent,
         }
-        return "+".join([base, *(flag for flag, is_set in flags.items() if is_set)])
+        return "+".join([base, *(flag for flag, is_set in flags.items() if is_set), *node.other_flags])
 
     def is_reserved(self, name: str) -> bool:
         return any(name in one.nodes and self.timeline.wall < one.end for one in self.reservations.values())
@@ -127,8 +152,8 @@ class Controller:
     def takes_jobs(self, name: str) -> bool:
         return self.is_up and self.state_of(name) == "IDLE"
 
-    def update(self, name: str, state: str, reason: str, who: str) -> None:
-        """`scontrol update nodename=NAME state=STATE reason=REASON`, as root."""
+    def update(self, name: str, state: str, reason: str, who: str, user: str = "root") -> None:
+        """`scontrol update nodename=NAME state=STATE reason=REASON`"""
         if not (node := self.nodes.get(name)):
             raise Refused("slurm_update error: Invalid node name specified")
         old = node.standing
@@ -145,7 +170,7 @@ class Controller:
         else:
             if not reason:
                 raise Refused("You must specify a reason when DOWNING or DRAINING a node. Request denied")
-            new = old if reason == old.reason else replace(old, reason=reason, by="root", stamp=self.timeline.wall)
+            new = old if reason == old.reason else replace(old, reason=reason, by=user, stamp=self.timeline.wall)
             new = (
                 replace(new, down=True)
                 if state == "down"
@@ -180,6 +205,41 @@ class Controller:
         elif has_rebooted and conf.return_to_service != 2 and not self._expects_reboots(node):
             new = replace(old, down=True)
             self._set(node, self._stamped(new, REBOOTED) if old.reason in ("", SILENT) else new)
+
+    def ping(self, name: str) -> None:
+        self._ping(self.nodes[name])
+
+    def give_up(self, name: str) -> None:
+        """The node has been silent for `SlurmdTimeout`."""
+        node = self.nodes[name]
+        if (old := node.standing).down:
+            return
+        new = replace(old, down=True)
+        if not old.reason or old.reason.startswith(SILENT):
+            new = self._stamped(new, SILENT)
+        elif self.conf.version == "24.11":
+            new = self._stamped(new, old.reason if SILENT in old.reason else f"{old.reason} : {SILENT}")
+        self._set(node, new)
+
+    def place(self, job: SlurmJob) -> None:
+        """A job that has started earlier, so whatever holds its nodes now. A suspended one does not show on them."""
+        self.jobs[job.id] = job
+        for name in self.nodes.keys() & job.nodes if job.state == "RUNNING" else ():
+            self.nodes[name].job = job
+
+    def forget(self, job: SlurmJob) -> None:
+        self.jobs.pop(job.id, None)
+        for node in self.nodes.values():
+            if node.job is job:
+                node.job = None
+
+    def exclude(self, operator: str, entries: Sequence[str]) -> None:
+        """`scontrol update SuspendExcNodes=...`, or with `+=` or `-=`, which no list with a count takes."""
+        old = self.exclusions
+        if operator != "=" and any(":" in entry for entry in old):
+            raise Refused("Invalid node name specified")
+        kept = (one for one in old if one not in entries)
+        self.exclusions = tuple(entries if operator == "=" else (*old, *entries) if operator == "+=" else kept)
 
     def start_job(self, names: Sequence[str], limit: float) -> SlurmJob | None:
         """None unless it can start at once."""
@@ -223,7 +283,7 @@ class Controller:
         job.state, job.end = state, self.timeline.wall
         for name in occupied:
             self._vacate(self.nodes[name], job, state)
-        self.timeline.after(MIN_JOB_AGE, lambda: self.jobs.__delitem__(job.id))
+        self.timeline.after(MIN_JOB_AGE, lambda: self._purge(job))
 
     def reserve(self, title: str, names: Sequence[str], seconds: float) -> None:
         if title in self.reservations:
@@ -263,6 +323,10 @@ class Controller:
             self.nodes[name].job, self.nodes[name].standing = job, Standing()
             self.trace.add("test job" if job.reservation else "job", name, "slurm", id=job.id)
 
+    def _purge(self, job: SlurmJob) -> None:
+        if self.jobs.get(job.id) is job:
+            del self.jobs[job.id]
+
     def _vacate(self, node: SlurmNode, job: SlurmJob, state: str) -> None:
         node.job, node.last_busy = None, self.timeline.wall
         self.trace.add("test job ended" if job.reservation else "job ended", node.name, "slurm", id=job.id, state=state)
@@ -293,20 +357,14 @@ class Controller:
     def _ping(self, node: SlurmNode) -> None:
         if not self.is_up or node.is_invalid:
             return
-        old = node.standing
         if registration := self._ask(node.name):
             self.register(node.name, registration)
             return
         if not node.is_silent:
             self.trace.add("silent", node.name, "slurm")
         node.is_silent = True
-        if not old.down and self.timeline.now - max(node.heard, self._started) >= self.conf.slurmd_timeout:
-            new = replace(old, down=True)
-            if not old.reason or old.reason.startswith(SILENT):
-                new = self._stamped(new, SILENT)
-            elif self.conf.version == "24.11":
-                new = self._stamped(new, old.reason if SILENT in old.reason else f"{old.reason} : {SILENT}")
-            self._set(node, new)
+        if 0 < self.conf.slurmd_timeout <= self.timeline.now - max(node.heard, self._started):
+            self.give_up(node.name)
 
     def _stamped(self, standing: Standing, reason: str) -> Standing:
         return replace(standing, reason=reason, by="slurm", stamp=self.timeline.wall)

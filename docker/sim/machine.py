@@ -52,6 +52,7 @@ class SimMachine:
         self.faults: set[str] = set()
         self.power: Power = "up"
         self.is_cut_off = False
+        self.boot_seconds: float = BOOT_SECONDS
         self.booted, self.boots, self.parts = self.timeline.now - 86400, 0, 0
         self.fabric_starts = self.dcgm_starts = 0
         self.commands: dict[str, Command] = {}
@@ -126,6 +127,11 @@ class SimMachine:
         elif self.power == "off":
             self._boot("power cycle")
 
+    def come_up(self, cure: str, booted: float) -> None:
+        self.power, self.booted, self.boots = "up", booted, self.boots + 1
+        self.apply(cure)
+        self._start_slurmd()
+
     def replace_parts(self) -> None:
         self.parts += any(not CURES[fault] for fault in self.faults)
         self.faults.clear()
@@ -173,11 +179,9 @@ class SimMachine:
 
         def come_up() -> None:
             if switchings == self._switchings and "dead-board" not in self.faults:
-                self.power, self.booted, self.boots = "up", self.timeline.now - BOOT_SECONDS / 4, self.boots + 1
-                self.apply("power cycle" if cure == "new part" else cure)
-                self._start_slurmd()
+                self.come_up("power cycle" if cure == "new part" else cure, self.timeline.now - BOOT_SECONDS / 4)
 
-        self.timeline.after(BOOT_SECONDS, come_up)
+        self.timeline.after(self.boot_seconds, come_up)
 
     def _start_slurmd(self) -> None:
         """It counts the GPUs only as it starts, and tries to register until the controller answers."""

@@ -13,8 +13,8 @@ from smedic.slurm.processes import SlurmProcess
 
 ALONE, PAIRED, SLOW = 480.0, 92.0, 0.45
 """A healthy node's GB/s, and the share of it that a slow link leaves."""
-TEST_SECONDS, SCHEDULES_EVERY = 6, 0.5
-PROGRAMS = ("all_reduce_perf", "alltoall_perf")
+SCHEDULES_EVERY = 0.5
+FOUND = "".join(f"smedic-tool - {name} yes yes /opt/{name}\n" for name in ("all_reduce_perf", "alltoall_perf"))
 NO_CUDA = {"gpu-lost", "gpu-missing", "fm-never-started"}
 
 
@@ -38,7 +38,7 @@ class SimProcess(SlurmProcess):
     """It outlives a killed run, whose end only closes its input."""
 
     def __init__(self, timeline: Timeline) -> None:
-        self.timeline, self._output = timeline, None
+        self.timeline, self._output, self._so_far = timeline, None, ""
 
     def output(self) -> Output | None:
         return self._output
@@ -48,7 +48,7 @@ class SimProcess(SlurmProcess):
 
     def stop(self) -> None:
         self.timeline.stop_if_killed()
-        self.end("", 143)
+        self.end(self._so_far, 143)
 
     def kill(self) -> None:
         self.stop()
@@ -93,7 +93,7 @@ class Salloc(SimProcess):
 class Srun(SimProcess):
     def __init__(self, cluster: SimCluster, words: Sequence[str]) -> None:
         super().__init__(cluster.timeline)
-        self.words, self.options = words, _options(words)
+        self.words, self.options, self.network = words, _options(words), cluster.network
         self.names = self.options["--nodelist"].split(",")
         self.machines = [cluster.machines[name] for name in self.names]
         self.job = cluster.controller.jobs.get(int(self.options["--jobid"]))
@@ -111,30 +111,41 @@ class Srun(SimProcess):
         return bool(self.job and self.job.state == "RUNNING" and set(self.names) <= set(self.job.nodes))
 
     def _launch(self) -> None:
-        if "sh" in self.words:  # The search for the tests, or the ports, of which a simulated node shows none.
-            found = "".join(f"smedic-tool - {name} yes yes /opt/{name}\n" for name in PROGRAMS)
-            self.end(f"smedic-tool -\n{found}" if any("smedic-tool" in word for word in self.words) else "", 0)
+        if "sh" in self.words:
+            found = "smedic-tool -\n" + ("" if self.names[0] in self.network.without_tests else FOUND)
+            self.end(found if any("smedic-tool" in word for word in self.words) else self.network.ports, 0)
             return
         boots = [machine.boots for machine in self.machines]
         for machine in self.machines:
             machine.trace.add("step", machine.name, nodes=self.names)
-        self.timeline.after(TEST_SECONDS, lambda: self._finish(boots))
+        self.timeline.after(self.network.seconds, lambda: self._finish(boots))
 
     def _finish(self, boots: list[int]) -> None:
         gpus = int(self.options["--ntasks-per-node"]) * int(self.words[self.words.index("-g") + 1])
-        devices = nccl_report(self.names, gpus, "H100", None)
-        is_stuck = any(not one.answers or "driver-hang" in one.faults for one in self.machines)
+        model, flaws = self.network.models.get(self.names[0], "H100"), self._flaws()
+        devices = nccl_report(self.names, gpus, model, None)
+        self._so_far = devices if "hang" in flaws else ""
+        is_stuck = "hang" in flaws or any(not one.answers or "driver-hang" in one.faults for one in self.machines)
         if self._output:
             return
         if not self._has_its_nodes:
             self.end(f"{devices}srun: Job step aborted\n", 143)
         elif is_stuck or boots != [machine.boots for machine in self.machines]:
-            self.timeline.after(TEST_SECONDS, lambda: self._finish(boots))
+            self.timeline.after(self.network.seconds or 1, lambda: self._finish(boots))
         elif broken := next((one.name for one in self.machines if one.faults & NO_CUDA), None):
             self.end(f"{broken}: Test CUDA failure common.cu:891 'system not yet initialized'\n", 2)
         else:
-            share = SLOW if any(map(self._is_slow, self.machines)) else 1
-            self.end(nccl_report(self.names, gpus, "H100", PAIRED * share if len(self.names) > 1 else ALONE), 0)
+            share = min(one for one in (1, *flaws) if not isinstance(one, str))
+            busbw = share * (PAIRED if len(self.names) > 1 else ALONE)
+            self.end(nccl_report(self.names, gpus, model, busbw, wrong=int("wrong" in flaws)), 0)
+
+    def _flaws(self) -> list[float | str]:
+        flaws = [self.network.alone.get(name, 1) for name in self.names]
+        if len(self.names) > 1:
+            flaws += [self.network.paired.get(name, 1) for name in self.names]
+            flaws.append(self.network.paired.get(tuple(sorted(self.names)), 1))
+            flaws += [SLOW for machine in self.machines if self._is_slow(machine)]
+        return flaws
 
     def _is_slow(self, machine: SimMachine) -> bool:
         """The slow link is that of the last GPU."""

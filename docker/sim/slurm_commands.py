@@ -1,5 +1,6 @@
 """`scontrol` and `squeue` for the simulated controller. They print text, so smedic's own client and parsers run."""
 
+import re
 import time
 from collections.abc import Sequence
 
@@ -39,7 +40,8 @@ class SlurmCommands:
             case ["scontrol", "show", "job", *numbers]:
                 return "".join(map(self._job, map(int, numbers) if numbers else controller.jobs))
             case ["scontrol", "show", "reservation"]:
-                return "".join(map(self._reservation, controller.reservations)) or "No reservations in the system\n"
+                titles = (*controller.reservations, *controller.bookings)
+                return "".join(map(self._reservation, titles)) or "No reservations in the system\n"
             case ["scontrol", "show", "reservation", title]:
                 if title not in controller.reservations:
                     raise Refused(f"Reservation {title} not found")
@@ -56,6 +58,8 @@ class SlurmCommands:
             case ["scontrol", "update", *_] if "nodename" in values:
                 reason = values.get("reason", "").removeprefix('"').removesuffix('"')
                 controller.update(values["nodename"], values["state"], reason, self.who)
+            case ["scontrol", "update", word] if parts := re.fullmatch(r"SuspendExcNodes([+-]?=)(.*)", word):
+                controller.exclude(parts[1], re.findall(r"(?:[^,\[]|\[.*?\])+", parts[2]))
             case ["scontrol", "create", "reservation", *_]:
                 controller.reserve(values["reservationname"], [*NodeSet(values["nodes"])], _seconds(values["endtime"]))
             case ["scontrol", "update", *_] if "reservationname" in values:
@@ -72,30 +76,36 @@ class SlurmCommands:
     def _node(self, name: str) -> str:
         if not (node := self.controller.nodes.get(name)):
             raise Refused(f"Node {name} not found")
-        gpus, standing = self.controller.conf.gpus, node.standing
-        used = f"{gpus}(IDX:0-{gpus - 1})" if node.job else "0(IDX:N/A)"
-        reason = (
-            f"   Reason={standing.reason} [{standing.by}@{self._time(standing.stamp)}]\n" if standing.reason else ""
-        )
+        gpus, standing = self.controller.conf.gpus if node.gpus is None else node.gpus, node.standing
+        taken = gpus * bool(node.job) if node.gpus_in_use is None else node.gpus_in_use
+        used = f"{taken}(IDX:0-{taken - 1})" if taken else "0(IDX:N/A)"
+        gres = f"   Gres=gpu:h100:{gpus}\n   GresUsed=gpu:h100:{used}\n" if gpus else "   Gres=(null)\n"
+        partitions = f"   Partitions={','.join(node.partitions)}\n" if node.partitions else ""
+        first, *rest = standing.reason.split("\n")
+        lines = [f"   Reason={first} [{standing.by}@{self._time(standing.stamp)}]", *rest] if standing.reason else []
+        reason = "\n          ".join(lines) + "\n" * bool(lines)
         return (
-            f"NodeName={name} CoresPerSocket=16\n   CPUAlloc={32 if node.job else 0} CPUTot=32\n"
-            f"   Gres=gpu:h100:{gpus}\n   GresUsed=gpu:h100:{used}\n   NodeAddr={name} NodeHostName={name}\n"
-            f"   RealMemory=1000 Sockets=2\n   State={self.controller.state_of(name)} ThreadsPerCore=1\n"
-            f"   Partitions=gpu\n   BootTime={self._time(node.booted)}\n   LastBusyTime={self._time(node.last_busy)}\n"
+            f"NodeName={name} CoresPerSocket=16\n   CPUAlloc={node.cpus if node.job else 0} CPUTot={node.cpus}\n"
+            f"{gres}   NodeAddr={name} NodeHostName={name}\n"
+            f"   RealMemory={node.memory} Sockets=2\n   State={self.controller.state_of(name)} ThreadsPerCore=1\n"
+            f"{partitions}   BootTime={self._time(node.booted)}\n   LastBusyTime={self._time(node.last_busy)}\n"
             f"{reason}\n"
         )
 
     def _row(self, job: SlurmJob, columns: str) -> str:
         values = {
-            **dict.fromkeys(["JobArrayID", "JobID"], str(job.id)),
-            **dict.fromkeys(["Requeue", "exit_code"], "0"),
+            "JobArrayID": job.title or str(job.id),
+            "JobID": str(job.id),
+            "Requeue": f"{job.may_requeue:d}",
+            "BatchFlag": f"{job.is_batch:d}",
+            "exit_code": "0",
             **dict.fromkeys(["SubmitTime", "EligibleTime", "StartTime"], self._time(job.start)),
-            **dict.fromkeys(["BatchFlag", "PriorityLong"], "1"),
+            "PriorityLong": "1",
             "State": job.state,
             "EndTime": self._time(job.end),
             "NodeList": "" if job.state == "PENDING" else ",".join(job.nodes),
             "Reason": "None",
-            "UserName": "researcher",
+            "UserName": job.user,
             "Partition": "gpu",
             "Name": "train",
             "Reservation": job.reservation or "(null)",
@@ -114,11 +124,13 @@ class SlurmCommands:
         )
 
     def _reservation(self, title: str) -> str:
-        nodes, start, end = self.controller.reservations[title]
-        state = "ACTIVE" if self.controller.timeline.wall < end else "INACTIVE"
+        booking, now = self.controller.bookings.get(title), self.controller.timeline.wall
+        nodes, start, end = booking or self.controller.reservations[title]
+        state = "INACTIVE" if now >= end or (booking and now < start) else "ACTIVE"
+        flags = "SPEC_NODES" if booking else "MAINT,IGNORE_JOBS,SPEC_NODES"
         return (
             f"ReservationName={title} StartTime={self._time(start)} EndTime={self._time(end)}\n"
-            f"   Nodes={','.join(nodes)} Flags=MAINT,IGNORE_JOBS,SPEC_NODES\n   Users=root State={state}\n\n"
+            f"   Nodes={','.join(nodes)} Flags={flags}\n   Users=root State={state}\n\n"
         )
 
     def _config(self) -> str:
@@ -129,9 +141,11 @@ class SlurmCommands:
         )
 
     def _topology(self) -> str:
-        names = [*self.controller.nodes]
-        leaves = (",".join(names[first : first + LEAF_SIZE]) for first in range(0, len(names), LEAF_SIZE))
-        return "".join(f"SwitchName=leaf{n} Level=0 LinkSpeed=1 Nodes={leaf}\n" for n, leaf in enumerate(leaves, 1))
+        names, size = [*self.controller.nodes], self.controller.conf.leaf_size or LEAF_SIZE
+        leaves = [",".join(names[first : first + size]) for first in range(0, len(names), size)]
+        lines = [f"SwitchName=leaf{n} Level=0 LinkSpeed=1 Nodes={leaf}\n" for n, leaf in enumerate(leaves, 1)]
+        spine = f"SwitchName=spine Level=1 LinkSpeed=1 Nodes={','.join(names)} Switches=leaf[1-{len(leaves)}]\n"
+        return "".join(lines) + spine * self.controller.conf.has_spine
 
 
 def _seconds(end: str) -> int:

@@ -1,12 +1,12 @@
 import pytest
 
-from fake_cluster import FakeCluster, ProbedCluster
-from fake_runner import FakeRunner
+from driver.cluster import ClusterDriver, ProbedCluster
+from driver.runner import RunnerDriver
 
 
 @pytest.fixture
 def fake():
-    return FakeCluster()
+    return ClusterDriver()
 
 
 @pytest.fixture
@@ -16,4 +16,4 @@ def probed():
 
 @pytest.fixture
 def runner(fake, tmp_path):
-    return FakeRunner(fake, tmp_path)
+    return RunnerDriver(fake, tmp_path)

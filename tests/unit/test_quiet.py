@@ -67,7 +67,7 @@ def test_a_silence_is_no_news_but_its_end_is(fake):
 
 
 def test_a_sweep_that_misses_a_withheld_failure_does_not_make_it_news_again(fake):
-    fake.slurm.maintenance["gpu01"] = "firmware"
+    fake.slurm.maintenance = {"gpu01": "firmware"}
     fake.set("gpu01", DOUBLE_BIT)
     fake.sweep()
     fake.faults["gpu01"] = Observation((replace(HEALTHY, check="clock"),), complete=False)

@@ -1,6 +1,6 @@
 import pytest
 
-from fake_cluster import FakeCluster
+from driver.cluster import ClusterDriver
 from smedic.context import Context
 from smedic.remote.targets import Targets
 from smedic.remote.targets.select import select_for_exec, select_names, select_nodes, select_one, select_to_work_on
@@ -210,7 +210,7 @@ def test_exec_never_guesses_its_targets(targets, message):
 )
 def test_an_empty_choice_never_means_every_node(select, targets, message):
     with pytest.raises(SmedicError, match=message):
-        select(targets, FakeCluster(2).context)
+        select(targets, ClusterDriver(2).context)
 
 
 def test_names_need_no_controller_unless_an_option_asks_about_slurm():
@@ -221,7 +221,7 @@ def test_names_need_no_controller_unless_an_option_asks_about_slurm():
 
 
 def test_a_command_for_one_node_takes_any_targets_that_leave_one():
-    context = FakeCluster(3).context
+    context = ClusterDriver(3).context
     assert select_one(Targets(states=["idle"], exclude=["gpu[01,03]"]), context) == "gpu02"
     with pytest.raises(SmedicError, match=r"one node, not the 3 nodes gpu\[01-03\]"):
         select_one(Targets(states=["idle"]), context)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fake_bmc import LEAK, SETTINGS, FakeBmc, identity_of
+from driver.bmc import LEAK, SETTINGS, identity_of
 from made_up import HELD_FOR_ECC, node
 from smedic.control import guards
 from smedic.control.manual.power import Switching
@@ -21,7 +21,6 @@ def bmc(fake):
     """That of gpu01, after a sweep has recorded every node's identity."""
     fake.configure(bmc=SETTINGS)
     for name in fake.slurm.nodes:
-        fake.bmcs[name] = FakeBmc(name)
         fake.set(name, identity=identity_of(name))
     fake.sweep()
     return fake.bmcs["gpu01"]

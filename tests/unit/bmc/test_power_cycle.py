@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from fake_bmc import LEAK, SETTINGS, FakeBmc, identity_of
-from fake_cluster import Killed
-from fake_network import FOUND, with_network
+from driver.bmc import LEAK, SETTINGS, identity_of
+from driver.network import FOUND, with_network
 from made_up import HEALTHY, NO_ANSWER
+from sim.timeline import Killed
 from smedic.control import guards
 from smedic.control.manual.power import Switching
 from smedic.control.transaction import Transaction
@@ -36,7 +36,6 @@ class Site:
         runner.write("power-cycle", QUICK)
         self.configure()
         for name in fake.slurm.nodes:
-            fake.bmcs[name] = FakeBmc(name)
             fake.set(name, identity=identity_of(name))
         fake.sweep()
         self.bmc = fake.bmcs["gpu01"]

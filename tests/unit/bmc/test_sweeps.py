@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from fake_bmc import LEAK, SETTINGS, FakeBmc, identity_of, identity_text
-from fake_cluster import CRON
+from driver.bmc import LEAK, SETTINGS, identity_of, identity_text
+from driver.cluster import CRON
 from made_up import DAY, HOUR
 from smedic.collect.catalogue.selection import Selection
 from smedic.parsers.bmc import BmcEvent, Part, Sensor, Severity
@@ -23,7 +23,7 @@ def bmc(probed):
     probed.configure(default_checks=["bmc"], bmc=SETTINGS)
     probed.booted = probed.now - DAY
     for name in probed.slurm.nodes:
-        probed.bmcs[name], probed.outputs[name][Identity] = FakeBmc(name), identity_text(name)
+        probed.outputs[name][Identity] = identity_text(name)
     return probed.bmcs["gpu01"]
 
 

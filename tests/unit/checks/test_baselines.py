@@ -25,8 +25,8 @@ def cards(*links):
 
 @pytest.fixture
 def probed(probed):
-    """Slurm lists one GPU, and little memory, so that only the past can miss any."""
-    probed.slurm.nodes = {name: replace(node, gpus=1) for name, node in probed.slurm.nodes.items()}
+    """Slurm lists one GPU, one CPU and little memory, so that only the past can miss any."""
+    probed.slurm.nodes = {name: replace(node, gpus=1, cpus=1) for name, node in probed.slurm.nodes.items()}
     for outputs in probed.outputs.values():
         outputs[Resources] = resources()
     return probed

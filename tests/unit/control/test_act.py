@@ -1,13 +1,11 @@
 """Slurm changes, or fails, between the decision, the write and the read that follows."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import smedic
-from fake_cluster import FakeCluster
 from made_up import DOUBLE_BIT, FABRIC_DOWN, HELD_FOR_ECC, HELD_FOR_FABRIC, NOW, SKEW, cluster, node
 from smedic.control.act import DOUBT, carry_out
 from smedic.model.results import Action, Kind
@@ -20,44 +18,35 @@ IDLE, DRAINED = node(), node(state="IDLE+DRAIN", reason=HELD_FOR_ECC)
 SILENCE = SlurmError("no answer")
 
 
-class ScriptedSlurm:
-    def __init__(self, *reads, complaint=None):
-        self.reads, self.complaint, self.writes = list(reads), complaint, []
+def carry_out_amid(fake, plan, decided_on, before, afterwards=None, complaint=None):
+    """Slurm changes just before each of the two reads, or fails it. Returns the action, and what smedic has sent."""
+    reads, writes, slurm = [before, afterwards], [], fake.slurm
 
-    def node(self, name):
-        if isinstance(answer := self.reads.pop(0), Exception):
-            raise answer
-        return answer
+    def meddle(kind, name, is_done):
+        if kind == "read" and not is_done:
+            if isinstance(change := reads.pop(0), Exception):
+                raise change
+            if change:
+                slurm.nodes[name] = change
+        if kind == "slurm" and not is_done:
+            writes.append(name)
+            if complaint:
+                raise complaint
 
-    def drain(self, *arguments):
-        self.writes.append(arguments)
-        if self.complaint:
-            raise self.complaint
-
-    resume = drain
-
-    def end_of_log(self):
-        return None
-
-    def updates_since(self, place, name):
-        return []
-
-    accounted_since = updates_since
+    fake.wire.traps.append(meddle)
+    action = carry_out(fake.context, decided_on, Background(), {"gpu01": plan})["gpu01"].action
+    assert len(reads) == (0 if writes else 1)
+    return action, writes
 
 
-def drain(slurm, jobs=()):
-    decided_on = cluster(IDLE, jobs=jobs)
-    action = Action(Kind.DRAIN, "it fails", HELD_FOR_ECC)
-    plan = action, Request(Actor.SWEEP, cause=DOUBLE_BIT)
-    return carry_out(replace(FakeCluster().context, slurm=slurm), decided_on, Background(), {"gpu01": plan})[
-        "gpu01"
-    ].action
+def drain(fake, *changes, complaint=None, jobs=()):
+    plan = Action(Kind.DRAIN, "it fails", HELD_FOR_ECC), Request(Actor.SWEEP, cause=DOUBLE_BIT)
+    return carry_out_amid(fake, plan, cluster(IDLE, jobs=jobs), *changes, complaint=complaint)
 
 
-def test_a_drain_is_written_once_and_read_back():
-    slurm = ScriptedSlurm(IDLE, DRAINED)
-    assert drain(slurm) == Action(Kind.DRAIN, "it fails", HELD_FOR_ECC, applied=True)
-    assert (slurm.writes, slurm.reads) == ([("gpu01", HELD_FOR_ECC)], [])
+def test_a_drain_is_written_once_and_read_back(fake):
+    assert drain(fake, IDLE) == (Action(Kind.DRAIN, "it fails", HELD_FOR_ECC, applied=True), ["gpu01"])
+    assert fake.slurm.holds == {"gpu01": HELD_FOR_ECC}
 
 
 @pytest.mark.parametrize(
@@ -72,10 +61,9 @@ def test_a_drain_is_written_once_and_read_back():
         (SILENCE, "no answer"),
     ],
 )
-def test_nothing_is_written_if_the_node_has_changed_or_cannot_be_read(meanwhile, why):
-    slurm = ScriptedSlurm(meanwhile)
-    action = drain(slurm)
-    assert (slurm.writes, action.applied, action.why) == ([], False, why)
+def test_nothing_is_written_if_the_node_has_changed_or_cannot_be_read(fake, meanwhile, why):
+    action, writes = drain(fake, meanwhile)
+    assert (writes, action.applied, action.why) == ([], False, why)
 
 
 @pytest.mark.parametrize(
@@ -90,19 +78,16 @@ def test_nothing_is_written_if_the_node_has_changed_or_cannot_be_read(meanwhile,
         (None, node(state="DOWN+DRAIN", reason=f"{HELD_FOR_ECC} : Not responding"), True, None, "it fails"),
     ],
 )
-def test_what_slurm_shows_after_the_write_has_the_last_word(complaint, afterwards, applied, withheld, why):
-    action = drain(ScriptedSlurm(IDLE, afterwards, complaint=complaint))
+def test_what_slurm_shows_after_the_write_has_the_last_word(fake, complaint, afterwards, applied, withheld, why):
+    action, _ = drain(fake, IDLE, afterwards, complaint=complaint)
     assert (action.applied, action.withheld, action.why) == (applied, withheld, why)
 
 
 @pytest.mark.parametrize(("afterwards", "applied"), [(node(state="IDLE+NOT_RESPONDING"), True), (DRAINED, False)])
-def test_a_resume_counts_once_the_hold_is_gone(afterwards, applied):
-    slurm = ScriptedSlurm(DRAINED, afterwards)
+def test_a_resume_counts_once_the_hold_is_gone(fake, afterwards, applied):
     plan = Action(Kind.RESUME, "asked"), Request(Actor.PERSON, "alice", force=True)
-    action = carry_out(replace(FakeCluster().context, slurm=slurm), cluster(DRAINED), Background(), {"gpu01": plan})[
-        "gpu01"
-    ].action
-    assert (slurm.writes, action.applied) == ([("gpu01",)], applied)
+    action, _ = carry_out_amid(fake, plan, cluster(DRAINED), DRAINED, afterwards)
+    assert (fake.slurm.writes, action.applied) == ([("resume", "gpu01")], applied)
 
 
 @pytest.mark.parametrize(
@@ -116,10 +101,10 @@ def test_a_resume_counts_once_the_hold_is_gone(afterwards, applied):
         ("MIXED", [], "a job is on it"),
     ],
 )
-def test_a_drain_says_which_job_it_waits_for(state, jobs, waits_for):
+def test_a_drain_says_which_job_it_waits_for(fake, state, jobs, waits_for):
     jobs = [Job(f"{n}", f"{n}", its, left and NOW + left, ("gpu01",)) for n, (its, left) in enumerate(jobs, 1)]
-    slurm = ScriptedSlurm(IDLE, node(state=f"{state}+DRAIN", reason=HELD_FOR_ECC))
-    assert drain(slurm, jobs).waits_for == waits_for
+    action, _ = drain(fake, IDLE, node(state=f"{state}+DRAIN", reason=HELD_FOR_ECC), jobs=jobs)
+    assert action.waits_for == waits_for
 
 
 def test_nothing_else_changes_slurm():

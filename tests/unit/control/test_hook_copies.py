@@ -1,6 +1,6 @@
 import pytest
 
-from fake_cluster import seen
+from driver.cluster import seen
 from made_up import DAY, NO_ANSWER
 from smedic.control import hook_copies
 from smedic.control.manual import pauses

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from fake_cluster import FakeCluster
+from driver.cluster import ClusterDriver
 from made_up import DAY, DOUBLE_BIT, FABRIC_DOWN, HELD_FOR_ECC, HOUR, blind
 from smedic.forensics.archive import Archive
 from smedic.forensics.lemons import lemons
@@ -25,7 +25,7 @@ DIAGNOSTIC = "smedic: dcgm/diagnostic (fix) [diag 3 by alice until 2027-01-15T09
 
 @pytest.fixture
 def fake():
-    fake = FakeCluster()
+    fake = ClusterDriver()
     fake.slurm.config = lambda: Config({"AccountingStorageType": ["accounting_storage/slurmdbd"]})
     fake.slurm.recent_runs = list
     fake.slurm.runs_between = fake.slurm.absences = lambda *arguments: []

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fake_cluster import FakeCluster
+from driver.cluster import ClusterDriver
 from made_up import HOUR, MINUTE
 from past import run
 from schedules import Schedule
@@ -18,7 +18,7 @@ from smedic.slurm.config import Config
 
 @pytest.fixture
 def fake():
-    fake = FakeCluster()
+    fake = ClusterDriver()
     fake.slurm.config = lambda: Config({"AccountingStorageType": ["accounting_storage/slurmdbd"]})
     fake.slurm.runs_between = fake.slurm.absences = lambda *arguments: []
     fake.reading_takes = 0

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fake_cluster import FakeCluster, seen
+from driver.cluster import ClusterDriver, seen
 from made_up import DOUBLE_BIT, ECC_OFF, NO_ANSWER, SKEW, blind
 from smedic.history import database
 from smedic.model.cases import Card
@@ -53,7 +53,7 @@ def test_a_slow_sweep_does_not_overwrite_what_a_later_one_saw(fake):
 
 def test_recording_goes_on_after_this_hosts_clock_is_set_back(fake):
     fake.sweep()
-    fake.now -= 86400
+    fake.leap = -86400
     fake.set("gpu01", ECC_OFF)
     fake.sweep()
     assert fake.events() == ["warn ecc/off"]
@@ -93,7 +93,7 @@ def test_a_repair_beside_jobs_reports_its_end_in_the_case_that_it_has_closed(fak
 
 
 def test_a_withheld_drain_is_recorded_once(fake):
-    fake.slurm.maintenance["gpu01"] = "firmware"
+    fake.slurm.maintenance = {"gpu01": "firmware"}
     fake.set("gpu01", DOUBLE_BIT)
     fake.sweep(3)
     assert fake.events() == ["fail ecc/uncorrectable", "withheld ecc/uncorrectable smedic"]
@@ -150,7 +150,7 @@ def test_old_events_go_but_not_those_of_a_held_node(fake):
 
 
 def test_the_size_follows_the_nodes_and_not_the_sweeps(monkeypatch):
-    fake = FakeCluster(size=100)
+    fake = ClusterDriver(size=100)
     fake.set(" ".join(fake.slurm.nodes), cards=CARDS)
     sizes = []
     for _ in range(2):

@@ -9,8 +9,8 @@ import sqlite3
 
 import pytest
 
-from fake_cluster import Killed
 from made_up import DOUBLE_BIT, SKEW, blind
+from sim.timeline import Killed
 from smedic.history import clerk, database
 from smedic.history.clerk import Clerk
 from smedic.model.findings import Remedy, fail

@@ -5,10 +5,11 @@ from itertools import count
 
 import pytest
 
-from fake_cluster import FakeCluster, Killed
-from fake_network import nettest, with_network
-from fake_runner import FakeRunner
+from driver.cluster import ClusterDriver
+from driver.network import nettest, with_network
+from driver.runner import RunnerDriver
 from made_up import HELD_FOR_ECC
+from sim.timeline import Killed
 from smedic.control import guards
 from smedic.policy.nettest import RESERVED_FOR
 
@@ -19,27 +20,27 @@ HOLDS = {"gpu01": "PSU swap (alice via smedic)", "gpu02": HELD_FOR_ECC}
 def test_no_kill_loses_a_hold_or_a_culprit_or_leaves_a_reservation(cleaner_dies, tmp_path):
     lifted = 0
     for moment in count():
-        fake = FakeCluster(5)
+        fake = ClusterDriver(5)
         shutil.rmtree(fake.folder, ignore_errors=True)
         slurm = with_network(fake)
-        FakeRunner(fake, tmp_path)
+        RunnerDriver(fake, tmp_path)
         for name, reason in HOLDS.items():
             slurm.hold(name, reason, by="root")
-        slurm.alone["gpu03"], slurm.stay_out = 0.5, set(HOLDS)
-        slurm.kill_at, slurm.cleaner_dies = moment, cleaner_dies
+        slurm.network.alone["gpu03"], slurm.stay_out = 0.5, set(HOLDS)
+        slurm.kill_at, fake.timeline.current.takes_its_children = moment, cleaner_dies
         try:
             nettest(fake)
             break
         except Killed:
-            slurm.kill_at = None
+            fake.timeline.restart()
         if cleaner_dies:
             fake.now += RESERVED_FOR
             lifted += not HOLDS.items() <= slurm.holds.items()
         else:
             assert (HOLDS.items() <= slurm.holds.items(), slurm.guards) == (True, {}), moment
-        slurm.asked = None
-        slurm.moment()
-        assert (slurm.reservations(), slurm.running()) == ([], ()), moment
+        slurm.assert_all_stay_out()
+        left = [one for one in slurm.reservations() if one.is_active and not one.is_a_guard]
+        assert (left, slurm.running()) == ([], ()), moment
 
         guards.tend(fake.transaction())
         fake.sweep()
@@ -52,13 +53,14 @@ def test_no_kill_loses_a_hold_or_a_culprit_or_leaves_a_reservation(cleaner_dies,
 
 def test_a_hold_that_was_put_back_and_then_ended_is_not_put_back_again(fake, slurm):
     def kill(name):
-        slurm.kill_at = -1
+        fake.timeline.current.kill()
 
     slurm.hold("gpu01", HOLDS["gpu01"])
     slurm.after_write = kill
     with pytest.raises(Killed):
         nettest(fake, "gpu01")
-    slurm.kill_at, slurm.after_write = None, lambda name: None
+    slurm.after_write = lambda name: None
+    fake.timeline.restart()
     slurm.hold("gpu01", None)
     guards.tend(fake.transaction())
     assert (slurm.holds, fake.case()) == ({}, None)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from fake_network import nettest, problems
+from driver.network import nettest, problems
 from made_up import DOUBLE_BIT, HELD_FOR_ECC, node
 from printed.links import NDR, sysfs
 from smedic.collect.catalogue import catalogue
@@ -28,7 +28,7 @@ def job_on(*nodes, ends=None):
 
 
 def slow_and_held(fake, slurm, name="gpu01"):
-    slurm.paired[name] = 0.5
+    slurm.network.paired[name] = 0.5
     assert problems(nettest(fake)) == {name: "slow"}
     slurm.allocations.clear()
 
@@ -44,7 +44,7 @@ def test_a_healthy_cluster_passes_and_no_node_is_changed(fake, slurm):
     [("alone", 0.5, "slow (fix)"), ("paired", "hang", "hang (fix)"), ("paired", "wrong", "wrong-values (replace)")],
 )
 def test_a_culprit_is_drained_while_the_job_still_has_it(fake, slurm, where, fault, label):
-    getattr(slurm, where)["gpu03"], jobs = fault, []
+    getattr(slurm.network, where)["gpu03"], jobs = fault, []
     slurm.after_write = lambda name: jobs.extend(slurm.jobs)
     assert list(problems(nettest(fake))) == list(slurm.holds) == ["gpu03"]
     assert slurm.holds["gpu03"].startswith(f"smedic: nettest/{label}: network test: ")
@@ -52,7 +52,7 @@ def test_a_culprit_is_drained_while_the_job_still_has_it(fake, slurm, where, fau
 
 
 def test_bad_paths_drain_nothing_and_stay_in_the_history(fake, slurm):
-    slurm.paired = {(f"gpu0{a}", f"gpu0{b}"): 0.3 for a in range(1, 5) for b in range(5, 9)}
+    slurm.network.paired = {(f"gpu0{a}", f"gpu0{b}"): 0.3 for a in range(1, 5) for b in range(5, 9)}
     paths = nettest(fake).judgement.paths
     kept = {event.text for event in database.events(fake.folder) if event.label == "nettest/path"}
     assert (len(kept), slurm.writes, fake.transaction().state.open_cases) == (len(paths), [], [])
@@ -60,7 +60,7 @@ def test_bad_paths_drain_nothing_and_stay_in_the_history(fake, slurm):
 
 
 def test_a_culprit_beyond_the_limit_is_drained_by_a_later_sweep(fake, slurm):
-    slurm.alone = dict.fromkeys(["gpu01", "gpu04", "gpu06"], 0.5)
+    slurm.network.alone = dict.fromkeys(["gpu01", "gpu04", "gpu06"], 0.5)
     assert (nettest(fake).results["gpu06"].action.withheld, list(slurm.holds)) == ("limit", ["gpu01", "gpu04"])
     fake.resume(force=True)
     fake.sweep()
@@ -78,13 +78,13 @@ def test_only_a_network_test_returns_a_culprit(fake, slurm, loses_history):
     assert "has not passed a network test" in details.explanation
 
     assert (problems(nettest(fake, "gpu01")), list(slurm.holds)) == ({"gpu01": "slow"}, ["gpu01"])
-    slurm.paired.clear()
+    slurm.network.paired.clear()
     assert (nettest(fake, "gpu01").results["gpu01"].action.kind, slurm.holds, fake.case()) == ("resume", {}, None)
 
 
 def test_a_silenced_culprit_is_reported_and_stays_in_service(fake, slurm):
     pauses.silence("nettest/slow", ["gpu01"], fake.now + 3600, "old cable", fake.context)
-    slurm.paired["gpu01"] = 0.5
+    slurm.network.paired["gpu01"] = 0.5
     result = nettest(fake).results["gpu01"]
     assert (result.status, result.action.withheld, slurm.holds, fake.case()) == ("fail", "silenced", {}, None)
 
@@ -98,13 +98,13 @@ def test_a_persons_word_returns_a_culprit_for_good(fake, slurm):
 
 def test_a_node_that_passes_but_fails_a_check_stays(fake, slurm):
     slow_and_held(fake, slurm)
-    slurm.paired.clear()
+    slurm.network.paired.clear()
     fake.set("gpu01", DOUBLE_BIT)
     assert (problems(nettest(fake, "gpu01")), list(slurm.holds)) == ({"gpu01": DOUBLE_BIT.code}, ["gpu01"])
 
 
 def test_a_slow_node_does_not_pass_for_want_of_a_comparison(fake, slurm):
-    slurm.paired["gpu01"] = 0.8
+    slurm.network.paired["gpu01"] = 0.8
     nettest(fake)
     slurm.jobs = (job_on(*list(slurm.nodes)[2:]),)
     assert (problems(nettest(fake, "gpu01")), list(slurm.holds)) == ({"gpu01": "not-compared"}, ["gpu01"])
@@ -124,7 +124,7 @@ def test_a_sites_check_named_nettest_is_a_check_like_any_other(fake, slurm, tmp_
 
 def test_node_shows_a_decline_from_the_first_test_on(fake, slurm):
     for step in range(14):
-        slurm.paired["gpu01"] = 1 - 0.006 * step
+        slurm.network.paired["gpu01"] = 1 - 0.006 * step
         nettest(fake, "gpu01 gpu02 gpu03 gpu04")
     kept = fake.transaction().record("gpu01").bandwidths
     assert (len(kept), kept[0].paired, kept[-1].paired) == (12, 92, 84.8)
@@ -163,7 +163,7 @@ def test_only_a_persons_new_hold_takes_the_place_of_the_lifted_one(fake, slurm, 
 def test_no_hold_is_lifted_while_a_job_waits_in_the_nodes_maintenance(fake, slurm):
     slurm.hold("gpu01", HELD_FOR_ECC)
     slurm.maintenance = {"gpu01": "upgrade"}
-    slurm.queued = [QueuedJob("9", "9", "PENDING", priority="1", reservation_name="upgrade")]
+    slurm.pending = [QueuedJob("9", "9", "PENDING", priority="1", reservation_name="upgrade")]
     assert (problems(nettest(fake, "gpu01")), slurm.writes) == ({"gpu01": "not-tested"}, [])
 
 
@@ -175,25 +175,25 @@ def test_a_job_that_lands_just_before_the_reservation_is_not_met(fake, slurm):
 
 def test_partners_are_free_healthy_nodes_that_no_job_waits_for(fake, slurm):
     slurm.jobs = (job_on("gpu02"),)
-    slurm.queued = [QueuedJob("9", "9", "PENDING", priority="1", planned_list="gpu03")]
+    slurm.pending = [QueuedJob("9", "9", "PENDING", priority="1", planned_list="gpu03")]
     run = nettest(fake, "gpu01", spared=frozenset(["gpu05"]))
     assert (list(run.results), slurm.allocations[0][0]) == (["gpu01"], ["gpu01", "gpu04", "gpu06", "gpu07"])
 
 
 def test_two_targets_get_no_partner_and_neither_is_blamed(fake, slurm):
-    slurm.paired["gpu01"] = "hang"
+    slurm.network.paired["gpu01"] = "hang"
     assert (problems(nettest(fake, "gpu01 gpu02")), slurm.holds) == ({"gpu01": "undecided", "gpu02": "undecided"}, {})
 
 
 def test_other_gpus_are_compared_only_with_their_like(fake, slurm):
-    slurm.models = dict.fromkeys(["gpu07", "gpu08"], "L40S")
-    slurm.alone = dict.fromkeys(slurm.models, 0.1)
+    slurm.network.models = dict.fromkeys(["gpu07", "gpu08"], "L40S")
+    slurm.network.alone = dict.fromkeys(slurm.network.models, 0.1)
     assert problems(nettest(fake)) == {}
 
 
 @pytest.mark.parametrize(("adapters", "expected"), [(8, {"all-slow"}), (2, set())])
 def test_all_are_slow_only_for_the_adapters_that_they_have(fake, slurm, adapters, expected):
-    slurm.paired, slurm.ports = dict.fromkeys(slurm.nodes, 0.25), sysfs(*[NDR] * adapters)
+    slurm.network.paired, slurm.network.ports = dict.fromkeys(slurm.nodes, 0.25), sysfs(*[NDR] * adapters)
     assert set(problems(nettest(fake)).values()) == expected
 
 
@@ -209,11 +209,11 @@ def test_a_job_keeps_to_its_partitions_limits_and_gets_the_sites_options(fake, s
     ("change", "words"),
     [
         (lambda slurm: setattr(slurm, "refusal", "salloc: error: Invalid account"), "Invalid account"),
-        (lambda slurm: setattr(slurm, "starts", False), "has not started the job in 30 s"),
+        (lambda slurm: setattr(slurm.controller, "schedule", lambda job: None), "has not started the job in 30 s"),
         (lambda slurm: setattr(slurm, "partition", replace(slurm.partition, state="DOWN")), "no partition that is up"),
-        (lambda slurm: slurm.without_tests.update(slurm.nodes), "install NVIDIA's nccl-tests"),
+        (lambda slurm: slurm.network.without_tests.update(slurm.nodes), "install NVIDIA's nccl-tests"),
         (
-            lambda slurm: setattr(slurm, "before_step", lambda _: slurm.steps[8:] and slurm.cancel(*slurm.reserved)),
+            lambda slurm: setattr(slurm, "before_step", lambda _: slurm.steps[8:] and slurm.cancel_the_test()),
             "ended",
         ),
     ],
@@ -244,7 +244,7 @@ def test_a_verdict_that_slurm_cannot_take_is_left_to_a_sweep(fake, slurm):
         if "slow part" in run.progress:
             slurm.cluster = slurm.node = away
 
-    slurm.alone["gpu01"] = 0.5
+    slurm.network.alone["gpu01"] = 0.5
     assert nettest(fake, watch=watch).results["gpu01"].action.withheld == "error"
     del slurm.cluster, slurm.node
     fake.sweep()
@@ -256,7 +256,7 @@ def test_an_interrupted_test_blames_nobody(fake, slurm):
         if "round 2" in run.progress:
             raise Stopped("smedic was interrupted")
 
-    slurm.paired["gpu01"] = "hang"
+    slurm.network.paired["gpu01"] = "hang"
     assert (set(problems(nettest(fake, watch=watch)).values()), slurm.holds) == ({"stopped"}, {})
 
 
@@ -297,8 +297,8 @@ def test_a_second_test_leaves_the_nodes_of_the_first(fake, slurm):
 
 @pytest.mark.parametrize(("size", "code", "held"), [(8, "slow", ["gpu03"]), (40, "undecided", [])])
 def test_without_a_topology_only_a_small_cluster_drains_for_bad_pairs(fake, slurm, size, code, held):
-    slurm.topology, slurm.paired["gpu03"] = SwitchTopology, 0.5
-    slurm.nodes |= {f"other{n}": node(f"other{n}") for n in range(size - 8)}
+    slurm.topology, slurm.network.paired["gpu03"] = SwitchTopology, 0.5
+    slurm.nodes.update({f"other{n}": node(f"other{n}") for n in range(size - 8)})
     run = nettest(fake, " ".join(f"gpu0{n}" for n in range(1, 9)))
     assert (problems(run), list(slurm.holds)) == ({"gpu03": code}, held)
 

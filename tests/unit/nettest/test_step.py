@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from fake_cluster import Killed
-from fake_network import FOUND, nettest
+from driver.network import FOUND, nettest
+from sim.timeline import Killed
 from smedic.policy.holds import hold_on
 from smedic.remote.detached import CommandState, Reply
 from smedic.repair import runs
 from smedic.slurm.jobs import Job
-from smedic.slurm.reservations import Reservation
 
 CABLE = "cable swap (alice via smedic)"
 
@@ -30,11 +29,11 @@ def test_a_node_returns_after_a_test_with_idle_partners(runner, slurm):
 
 
 def test_a_slow_node_is_left_to_a_person_and_returns_once_it_passes(runner, slurm):
-    slurm.paired["gpu01"], slurm.stay_out = 0.5, {"gpu01"}
+    slurm.network.paired["gpu01"], slurm.stay_out = 0.5, {"gpu01"}
     runner.run("accept")
     assert runner.ending()[0] == "needs-a-person"
     assert slurm.holds["gpu01"].startswith("smedic: nettest/slow (fix): network test: ")
-    slurm.paired, slurm.stay_out = {}, set()
+    slurm.network.paired, slurm.stay_out = {}, set()
     runner.run("accept")
     assert slurm.holds == {}
 
@@ -47,7 +46,7 @@ def test_without_the_tests_it_is_left_out_and_slurm_gets_no_job(runner, slurm):
 
 
 def test_it_is_not_left_out_for_a_node_that_has_failed_it(fake, runner, slurm):
-    slurm.alone["gpu02"] = 0.5
+    slurm.network.alone["gpu02"] = 0.5
     nettest(fake)
     runner.network_tests = ""
     runner.run("accept", "gpu02")
@@ -90,14 +89,15 @@ def test_a_launch_that_fails_returns_no_node_and_blames_none(fake, runner, slurm
     assert not any(fault.finding.from_nettest for fault in fake.case().faults)
 
 
-def test_remediate_goes_on_after_a_kill_while_the_hold_was_lifted(runner, slurm):
+def test_remediate_goes_on_after_a_kill_while_the_hold_was_lifted(fake, runner, slurm):
     def kill(name):
-        slurm.kill_at = None if slurm.holds else -1
+        fake.timeline.current.is_killed = not slurm.holds
 
     slurm.after_write = kill
     with pytest.raises(Killed):
         runner.run("accept")
-    slurm.kill_at, slurm.after_write = None, lambda name: None
+    slurm.after_write = lambda name: None
+    fake.timeline.restart()
     assert "gpu01" in slurm.holds
     runner.remediate()
     assert (runner.ending()[0], slurm.holds) == ("done", {})
@@ -113,8 +113,8 @@ def test_a_site_may_have_a_playbook_named_nettest(runner, slurm):
     ("change", "words"),
     [
         (lambda slurm: setattr(slurm, "refusal", "salloc: error: Invalid account"), "Invalid account"),
-        (lambda slurm: slurm.without_tests.update(slurm.nodes), "there is no all_reduce_perf"),
-        (lambda slurm: slurm.paired.update(dict.fromkeys(slurm.nodes, "hang")), "common cause"),
+        (lambda slurm: slurm.network.without_tests.update(slurm.nodes), "there is no all_reduce_perf"),
+        (lambda slurm: slurm.network.paired.update(dict.fromkeys(slurm.nodes, "hang")), "common cause"),
         (lambda slurm: setattr(slurm, "jobs", (Job("5", "5", "RUNNING", None, tuple(slurm.nodes)[1:]),)), "partner"),
     ],
     ids=["refused", "not on srun's PATH", "no pair works", "full"],
@@ -129,20 +129,16 @@ def test_without_settings_a_test_that_gives_no_verdict_keeps_no_node_out(runner,
 
 def test_without_settings_a_culprit_still_needs_a_pass(runner, slurm):
     runner.configure()
-    slurm.paired["gpu01"] = 0.5
+    slurm.network.paired["gpu01"] = 0.5
     runner.run("accept")
-    slurm.paired, slurm.refusal = {}, "salloc: error: Invalid account"
+    slurm.network.paired, slurm.refusal = {}, "salloc: error: Invalid account"
     runner.run("accept")
     assert (runner.ending()[0], "Invalid account" in runner.ending()[1]) == ("needs-a-person", True)
 
 
 def test_in_a_maintenance_of_the_whole_cluster_the_partners_come_from_it(fake, runner, slurm):
     slurm.maintenance = dict.fromkeys(slurm.nodes, "upgrade")
-    slurm.reserved["upgrade"] = Reservation("upgrade", fake.now, fake.now + 9000, tuple(slurm.nodes), True)
-    for name, node in slurm.nodes.items():
-        slurm.nodes[name] = replace(node, flags=node.flags | {"MAINTENANCE", "RESERVED"})
     runner.run("accept")
-    del slurm.reserved["upgrade"]
     assert runner.ending() == ("done", "back in service")
 
 

@@ -90,7 +90,8 @@ def test_a_second_fault_of_a_held_node_goes_out(fake, webhook):
 def test_a_hooks_drain_goes_out_even_if_the_sweep_sees_no_fault(fake, webhook):
     pauses.silence("ecc/off", None, fake.now + 86400, "", fake.context)
     fake.set("gpu01", ECC_OFF)
-    for _ in range(2):  # A person has resumed it in between.
+    for _ in range(2):
+        fake.slurm.hold("gpu01", None)  # A person has resumed it in between.
         fake.slurm.hold("gpu01", HELD_FOR_ECC, by="root")
         fake.sweep(2)
         assert webhook.titles() == [ECC_TICKET]
@@ -165,7 +166,7 @@ def test_text_stays_text_in_a_mail(fake, mailbox, tmp_path):
 
 def test_without_a_history_the_drains_and_what_was_withheld_still_go_out_once(fake, webhook):
     (fake.folder / "history.db").write_bytes(b"\xff" * 8192)
-    fake.slurm.maintenance["gpu02"] = "firmware"
+    fake.slurm.maintenance = {"gpu02": "firmware"}
     fake.set("gpu01 gpu02", DOUBLE_BIT)
     fake.sweep(3)
     trouble, faults = (message["message"] for message in webhook.take())

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from fake_cluster import FakeCluster
+from driver.cluster import ClusterDriver
 from made_up import DOUBLE_BIT, NO_ANSWER, REMAP_FAILED, SKEW
 from smedic.control.manual import cases, holds
 from smedic.history import database, documents
@@ -26,8 +26,8 @@ HAPPENINGS = [
     lambda fake, name: fake.slurm.hold(name, "Kill task failed", "root"),
     lambda fake, name: fake.slurm.hold(name, "cables"),
     lambda fake, name: fake.slurm.hold(name, None),
-    FakeCluster.go_down,
-    FakeCluster.come_back,
+    ClusterDriver.go_down,
+    ClusterDriver.come_back,
     acknowledge,
 ]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fake_cluster import seen
+from driver.cluster import seen
 from made_up import NO_ANSWER, blind
 from smedic.api import Diagnostic, NvidiaSmi
 from smedic.model.probes import PROBES

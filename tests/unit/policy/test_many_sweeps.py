@@ -8,8 +8,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 
-from fake_cluster import FakeCluster, Killed, seen
+from driver.cluster import ClusterDriver, seen
 from made_up import DOUBLE_BIT, ECC_OFF, FABRIC_DOWN, NO_ANSWER, SKEW, blind
+from sim.timeline import Killed
 from smedic.control.manual import pauses
 
 NAMES = st.sampled_from(["gpu01", "gpu02"])
@@ -24,7 +25,7 @@ class Series(RuleBasedStateMachine):
         self.stack = contextlib.ExitStack()
         monkeypatch = self.stack.enter_context(pytest.MonkeyPatch.context())
         monkeypatch.setenv("SMEDIC_STATE_DIR", self.stack.enter_context(tempfile.TemporaryDirectory()))
-        self.fake = FakeCluster(size=4)
+        self.fake = ClusterDriver(size=4)
         self.fake.configure(resume_after="0s")
         self.fake.slurm.before_write = self.check_write
         self.sightings = {name: [] for name in self.fake.slurm.nodes}
@@ -38,7 +39,9 @@ class Series(RuleBasedStateMachine):
         reason, (_, statuses) = self.fake.slurm.holds.get(name), self.sightings[name][-1]
         assert self.paused.get(name, 0) <= self.fake.now
         assert reason is None or reason.startswith("smedic:")
-        if "fail" not in statuses.values():  # So this can only be a resume.
+        if "fail" not in statuses.values() and reason is None:  # A drain, for a fault that no clean sweep ends.
+            assert any(statuses.get("ecc") == "fail" for _, statuses in self.sightings[name])
+        elif "fail" not in statuses.values():  # So this can only be a resume.
             assert "(fix)" in reason
             assert len(self.sightings[name]) >= 2
             for then, statuses in self.sightings[name][-2:]:

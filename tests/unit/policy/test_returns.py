@@ -114,7 +114,7 @@ def test_an_earned_return_waits_for(held, obstacle):
     if obstacle == "pause":
         pauses.pause(None, held.now + 3600, "cables", held.context)
     elif obstacle == "maintenance":
-        held.slurm.maintenance["gpu01"] = "firmware"
+        held.slurm.maintenance = {"gpu01": "firmware"}
     else:
         held.slurm.nodes["gpu01"] = replace(node, flags=node.flags | {obstacle})
     held.sweep(5)
@@ -127,7 +127,9 @@ def test_an_earned_return_waits_for(held, obstacle):
 def test_a_new_hold_starts_the_count_anew(held):
     held.sweep()
     held.now += 5
-    held.slurm.hold("gpu01", held.slurm.holds["gpu01"], by="root")
+    reason = held.slurm.holds["gpu01"]
+    held.slurm.hold("gpu01", None)  # Slurm stamps no reason anew that the node has already.
+    held.slurm.hold("gpu01", reason, by="root")
     assert held.sweep()["gpu01"].action.why.endswith("1 of 2 clean sweeps")
 
 

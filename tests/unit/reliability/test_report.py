@@ -115,7 +115,7 @@ def test_an_adopted_hold_keeps_its_cause(site):
 
 
 def test_a_failing_node_in_service_is_a_failure_that_loses_no_hours(site):
-    site.slurm.maintenance["gpu01"] = "firmware"
+    site.slurm.maintenance = {"gpu01": "firmware"}
     site.set("gpu01", DOUBLE_BIT)
     site.sweep(3)
     found = document(site)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from fake_cluster import Killed
 from made_up import DOUBLE_BIT, HEALTHY
 from printed import dcgmi
+from sim.timeline import Killed
 from smedic.history.store import Store
 from smedic.model.findings import TOOL_MISSING, Remedy, fail, skip, unknown, warn
 from smedic.model.probes import Output

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fake_cluster import seen
+from driver.cluster import seen
 from made_up import (
     DOUBLE_BIT,
     FABRIC_DOWN,

@@ -13,7 +13,6 @@ from smedic.policy.holds import DIAGNOSING, Lease, reason_for, stand_in
 from smedic.remote.detached import CommandState, Reply
 from smedic.repair.step_context import Send
 from smedic.slurm.jobs import QueuedJob
-from smedic.slurm.reservations import Reservation
 from smedic.util.errors import SmedicError
 from smedic.util.words import DAY, HOUR
 
@@ -118,7 +117,8 @@ def test_a_node_that_a_pending_job_needs_is_left_alone(fake, runner, job, first)
 
 def test_a_node_is_left_alone_if_the_test_could_last_into_a_reservation(fake, runner):
     starts = {"gpu01": fake.now + HOUR, "gpu02": fake.now + DAY}
-    fake.slurm.reserved = [Reservation("course", at, at + HOUR, (name,)) for name, at in starts.items()]
+    for name, at in starts.items():
+        fake.slurm.book(f"course-{name}", [name], at, at + HOUR)
     assert runner.due(WEEK, 1) == ["gpu02"]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fake_cluster import Killed
+from sim.timeline import Killed
 from smedic.control import guards
 from smedic.remote.detached import CommandState, Reply
 from smedic.repair import runs
@@ -89,7 +89,7 @@ class TestWhileTheCommandRuns:
         assert (tend(fake), fake.case()) == ([], None)
 
     def test_it_comes_back_if_the_controller_loses_it(self, fake):
-        fake.slurm.guards.clear()
+        fake.slurm.delete_guard("gpu01")
         assert tend(fake) == ["gpu01"]
 
     def test_it_is_renewed_past_the_deadline(self, fake):

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from fake_cluster import Killed
 from made_up import DAY, DOUBLE_BIT, FABRIC_DOWN, HELD_FOR_ECC, HELD_FOR_FABRIC, NO_ANSWER
+from sim.timeline import Killed
 from smedic.control.act import SETTLE
 from smedic.control.manual import holds, pauses
 from smedic.model.findings import Remedy, fail

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from fake_cluster import FakeCluster
-from fake_runner import FakeRunner
+from driver.cluster import ClusterDriver
+from driver.runner import RunnerDriver
 from made_up import DOUBLE_BIT
 from smedic.history.repairs import Stage
 from smedic.remote.detached import CommandState, Reply
@@ -15,9 +15,9 @@ from smedic.repair.runner import LONGEST_PAUSE
 
 def polls_of_a_reset(size, seconds_to_read, tmp_path):
     """The pauses between the questions about a reset that takes a minute, and the time from its end to the resume."""
-    fake = FakeCluster(size)
-    runner, asked, read = FakeRunner(fake, tmp_path), [], fake.slurm.cluster
-    fake.set("gpu01", DOUBLE_BIT)
+    fake = ClusterDriver(size)
+    runner, asked, read = RunnerDriver(fake, tmp_path), [], fake.slurm.cluster
+    fake.set(name := fake.cluster.names[0], DOUBLE_BIT)
     fake.sweep()
     answer = fake.send
 
@@ -34,7 +34,7 @@ def polls_of_a_reset(size, seconds_to_read, tmp_path):
 
     fake.slurm.cluster, fake.send = slow_read, send
     runner.remediate()
-    assert runner.ending() == (Stage.DONE, "back in service")
+    assert runner.ending(name) == (Stage.DONE, "back in service")
     return [later - earlier for earlier, later in pairwise(asked)], fake.now - asked[-1]
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from fake_cluster import CHECKS, Killed, seen
+from driver.cluster import CHECKS, seen
 from made_up import DAY, DOUBLE_BIT, FABRIC_DOWN, HOUR, MINUTE, node
+from sim.timeline import Killed
 from smedic.control import power_saving
 from smedic.history.repairs import Stage
 from smedic.model.findings import skip

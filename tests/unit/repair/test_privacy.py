@@ -30,7 +30,7 @@ def test_they_reach_no_reason_no_message_and_no_file_that_everyone_reads(fake, r
     runner.write("fetch", f"{HEAD}[drain, wait, {steps}]")
     runner.exit_code = exit_code
     runner.run("fetch", values={"url": "https://TOKEN@repo"})
-    public = " ".join([readable_by_all(fake), *runner.told, *(update.reason or "" for _, update in fake.slurm.log)])
+    public = " ".join([readable_by_all(fake), *runner.told, *fake.slurm.controller.log])
     assert ("TOKEN" in public, "it said" in public) == (False, False)
     assert "it said" in " ".join([runner.ending()[1], *(event.private or "" for event in database.events(fake.folder))])
 

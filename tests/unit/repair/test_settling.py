@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fake_cluster import seen
+from driver.cluster import seen
 from made_up import DOUBLE_BIT, HELD_FOR_ECC, SKEW, blind
 from smedic.model.findings import Remedy, fail
 from smedic.model.probes import Output

@@ -180,7 +180,7 @@ def test_only_a_node_that_has_lost_a_gpu_is_rebooted_for_its_registration(
     runner.remediate()
     plan = runner.outlook()["gpu01"]
     assert (plan.playbook, plan.stage) == (playbook, stage)
-    assert ("NodeName=gpu01 CPUs=0 Sockets=0 RealMemory=0 Gres=gpu:8" in plan.note) == (before == 7)
+    assert ("NodeName=gpu01 CPUs=32 Sockets=2 RealMemory=1000 Gres=gpu:8" in plan.note) == (before == 7)
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,7 @@ def test_a_pause_has_to_end_before_a_playbook_can_run(fake):
 
 
 def test_no_sweep_is_advised_to_drain_a_node_in_maintenance(fake):
-    fake.slurm.maintenance["gpu01"] = "firmware"
+    fake.slurm.maintenance = {"gpu01": "firmware"}
     fake.set("gpu01", DOUBLE_BIT)
     fake.sweep(mode=Mode())
     assert advice(fake)[1] == ["smedic drain gpu01 --reason TEXT"]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fake_cluster import FakeCluster
+from driver.cluster import ClusterDriver
 from made_up import DOUBLE_BIT, ECC_OFF, NO_ANSWER, SKEW, node
 from smedic.commands import status as commands
 from smedic.control.manual import pauses
@@ -129,7 +129,7 @@ def test_a_job_without_a_run_is_an_error(fake, history, job, cause):
 
 @pytest.mark.parametrize("size", [2, 9])
 def test_each_event_shows_its_case_until_too_many_are_alike(size, capsys):
-    fake = FakeCluster(size)
+    fake = ClusterDriver(size)
     fake.set(" ".join(fake.slurm.nodes), SKEW)
     fake.sweep()
     events.show(database.events(fake.folder, kinds=["fail"]), [])

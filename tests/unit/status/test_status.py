@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 from rich.text import Text
 
-from fake_cluster import FakeCluster
+from driver.cluster import ClusterDriver
 from made_up import DOUBLE_BIT, DRIVER_HANGS, ECC_OFF, FABRIC_DOWN, HELD_FOR_ECC, NO_ANSWER, REMAP_FAILED, SKEW
 from smedic.control.manual import pauses
 from smedic.control.manual.cases import note
@@ -161,7 +161,7 @@ def test_a_driver_that_hangs_is_one_row_and_the_json_has_every_finding(fake, cap
 
 
 def test_a_long_host_list_moves_no_column(capsys):
-    fake = FakeCluster(size=24)
+    fake = ClusterDriver(size=24)
     fake.set(" ".join(f"gpu{n:02}" for n in range(2, 24, 2)), ECC_OFF)
     fake.set("gpu01", NO_ANSWER)
     fake.sweep()
@@ -191,6 +191,8 @@ def test_an_admins_look_neither_hides_that_nor_adds_hosts(morning):
 
 
 def test_nagios_alarms_until_the_remedy_and_then_warns_that_the_node_waits_for_a_person(fake):
+    """Before 24.11, Slurm sets a drained node DOWN when it boots."""
+    fake.slurm.controller.conf = replace(fake.slurm.controller.conf, version="24.11")
     fake.set("gpu01", DOUBLE_BIT)
     fake.sweep()
     fake.set("gpu01")
@@ -273,7 +275,7 @@ def test_holds_are_shown_even_if_the_history_is_damaged(morning, capsys):
 
 
 def test_a_large_cluster_fits_a_screen(monkeypatch, capsys):
-    fake = FakeCluster(size=96)
+    fake = ClusterDriver(size=96)
     fake.set("gpu50", SKEW)
     fake.sweep()
     healthy, sick, *_ = lines(fake, capsys)
@@ -335,8 +337,8 @@ def test_availability_is_the_share_of_gpu_time_since_the_history_began(fake):
     cases = [Case(name, one.began, gpus=32, outages=(one,), closed=one.ended) for name, one in outages.items()]
     fake.folder.mkdir(parents=True, exist_ok=True)
     database.commit(fake.folder, Changes(closed=cases, timestamps=Timestamps(began=at(23, 12))))
-    fake.now = at(25, 12)
-    days = [day.availability for day in last_days(fake.transaction(), fake.now)]
+    fake.leap = at(25, 12) - fake.now
+    days = [day.availability for day in last_days(fake.transaction(), fake.clock.now())]
     assert (len(days), days[-4:]) == (30, [None, 0.75, 0.5, 0.875])
 
 

@@ -1,10 +1,10 @@
-"""Playbooks and `diag` on a `FakeCluster`. The engine and its ledger are real, and the nodes' answers are made up."""
+"""Playbooks and `diag` on a `ClusterDriver`. The engine and its ledger are real, and a test states the answers."""
 
 import textwrap
 from pathlib import Path
 from types import SimpleNamespace
 
-from fake_cluster import seen
+from driver.cluster import seen
 from smedic.collect.examine import Examination
 from smedic.control.due import due_nodes
 from smedic.history.store import Store
@@ -23,7 +23,7 @@ from smedic.repair.step_context import Examine, Send
 QUICK_RESET = "summary: s\nanswers: reset\nsteps: [drain, wait, reset, resume]"
 
 
-class FakeRunner:
+class RunnerDriver:
     def __init__(self, fake, folder):
         self.fake, self.folder = fake, folder
         self.commands = {}

@@ -1,16 +1,23 @@
-"""Sweeps of a made-up cluster, under a made-up clock. All from the findings on is real, the SQLite files included."""
+"""Sweeps of the simulated cluster, with findings that a test states. All else is real, the SQLite files too."""
 
+import math
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from types import SimpleNamespace
 
+from driver.bmc import BmcDriver
+from driver.slurm import SlurmDriver
+from driver.timing import OwnTimeline, RoundClock
 from judging import brief
-from made_up import HEALTHY, NO_ANSWER, NOW, node
+from made_up import HEALTHY, NO_ANSWER
 from printed import healthy
+from sim.access import SimBmcs, SimRemote, Wire
+from sim.cluster import SimCluster
+from sim.controller import Refused, SlurmConf
 from smedic.collect.catalogue.selection import Selection
 from smedic.collect.examine import Examination, Examiner
 from smedic.context import Context
-from smedic.control.act import SETTLE
 from smedic.control.manual import holds as manual
 from smedic.control.manual.cases import accept
 from smedic.control.transaction import Transaction
@@ -19,116 +26,12 @@ from smedic.history.store import state_folder
 from smedic.model.probes import PROBES, Output, Unavailable
 from smedic.model.records import Observation
 from smedic.remote.bmc.client import Bmcs
-from smedic.remote.client import Remote
 from smedic.remote.transport import Host
 from smedic.settings.schema import Settings
-from smedic.slurm.client import SlurmError
-from smedic.slurm.cluster import Cluster
-from smedic.slurm.jobs import Share
-from smedic.slurm.nodes import Reason, Update
-from smedic.slurm.power_saving import PowerSaving
-from smedic.slurm.reservations import Reservation
-from smedic.slurm.topology import SwitchTopology
 from smedic.sweep import Mode, Sweep, sweep
 
 CRON = Mode(apply=True, quiet=True)
 CHECKS = ("gpu", "ecc", "fabric", "clock", "dcgm")
-
-
-class Killed(BaseException):
-    """Like SIGKILL, it lets nothing of smedic's run on."""
-
-
-class FakeSlurm:
-    def __init__(self, size, clock):
-        self.clock = clock
-        self.nodes = {f"gpu{n:02}": node(f"gpu{n:02}") for n in range(1, size + 1)}
-        self.jobs, self.shares, self.maintenance, self.writes = (), {}, {}, []
-        self.pending, self.reserved = [], []
-        self.guards, self.log, self.runs = {}, [], []
-        self.power = PowerSaving()
-        self.before_write = self.after_write = lambda name: None
-
-    def cluster(self):
-        return Cluster(
-            dict(self.nodes), self.jobs, dict(self.maintenance), self.clock.now(), dict(self.guards), self.power
-        )
-
-    def node(self, name):
-        return self.nodes[name]
-
-    def topology(self):
-        return SwitchTopology(leaves={name: f"leaf{1 + n // 4}" for n, name in enumerate(self.nodes)})
-
-    def queue(self):
-        return self.pending
-
-    def reservations(self):
-        return [*self.reserved, *self.guards.values()]
-
-    def recent_runs(self):
-        return self.runs
-
-    def runs_on(self, nodes, start, end):
-        return []
-
-    def gpus_of(self, job):
-        return self.shares.get(job.id) or dict.fromkeys(job.nodes, Share(8))
-
-    def within(self, seconds):
-        return self
-
-    def hold(self, name, reason, by="alice"):
-        """By hand. With no reason, it lifts the hold."""
-        flags = self.nodes[name].flags - {"DRAIN"} | ({"DRAIN"} if reason else set())
-        stamped = Reason(reason, by, int(self.clock.now())) if reason else None
-        self.nodes[name] = replace(self.nodes[name], flags=flags, reason=stamped)
-        self.log.append((name, Update("DRAINED" if reason else "IDLE", reason)))
-
-    def drain(self, name, reason):
-        self.before_write(name)
-        self.hold(name, reason, "root")
-        self.writes.append(("drain" if reason else "resume", name))
-        self.after_write(name)
-
-    def resume(self, name):
-        self.drain(name, None)
-
-    undrain = resume
-
-    def end_of_log(self):
-        return len(self.log)
-
-    def updates_since(self, place, name):
-        return [update for its, update in self.log[place:] if its == name]
-
-    def accounted_since(self, at, name):
-        return []
-
-    def create_guard(self, name, seconds):
-        self.guards[name] = Reservation(f"smedic-{name}", self.clock.now(), self.clock.now() + seconds, (name,), True)
-
-    extend_guard = create_guard
-
-    def delete_guard(self, name):
-        del self.guards[name]
-
-    def power_saving(self):
-        return self.power
-
-    def update_exclusions(self, operator, entries):
-        old = self.power.excluded_nodes
-        if operator != "=" and self.power.has_counts:
-            raise SlurmError("scontrol failed: Invalid node name specified")
-        new = {"=": entries, "+=": [*old, *entries], "-=": [one for one in old if one not in entries]}[operator]
-        self.power = replace(self.power, excluded_nodes=tuple(new))
-
-    def boot(self, name):
-        self.nodes[name] = replace(self.nodes[name], booted=self.clock.now())
-
-    @property
-    def holds(self):
-        return {name: node.reason.text for name, node in self.nodes.items() if node.reason}
 
 
 def seen(*findings, **more):
@@ -138,67 +41,67 @@ def seen(*findings, **more):
     return Observation((*findings, *(replace(HEALTHY, check=check) for check in others)), **more)
 
 
-class FakeClock:
-    def __init__(self, fake):
-        self.fake = fake
-
-    def now(self):
-        return self.fake.now + self.fake.leap
-
-    def uptime(self):
-        return self.fake.now - NOW
-
-    def boot_id(self):
-        return "head"
-
-    def sleep(self, seconds):
-        """A second's wait for Slurm's stamps takes no time, so that tests can count in round numbers."""
-        if seconds != SETTLE:
-            self.fake.now += seconds
-
-
-class FakeRemote(Remote):
-    """It has no transport, so that no test can reach a host. The answers come from the cluster's methods."""
+class RemoteDriver(SimRemote):
+    """The answers come from the driver's methods."""
 
     def __init__(self, fake):
-        self.settings, self.collect, self.send = fake.settings, fake.collect, fake.send
-
-    def through(self, transport):
-        return self
-
-    def run(self, tasks, emit, title):
-        raise AssertionError("a unit test has tried to run a script on a host")
+        super().__init__(fake.settings, fake.wire)
+        self.collect, self.send = fake.collect, fake.send
 
 
-class FakeBmcs(Bmcs):
-    """It connects to nothing but the cluster's `bmcs`."""
+class BmcsDriver(SimBmcs):
+    """It asks in smedic's own threads."""
+
+    ask = Bmcs.ask
 
     def __init__(self, fake):
-        super().__init__(fake.settings, [])
+        super().__init__(fake.settings, fake.wire)
         self.connect = fake.bmcs.__getitem__
 
 
-class FakeCluster:
+class ClusterDriver:
+    """A node goes down and finishes a boot only when the test says so, and a call to Slurm takes no time."""
+
     def __init__(self, size=8):
-        self.now, self.leap = float(NOW), 0
-        """`leap` moves the wall clock alone."""
-        self.clock = FakeClock(self)
-        self.slurm = FakeSlurm(size, self.clock)
+        self.timeline = OwnTimeline()
+        conf = SlurmConf(slurmd_timeout=0, gpus=8, leaf_size=4, has_spine=True)
+        self.cluster = SimCluster(size, conf, self.timeline)
+        for machine in self.cluster.machines.values():
+            machine.boot_seconds = math.inf
+        self.wire, self.clock = Wire(self.cluster, self.timeline.run_child, latency=0), RoundClock(self.timeline)
+        self.slurm = SlurmDriver(self.clock, self.wire)
+        self.bmcs = {name: BmcDriver(name, self.wire) for name in self.cluster.names}
         self.folder = state_folder()
         self.configure()
-        self.bmcs = {}
         self.faults = {}
         """An observation by node. The others are healthy."""
 
     @property
+    def now(self):
+        return self.timeline.now
+
+    @now.setter
+    def now(self, at):
+        self.timeline.advance(at - self.now)
+
+    @property
+    def leap(self):
+        """It moves the wall clock alone."""
+        return self.timeline.leap
+
+    @leap.setter
+    def leap(self, seconds):
+        self.timeline.leap = seconds
+
+    @property
     def context(self):
-        return Context(self.settings, self.slurm, FakeRemote(self), FakeBmcs(self), self, self.clock, "alice")
+        return Context(self.settings, self.slurm, RemoteDriver(self), BmcsDriver(self), self, self.clock, "alice")
 
     def collect(self, wanted, done, *, sudo, inputs=None):
         raise AssertionError("only a ProbedCluster answers probes")
 
     def send(self, commands, *, sudo):
-        assert not commands, "only a FakeRunner answers commands"
+        assert not commands, "only a RunnerDriver answers commands"
         return {}
 
     def configure(self, **settings):
@@ -209,15 +112,20 @@ class FakeCluster:
 
     def go_down(self, names):
         """They stop answering, and Slurm gives them up."""
-        down = {"state": "DOWN", "flags": frozenset(["NOT_RESPONDING"])}
         for name in names.split():
-            reason = Reason("Not responding", "slurm", self.now)
-            self.slurm.nodes[name] = replace(self.slurm.nodes[name], reason=reason, **down)
+            self.cluster.machines[name].cut_off(True)
+            self.cluster.controller.ping(name)
+            self.cluster.controller.give_up(name)
         self.set(names, NO_ANSWER)
 
     def come_back(self, names):
+        """They answer again, and an admin resumes those that Slurm does not take back."""
         for name in names.split():
-            self.slurm.nodes[name] = replace(self.slurm.nodes[name], state="IDLE", flags=frozenset(), reason=None)
+            self.cluster.machines[name].cut_off(False)
+            self.cluster.controller.ping(name)
+            with suppress(Refused):
+                self.cluster.controller.update(name, "resume", "", "admin")
+                self.cluster.controller.ping(name)
         self.set(names)
 
     def start(self, mode=CRON, only=None):
@@ -263,7 +171,7 @@ class FakeCluster:
         return Transaction.read(self.context, self.slurm.cluster())
 
 
-class ProbedCluster(FakeCluster):
+class ProbedCluster(ClusterDriver):
     """It is real from the nodes' output on, so that checks meet their own samples. Tests are about gpu01."""
 
     def __init__(self, size=8):
@@ -277,7 +185,7 @@ class ProbedCluster(FakeCluster):
         self.configure(default_checks=[check], checks={check: settings})
 
     def examine(self, *arguments, **options):
-        return Examiner(self.slurm, FakeRemote(self), FakeBmcs(self), self.clock).examine(*arguments, **options)
+        return Examiner(self.slurm, RemoteDriver(self), BmcsDriver(self), self.clock).examine(*arguments, **options)
 
     def collect(self, wanted, done, *, sudo, inputs=None):
         for host, deadlines in wanted.items():
