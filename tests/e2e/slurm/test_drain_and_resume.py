@@ -10,7 +10,7 @@ def test_a_person_drains_a_busy_node_and_lifts_their_own_hold(admin, slurm):
     assert f"draining: job {job} ends in" in run.stdout
     assert slurm.holds() == dict.fromkeys(["gpu01", "gpu02"], "new cables (admin via smedic)")
 
-    assert admin.run("sudo smedic resume gpu[01-02]", user="admin").code == 0
+    assert admin.run("sudo /usr/local/bin/smedic resume gpu[01-02]", user="admin").code == 0
     assert slurm.holds() == {}
     slurm.finish(job)
     slurm.wait_for_job(job, "COMPLETED")
