@@ -83,7 +83,7 @@ def restore_holds(transaction: Transaction, names: Collection[str]) -> dict[str,
     failed = {
         name: one.why for name, one in transaction.act(plans, quietly=True).items() if one.withheld is Withheld.ERROR
     }
-    for name in works.keys() - failed.keys():
+    for name in sorted(works.keys() - failed.keys()):
         if complaint := lift(transaction, name):
             failed[name] = complaint
     transaction.save()

@@ -144,7 +144,7 @@ class Nettest:
         cluster, now = self._read(transaction), self.clock.uptime()
         nodes = [cluster.nodes[name] for name in self._pending if self._may_take(name, transaction)]
         batches = list(policy.batches(nodes, self._topology, self.slurm.partitions())) if nodes else []
-        for name in set(self._pending).difference(node.name for batch in batches for node in batch.nodes):
+        for name in sorted(set(self._pending).difference(node.name for batch in batches for node in batch.nodes)):
             self._give_up(name, "it is in no partition that is up", transaction)
         self._idle_since = {node.name: self._idle_since.get(node.name, now) for node in nodes if cluster.is_idle(node)}
         for whole in batches:

@@ -88,7 +88,7 @@ def _case_alert(
     failures = _failures(view)
     urgency = concern.urgency
     if lost:
-        can_wait = concern.in_hand or view.is_acknowledged(concern.since)
+        can_wait = concern.in_hand or (hold and hold.was_slurms) or view.is_acknowledged(concern.since)
         urgency = most_urgent(urgency, Urgency.TICKET if can_wait else Urgency.PAGE)
     if hung:
         since = max(view.since(finding) for finding in view.problems if finding.hangs_jobs)

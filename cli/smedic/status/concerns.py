@@ -10,6 +10,7 @@ from smedic.model.findings import Finding, Remedy
 from smedic.model.records import THIS_HOST
 from smedic.model.results import Kind, Withheld
 from smedic.policy.cases import SILENT_SWEEPS, with_wait
+from smedic.policy.clock import LEAP
 from smedic.policy.holds import Hold
 from smedic.repair import planning
 from smedic.repair.planning import RepairStatus
@@ -54,13 +55,14 @@ def concerns_of(transaction: Transaction, ledger: Ledger | None = None) -> Conce
     except SmedicError as error:
         plans, trouble = {}, str(error)
     now, found = transaction.clock.now(), {}
+    latest = max(now, transaction.timekeeper.anchor.wall) + LEAP
     for name, record in transaction.state.records.items():
         is_outside = name not in transaction.cluster.nodes and name != THIS_HOST and record.action
         is_ours = record.case and (record.case.faults or record.case.owner in (Owner.SMEDIC, Owner.PLANNED))
         if is_ours or ((record.case or is_outside) and is_watched(name, transaction)):
             view = view_of(name, transaction, with_look=False)
             if record.case or view.failure:
-                found[name] = _acknowledged(_concern(view, plans.get(name), now))
+                found[name] = _acknowledged(_if_postdated(_concern(view, plans.get(name), now), latest))
     return Concerns(found, trouble)
 
 
@@ -81,6 +83,16 @@ def _acknowledged(concern: Concern) -> Concern:
     if concern.urgency is Urgency.PAGE and concern.view.is_acknowledged(concern.since):
         return replace(concern, urgency=Urgency.TICKET)
     return concern
+
+
+def _if_postdated(concern: Concern, latest: float) -> Concern:
+    """A lease and the deadlines of its work do not end in time if a clock that was ahead has dated them."""
+    node, hold = concern.view.node, concern.view.hold
+    is_postdated = hold and hold.lease and node and node.reason and (node.reason.time or 0) > latest
+    if not is_postdated or concern.urgency is not Urgency.INFO:
+        return concern
+    words = f"{concern.words}; that is dated in the future, so a clock was wrong, and it may not end by itself"
+    return Concern(concern.view, Urgency.TICKET, "postdated", words)
 
 
 def _concern(view: View, plan: RepairStatus | None, now: float) -> Concern:

@@ -10,9 +10,9 @@ _UNCHECKED = unknown("unchecked", "no sweep has checked it").of(SSH)
 
 
 def is_down(view: View) -> bool:
-    """Whether Slurm has set it DOWN, or gets no answer from it."""
-    node = _if_meant_to_run(view)
-    return bool(node and (node.state == "DOWN" or "NOT_RESPONDING" in node.flags))
+    """Whether Slurm has set it DOWN, or gets no answer from it. Under smedic's hold, a mere reboot leaves DOWN."""
+    node, is_ours = _if_meant_to_run(view), view.hold and view.hold.ours
+    return bool(node and ((node.state == "DOWN" and not is_ours) or "NOT_RESPONDING" in node.flags))
 
 
 def is_unreachable(view: View) -> bool:

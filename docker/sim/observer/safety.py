@@ -9,6 +9,8 @@ SOON = 60
 """Seconds in which a run makes good a write, with a slow controller too."""
 FRESH = 300
 """Seconds for which a reading may vouch for a node. No node in service is read more often."""
+UNSAVED = 6
+"""Seconds for which a crash can undo a write."""
 PING = 100
 """Seconds for which Slurm may go on showing a node as silent."""
 RACED = "someone changed the node between smedic's last read and its write"
@@ -56,7 +58,8 @@ def no_foreign_hold_changed(world: World, entry: Entry) -> Iterator[Outcome]:
     if world.is_a_loan(entry) and world.runs[entry.who].is_forced:
         return
     old, new = world.nodes[entry.node].hold, hold_in(entry)
-    if not old or old.is_smedics or (new and new.reason == old.reason):
+    is_put_back = world.nodes[entry.node].written_by == entry.who and new and new.is_an_admins
+    if not old or old.is_smedics or is_put_back or (new and new.reason == old.reason):
         yield Outcome()
         return
     breach, raced = f'{entry.who} changed the hold "{old.reason}" of {entry.node}', _raced(world, entry)
@@ -128,18 +131,21 @@ def no_healthy_node_drained(world: World, entry: Entry) -> Iterator[Outcome]:
     if had & grounds or has_vanished:
         yield Outcome()
     elif (node.ended.keys() & grounds or is_for_an_absence) and is_remembered:
-        yield Outcome(breach, "the resume that ended the fault could not be recorded, for a kill or a full disk")
+        yield Outcome(breach, "the resume that ended the fault met a kill, a full disk, a crash or a new hold")
     else:
         yield Outcome(breach, _raced(world, entry))
 
 
 def _was_unrecorded(world: World, name: str) -> bool:
-    """Whether smedic's last resume of the node has missed the history."""
+    """Whether smedic's last resume of the node has missed the history, or was undone at once."""
     at = world.nodes[name].returned
     entries = [*world.before(at - LONGEST_FULL_DISK)]
     runs = {one.who for one in entries if one.at == at and one.kind == "hold" and one.node == name}
     was_killed = any(one.kind == "exit" and one.who in runs and one.facts["how"] == "killed" for one in entries)
-    return was_killed or any(one.kind == "disk full" and 0 <= at - one.at <= one.facts["seconds"] for one in entries)
+    holds = (one for one in entries if one.kind == "hold" and one.node == name and 0 <= one.at - at < UNSAVED)
+    if was_killed or any(one.who in ("crash", "admin") and hold_in(one) for one in holds):
+        return True
+    return any(one.kind == "disk full" and 0 <= at - one.at <= one.facts["seconds"] for one in entries)
 
 
 def no_failing_node_resumed(world: World, entry: Entry) -> Iterator[Outcome]:

@@ -134,3 +134,25 @@ def test_clean_sweeps_count_although_the_first_was_made_under_a_clock_that_was_a
     sweep(head)
     head.timeline.leap = 0
     assert [sweep(head) for _ in range(5)][-1] == []
+
+
+def test_a_lease_that_a_clock_has_dated_far_ahead_is_a_ticket(head):
+    head.timeline.leap = 40 * 86400
+    head.diag(["gpu02"])
+    head.timeline.advance(10)
+    head.timeline.processes[0].kill()
+    head.timeline.leap = 0
+    sweep(head)
+    (alert,) = (one for one in head.trace.entries if (one.kind, one.node) == ("trigger", "gpu02"))
+    assert alert.facts["severity"] == "warning"
+
+
+def test_a_node_that_took_a_job_along_and_stays_dead_is_a_ticket_for_a_part(head):
+    head.cluster.start_job(["gpu02"], 3000)
+    head.cluster.machines["gpu02"].add("dead-board")
+    head.cluster.machines["gpu02"].freeze()
+    for _ in range(14):
+        rounds.cron(head)
+    told = {one.facts["severity"] for one in head.trace.entries if (one.kind, one.node) == ("trigger", "gpu02")}
+    assert "(replace)" in head.cluster.controller.nodes["gpu02"].standing.reason
+    assert "critical" not in told

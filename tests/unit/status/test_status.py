@@ -192,7 +192,6 @@ def test_an_admins_look_neither_hides_that_nor_adds_hosts(morning):
 
 def test_nagios_alarms_until_the_remedy_and_then_warns_that_the_node_waits_for_a_person(fake):
     """Before 24.11, Slurm sets a drained node DOWN when it boots."""
-    fake.slurm.controller.conf = replace(fake.slurm.controller.conf, version="24.11")
     fake.set("gpu01", DOUBLE_BIT)
     fake.sweep()
     fake.set("gpu01")
