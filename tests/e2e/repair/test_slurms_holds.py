@@ -57,7 +57,7 @@ def morning(bed, cluster):
         job = cluster.sh(f"sbatch --parsable -w {node} -o /dev/null /opt/smedic/tests/e2e/repair/unkillable_job.py")
         bed.wait_for(f"ssh {node} test -s /run/tracer.pid", [])
         if bed.layout.debian >= 14:  # Slurm 26.05.5 starts no timer for a script that it has sent SIGTERM first.
-            cluster.sh(f"scontrol suspend {job}; sleep 5")
+            cluster.sh(f"scontrol suspend {int(job)}; sleep 5")
         cluster.sh(f"scancel {job}")
     cluster.sh(f"srun -w {EPILOG} true; sbatch -p cpu -o /dev/null --no-requeue --wrap true")
     cluster.sh("systemctl stop slurmd", NO_SLURMD)
