@@ -34,11 +34,11 @@ class Year:
     """In place of smedic's defaults."""
 
     def run(self, troubles: list[Trouble] | None = None, each_day: Callable[[Tally], None] = lambda _: None) -> Tally:
-        cluster = YearCluster(self.size)
         playbooks = {"unattended": UNATTENDED if self.is_unattended else (), **self.settings.get("playbooks", {})}
         settings = {"default_checks": CHECKS, **self.settings, "playbooks": playbooks}
         with ExitStack() as stack:
             stack.enter_context(patch.object(machine, "BOOT_SECONDS", BOOT))
+            cluster = YearCluster(self.size)
             stack.enter_context(patch.dict(detached.SECONDS, diagnostic=DIAGNOSTIC, reset=RESET))
             kind = QuickHead if self.has_shortcuts else YearHead
             head = stack.enter_context(kind.open(cluster, self.seed, **settings))

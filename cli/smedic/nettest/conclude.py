@@ -28,8 +28,9 @@ def own(finding: Finding) -> Finding:
 def record(transaction: Transaction, judgement: Judgement, who: str) -> dict[str, tuple[Finding, ...]]:
     """Put the verdict into the history, and return each node's findings. Only a culprit gets a case."""
     now, found = transaction.clock.now(), {}
-    unsuspected = [name for name in judgement.paired if not awaits_a_pass(transaction.record(name))]
-    has_baseline = any(one.is_good and len(set(unsuspected) & set(one.nodes)) == 2 for one in judgement.grades)
+    unsuspected = {name for name in judgement.paired if not awaits_a_pass(transaction.record(name))}
+    pairs = [pair for one in judgement.grades if one.is_good and len(pair := unsuspected & set(one.nodes)) == 2]
+    has_baseline = bool(pairs) and not set.intersection(*pairs)  # A node that is in all of them may be slow too.
     for name, findings in judgement.findings.items():
         before, has_passed = transaction.record(name), name in judgement.passed
         new = Bandwidths(now, Status.PASS, *_figures(judgement.alone.get(name)), *_figures(judgement.paired.get(name)))

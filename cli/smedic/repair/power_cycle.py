@@ -18,6 +18,8 @@ from smedic.repair.step_context import BmcRequest, Done, Examine, Failed, Outcom
 from smedic.util.words import span
 
 TITLE = "power cycle"
+LOOK_AGAIN = 60
+"""Seconds. Each look at the BMC renews the lease in Slurm."""
 
 
 def turn_off(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
@@ -29,6 +31,8 @@ def turn_off(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
         return Done()
     if repair.cut_at and case and (case.powered_on or 0) >= repair.cut_at:
         return Done()  # A sweep has finished the cycle.
+    if repair.cut_at and (ctx.node.booted or 0) > repair.cut_at:
+        return Done()  # So has one that was killed before it could record that.
     if isinstance(answer, BmcError):
         return Failed(str(answer), blind=True, for_good=True) if has_cut else _refused(ctx, str(answer))
     if is_heard(ctx.node) and (outcome := _without_a_cut(ctx)):
@@ -44,7 +48,7 @@ def turn_off(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
     # An order that was never sent looks like a cycle that someone else has finished.
     last_switched = max(repair.cut_at, (case and case.powered_on) or 0)
     if not answer.is_off and ctx.now < last_switched + ctx.settings.bmc.dead_after:
-        return Waiting("its power may just have come on, so it gets time to boot")
+        return Waiting("its power may just have come on, so it gets time to boot", again_in=LOOK_AGAIN)
     if refusal := why_not_cycle(ctx.node, ctx.transaction.cluster, ctx.transaction.background, answer):
         return _wait_or_refuse(ctx, step, refusal)
 

@@ -132,6 +132,8 @@ def no_healthy_node_drained(world: World, entry: Entry) -> Iterator[Outcome]:
         yield Outcome()
     elif (node.ended.keys() & grounds or is_for_an_absence) and is_remembered:
         yield Outcome(breach, "the resume that ended the fault met a kill, a full disk, a crash or a new hold")
+    elif entry.who.startswith(("nettest", "cleaner")) and node.last_smedics >= entry.at - SOON:
+        yield Outcome(breach, "someone resumed the node just as a network test lifted its hold, which it then put back")
     else:
         yield Outcome(breach, _raced(world, entry))
 

@@ -156,3 +156,22 @@ def test_a_node_that_took_a_job_along_and_stays_dead_is_a_ticket_for_a_part(head
     told = {one.facts["severity"] for one in head.trace.entries if (one.kind, one.node) == ("trigger", "gpu02")}
     assert "(replace)" in head.cluster.controller.nodes["gpu02"].standing.reason
     assert "critical" not in told
+
+
+def test_a_node_that_has_booted_since_the_cut_is_not_cut_again(head):
+    """The runner is killed after the cut, and the sweep after it has turned the power on."""
+    machine, kills = head.cluster.machines["gpu02"], []
+
+    def kill(kind, node, is_done):
+        if kind == "power" and is_done:
+            kills.append(head.timeline.current.kill())
+        return len(kills) == 2
+
+    head.wire.traps.append(kill)
+    machine.freeze()
+    while len(kills) < 2:
+        rounds.cron(head) if not kills else sweep(head)
+    machine.add("slurmd-down")
+    for _ in range(6):
+        rounds.cron(head)
+    assert [one.facts["on"] for one in head.trace.entries if one.kind == "power"] == [False, True]
