@@ -41,6 +41,10 @@ def turn_off(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
         return _refused(ctx, "smedic runs on it")
     if refusal := why_not_given_up(ctx.node, ctx.transaction.cluster):
         return _wait_or_refuse(ctx, step, refusal)
+    if answer is None and ctx.is_automatic and not (repair.earlier or has_cut):
+        return Examine()  # The silence for which it began was the last sweep's.
+    if isinstance(answer, Observation) and not any(finding.is_silence for finding in answer.findings):
+        return _answers_again(ctx)
     if not isinstance(answer, BmcFacts):
         return BmcRequest.LOOK
     if repair.cut_at and answer.is_off:
@@ -113,10 +117,12 @@ def _without_a_cut(ctx: StepContext) -> Done | None:
     if (was_silent or repair.earlier or ctx.is_automatic) and (ctx.node.booted or 0) > repair.began:
         repair.phase, repair.cut_at = "on", repair.began  # So that `boot` is next.
         return Done("it has booted by itself, so the power is not cut")
-    if was_silent:
-        gates.refund(ctx)
-        return Done("it answers again, so the power is not cut", ends_step=True)
-    return None
+    return _answers_again(ctx) if was_silent else None
+
+
+def _answers_again(ctx: StepContext) -> Done:
+    gates.refund(ctx)
+    return Done("it answers again, so the power is not cut", ends_step=True)
 
 
 def _wait_or_refuse(ctx: StepContext, step: steps.PowerCycle, refusal: Refusal) -> Outcome:

@@ -123,7 +123,7 @@ def no_healthy_node_drained(world: World, entry: Entry) -> Iterator[Outcome]:
     since = min(node.returned, run.began) if new.must_be_remembered else run.began
     had = {*node.faults, *(fault for fault, at in node.ended.items() if at >= since)}
     is_for_an_absence = new.reason.startswith(("smedic: diag/crashed", "smedic: nettest/", "smedic: slurm-hold/"))
-    has_vanished = is_for_an_absence and (node.machine != "up" or node.last_away >= since)
+    has_vanished = is_for_an_absence and (node.machine != "up" or node.last_away >= since - FRESH)
     grounds, is_remembered = (
         SEEN_BY.get(new.check, set()),
         new.must_be_remembered and _was_unrecorded(world, entry.node),

@@ -230,6 +230,13 @@ def test_after_a_kill_the_power_is_cut_once_and_ends_on(fake, runner, site, comm
     assert (site.bmc.commands, runner.ending()[0], fake.slurm.guards) == (["off", "on"], Stage.DONE, {})
 
 
+def test_a_node_whose_sshd_has_come_back_since_the_last_sweep_keeps_its_power(fake, runner, site):
+    site.die()
+    fake.set("gpu01", HEALTHY)
+    runner.remediate()
+    assert site.bmc.commands == []
+
+
 def test_a_playbook_that_is_stopped_between_off_and_on_leaves_the_power_on(fake, site):
     site.die()
     site.kill_after("off")
