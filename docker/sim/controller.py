@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from sim.trace import Trace
 
-Version = Literal["22.05", "24.11"]
+Version = Literal["22.05", "24.11", "26.05"]
 SILENT, REBOOTED = "Not responding", "Node unexpectedly rebooted"
 SAVE_EVERY = 5
 MIN_JOB_AGE = 300
@@ -159,7 +159,8 @@ class Controller:
         old = node.standing
         if state in ("resume", "undrain"):
             if node.is_invalid or (state == "resume" and not old.is_held):
-                raise Refused("slurm_update error: Invalid node state specified")
+                what = "transition" if self.conf.version == "26.05" else "specified"
+                raise Refused(f"slurm_update error: Invalid node state {what}")
             keeps_fail = old.flag == "FAIL" and (old.down or node.job)
             new = replace(old, flag="FAIL" if keeps_fail else "")
             if state == "resume":
@@ -198,7 +199,7 @@ class Controller:
             reason = f"gres/gpu count reported lower than configured ({registration.gpus} < {conf.gpus})"
             if not old.is_held:
                 self._set(node, self._stamped(replace(old, flag="DRAIN"), reason))
-            elif conf.version == "24.11" and old.reason != reason:
+            elif conf.version != "22.05" and old.reason != reason:
                 self._set(node, self._stamped(old, reason))
         elif old.down and self._returns(old, has_rebooted=has_rebooted):
             self._set(node, replace(old, down=False))
@@ -217,7 +218,7 @@ class Controller:
         new = replace(old, down=True)
         if not old.reason or old.reason.startswith(SILENT):
             new = self._stamped(new, SILENT)
-        elif self.conf.version == "24.11":
+        elif self.conf.version != "22.05":
             new = self._stamped(new, old.reason if SILENT in old.reason else f"{old.reason} : {SILENT}")
         self._set(node, new)
 
@@ -344,7 +345,7 @@ class Controller:
         return self.conf.return_to_service == 2
 
     def _expects_reboots(self, node: SlurmNode) -> bool:
-        return self.conf.version == "24.11" and (node.standing.flag == "DRAIN" or self.is_reserved(node.name))
+        return self.conf.version != "22.05" and (node.standing.flag == "DRAIN" or self.is_reserved(node.name))
 
     def _ping_all(self) -> None:
         self.timeline.after(self.conf.slurmd_timeout / 3, self._ping_all)
@@ -372,7 +373,7 @@ class Controller:
     def _set(self, node: SlurmNode, new: Standing, who: str = "slurm", write: str = "") -> None:
         self._before_a_change()
         # 24.11 leaves it to accounting to erase the reason. Without that it stays until the node's next job.
-        if not new.is_held and self.conf.version == "22.05":
+        if not new.is_held and self.conf.version != "24.11":
             new = Standing()
         node.standing = new
         if new.down and node.job:

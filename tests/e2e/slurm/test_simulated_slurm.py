@@ -20,6 +20,7 @@ from slurm_admin import SlurmAdmin
 SEED = int(os.environ.get("SIMULATED_SLURM_SEED", "1"))
 CONF = "/etc/slurm/slurm.conf"
 SLURMD_TIMEOUT = 6
+VERSIONS = {12: "22.05", 13: "24.11", 14: "26.05"}
 QUICK = ("drain", "fail", "resume", "resume", "undrain", "job", "reservation")
 SLOW = [*product(("silence", "silence and reboot"), ("reboot", "invalid registration"))]
 """A pair for each node."""
@@ -53,7 +54,8 @@ class Twins:
             refusal = ""
         except Refused as error:
             refusal = str(error)
-        assert self.bed.run(shlex.join(["scontrol", *words]), check=False).stderr.strip() == refusal, self.steps
+        real = self.bed.run(shlex.join(["scontrol", *words]), check=False).stderr.strip()
+        assert real == refusal, f"{words} after {self.steps}: {real!r}, but simulated {refusal!r}"
         self.compare(" ".join(words))
 
     def update(self, state):
@@ -128,7 +130,7 @@ def differences(bed, return_to_service):
     lines = f"SlurmdTimeout={SLURMD_TIMEOUT} ReturnToService={return_to_service} MessageTimeout=3"
     edit = f"sed -i -E '/^(SlurmdTimeout|ReturnToService)=/d' {CONF}; printf '%s\\n' {lines} >>{CONF}"
     SlurmAdmin(bed).restart_controller(edit)
-    conf = SlurmConf("22.05" if bed.layout.debian == 12 else "24.11", return_to_service, SLURMD_TIMEOUT, gpus=8)
+    conf = SlurmConf(VERSIONS[bed.layout.debian], return_to_service, SLURMD_TIMEOUT, gpus=8)
 
     def walk(name, slow):
         return Twins(bed, name, conf).walk(slow, Random(f"{SEED}/{return_to_service}/{name}"))
@@ -150,4 +152,4 @@ def test_it_shows_the_same_states_and_reasons(runtime, debian, return_to_service
             bed.down()
         if not found[-1]:
             break
-    assert not found[-1], found
+    assert not found[-1], "\n".join(line for lines in found for line in lines)
