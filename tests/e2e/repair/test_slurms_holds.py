@@ -64,6 +64,10 @@ def morning(bed, cluster):
     cluster.sh("mocks break munge-down 0; mocks break clock-adrift 0", NO_MUNGE_WRONG_CLOCK)
     imposter = "ln -s /usr/bin/sleep /tmp/munged; runuser -u researcher -- setsid -f /tmp/munged 999 >/dev/null 2>&1"
     cluster.sh(imposter, NO_MUNGE_WRONG_CLOCK)
+    without_munge = {}
+    if bed.layout.debian >= 14:  # To Slurm 26.05, a slurmd that refuses a ping for want of munge has responded.
+        without_munge = cluster.smedic(f"sweep {NO_MUNGE_WRONG_CLOCK} --json").problems
+        cluster.sh("systemctl stop slurmd", NO_MUNGE_WRONG_CLOCK)
     cluster.sh("systemctl reboot", REBOOTED)
     cluster.sh("mocks break missing-for-good 7", LOST)
     for node in (LATE, MISMATCH, LOST):
@@ -71,11 +75,14 @@ def morning(bed, cluster):
     cluster.sh("systemctl restart slurmd", LITTLE_MEMORY)
     wait_for_holds(cluster, bed.layout.nodes)
     cluster.sh("kill $(cat /run/tracer.pid)", CLEAN)
+    if bed.layout.debian >= 14:  # Its slurmstepd stays, and keeps the job completing, where older ones exit.
+        cluster.sh("pkill -KILL -x slurmstepd", LEFTOVER)
+        bed.wait_for(f"squeue --noheader --nodelist={LEFTOVER}", [])
     cluster.sh("cp /root/gres.conf /etc/slurm", LATE)
     seen.reasons = slurm.holds()
 
     job = slurm.submit(REBOOTED)
-    seen.problems = cluster.smedic("sweep --apply --json").problems
+    seen.problems = cluster.smedic("sweep --apply --json").problems | without_munge
     seen.unapproved = cluster.remediate()
     seen.status, seen.node = cluster.smedic("status").stdout, cluster.smedic(f"node {EPILOG}").stdout
     seen.job_before = slurm.job_state(job)
