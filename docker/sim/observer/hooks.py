@@ -34,7 +34,8 @@ def every_hook_drains_or_says_why_not(world: World, entry: Entry) -> Iterator[Ou
         faults = [fault for fault in faults if fault not in SEEN_BY["fabric"]]
     if not faults or "driver-hang" in node.faults or node.last_away >= began:
         return
-    if node.hold and node.written_by == entry.who and entry.who.startswith("prolog") and not entry.facts["fails"]:
+    has_drained = node.hold and node.hold.is_smedics and node.written_by == entry.who
+    if has_drained and entry.who.startswith("prolog") and not entry.facts["fails"]:
         is_in_doubt = world.has_seen(began, "outage")
         yield Outcome(None if is_in_doubt else f"{entry.who} let a job onto {entry.node}, which it had drained")
     elif node.hold or node.last_smedics >= began or any(line.startswith(WHY_NOT) for line in entry.facts["log"]):

@@ -26,7 +26,7 @@ def nothing_is_lost_in_an_upgrade(world: World, entry: Entry) -> Iterator[Outcom
             break
         if is_here and one.kind == "machine" and not kin.intersection(one.facts["faults"]):
             break
-        if is_here and one.kind == "hold" and not is_smedics_write(one):
+        if is_here and one.kind == "hold" and (not is_smedics_write(one) or one.who.startswith("nettest")):
             was_lifted = True
         if not (is_here and is_smedics_write(one)):
             continue
