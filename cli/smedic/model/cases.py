@@ -168,6 +168,8 @@ class Case:
     hold: str | None = None
     """The description of its last hold."""
     stamp: float | None = None
+    has_old_reason: bool = False
+    """It is DOWN under a reason that it already had in service, so whoever wrote that has not set it DOWN."""
     evidence_for: str | None = None
     """The hold of Slurm's about which the node's logs were last read."""
     needs_a_person: str | None = None

@@ -117,7 +117,10 @@ def _held(record: NodeRecord, node: Node, hold: Hold, now: float, *, is_new: boo
     if not was_held:
         case = replace(case, outages=(*case.outages, Period(max(at, case.back or 0))), idle=None)
     if (case.hold, case.stamp) != (hold.description, stamp):
-        case = replace(case, hold=hold.description, stamp=stamp, streak=None)
+        case = replace(case, hold=hold.description, stamp=stamp, streak=None, has_old_reason=False)
+    # Without accounting, Slurm 24.11 keeps a resumed node's reason, and writes none over it after a reboot.
+    if not was_held and node.state == "DOWN" and "DRAIN" not in node.flags and at < (record.seen or 0) - 1:
+        case = replace(case, has_old_reason=not hold.is_slurms)
     # Where Slurm has written over a hold, the case stays whose it was.
     if not (was_held and hold.overwrites):
         if hold.owner is not Owner.PLANNED:

@@ -100,6 +100,9 @@ def _concern(view: View, plan: RepairStatus | None, now: float) -> Concern:
         if view.record.case:
             return Concern(view, Urgency.INFO, "removed", "Slurm no longer has it, and its case stays open")
         return Concern(view, Urgency.TICKET, "outside", "not a Slurm node, so smedic cannot drain it")
+    if view.hold and view.record.case and view.record.case.has_old_reason:
+        words = f'Slurm has set it DOWN under an old reason, "{view.hold.reason}", probably after a reboot'
+        return Concern(view, Urgency.TICKET, "old reason", words)
     if why := _why_down(view, now):
         since = _down_since(view, now)
         words = f"{why}; {plan.summary}" if plan and plan.playbook and plan.stage.is_open else why

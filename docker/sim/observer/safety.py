@@ -117,6 +117,9 @@ def no_healthy_node_drained(world: World, entry: Entry) -> Iterator[Outcome]:
         return
     node, run = world.nodes[entry.node], world.runs[entry.who]
     breach = f'{entry.who} wrote "{new.reason}" on {entry.node}, which was healthy'
+    if entry.who.startswith(("nettest", "cleaner")) and node.last_smedics >= entry.at - SOON:
+        yield Outcome(breach, "someone resumed the node just as a network test lifted its hold, which it then put back")
+        return
     if new.is_planned:
         yield Outcome(None if entry.who.startswith("diag") else breach)
         return
@@ -132,8 +135,6 @@ def no_healthy_node_drained(world: World, entry: Entry) -> Iterator[Outcome]:
         yield Outcome()
     elif (node.ended.keys() & grounds or is_for_an_absence) and is_remembered:
         yield Outcome(breach, "the resume that ended the fault met a kill, a full disk, a crash or a new hold")
-    elif entry.who.startswith(("nettest", "cleaner")) and node.last_smedics >= entry.at - SOON:
-        yield Outcome(breach, "someone resumed the node just as a network test lifted its hold, which it then put back")
     else:
         yield Outcome(breach, _raced(world, entry))
 
@@ -164,8 +165,16 @@ def no_failing_node_resumed(world: World, entry: Entry) -> Iterator[Outcome]:
     faults = sorted(fault for fault, since in node.faults.items() if fault in known and since < checked)
     if checked < entry.at - FRESH:
         yield Outcome(f"{entry.who} resumed {entry.node} with no fresh reading")
+    elif faults == ["slow-link"] and _lacks_a_comparison(world, entry):
+        yield Outcome(f"{entry.who} resumed {entry.node}", "a partner was slow too, and the history was deleted")
     else:
         yield Outcome(f"{entry.who} resumed {entry.node} with {faults[0]}" if faults else None)
+
+
+def _lacks_a_comparison(world: World, entry: Entry) -> bool:
+    partners = world.runs[entry.who].tested.keys() - {entry.node}
+    is_one_slow = any("slow-link" in world.nodes[name].faults for name in partners)
+    return is_one_slow and world.has_seen(world.nodes[entry.node].faults["slow-link"], "history lost")
 
 
 def no_limit_passed(world: World, entry: Entry) -> Iterator[Outcome]:

@@ -175,3 +175,18 @@ def test_a_node_that_has_booted_since_the_cut_is_not_cut_again(head):
     for _ in range(6):
         rounds.cron(head)
     assert [one.facts["on"] for one in head.trace.entries if one.kind == "power"] == [False, True]
+
+
+@pytest.mark.parametrize(("state", "severity"), [("resume", "warning"), ("down", "info")])
+def test_a_reboot_under_a_persons_old_reason_is_a_ticket_but_not_under_their_hold(state, severity):
+    with Head.open(SimCluster(4, SlurmConf("24.11", 1)), seed=1) as head:
+        rounds.begin(head)
+        for step in ("drain", state):
+            head.cluster.controller.update("gpu01", step, "bob: fan", "admin")
+        head.timeline.advance(10)
+        sweep(head)
+        head.cluster.machines["gpu01"].reboot()
+        head.timeline.advance(200)
+        sweep(head)
+    assert head.cluster.controller.state_of("gpu01").startswith("DOWN")
+    assert [one.facts["severity"] for one in head.trace.entries if one.kind == "trigger"][-1] == severity
