@@ -85,17 +85,10 @@ def every_alert_resolves(world: World, entry: Entry) -> Iterator[Outcome]:
     """It does by the time that all is mended."""
     if entry.kind != "trigger" or entry.facts["key"] in world.alerts:
         return
-    excuse, end_waits = None, False
     for one in world.after(float("inf")):
         if one.kind == "resolve" and one.facts["key"] == entry.facts["key"]:
             yield Outcome()
             return
-        if one.kind == "history lost" and one.facts["files"] == "*":
-            excuse = "the only record of its key was deleted"
-        if one.kind == "page refused" and one.facts["key"] == entry.facts["key"]:
-            end_waits = one.facts["action"] == "resolve"
-        if one.kind == "history lost" and one.facts["files"] == "history.db*" and end_waits:
-            excuse = "the outbox was deleted while the pager refused its end"
         if one.kind == "mended":
-            yield Outcome(f'the alert "{entry.facts["summary"]}" of {entry.node} stays open', excuse)
+            yield Outcome(f'the alert "{entry.facts["summary"]}" of {entry.node} stays open')
             return
