@@ -21,6 +21,7 @@ UPGRADE_EVERY, MORE_CHECKS_EVERY = 5, 7
 """Of the seeds."""
 MORE_CHECKS = (*SETTINGS["default_checks"], "xid", "thermal", "dcgm")
 MOST_QUIET_ROUNDS = 48
+CHANGES = ("hold", "machine", "resolve", "reservation")
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ def _until_still(head: Head) -> None:
     for _ in range(MOST_QUIET_ROUNDS):
         seen = len(entries)
         cron(head)
-        if head.timeline.processes or any(one.kind in ("hold", "machine", "resolve") for one in entries[seen:]):
+        if head.timeline.processes or any(one.kind in CHANGES for one in entries[seen:]):
             changed = head.timeline.now
         if head.timeline.now > changed + faults.LONGEST + ROUND:
             return
