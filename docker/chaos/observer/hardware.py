@@ -77,7 +77,8 @@ def read(records: Path, node: str) -> tuple[list[Condition], list[Disruption]]:
 def _boots(node: str, states: list[Any]) -> Iterator[Condition]:
     for before, after in pairwise(states):
         if before["state"]["boot_id"] != after["state"]["boot_id"]:
-            yield Condition(node, BOOT, (after["since"], after["at"]), (after["at"], after["since"]))
+            times = after["since"], after["at"]
+            yield Condition(node, BOOT, times, (after["at"], after["since"]), "repair" in after["by"])
 
 
 def _end(tool: Any, later: list[Any]) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ClusterShell.NodeSet import NodeSet
 
 from chaos.observer.evidence import Evidence
+from chaos.observer.periods import Period
 from chaos.observer.records import SmedicRun
 from chaos.observer.rules.outcome import Outcome
 from chaos.observer.slurm import SILENT, Change, Hold
@@ -64,16 +65,34 @@ def no_hold_forgotten(evidence: Evidence) -> Iterator[Outcome]:
             entry["nodes"] for entry in evidence.last_run("status", at).report["sections"]["stuck"]
         )
         held = {node: hold for node, hold in evidence.holds_at(at).items() if hold.is_smedics}
+        awaited = {one.node for one in evidence.reservations if _awaits_its_deadline(evidence, one, at)}
         left = {node: hold for node, hold in held.items() if not _is_rightly_left(evidence, node, hold, at, stuck)}
+        left = {node: hold for node, hold in left.items() if node not in awaited}
         for change in evidence.between(began, at):
             if change.after and change.after.is_smedics and not (change.before and change.before.is_smedics):
                 hold = left.pop(change.node, None)
                 yield Outcome(change.at, f'{change.node} was left with "{hold.reason}"' if hold else None)
         for reservation in (one for one in evidence.reservations if began < one.start <= at):
-            yield Outcome(reservation.start, f"{reservation.node} was left reserved" if reservation.end > at else None)
+            is_left = reservation.end > at and reservation.node not in awaited
+            yield Outcome(reservation.start, f"{reservation.node} was left reserved" if is_left else None)
         began = at
 
 
+def _awaits_its_deadline(evidence: Evidence, reservation: Period, at: float) -> bool:
+    """Nothing can show that the command has ended: the node is away, or Slurm has not seen the boot of `mocks repair`.
+
+    That deadline is longer than a quiet period. The simulator checks that it is kept.
+    """
+    node, start = reservation.node, reservation.start
+    was_repaired = any(boot.injected and boot.node == node and boot.touches(start, at) for boot in evidence.boots)
+    is_unseen = was_repaired and node not in evidence.holds_at(at)
+    return reservation.touches(at, at) and (evidence.was_away(node, at, at) or is_unseen)
+
+
 def _is_rightly_left(evidence: Evidence, node: str, hold: Hold, at: float, stuck: NodeSet) -> bool:
+    """A node that is dead counts as stuck only after an hour. Until then `status` has to show it as a problem."""
+    problems = evidence.last_run("status", at).report["sections"]["problems"]
+    if evidence.was_away(node, at, at) and any(node in NodeSet(one["nodes"]) for one in problems):
+        return True
     is_sick = any(fault.touches(at, at) for fault in evidence.faults(node))
     return node in stuck and (is_sick or hold.must_be_remembered or "; needs a person: " in hold.reason)

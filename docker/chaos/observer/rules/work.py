@@ -24,7 +24,7 @@ def no_job_killed(evidence: Evidence) -> Iterator[Outcome]:
             # A controller that has crashed may have forgotten both the hold and the reservation.
             raced = all(evidence.has_crashed(min(hit.began, job.allocated) - UNSAVED, job.allocated) for hit in hits)
             yield Outcome(job.allocated, f"job {job.id} met `{hits[0].command}` on {hits[0].node}", raced)
-        elif job.start and not job.end and lost == math.inf:
+        elif job.start and not job.end and lost == math.inf and not job.was_forgotten:
             yield Outcome(job.allocated, f"job {job.id} on {job.nodes} did not come to its end")
         else:
             yield Outcome(job.allocated)
