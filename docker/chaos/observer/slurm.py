@@ -153,7 +153,7 @@ class Replay:
     def _on_request(self, update: Update) -> None:
         before, call = self._holds.get(update.node), self._call_for(update)
         hold = None
-        if update.holds:
+        if update.holds or call.state == "fail":  # Under a reservation, 24.11 logs that state as MAINT.
             # An undrain leaves a node that is also DOWN as it is.
             hold = Hold(update.reason, before.since if before else update.at) if update.reason else before
         if call.run in self._people:
@@ -188,8 +188,11 @@ class Replay:
     def _recovered(self, at: float, node: str, reason: str | None) -> Hold | None:
         if reason is None:
             return None
+        hold = self._holds.get(node)
+        if hold and hold.reason == SILENT and reason.endswith(f" : {SILENT}"):  # 24.11 appends to a resume's reason.
+            return hold
         earlier = [change.after for change in self.changes if change.node == node and change.after]
-        same = (hold for hold in reversed(earlier) if reason.split(f" : {SILENT}")[0] == hold.reason)
+        same = (one for one in reversed(earlier) if reason.split(f" : {SILENT}")[0] == one.reason)
         return next(same, Hold(reason, at))
 
     def _set(self, at: float, node: str, hold: Hold | None, by: Literal["smedic", "admin", "Slurm", "crash"]) -> None:

@@ -53,7 +53,8 @@ def no_slow_link_passes(world: World, entry: Entry) -> Iterator[Outcome]:
         return
     run = world.runs[entry.who]
     slow = {name for name in run.tested if _was_slow(world, name, run.began)}
-    has_good_pair = any(len(partners - slow) > 1 for name, partners in run.tested.items() if name not in slow)
+    bad = slow | {name for name in run.tested if world.nodes[name].last_away >= run.began}
+    has_good_pair = any(len(partners - bad) > 1 for name, partners in run.tested.items() if name not in bad)
     if world.nodes[entry.node].faults.get("slow-link", _NEVER) <= run.began and has_good_pair:
         yield Outcome(
             f"{entry.who} passed {entry.node} with its slow link" if entry.facts["status"] == "pass" else None
