@@ -103,7 +103,7 @@ class AlertState:
     unsent_ends: list[Alert] = field(default_factory=list)
     """Those that have ended, until their end is known to have left the outbox."""
     posted_in: float | None = None
-    """The start of the history whose outbox has those ends. None if the outbox could not be kept."""
+    """The start of the history into whose outbox the last news went. None if the outbox could not be kept."""
     judged_runs: dict[str, float] = field(default_factory=dict)
     """The runs whose owners have had a mail or need none, with their ends."""
     version: Literal[1] = 1

@@ -96,11 +96,12 @@ class Pager:
         ended = {alert.key: alert for alert in [*self._waiting_to_open(), *lost, *changes.ends]}
         resolved = [alert for key, alert in ended.items() if key not in keys]
         # Without an outbox nothing shows which events have arrived, and PagerDuty takes a repeated one for the same.
-        if not self.transaction.is_reliable or any(old.kind == HISTORY for old in before.values()):
+        was_lost = self.state.posted_in not in (None, history) or any(old.kind == HISTORY for old in before.values())
+        if was_lost or not self.transaction.is_reliable:
             changes.updates = [*after.values()]
         waiting = {one.alert.key for one in self.transaction.state.outbox if one.alert} - keys - ended.keys()
         unsent = [*(alert for alert in self.state.unsent_ends if alert.key in waiting), *resolved]
-        self.state = replace(self.state, alerts=after, unsent_ends=unsent, posted_in=history if unsent else None)
+        self.state = replace(self.state, alerts=after, unsent_ends=unsent, posted_in=history)
 
         ends = self._with_cases(changes.ends)
         switches = self.transaction.switches() if any(news.alert.switch for news in changes.news) else {}

@@ -152,7 +152,9 @@ def is_as_slow_as_before(record: NodeRecord, new: Bandwidths) -> bool:
     Beside others that have failed, or with one partner, the new medians may be its own slow figures.
     """
     failed = next((one for one in reversed(record.bandwidths) if one.status is Status.FAIL), None)
-    pairs = ((new.alone, failed.alone_median), (new.paired, failed.paired_median)) if failed else ()
+    if not failed:  # The history is lost, so a lone pair has nothing to be held against.
+        return new.paired is not None and new.paired_median is None
+    pairs = (new.alone, failed.alone_median), (new.paired, failed.paired_median)
     return any(figure and median and figure < BELOW_FASTEST * median for figure, median in pairs)
 
 

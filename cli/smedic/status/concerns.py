@@ -108,7 +108,7 @@ def _concern(view: View, plan: RepairStatus | None, now: float) -> Concern:
         words = f"{why}; {plan.summary}" if plan and plan.playbook and plan.stage.is_open else why
         if view.record.case and view.record.case.left_off:
             words += "; an interrupted power cycle may have left it off"
-        if plan and plan.is_unattended and not view.jobs and now - since < IN_HAND:
+        if plan and plan.is_unattended and not view.jobs and 0 <= now - since < IN_HAND:
             words = words if plan.playbook else f"{why}; {plan.note}"
             return Concern(view, Urgency.INFO, DOWN, words, since, in_hand=True)
         return Concern(view, _urgency_when_down(view, since), DOWN, words, since)

@@ -118,6 +118,14 @@ def test_a_slow_node_does_not_pass_because_one_of_its_two_partners_has_become_sl
     assert (problems(nettest(fake, "gpu01")), list(slurm.holds)) == ({"gpu01": "not-compared"}, ["gpu01"])
 
 
+def test_a_slow_node_does_not_pass_in_a_lone_pair_once_its_figures_are_lost(fake, slurm):
+    slurm.network.paired["gpu01"] = 0.8
+    nettest(fake)
+    (fake.folder / "history.db").unlink()
+    slurm.jobs = (job_on(*list(slurm.nodes)[2:]),)
+    assert (problems(nettest(fake, "gpu01")), list(slurm.holds)) == ({"gpu01": "not-compared"}, ["gpu01"])
+
+
 def test_a_sites_check_named_nettest_is_a_check_like_any_other(fake, slurm, tmp_path):
     (tmp_path / "site.yaml").write_text("checks: {nettest: {command: 'true'}}")
     assert "nettest" in catalogue(load(tmp_path / "site.yaml"))

@@ -190,3 +190,18 @@ def test_a_reboot_under_a_persons_old_reason_is_a_ticket_but_not_under_their_hol
         sweep(head)
     assert head.cluster.controller.state_of("gpu01").startswith("DOWN")
     assert [one.facts["severity"] for one in head.trace.entries if one.kind == "trigger"][-1] == severity
+
+
+def test_an_alert_that_was_refused_arrives_although_the_outbox_is_deleted(head):
+    for machine in head.cluster.machines.values():
+        machine.freeze()
+    head.cluster.pager_refuses = True
+    assert (sweep(head), sweep(head)) == ([], [])
+    open_alerts = {alert.key for alert in Clerk(head.folder).alerts().alerts.values()}
+    head.cluster.pager_refuses = False
+    head.delete("history.db*")
+    sweep(head)
+    heard = {
+        one.facts["key"].removeprefix("smedic/") for one in head.trace.entries if one.kind in ("trigger", "resolve")
+    }
+    assert set() < open_alerts <= heard
