@@ -58,7 +58,8 @@ def concerns_of(transaction: Transaction, ledger: Ledger | None = None) -> Conce
     latest = max(now, transaction.timekeeper.anchor.wall) + LEAP
     for name, record in transaction.state.records.items():
         is_outside = name not in transaction.cluster.nodes and name != THIS_HOST and record.action
-        is_ours = record.case and (record.case.faults or record.case.owner in (Owner.SMEDIC, Owner.PLANNED))
+        case = record.case
+        is_ours = case and (case.faults or case.work or case.owner in (Owner.SMEDIC, Owner.PLANNED))
         if is_ours or ((record.case or is_outside) and is_watched(name, transaction)):
             view = view_of(name, transaction, with_look=False)
             if record.case or view.failure:

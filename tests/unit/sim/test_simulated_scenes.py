@@ -205,3 +205,11 @@ def test_an_alert_that_was_refused_arrives_although_the_outbox_is_deleted(head):
         one.facts["key"].removeprefix("smedic/") for one in head.trace.entries if one.kind in ("trigger", "resolve")
     }
     assert set() < open_alerts <= heard
+
+
+def test_a_dead_node_that_sweeps_skip_for_its_reservation_is_told_although_the_history_is_new(head):
+    head.cluster.machines["gpu02"].freeze()
+    head.cluster.controller.reserve("smedic-gpu02", ["gpu02"], 3000)
+    head.timeline.advance(600)
+    head.delete("*")
+    assert "gpu02" in sweep(head)
