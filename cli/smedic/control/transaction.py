@@ -291,8 +291,10 @@ class Transaction:
         self.changes.evidence += [replace(item, at=at) for item in seen.evidence if failing.intersection(item.checks)]
 
     def keep_hold_evidence(self, name: str, evidence: Sequence[Evidence]) -> None:
+        """The items get one time, by which `node` knows that they belong together."""
         if case := self.record(name).case:
-            self.changes.evidence += [replace(item, at=self.clock.now()) for item in evidence]
+            now = self.clock.now()
+            self.changes.evidence += [replace(item, at=now) for item in evidence]
             self.update_case(name, evidence_for=case.hold)
 
     def repaired(self, name: str, at: float | None = None) -> None:

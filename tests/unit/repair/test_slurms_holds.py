@@ -3,14 +3,18 @@
 import os
 import subprocess
 from dataclasses import replace
+from itertools import count
 
 import pytest
 
 from made_up import DOUBLE_BIT, NO_ANSWER, SKEW
 from smedic.control.manual import holds
+from smedic.control.transaction import Transaction
 from smedic.history.repairs import Stage
 from smedic.model.cases import Card
-from smedic.model.findings import Remedy, fail
+from smedic.model.findings import SLURM_HOLD, Remedy, fail
+from smedic.model.probes import Output
+from smedic.model.records import Evidence
 from smedic.policy.slurms_holds import meaning_of
 from smedic.repair.language.library import Library
 from smedic.settings.schema import Settings
@@ -56,6 +60,16 @@ def slurm_drains(fake, runner):
 )
 def test_each_reason_has_its_code(reason, code):
     assert meaning_of(reason).code == code
+
+
+def test_node_shows_every_log_that_was_read_for_the_hold(fake, slurm_drains, monkeypatch):
+    slurm_drains("Epilog error")
+    logs = ["slurmd.log", "leftover-processes"]
+    ticking = count(fake.now, 0.001)
+    monkeypatch.setattr(fake.clock, "now", lambda: next(ticking))
+    with Transaction.open(fake.context) as transaction:
+        transaction.keep_hold_evidence("gpu01", [Evidence.of("gpu01", log, (SLURM_HOLD,), Output("a")) for log in logs])
+    assert {item.probe for item in node_details("gpu01", fake.transaction()).current_evidence} == set(logs)
 
 
 def test_by_default_the_playbook_waits_for_approval_and_slurms_reason_stays(fake, runner, slurm_drains):
