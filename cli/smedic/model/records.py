@@ -142,6 +142,8 @@ class Bandwidths:
     paired: float | None = None
     """In its best pair."""
     paired_median: float | None = None
+    size: int | None = None
+    """Of that pair's largest message, in bytes."""
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,12 @@ from smedic.control.transaction import Transaction
 from smedic.model.findings import Finding, Status, most_severe, unknown, worst
 from smedic.model.records import Bandwidths, Event, EventKind, Observation
 from smedic.model.results import Action, Kind, NodeResult, Withheld
+from smedic.nettest.grading import BELOW_FASTEST, spans_blocks
 from smedic.nettest.model import BAD_PATH, NETTEST, Grade, Judgement
+from smedic.nettest.rounds import FEWEST_OF_A_KIND
 from smedic.policy.decide import drain_for
 from smedic.policy.holds import hold_on, holder
-from smedic.policy.nettest import NettestOptions, awaits_a_pass, is_as_slow_as_before, with_bandwidths
+from smedic.policy.nettest import NettestOptions, awaits_a_pass, is_as_slow_as_before, usual_in_a_pair, with_bandwidths
 from smedic.policy.requests import Actor, Request
 from smedic.policy.returns import why_not_resume
 
@@ -29,13 +31,17 @@ def record(transaction: Transaction, judgement: Judgement, who: str) -> dict[str
     """Put the verdict into the history, and return each node's findings. Only a culprit gets a case."""
     now, found = transaction.clock.now(), {}
     unsuspected = {name for name in judgement.paired if not awaits_a_pass(transaction.record(name))}
-    pairs = [pair for one in judgement.grades if one.is_good and len(pair := unsuspected & set(one.nodes)) == 2]
+    pairs = [both for one in judgement.grades if one.is_good and len(both := unsuspected & set(one.nodes)) == 2]
     has_baseline = bool(pairs) and not set.intersection(*pairs)  # A node that is in all of them may be slow too.
     for name, findings in judgement.findings.items():
         before, has_passed = transaction.record(name), name in judgement.passed
-        new = Bandwidths(now, Status.PASS, *_figures(judgement.alone.get(name)), *_figures(judgement.paired.get(name)))
+        pair = judgement.paired.get(name)
+        figures = (*_figures(judgement.alone.get(name)), *_figures(pair))
+        new = Bandwidths(now, Status.PASS, *figures, size=pair.result.size if pair else None)
         if has_passed and awaits_a_pass(before) and not has_baseline and is_as_slow_as_before(before, new):
             findings, has_passed = (unknown("not-compared", _STILL_SLOW),), False
+        elif has_passed and pair and (doubt := _doubt_about_a_lone_pair(pair, judgement, transaction)):
+            findings, has_passed = (doubt,), False
         found[name] = findings = tuple(map(own, findings))
         status = worst(finding.status for finding in findings)
         if new.alone or new.paired or status is Status.FAIL:
@@ -52,6 +58,18 @@ def record(transaction: Transaction, judgement: Judgement, who: str) -> dict[str
         transaction.note(*(Event(now, name, EventKind.NETTEST, text, who, NETTEST, BAD_PATH) for name in path.nodes))
     transaction.save()
     return found
+
+
+def _doubt_about_a_lone_pair(pair: Grade, judgement: Judgement, transaction: Transaction) -> Finding | None:
+    """With no other pair to compare it with, it is held against the earlier tests of its two nodes."""
+    if pair.median or spans_blocks(*(member for member in judgement.members if member.name in pair.nodes)):
+        return None
+    busbw = pair.result.busbw or 0
+    usual = max(usual_in_a_pair(transaction.record(name), pair.result.size) for name in pair.nodes)
+    if busbw >= BELOW_FASTEST * usual:
+        return None
+    what = f"{' with '.join(pair.nodes)} gives {busbw:.1f} GB/s, and pairs gave {usual:.1f} in an earlier test"
+    return unknown("not-compared", f"{what}. Test at least {FEWEST_OF_A_KIND} nodes together to tell which is slow")
 
 
 def _figures(grade: Grade | None) -> tuple[float | None, float | None]:

@@ -63,8 +63,13 @@ def badness(one: Grade) -> tuple[int, float]:
 
 def _likeness(members: Mapping[str, Member], result: Result) -> Hashable:
     first, last = members[result.nodes[0]], members[result.nodes[-1]]
-    spans_blocks = first.in_block and first.switch != last.switch
-    return result.test, result.ranks, result.size, len(result.nodes), frozenset((first.kind, last.kind)), spans_blocks
+    kinds = frozenset((first.kind, last.kind))
+    return result.test, result.ranks, result.size, len(result.nodes), kinds, spans_blocks(first, last)
+
+
+def spans_blocks(first: Member, last: Member) -> bool:
+    """Such a pair is slower by design."""
+    return first.in_block and first.switch != last.switch
 
 
 def _compared(nodes: Group, result: Result, expected: Expected | None) -> Grade:

@@ -158,6 +158,16 @@ def is_as_slow_as_before(record: NodeRecord, new: Bandwidths) -> bool:
     return any(figure and median and figure < BELOW_FASTEST * median for figure, median in pairs)
 
 
+def usual_in_a_pair(record: NodeRecord, size: int | None) -> float:
+    """What a good pair gave in the node's last test that shows it, with messages of that size. 0 if none does."""
+    for one in reversed(record.bandwidths):
+        if one.size == size and one.paired_median:
+            return one.paired_median
+        if one.size == size and one.paired and one.status is Status.PASS:
+            return one.paired
+    return 0
+
+
 def with_bandwidths(kept: Sequence[Bandwidths], new: Bandwidths) -> tuple[Bandwidths, ...]:
     """The first stays, so that a slow decline still shows."""
     return (*kept[:1], *(*kept[1:], new)[1 - KEPT_TESTS :])

@@ -11,6 +11,7 @@ from printed.links import NDR, sysfs
 from smedic.collect.catalogue import catalogue
 from smedic.control.due import due_nodes
 from smedic.control.manual import pauses
+from smedic.control.transaction import Transaction
 from smedic.history import database
 from smedic.model.findings import Remedy, fail, passed
 from smedic.nettest.run import GATHER, Stopped
@@ -124,6 +125,33 @@ def test_a_slow_node_does_not_pass_in_a_lone_pair_once_its_figures_are_lost(fake
     (fake.folder / "history.db").unlink()
     slurm.jobs = (job_on(*list(slurm.nodes)[2:]),)
     assert (problems(nettest(fake, "gpu01")), list(slurm.holds)) == ({"gpu01": "not-compared"}, ["gpu01"])
+
+
+@pytest.mark.parametrize("earlier", ["gpu01 gpu03", "gpu02 gpu03", None])
+def test_a_lone_pair_is_held_against_the_earlier_tests_of_either_node(fake, slurm, earlier):
+    nettest(fake, earlier)
+    slurm.network.paired["gpu01"] = 0.8
+    for _ in range(2):
+        assert problems(nettest(fake, "gpu01 gpu02")) == {"gpu01": "not-compared", "gpu02": "not-compared"}
+    slurm.network.paired["gpu01"] = 0.9
+    assert (problems(nettest(fake, "gpu01 gpu02")), slurm.writes) == ({}, [])
+
+
+def test_a_lone_pair_across_blocks_is_not_held_against_pairs_in_a_block(fake, slurm, monkeypatch):
+    nettest(fake)
+    blocks = replace(slurm.topology(), kind="block")
+    monkeypatch.setattr(slurm, "topology", lambda: blocks)
+    slurm.network.paired["gpu01"] = 0.8
+    assert problems(nettest(fake, "gpu01 gpu05")) == {}
+
+
+def test_a_lone_pair_is_not_held_against_a_test_with_another_size(fake, slurm):
+    nettest(fake)
+    with Transaction.open(fake.context) as transaction:
+        for name in ("gpu01", "gpu02"):
+            transaction.update(name, bandwidths=(replace(transaction.record(name).bandwidths[0], size=2**20),))
+    slurm.network.paired["gpu01"] = 0.8
+    assert problems(nettest(fake, "gpu01 gpu02")) == {}
 
 
 def test_a_sites_check_named_nettest_is_a_check_like_any_other(fake, slurm, tmp_path):
