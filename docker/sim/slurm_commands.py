@@ -126,7 +126,7 @@ class SlurmCommands:
     def _reservation(self, title: str) -> str:
         booking, now = self.controller.bookings.get(title), self.controller.timeline.wall
         nodes, start, end = booking or self.controller.reservations[title]
-        state = "INACTIVE" if now >= end or (booking and now < start) else "ACTIVE"
+        state = "ACTIVE" if start <= now < end else "INACTIVE"
         flags = "SPEC_NODES" if booking else "MAINT,IGNORE_JOBS,SPEC_NODES"
         return (
             f"ReservationName={title} StartTime={self._time(start)} EndTime={self._time(end)}\n"

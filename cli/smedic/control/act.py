@@ -187,6 +187,10 @@ def unguard(slurm: Slurm, name: str) -> str | None:
     return _attempt(lambda: slurm.delete_guard(name))
 
 
+def delete_reservation(slurm: Slurm, reservation: str) -> str | None:
+    return _attempt(lambda: slurm.delete_reservation(reservation))
+
+
 def change_exclusions(slurm: Slurm, power: PowerSaving, add: Sequence[str], remove: Sequence[str]) -> str | None:
     """Add nodes to `SuspendExcNodes` and remove others. Returns Slurm's complaint, if it has one."""
 

@@ -14,6 +14,7 @@ from smedic.control import act, power_cycles, power_saving
 from smedic.control.transaction import Transaction
 from smedic.model.cases import Work
 from smedic.model.results import Action, Kind, Withheld
+from smedic.policy.clock import LEAP
 from smedic.policy.holds import hold_on
 from smedic.policy.power import time_left
 from smedic.policy.requests import Actor, Request
@@ -44,7 +45,7 @@ def place(transaction: Transaction, name: str, work: Work) -> str | None:
     if old and (old.errand, old.driver) == (work.errand, work.driver):
         work = replace(old, until=max(old.until, min(work.until, transaction.clock.now() + MARGIN)))
     reservation = cluster.guarded.get(name)
-    if not reservation or reservation.end < work.until - MARGIN / 2:
+    if not reservation or reservation.end < work.until - MARGIN / 2 or _is_postdated(reservation.start, transaction):
         if complaint := act.guard(transaction.context, cluster, name, work.until):
             return f"jobs could not be kept off with a reservation: {complaint}"
         reservation = Reservation(GUARD + name, transaction.clock.now(), work.until, (name,), is_active=True)
@@ -102,6 +103,7 @@ def tend(seen: Transaction, names: Collection[str] | None = None) -> bool:
     It also brings the exclusions from power saving up to date, for all nodes.
     """
     power_saving.tend(seen)
+    _delete_postdated_nettests(seen)
     here = this_machine(seen.cluster).name if seen.settings.transport == "local" else None
     asked_for = (name for name in seen.state.records if (names is None or name in names) and here in (None, name))
     works = {name: work for name in asked_for if name in seen.cluster.nodes and (work := seen.record(name).work)}
@@ -131,6 +133,18 @@ def tend(seen: Transaction, names: Collection[str] | None = None) -> bool:
                 lift(transaction, name)
         power_saving.keep(transaction)
     return True
+
+
+def _is_postdated(start: float, transaction: Transaction) -> bool:
+    """smedic reserves from now on. So if the start is in the future, the clock has been set back since."""
+    return start > transaction.clock.now() + LEAP
+
+
+def _delete_postdated_nettests(seen: Transaction) -> None:
+    """That of a killed test would not run out."""
+    for reservation, start in seen.cluster.nettest_starts.items():
+        if _is_postdated(start, seen):
+            act.delete_reservation(seen.slurm, reservation)
 
 
 def _ask(seen: Transaction, works: Mapping[str, Work]) -> dict[str, Reply]:

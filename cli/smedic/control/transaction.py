@@ -36,7 +36,7 @@ from smedic.model.records import (
 )
 from smedic.model.results import Action, Kind
 from smedic.policy import cases, returns, tracking
-from smedic.policy.clock import LEAP, Timekeeper
+from smedic.policy.clock import LEAP, Timekeeper, redated
 from smedic.policy.controls import Controls
 from smedic.policy.holds import SMEDIC, Hold, hold_on, unsigned
 from smedic.policy.requests import Actor, Background, Request
@@ -236,6 +236,8 @@ class Transaction:
         hold = hold_on(node)
         if not (hold or before.case or name in self.cluster.guarded):
             return
+        if self.timekeeper.is_sound:
+            self._put(before := redated(before, now, is_at_work=bool(hold and hold.lease)))
         is_new = bool(node and hold and _is_new(hold, node, before.case))
         if before.case and before.held_since is not None and not hold:
             text = f"was {before.case.hold}" if node else f"was {before.case.hold}, and Slurm no longer has it"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import median_low
 
-from smedic.model.records import Anchor
+from smedic.model.records import Anchor, NodeRecord
 
 LEAP = 300
 """Seconds by which the clock may differ from what its witnesses say."""
@@ -36,6 +36,24 @@ def follow(anchor: Anchor | None, now: Anchor) -> Anchor:
 def trusted(anchor: Anchor, wall: float) -> float:
     """The earliest time that it may be."""
     return wall if anchor.doubted is None else min(wall, anchor.wall)
+
+
+def redated(record: NodeRecord, now: float, *, is_at_work: bool) -> NodeRecord:
+    """Date now what a clock that was ahead has dated in the future, since a repair would wait for that time.
+
+    `now` must be beyond doubt. A repair that `is_at_work` compares `powered_on` with its own times, so that stays.
+    """
+
+    def by_now(at: float) -> float:
+        return now if at > now + LEAP else at
+
+    if not (case := record.case):
+        return record
+    outages = (replace(one, began=by_now(one.began), ended=one.ended and by_now(one.ended)) for one in case.outages)
+    case = replace(case, opened=by_now(case.opened), outages=tuple(outages), idle=case.idle and by_now(case.idle))
+    if case.powered_on and not is_at_work:
+        case = replace(case, powered_on=by_now(case.powered_on))
+    return replace(record, case=case, standing=tuple(replace(one, since=by_now(one.since)) for one in record.standing))
 
 
 class Timekeeper:

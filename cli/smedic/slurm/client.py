@@ -37,6 +37,7 @@ from smedic.slurm.reservations import (
     NETTEST_JOB,
     Reservation,
     guards_in,
+    is_nettests,
     maintenance_in,
     nettests_in,
     parse_reservations,
@@ -85,11 +86,17 @@ class Slurm:
         nodes = self._read_nodes(parse_nodes, *_SHOW_NODE)
         known, reservations = self.running(), self.reservations()
         config = self._config_or_nothing() if nodes else Config({})
-        hidden = config.has("PrivateData", "reservations") and os.geteuid() != 0
-        power = self._power_saving(config)
-        maintenance, guards = maintenance_in(reservations), guards_in(reservations)
         return Cluster(
-            nodes, known, maintenance, at, guards, power, hidden, nettests_in(reservations), site_scripts(config)
+            nodes=nodes,
+            jobs=known,
+            maintenance=maintenance_in(reservations),
+            at=at,
+            guarded=guards_in(reservations),
+            power=self._power_saving(config),
+            hides_reservations=config.has("PrivateData", "reservations") and os.geteuid() != 0,
+            nettests=nettests_in(reservations),
+            site_scripts=site_scripts(config),
+            nettest_starts={one.name: one.start for one in reservations if is_nettests(one.name)},
         )
 
     def running(self) -> tuple[jobs.Job, ...]:

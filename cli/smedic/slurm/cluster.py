@@ -28,6 +28,8 @@ class Cluster:
     """The name of the reservation by which a network test has or awaits the node, by node."""
     site_scripts: tuple[str, ...] = ()
     """The prologs and epilogs that are not smedic's own. They may have wildcards."""
+    nettest_starts: Mapping[str, float] = field(default_factory=dict)
+    """The start of each network test's reservation, active or not, by its name."""
 
     @cached_property
     def partitions(self) -> Mapping[str, list[Node]]:

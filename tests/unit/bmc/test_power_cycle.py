@@ -101,6 +101,25 @@ def test_by_default_it_waits_for_approval(fake, runner, site):
     assert "smedic approve gpu01" in [step.command for step in node_details("gpu01", fake.transaction()).steps]
 
 
+@pytest.mark.parametrize("findings", [(), (warn("powered-off", "off").of("bmc"),)], ids=["silent", "seen off"])
+def test_a_clock_that_was_ahead_does_not_put_off_the_cycle(fake, runner, site, findings):
+    fake.leap = 40 * 86400
+    site.die("gpu01", *findings)
+    fake.leap = 0
+    fake.set("gpu01", NO_ANSWER, replace(HEALTHY, check="bmc"))
+    fake.sweep(5)
+    runner.remediate()
+    assert (runner.ending()[0], site.bmc.commands) == (Stage.DONE, ["off", "on"])
+
+
+def test_a_clock_that_is_behind_does_not_make_a_silence_or_a_hold_older(fake, site):
+    site.die()
+    before, fake.leap = fake.transaction().record("gpu01"), -40 * 86400
+    fake.sweep()
+    after = fake.transaction().record("gpu01")
+    assert (after.standing[0].since, after.held_since) == (before.standing[0].since, before.held_since)
+
+
 def test_a_node_that_may_be_booting_gets_its_time(fake, runner, site):
     fake.go_down("gpu01")
     fake.sweep(3)

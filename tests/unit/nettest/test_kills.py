@@ -12,6 +12,7 @@ from made_up import HELD_FOR_ECC
 from sim.timeline import Killed
 from smedic.control import guards
 from smedic.policy.nettest import RESERVED_FOR
+from smedic.slurm.reservations import new_nettest_name
 
 HOLDS = {"gpu01": "PSU swap (alice via smedic)", "gpu02": HELD_FOR_ECC}
 
@@ -64,3 +65,13 @@ def test_a_hold_that_was_put_back_and_then_ended_is_not_put_back_again(fake, slu
     slurm.hold("gpu01", None)
     guards.tend(fake.transaction())
     assert (slurm.holds, fake.case()) == ({}, None)
+
+
+@pytest.mark.parametrize(("ahead", "stays"), [(0, True), (90, True), (3600, False), (40 * 86400, False)])
+def test_a_reservation_from_a_clock_that_was_ahead_is_deleted_but_not_a_sites(fake, ahead, stays):
+    slurm, fake.leap = with_network(fake), ahead
+    slurm.reserve(own := new_nettest_name(), ["gpu01"], "root", RESERVED_FOR)
+    slurm.reserve("firmware", ["gpu02"], "root", RESERVED_FOR)
+    fake.leap = 0
+    guards.tend(fake.transaction())
+    assert {one.name for one in slurm.reservations()} == ({own, "firmware"} if stays else {"firmware"})

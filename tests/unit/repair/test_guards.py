@@ -92,6 +92,10 @@ class TestWhileTheCommandRuns:
         fake.slurm.delete_guard("gpu01")
         assert tend(fake) == ["gpu01"]
 
+    def test_it_begins_anew_if_the_clock_is_set_back(self, fake):
+        fake.leap = -3600
+        assert (tend(fake), [one.is_active for one in fake.slurm.reservations()]) == (["gpu01"], [True])
+
     def test_it_is_renewed_past_the_deadline(self, fake):
         fake.now += 86400
         assert (tend(fake), fake.slurm.guards["gpu01"].end > fake.now) == (["gpu01"], True)
