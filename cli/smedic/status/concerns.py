@@ -69,8 +69,9 @@ def concerns_of(transaction: Transaction, ledger: Ledger | None = None) -> Conce
 
 def is_watched(name: str, transaction: Transaction) -> bool:
     """Whether scheduled sweeps cover the host. Those for one partition leave the others to someone else."""
-    checked = transaction.record(name).recorded
-    return checked is not None and checked > (transaction.last_sweep or transaction.clock.now()) - FORGOTTEN
+    record, since = transaction.record(name), (transaction.last_sweep or transaction.clock.now()) - FORGOTTEN
+    # The clock may have been set back between the start and the end of its last checks.
+    return record.recorded is not None and max(record.recorded, record.seen or 0) > since
 
 
 def record_waits(concerns: Concerns, transaction: Transaction) -> None:

@@ -1,5 +1,7 @@
 """Short scenes in which alerts, holds and a person's word outlast kills, deletions and races."""
 
+from functools import partial
+
 import pytest
 
 from sim import rounds
@@ -190,6 +192,14 @@ def test_a_reboot_under_a_persons_old_reason_is_a_ticket_but_not_under_their_hol
         sweep(head)
     assert head.cluster.controller.state_of("gpu01").startswith("DOWN")
     assert [one.facts["severity"] for one in head.trace.entries if one.kind == "trigger"][-1] == severity
+
+
+def test_a_clock_that_goes_back_in_one_sweep_and_forth_in_the_next_ends_no_alert(head):
+    head.cluster.controller.update("gpu02", "drain", "Epilog error", "root")
+    head.cluster.machines["gpu03"].add("driver-hang")
+    for leap in (-40 * 86400, 0):
+        head.timeline.after(5, partial(setattr, head.timeline, "leap", leap))
+        assert "gpu02" in sweep(head)
 
 
 def test_an_alert_that_was_refused_arrives_although_the_outbox_is_deleted(head):
