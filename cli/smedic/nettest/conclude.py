@@ -31,17 +31,19 @@ def record(transaction: Transaction, judgement: Judgement, who: str) -> dict[str
     """Put the verdict into the history, and return each node's findings. Only a culprit gets a case."""
     now, found = transaction.clock.now(), {}
     unsuspected = {name for name in judgement.paired if not awaits_a_pass(transaction.record(name))}
-    pairs = [both for one in judgement.grades if one.is_good and len(both := unsuspected & set(one.nodes)) == 2]
-    has_baseline = bool(pairs) and not set.intersection(*pairs)  # A node that is in all of them may be slow too.
+    has_baseline, may_clear = _has_baseline(judgement, set(judgement.paired)), _has_baseline(judgement, unsuspected)
     for name, findings in judgement.findings.items():
         before, has_passed = transaction.record(name), name in judgement.passed
         pair = judgement.paired.get(name)
         figures = (*_figures(judgement.alone.get(name)), *_figures(pair))
         new = Bandwidths(now, Status.PASS, *figures, size=pair.result.size if pair else None)
-        if has_passed and awaits_a_pass(before) and not has_baseline and is_as_slow_as_before(before, new):
-            findings, has_passed = (unknown("not-compared", _STILL_SLOW),), False
-        elif has_passed and pair and (doubt := _doubt_about_a_lone_pair(pair, judgement, transaction)):
-            findings, has_passed = (doubt,), False
+        doubt = None
+        if has_passed and awaits_a_pass(before) and not may_clear and is_as_slow_as_before(before, new):
+            doubt = _STILL_SLOW
+        elif has_passed and pair and not has_baseline:
+            doubt = _why_slower_than_before(pair, judgement, transaction)
+        if doubt:
+            findings, has_passed = (unknown("not-compared", doubt),), False
         found[name] = findings = tuple(map(own, findings))
         status = worst(finding.status for finding in findings)
         if new.alone or new.paired or status is Status.FAIL:
@@ -60,16 +62,20 @@ def record(transaction: Transaction, judgement: Judgement, who: str) -> dict[str
     return found
 
 
-def _doubt_about_a_lone_pair(pair: Grade, judgement: Judgement, transaction: Transaction) -> Finding | None:
-    """With no other pair to compare it with, it is held against the earlier tests of its two nodes."""
-    if pair.median or spans_blocks(*(member for member in judgement.members if member.name in pair.nodes)):
-        return None
+def _has_baseline(judgement: Judgement, among: set[str]) -> bool:
+    """Whether the good pairs of these nodes show what is healthy. A node that is in all of them may be slow."""
+    pairs = [set(one.nodes) for one in judgement.grades if one.is_good and len(among.intersection(one.nodes)) == 2]
+    return bool(pairs) and not set.intersection(*pairs)
+
+
+def _why_slower_than_before(pair: Grade, judgement: Judgement, transaction: Transaction) -> str | None:
+    """Hold the pair against the earlier tests of its two nodes."""
     busbw = pair.result.busbw or 0
     usual = max(usual_in_a_pair(transaction.record(name), pair.result.size) for name in pair.nodes)
-    if busbw >= BELOW_FASTEST * usual:
+    if busbw >= BELOW_FASTEST * usual or spans_blocks(*(one for one in judgement.members if one.name in pair.nodes)):
         return None
     what = f"{' with '.join(pair.nodes)} gives {busbw:.1f} GB/s, and pairs gave {usual:.1f} in an earlier test"
-    return unknown("not-compared", f"{what}. Test at least {FEWEST_OF_A_KIND} nodes together to tell which is slow")
+    return f"{what}. Test at least {FEWEST_OF_A_KIND} nodes together to tell which is slow"
 
 
 def _figures(grade: Grade | None) -> tuple[float | None, float | None]:

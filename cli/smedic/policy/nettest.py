@@ -160,11 +160,11 @@ def is_as_slow_as_before(record: NodeRecord, new: Bandwidths) -> bool:
 
 def usual_in_a_pair(record: NodeRecord, size: int | None) -> float:
     """What a good pair gave in the node's last test that shows it, with messages of that size. 0 if none does."""
-    for one in reversed(record.bandwidths):
-        if one.size == size and one.paired_median:
-            return one.paired_median
-        if one.size == size and one.paired and one.status is Status.PASS:
+    for one in (one for one in reversed(record.bandwidths) if one.size == size):
+        if one.status is Status.PASS and one.paired:
             return one.paired
+        if one.status is Status.FAIL and one.paired_median:
+            return one.paired_median
     return 0
 
 

@@ -137,6 +137,13 @@ def test_a_lone_pair_is_held_against_the_earlier_tests_of_either_node(fake, slur
     assert (problems(nettest(fake, "gpu01 gpu02")), slurm.writes) == ({}, [])
 
 
+def test_a_slow_node_does_not_pass_by_being_in_every_good_pair(fake, slurm):
+    nettest(fake)
+    slurm.network.paired = {"gpu01": 0.8, ("gpu02", "gpu03"): "hang"}
+    for _ in range(2):
+        assert problems(nettest(fake, "gpu01 gpu02 gpu03"))["gpu01"] == "not-compared"
+
+
 def test_a_lone_pair_across_blocks_is_not_held_against_pairs_in_a_block(fake, slurm, monkeypatch):
     nettest(fake)
     blocks = replace(slurm.topology(), kind="block")
