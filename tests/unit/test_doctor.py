@@ -136,10 +136,22 @@ def test_the_settings_of_init_let_no_playbook_run_unattended_and_show_how_to(tmp
     assert "clock" in Library.load(load(path)).settings.playbooks.unattended
 
 
-def test_cron_sweeps_as_whoever_ran_init_although_su_has_left_another_name(monkeypatch, capsys):
+@pytest.fixture
+def one_node(monkeypatch):
     config = parse_config("SLURM_VERSION = 24.11.5\n")
     slurm = SimpleNamespace(config=lambda: config, cluster=lambda: cluster(node()), path_of=lambda name: f"/bin/{name}")
     monkeypatch.setattr(Context, "of", lambda settings: SimpleNamespace(slurm=slurm))
+
+
+def test_init_sends_doctor_to_the_file_that_it_has_written(one_node, tmp_path, monkeypatch, capsys):
+    app(["init", "--config", f"{tmp_path}/a b.yaml"], standalone_mode=False)
+    assert capsys.readouterr().out.endswith(f"Next: smedic doctor --config '{tmp_path}/a b.yaml'\n")
+    monkeypatch.setenv("SMEDIC_CONFIG", f"{tmp_path}/usual.yaml")
+    app(["init"], standalone_mode=False)
+    assert capsys.readouterr().out.endswith("Next: smedic doctor\n")
+
+
+def test_cron_sweeps_as_whoever_ran_init_although_su_has_left_another_name(one_node, monkeypatch, capsys):
     monkeypatch.setenv("LOGNAME", "someone-else")
     app(["init", "--print", "--json"], standalone_mode=False)
     assert f"* * * * {pwd.getpwuid(os.geteuid()).pw_name} " in json.loads(capsys.readouterr().out)["cron"]

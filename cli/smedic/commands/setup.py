@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -44,7 +45,10 @@ def init(
         print(f"Wrote {path}.\n")
     for snippet in snippets:
         print(f"### {snippet.title}\n{snippet.text}\n")
-    print("Next: smedic doctor")
+    if only_print or ((usual := find()) and usual.resolve() == path.resolve()):
+        print("Next: smedic doctor")
+    else:
+        print(f"Next: smedic doctor --config {shlex.quote(str(path))}")
 
 
 def doctor(

@@ -32,7 +32,8 @@ def lines(found: Lemons, *, everyone: bool) -> Iterator[Line]:
     summary += f", from {count(found.jobs, 'job')} since {moment(found.since)}."
     if not everyone and (others := sum(not record.is_lemon for record in found.records)):
         summary += f" --all shows {others} more with a record."
-    yield with_next(plain(summary), f"smedic history {shlex.quote(worst[0])}" if worst else None)
+    step = shlex.join(["smedic", "history", worst[0], "--since", moment(found.since)]) if worst else None
+    yield with_next(plain(summary), step)
 
 
 def reasons(record: FaultRecord) -> Iterator[str]:

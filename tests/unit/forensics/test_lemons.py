@@ -19,6 +19,7 @@ from smedic.report.screen import emit
 from smedic.slurm.accounting import Absence
 from smedic.slurm.client import SlurmError
 from smedic.slurm.config import Config
+from smedic.util.words import moment
 
 DIAGNOSTIC = "smedic: dcgm/diagnostic (fix) [diag 3 by alice until 2027-01-15T09:00:00Z, 5f3a9c01]: level 3"
 
@@ -72,6 +73,14 @@ def hold(fake, names, *reasons):
 def test_a_healthy_cluster_lists_nobody(fake, capsys):
     emit(lines(found(fake), everyone=True))
     assert "No lemon among 8 nodes" in capsys.readouterr().out
+
+
+def test_the_next_command_shows_the_history_of_the_whole_period(fake, capsys):
+    for _ in range(3):
+        break_and_repair(fake, "gpu03")
+    fake.now += 10 * DAY
+    emit(lines(result := found(fake), everyone=False))
+    assert capsys.readouterr().out.endswith(f"Next: smedic history gpu03 --since '{moment(result.since)}'\n")
 
 
 def test_one_fault_with_all_its_traces_is_no_repeat(fake):
