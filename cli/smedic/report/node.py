@@ -86,8 +86,10 @@ def _lines(details: NodeDetails, *, whole: bool) -> Iterator[Line]:
         yield plain(f"Out of service for {age(now - record.held_since)}, {view.hold.description}.", "bold")
     if case := record.case:
         yield plain(_case_line(case, now))
-    for control in filter(None, [view.pause, *details.silences]):
-        yield plain(sentence(control.description))
+    if view.pause:
+        yield plain(sentence(view.pause.description))
+    for silence in details.silences:
+        yield plain(f"{silence.description}.")  # It begins with a check's name, which has no capital.
 
     cards = [_card(card) for card in record.cards if whole or card.gone]
     yield from section(f"Findings, {age(now - (record.recorded or 0))} old", _findings(view, whole=whole))

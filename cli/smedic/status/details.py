@@ -160,6 +160,8 @@ def explanation(view: View, plan: RepairStatus | None) -> str:
         return "No sweep has checked it."
     if view.status is Status.UNKNOWN:
         return "Some checks gave no result. smedic does not drain a node for that."
+    if view.status is Status.WARN:
+        return "Nothing fails. smedic does not drain a node for a warning."
     return "Nothing fails, so there is nothing to do."
 
 
@@ -253,7 +255,8 @@ def _to_end_hold(view: View, node: Node, hold: Hold, plan: RepairStatus | None, 
 
     if plan:
         if plan.stage is Stage.APPROVAL and not needs_part:
-            yield NextStep(f"smedic playbook run {plan.playbook} {name}", "to repair it now")
+            purpose = "to run it now" if hold.meaning and hold.meaning.needs_a_person else "to repair it now"
+            yield NextStep(f"smedic playbook run {plan.playbook} {name}", purpose)
             yield NextStep(f"smedic approve {name}", f"or to let remediate run {plan.playbook}")
         else:
             yield from _to_continue(name, plan)

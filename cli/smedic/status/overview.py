@@ -179,10 +179,11 @@ def _remarks(view: View, hung: list[HungJob], plan: planning.RepairStatus | None
         reason = view.node.reason.text.removeprefix("smedic: ") if view.node.reason else hold.description
         if hold.lease and hold.lease.is_a_playbooks:  # The playbook has a remark of its own.
             reason = reason.replace(f" {hold.lease.mark}", "", 1)
-        if hold.ours:
-            reason += _also_fails(view, hold.check)
+        more = _also_fails(view, hold.check) if hold.ours else ""
         if view.waits_for:
-            reason += f"; draining: {view.waits_for}"
+            more += f"; draining: {view.waits_for}"
+        if more:
+            reason = reason.removesuffix(".") + more
         yield Remark("out_of_service", reason, record.held_since, hold.holder)
     for job in hung:
         if view.name in job.culprits:

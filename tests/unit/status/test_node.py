@@ -7,6 +7,7 @@ from made_up import DOUBLE_BIT, DRIVER_HANGS, FABRIC_DOWN, HELD_FOR_FABRIC, NO_A
 from printed.smi import HOPPER, VOLATILE, report
 from smedic.control.manual import pauses
 from smedic.model.cases import Card
+from smedic.model.findings import warn
 from smedic.model.probes import Output
 from smedic.model.records import Evidence
 from smedic.report.node import as_text, show
@@ -190,3 +191,23 @@ def test_a_holder_that_a_reason_names_stays_text_in_the_advice(fake, capsys):
     show(node_details("gpu01", fake.transaction()))
     advice = r"  smedic resume gpu01 --force  # to return it to service, if '$(reboot)\x1b[2J' agrees"
     assert capsys.readouterr().out.splitlines()[-1] == advice
+
+
+@pytest.mark.parametrize(
+    ("reason", "playbook", "purpose"),
+    [("Prolog error", "slurm-hold", "to run it now"), ("Kill task failed", "kill-failed", "to repair it now")],
+)
+def test_a_playbook_that_leaves_the_node_to_a_person_is_not_offered_as_a_repair(fake, reason, playbook, purpose):
+    fake.slurm.hold("gpu01", reason, by="slurm")
+    fake.sweep()
+    step = node_details("gpu01", fake.transaction()).steps[0]
+    assert (step.command, step.purpose) == (f"smedic playbook run {playbook} gpu01", purpose)
+
+
+def test_a_warning_is_explained_and_its_silence_spells_the_check_as_it_is_typed(fake, capsys):
+    fake.set("gpu01", warn("off", "GPU 0 has ECC off").of("ecc"))
+    fake.sweep()
+    assert advice(fake) == ("Nothing fails. smedic does not drain a node for a warning.", ["smedic sweep -w gpu01 -v"])
+    pauses.silence("ecc/off", ["gpu01"], fake.now + 60, "", fake.context)
+    show(node_details("gpu01", fake.transaction()))
+    assert capsys.readouterr().out.splitlines()[1].startswith("ecc/off silenced by alice")

@@ -346,3 +346,11 @@ def test_a_node_with_two_faults_shows_both(fake):
     fake.sweep()
     remark = next(_remarks(view_of("gpu01", fake.transaction()), [], None))
     assert remark.text.endswith(f"{DOUBLE_BIT.message}; also fails {FABRIC_DOWN.label}")
+
+
+def test_a_reason_loses_its_full_stop_where_more_follows(fake):
+    fake.set("gpu01", DOUBLE_BIT, FABRIC_DOWN)
+    fake.sweep()
+    fake.slurm.hold("gpu01", f"{fake.slurm.holds['gpu01']}; needs a person: replace the part.")
+    remark = next(_remarks(view_of("gpu01", fake.transaction()), [], None))
+    assert remark.text.endswith(f"replace the part; also fails {FABRIC_DOWN.label}")
