@@ -59,7 +59,7 @@ def test_a_node_gets_the_overrides_for_its_partitions_in_slurm(checks, tmp_path)
     program(tmp_path / "squeue", "")
     entries = by_name(checks("gpu,ib", "--node", "gpu01", "--json"))
     assert (entries["gpu"]["settings"]["count"], entries["ib"]["runs"]) == (4, False)
-    stranger = checks("gpu", "--node", "gpu02", "--json")
+    stranger = checks("gpu", "-w", "gpu02", "--json")
     assert by_name(stranger)["gpu"]["settings"]["count"] == 8
     assert "Slurm has no node gpu02" in stranger.stderr
 

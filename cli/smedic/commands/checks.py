@@ -18,7 +18,9 @@ def checks(
     names: Annotated[
         list[str] | None, typer.Argument(metavar="NAME", autocompletion=completion.checks, help="Show these in full.")
     ] = None,
-    node: Annotated[str | None, typer.Option(metavar="NAME", help="Show the settings that apply to this node.")] = None,
+    node: Annotated[
+        str | None, typer.Option("-w", "--node", metavar="NAME", help="Show the settings that apply to this node.")
+    ] = None,
     config: options.Config = None,
     json: options.Json = False,
 ) -> None:
