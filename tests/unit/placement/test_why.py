@@ -87,7 +87,9 @@ def test_each_of_slurms_reasons_has_a_cause(four, reason, cause):
 )
 def test_a_quota_is_looked_up_under_sacctmgrs_name_for_it(four, reason, column, words):
     job = four.wait(reason=reason, qos="normal", account="lab")
-    value = "gres/gpu=7" if "TRES" in column else "0:07:00" if "Wall" in column else "7"
+    value = "0:07:00" if "Wall" in column else "7"
+    if "TRES" in column:
+        value = "gres/gpu=7"
     name, holder = ("alice", "user alice in account lab") if reason.startswith("Assoc") else ("normal", "QOS normal")
     found = explained(four, job, **{name: {column: value.replace("0:07:00", "7")}})
     assert (found.cause, found.message) == ("limit", f"{holder} has {words}, {column} {value} ({reason})")
@@ -178,7 +180,8 @@ def test_a_job_waits_for_one_block_or_for_whole_segments(segment, cause):
     schedule = Schedule(SLURM_VERSION="25.05.8").blocks().nodes("a[1-4]", leaf="a").nodes("b[1-4]", leaf="b")
     schedule.run("a1,b[1-3]")
     job = schedule.wait(nodes=4)
-    schedule.details[-1] += f"   SegmentSize={segment}\n" * bool(segment)
+    if segment:
+        schedule.details[-1] += f"   SegmentSize={segment}\n"
     assert explained(schedule, job).cause == cause
 
 
@@ -197,7 +200,7 @@ def test_a_change_is_made_in_the_queue_only_where_slurm_copes(version, columns, 
     if "per_task" in columns:
         schedule.run("gpu01")
     found = explained(schedule, schedule.wait(gpus=0, **columns))
-    assert commands(found) == [f"scontrol update JobId={found.job.id} {expected}"] * bool(expected)
+    assert commands(found) == ([f"scontrol update JobId={found.job.id} {expected}"] if expected else [])
     assert bool(found.advice[0].sbatch) != bool(expected)
 
 

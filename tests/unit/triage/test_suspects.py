@@ -28,13 +28,15 @@ class Gang:
 
     def __init__(self, load=COMPUTES, size=4, traffic=None):
         self.nodes, self.faults, self.lead = {}, {}, None
+        if traffic is None:
+            traffic = 20e9 if load is COMPUTES else 0
         usual = {"load": load, "pcie_width": 16, "pcie_generation": 5, "pcie_replays": 150}
         cards = tuple(replace(gpu, pids=(100 + gpu.index,), minor=gpu.index, **usual) for gpu in CARDS)
         for name in (f"n{n}" for n in range(1, size + 1)):
             samples = NodeSamples([NvidiaSmi("580", cards, (), None) for _ in TIMES])
             samples.activity = [Activity(2.0 * time, {"eth0": 5000 * time}) for time in TIMES]
             self.nodes[name] = JobNode(Node(name, gpus=8), Share(8, frozenset(range(8))), True, samples)
-            self.ports(name, (20e9 if load is COMPUTES else 0) if traffic is None else traffic)
+            self.ports(name, traffic)
             self.links(name)
 
     def gpu(self, name, index, times=TIMES, **changes):
