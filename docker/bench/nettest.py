@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from bench.fabric import PAIRED, SimulatedFabric, Site, all_rounds
 from smedic.model.findings import most_severe
 from smedic.nettest.model import Group, Outcome, Round
+from smedic.nettest.run import ONE_SWITCH
 from smedic.nettest.verdict import judge
 
 SITES = {
@@ -107,7 +108,7 @@ def row(site: str, runs: int, method: str, score: Score) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000, help="for the first site; the others get a tenth")
+    parser.add_argument("--runs", type=int, default=1000, help="the other sites with a topology get a tenth")
     parser.add_argument("--seed", type=int, default=0, help="of the first run")
     arguments = parser.parse_args()
     print(
@@ -116,8 +117,9 @@ def main() -> int:
     print("|---|---|---|---|---|---|---|")
     scores: dict[str, Score] = {}
     for name, site in SITES.items():
-        runs = arguments.runs // 10 if scores else arguments.runs
-        scores[name], theirs = simulate(site, range(arguments.seed, arguments.seed + runs))
+        runs = arguments.runs // 10 if scores and site.tells_topology else arguments.runs
+        largest = 1024 if site.tells_topology else ONE_SWITCH  # Beyond that, bad pairs drain no node.
+        scores[name], theirs = simulate(site, range(arguments.seed, arguments.seed + runs), largest)
         print(row(name, runs, "smedic", scores[name]), row("", runs, "two passes", theirs), sep="\n", flush=True)
     for name, score in scores.items():
         print(

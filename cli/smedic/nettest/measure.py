@@ -114,7 +114,7 @@ class Measurement:
 
 def _title(round: Round, groups: Sequence[Group]) -> str:
     if round.one_by_one:
-        return f"repeating {' with '.join(groups[0])} by itself"
+        return f"testing {' with '.join(groups[0])} by itself"
     if round.is_repeat:
         return f"repeating {count(len(groups), 'node')} alone"
     return f"round {round.number}, {count(len(groups), 'pair') if round.has_pairs else 'each node alone'}"

@@ -2,7 +2,8 @@
 
 Round 1 tests each node alone, and round 2 pairs neighbours under each switch. In rounds 3 to 5, a node that has not
 been good with anyone meets good nodes, under its own switch first. The others test paths between switches that have
-not met. At the end, the bad pairs that the verdict would rest on are repeated one by one.
+not met. At the end, the bad pairs that the verdict would rest on are repeated one by one. Without a topology, an
+accused node then meets the nodes that could share a bad uplink with it.
 """
 
 import math
@@ -37,14 +38,15 @@ def next_round(members: Sequence[Member], results: Sequence[Result], lost: Colle
         return Round(last, tuple(again), is_repeat=True)
 
     never_starts = last > LAUNCHES and not evidence.pairs
+    launches = Counter(tuple(sorted(r.nodes)) for r in results if r.outcome is Outcome.NOT_RUN)
+    spent = {pair.nodes for pair in evidence.pairs} | {nodes for nodes, n in launches.items() if n >= LAUNCHES}
+    unfit = {one.nodes[0] for one in doubtful}
+    pools = grouped((member.kind, member) for member in present if member.name not in unfit)
     if last < LAST_ROUND and not never_starts:
-        launches = Counter(tuple(sorted(r.nodes)) for r in results if r.outcome is Outcome.NOT_RUN)
-        spent = {pair.nodes for pair in evidence.pairs} | {nodes for nodes, n in launches.items() if n >= LAUNCHES}
-        unfit = {one.nodes[0] for one in doubtful}
-        pools = grouped((member.kind, member) for member in present if member.name not in unfit)
         if pairs := [pair for pool in pools.values() for pair in _Pairing(pool, evidence, spent).pairs(last == 1)]:
             return Round(last + 1, tuple(pairs))
     again = [nodes for nodes in _to_repeat(evidence) if repeats[nodes] < LAUNCHES and set(nodes).isdisjoint(lost)]
+    again = again or [pair for pool in pools.values() for pair in _with_strangers(pool, evidence, spent)]
     return Round(last, tuple(again), is_repeat=True) if again else None
 
 
@@ -83,6 +85,17 @@ def _to_repeat(evidence: PairEvidence) -> list[Group]:
         is_surplus[pair.nodes] = any(examples[switch] > ENOUGH_EXAMPLES for switch in switches)
     waiting.sort(key=lambda pair: (evidence.cleared.issuperset(pair.nodes), is_surplus[pair.nodes]))
     return [pair.nodes for pair in (*accusing, *waiting[: max(room, 0)]) if not pair.is_repeated]
+
+
+def _with_strangers(pool: Sequence[Member], evidence: PairEvidence, spent: Collection[Group]) -> list[Group]:
+    """One more pair for each node that would be blamed without a topology."""
+    pairs = set[Group]()
+    for member in pool:
+        if member.name in evidence.accused and member.switch is None and not member.may_be_cut_off:
+            untried = {one.name: pair for one in pool if (pair := tuple(sorted((member.name, one.name)))) not in spent}
+            if stranger := evidence.stranger_to(member.name, untried):
+                pairs.add(untried[stranger])
+    return sorted(pairs)
 
 
 class _Pairing:

@@ -94,6 +94,17 @@ def test_a_bad_uplink_is_named_as_the_switch_that_the_paths_share():
     assert judgement.notes == ("12 of 12 tested paths that leave leaf2 are bad. Look at its uplinks.",)
 
 
+@pytest.mark.parametrize("cut_off", [{"n0", "n11"}, {"n3", "n9"}, {"n1", "n5", "n10"}])
+def test_without_a_topology_the_nodes_behind_a_bad_uplink_meet_and_are_not_blamed(cut_off):
+    judgement, _ = run(cluster(12), lambda nodes, round: 0.5 if nodes & cut_off and nodes - cut_off else 1)
+    assert (set(problems(judgement).values()), len(judgement.passed)) == ({"warn path"}, 12)
+
+
+def test_without_a_topology_two_bad_nodes_meet_and_are_both_blamed():
+    judgement, rounds = run(cluster(12), lambda nodes, round: 0.5 if nodes & {"n0", "n11"} and len(nodes) > 1 else 1)
+    assert (problems(judgement), rounds[-1].groups) == ({"n0": "fail slow", "n11": "fail slow"}, (("n0", "n11"),))
+
+
 def test_a_node_without_a_good_partner_under_its_switch_is_not_blamed():
     judgement, _ = run(cluster(9, 4), in_pairs("n8", 0.5))
     assert problems(judgement)["n8"] == "warn undecided"
