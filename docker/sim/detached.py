@@ -12,10 +12,11 @@ from smedic.repair.scripts import FABRIC_MANAGER, NEEDS_RESET
 SECONDS = {"reset": 20, "diagnostic": 60}
 """All else takes two."""
 _GPUS, _STRAYS = ((files("smedic.repair") / name).read_text() for name in ("gpus.sh", "strays.sh"))
-_HARMLESS = ("restart slurmd", "look for leftovers", "read the last boot's log")
+_HARMLESS = ("restart slurmd", "end a stuck slurmstepd", "look for leftovers", "read the last boot's log")
 _BY_WORDS = {
     "systemctl restart slurmd": "restart slurmd",
     "chronyc makestep": "step the clock",
+    "UnkillableStepTimeout": "end a stuck slurmstepd",
     "still there: ": "look for leftovers",
     "Kernel panic": "read the last boot's log",
     "systemctl reboot": "reboot",

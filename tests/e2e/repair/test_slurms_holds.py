@@ -18,6 +18,7 @@ PANICKED, HUNG_MUNGE, BACK_AFTER_BOOT, SMALL_DISK = CLEAN, LEFTOVER, NO_SLURMD, 
 PLAYBOOKS = ["kill-failed", "rebooted", "registration", "slurmd", "clock", "slurm-hold", "reboot", "replace"]
 CHECKS = ["gpu", "ecc", "clock", "system"]
 SEVEN_GPUS = "cp /etc/slurm/gres.conf /root; sed -i 's/4,5,6,7]/4,5,6]/' /etc/slurm/gres.conf; systemctl restart slurmd"
+UNKILLABLE = "/opt/smedic/tests/e2e/repair/unkillable_job.py"
 PANIC = "Kernel panic - not syncing: Fatal exception in interrupt"
 
 
@@ -34,6 +35,18 @@ def wait_for_holds(cluster, nodes):
     cluster.bed.wait_for(held, sorted(nodes), seconds=120)
 
 
+def start_unkillable_job(cluster, node):
+    cluster.sh("rm -f /run/tracer.pid", node)
+    job = int(cluster.sh(f"sbatch --parsable -w {node} -o /dev/null {UNKILLABLE}"))
+    cluster.bed.wait_for(f"ssh {node} test -s /run/tracer.pid", [])
+    return job
+
+
+def jobs_on(cluster, node):
+    lines = cluster.sh(f"squeue --noheader --nodelist={node} --format='%A %T'").splitlines()
+    return {int(job): state for job, state in map(str.split, lines)}
+
+
 @pytest.fixture(scope="module")
 def cluster(bed):
     return RepairAdmin(bed)
@@ -44,8 +57,8 @@ def morning(bed, cluster):
     slurm, seen = cluster.slurm, SimpleNamespace()
     set_on(cluster, PROLOG, "Prolog=/bin/false")
     set_on(cluster, EPILOG, "Epilog=/bin/false")
-    for node in (CLEAN, LEFTOVER):
-        set_on(cluster, node, "KillWait=1", "UnkillableStepTimeout=2")
+    for host in ("head", CLEAN, LEFTOVER):
+        set_on(cluster, host, "KillWait=1", "UnkillableStepTimeout=2")
     # Without `config_overrides`, the controller compares slurm.conf with the memory of the machine under the bed.
     memory = f"s/Memory=[0-9]*/Memory=100/; /^NodeName={LITTLE_MEMORY}/s/Memory=100/Memory=99000000/"
     cluster.sh(f"sed -i /config_overrides/d /etc/slurm/slurm.conf; sed -i '{memory}' /etc/slurm/nodes.conf")
@@ -53,11 +66,12 @@ def morning(bed, cluster):
     cluster.configure({"batch": 11}, default_checks=CHECKS)
     seen.healthy = cluster.smedic("sweep --apply --json").statuses
 
+    bystander = int(slurm.start_job(LEFTOVER, gpus=0))
+    seen.spared = bystander, start_unkillable_job(cluster, LEFTOVER)
     for node in (CLEAN, LEFTOVER):
-        job = cluster.sh(f"sbatch --parsable -w {node} -o /dev/null /opt/smedic/tests/e2e/repair/unkillable_job.py")
-        bed.wait_for(f"ssh {node} test -s /run/tracer.pid", [])
+        job = start_unkillable_job(cluster, node)
         if bed.layout.debian >= 14:  # Slurm 26.05.5 starts no timer for a script that it has sent SIGTERM first.
-            cluster.sh(f"scontrol suspend {int(job)}; sleep 5")
+            cluster.sh(f"scontrol suspend {job}; sleep 5")
         cluster.sh(f"scancel {job}")
     cluster.sh(f"srun -w {EPILOG} true; sbatch -p cpu -o /dev/null --no-requeue --wrap true")
     cluster.sh("systemctl stop slurmd", NO_SLURMD)
@@ -75,9 +89,6 @@ def morning(bed, cluster):
     cluster.sh("systemctl restart slurmd", LITTLE_MEMORY)
     wait_for_holds(cluster, bed.layout.nodes)
     cluster.sh("kill $(cat /run/tracer.pid)", CLEAN)
-    if bed.layout.debian >= 14:  # Its slurmstepd stays, and keeps the job completing, where older ones exit.
-        cluster.sh("pkill -KILL -x slurmstepd", LEFTOVER)
-        bed.wait_for(f"squeue --noheader --nodelist={LEFTOVER}", [])
     cluster.sh("cp /root/gres.conf /etc/slurm", LATE)
     seen.reasons = slurm.holds()
 
@@ -87,10 +98,16 @@ def morning(bed, cluster):
     seen.status, seen.node = cluster.smedic("status").stdout, cluster.smedic(f"node {EPILOG}").stdout
     seen.job_before = slurm.job_state(job)
     cluster.configure({"batch": 11, "unattended": PLAYBOOKS}, default_checks=CHECKS)
+    seen.beside_jobs = cluster.remediate(LEFTOVER)
+    seen.jobs_left, seen.steps_left = jobs_on(cluster, LEFTOVER), cluster.sh("pgrep -a slurmstepd", LEFTOVER)
+    slurm.finish(bystander)
+    slurm.wait_for_job(bystander, "COMPLETED")
+    # The second job outlives SIGKILL while the playbook waits. The pause outlasts Slurm's timers and `postpone`.
+    cluster.sh(f"scancel {seen.spared[1]}; sleep 6")
     seen.result = cluster.remediate()
     slurm.wait_for_job(job, "RUNNING")
     bed.wait_for(f"test -e /shared/started-{job}", [])
-    seen.beside_a_job = cluster.run(Library.load(Settings()).get("kill-failed").steps[2].command, REBOOTED)
+    seen.beside_a_job = cluster.run(Library.load(Settings()).get("kill-failed").steps[3].command, REBOOTED)
     slurm.finish(job)
     slurm.wait_for_job(job, "COMPLETED")
     seen.report = cluster.smedic("report --json").json
@@ -151,6 +168,12 @@ def test_a_users_process_does_not_pass_for_munged(morning):
 
 def test_the_search_for_leftovers_spares_a_slurmstepd_that_still_has_its_job(morning):
     assert (morning.beside_a_job.code, "slurmstepd" in morning.beside_a_job.stdout) == (1, True)
+
+
+def test_the_playbook_waits_for_running_jobs_and_spares_their_slurmstepds(morning):
+    assert morning.beside_jobs.outcome(LEFTOVER) == ("kill-failed", "waiting")
+    assert morning.jobs_left == dict.fromkeys(morning.spared, "RUNNING")
+    assert [job for job in morning.spared if f"[{job}.batch]" not in morning.steps_left] == []
 
 
 def test_without_approval_nothing_changes(morning):
