@@ -137,11 +137,13 @@ def _is_first_sight(fatal: Sequence[BmcEvent], reading: BmcReading, last: LastRe
     """Whether the fatal events may be older than the last reading, because that did not show the log."""
     if not last.was_empty:
         return last.marks is None
+    if last.empty_for >= STARTING:
+        return False
     longest = last.age + DAY
     times = [event.at for event in reading.events or () if event.at]
     if times and max(times) - min(times) > longest:  # That holds however wrong the BMC's clock is.
         return True
-    return last.empty_for < STARTING and all(UNSET < (event.at or 0) < reading.at - longest for event in fatal)
+    return all(UNSET < (event.at or 0) < reading.at - longest for event in fatal)
 
 
 def _judge_sensors(sensors: Sequence[Sensor], hot_before: Sequence[str]) -> Iterator[Finding]:

@@ -70,6 +70,12 @@ def test_a_log_that_was_empty_at_first_is_new_only_if_it_can_have_grown_since(pr
     assert probed.look(after=HOUR) == [found]
 
 
+def test_a_fatal_event_in_a_log_that_was_long_empty_is_new_whatever_the_dates_beside_it(probed, bmc):
+    assert [probed.look(after=HOUR) for _ in range(3)] == [["pass ok"]] * 3
+    bmc.log = [BmcEvent("2", DAY, "System Boot Event", Part.OTHER, Severity.OK), replace(DIMM, at=probed.now)]
+    assert probed.look(after=HOUR) == ["fail memory-error replace"]
+
+
 @pytest.mark.parametrize(
     ("empty_readings", "age", "found"),
     [
