@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from smedic.model.labels import HAS_A_JOB, POWERED_DOWN, TESTS_SKIPPED
+from smedic.model.labels import HAS_A_JOB, IN_PROLOG, POWERED_DOWN, TESTS_SKIPPED
 from smedic.util.words import one_line
 
 TOOL_MISSING = "tool-missing"
@@ -217,7 +217,8 @@ def _finding(status: Status, code: str, message: str, gpu: int | None = None, re
 
 def is_blind(new: Finding, old: Finding) -> bool:
     """Whether `new` says that the check could not look where it had found `old`."""
-    blind = new.status is Status.UNKNOWN or (new.status is Status.SKIP and new.code in (HAS_A_JOB, POWERED_DOWN))
+    is_put_off = new.status is Status.SKIP and new.code in (HAS_A_JOB, IN_PROLOG, POWERED_DOWN)
+    blind = is_put_off or new.status is Status.UNKNOWN
     # The tests that were left out may be those that had failed.
     blind |= new.label == f"{DIAG}/{TESTS_SKIPPED}"
     return blind and new.check == old.check and new.gpu in (None, old.gpu)

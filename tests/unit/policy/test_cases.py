@@ -9,7 +9,7 @@ from smedic.control.manual import cases as manual_cases
 from smedic.control.manual import pauses
 from smedic.history import database
 from smedic.model.cases import Card, Case, Fault, Period
-from smedic.model.findings import Remedy, fail
+from smedic.model.findings import Remedy, fail, skip
 from smedic.placement.snapshot import read_health
 from smedic.policy.holds import read_from_message
 from smedic.slurm.jobs import Job
@@ -154,6 +154,16 @@ def test_a_node_that_was_rebooted_is_not_drained_for_a_check_that_cannot_look_ye
     fake.slurm.hold("gpu01", None)
     fake.set("gpu01", blind("ecc"))
     assert (fake.sweep()["gpu01"].status, fake.slurm.holds, len(fake.case().open_faults)) == ("unknown", {}, 1)
+
+
+@pytest.mark.parametrize("why", ["busy", "in-prolog"])
+def test_a_check_that_is_put_off_ends_no_fault(fake, why):
+    hidden(fake, fail("memory-error", "it broke", Remedy.RESET).of("dcgm"))
+    fake.slurm.boot("gpu01")
+    fake.slurm.hold("gpu01", None)
+    fake.set("gpu01", skip(why, "not now").of("dcgm"))
+    fake.sweep()
+    assert len(fake.case().open_faults) == 1
 
 
 def test_a_hooks_drain_opens_a_case_that_outlasts_the_hold(fake):
