@@ -43,7 +43,8 @@ def next_round(members: Sequence[Member], results: Sequence[Result], lost: Colle
     unfit = {one.nodes[0] for one in doubtful}
     pools = grouped((member.kind, member) for member in present if member.name not in unfit)
     if last < LAST_ROUND and not never_starts:
-        if pairs := [pair for pool in pools.values() for pair in _Pairing(pool, evidence, spent).pairs(last == 1)]:
+        pairs = [pair for pool in pools.values() for pair in _Pairing(pool, evidence, spent).pairs(last == 1)]
+        if pairs:
             return Round(last + 1, tuple(pairs))
     again = [nodes for nodes in _to_repeat(evidence) if repeats[nodes] < LAUNCHES and set(nodes).isdisjoint(lost)]
     again = again or [pair for pool in pools.values() for pair in _with_strangers(pool, evidence, spent)]
