@@ -109,6 +109,9 @@ class Clerk:
     def save_controls_somehow(self, controls: Controls) -> str | None:
         return documents.write_somehow(self._folder, controls)
 
+    def update_untold(self, tried: list[str], missed: list[str]) -> None:
+        documents.update_untold(self._folder, tried, missed)
+
 
 CALLS = [name for name in vars(Clerk) if not name.startswith("_")]
 

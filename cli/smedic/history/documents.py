@@ -4,7 +4,7 @@ Where the folder takes no write, they can be put into memory. That copy counts u
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar, cast
@@ -28,10 +28,12 @@ _FILES = {Controls: (CONTROLS, 0o644), Ledger: (REPAIRS, 0o600), AlertState: (AL
 _THEN: dict[type, str] = {
     Controls: "and pause again",
     Ledger: "and the nodes under repair go to a person",
-    AlertState: "and the open cases are told again",
+    AlertState: "and the next sweep makes a new one",
 }
 COPIED_CONTROLS = "controls.copy.json"
 """On a node, for its hooks."""
+_UNTOLD = "hooks.untold"
+"""The nodes whose copy is out of date, one on each line."""
 _SPARE_ALERTS = "alerts.spare"
 
 
@@ -53,6 +55,16 @@ def read_alerts(folder: Path) -> AlertState:
     """If the file is gone, the spare copy still says which alerts have to be ended."""
     path = path_of(folder, ALERTS)
     return _read(path if os.path.exists(path) else in_memory(folder, _SPARE_ALERTS), AlertState)  # noqa: PTH110
+
+
+def read_untold(folder: Path) -> list[str]:
+    return (_bytes_of(folder / _UNTOLD) or b"").decode(errors="replace").split()
+
+
+def update_untold(folder: Path, tried: Collection[str], missed: Collection[str]) -> None:
+    before = set(read_untold(folder))
+    if (after := before.difference(tried).union(missed)) != before:
+        replace_file(folder / _UNTOLD, "".join(f"{name}\n" for name in sorted(after)).encode())
 
 
 def write(folder: Path, document: Stored) -> None:

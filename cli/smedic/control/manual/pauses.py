@@ -118,7 +118,7 @@ def _change(names: Names, context: Context, plan: Callable[[Transaction], Change
     notes = list(change.notes)
     if change.added and folder != SYSTEM_FOLDER and "SMEDIC_STATE_DIR" not in os.environ:
         notes.append(f"there is no {SYSTEM_FOLDER}, so only your own sweeps see this in {folder}")
-    warnings = (*filter(None, [unsaved]), *transaction.troubles, *tell_hooks(new, names, context))
+    warnings = (*filter(None, [unsaved]), *transaction.troubles, *tell_hooks(new, names, transaction))
     return Change(change.added, ended, warnings, tuple(notes))
 
 
