@@ -109,8 +109,6 @@ def run(
         chosen = in_drain_order(chosen, SchedulerSnapshot.read(context.slurm))
     transaction = Transaction.read(context, cluster)
     plan, entries = planning.plan_run(library, name, chosen, context.user, requested, transaction)
-    if plan.canary:  # A canary that has failed goes first again, or each retry would risk one more healthy node.
-        entries.sort(key=lambda entry: not entry.is_retry)
     batch, limit = planning.real_batch(plan, entries, transaction)
     shown = replace(plan, batch=batch)
     has_work = any(entry.stage.is_open for entry in entries)

@@ -113,7 +113,15 @@ def plan_run(
         note = "; ".join(filter(None, [was or "in service", handed_over, cluster.occupancy(node)]))
         return RepairStatus(node.name, name, Stage.QUEUED, note, was, is_new=True, is_retry=is_retry)
 
-    return run, [entry(node) for node in nodes]
+    def has_failed(one: RepairStatus) -> bool:
+        last = ledger.repairs.get(one.node)
+        failed_its_wait = last and last.watched_since is not None and last.stage is Stage.FAILED
+        return one.is_retry or bool(last and failed_its_wait and ledger.runs[last.run].playbook == name)
+
+    entries = [entry(node) for node in nodes]
+    if run.canary:  # A canary that has failed goes first again, or each retry would risk one more healthy node.
+        entries.sort(key=has_failed, reverse=True)
+    return run, entries
 
 
 def _is_retry(last: Repair, its_run: Run, run: Run, transaction: Transaction) -> bool:
