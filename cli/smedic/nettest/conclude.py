@@ -12,7 +12,7 @@ from smedic.model.findings import Finding, Status, most_severe, unknown, worst
 from smedic.model.records import Bandwidths, Event, EventKind, Observation
 from smedic.model.results import Action, Kind, NodeResult, Withheld
 from smedic.nettest.grading import BELOW_FASTEST, spans_blocks
-from smedic.nettest.model import BAD_PATH, NETTEST, Grade, Judgement
+from smedic.nettest.model import BAD_PATH, NETTEST, NOT_COMPARED, Grade, Judgement
 from smedic.nettest.rounds import FEWEST_OF_A_KIND
 from smedic.policy.decide import drain_for
 from smedic.policy.holds import hold_on, holder
@@ -43,7 +43,7 @@ def record(transaction: Transaction, judgement: Judgement, who: str) -> dict[str
         elif has_passed and pair and not has_baseline:
             doubt = _why_slower_than_before(pair, judgement, transaction)
         if doubt:
-            findings, has_passed = (unknown("not-compared", doubt),), False
+            findings, has_passed = (unknown(NOT_COMPARED, doubt),), False
         found[name] = findings = tuple(map(own, findings))
         status = worst(finding.status for finding in findings)
         if new.alone or new.paired or status is Status.FAIL:

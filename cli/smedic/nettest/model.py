@@ -10,6 +10,8 @@ NETTEST = "nettest"
 """In place of a check, for the findings of a network test."""
 BAD_PATH = "path"
 """The code for a node that is slow only with certain others."""
+UNDECIDED, NOT_COMPARED = "undecided", "not-compared"
+"""The codes for a node that has done badly, where too few others took part to blame it."""
 
 Group = tuple[str, ...]
 """The nodes of one test."""

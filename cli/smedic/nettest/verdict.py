@@ -9,7 +9,7 @@ from smedic.model.findings import Finding, Remedy, fail, passed, unknown, warn
 from smedic.nettest.evidence import PairEvidence, other
 from smedic.nettest.grading import badness
 from smedic.nettest.healthy import Healthy, healthy_for
-from smedic.nettest.model import BAD_PATH, NETTEST, Grade, Group, Judgement, Member, Outcome, Result
+from smedic.nettest.model import BAD_PATH, NETTEST, UNDECIDED, Grade, Group, Judgement, Member, Outcome, Result
 from smedic.nettest.paths import describe, figures, setting, symptom
 from smedic.util.grouping import grouped
 from smedic.util.nodesets import nodes_in_words
@@ -100,7 +100,7 @@ class _Judge:
             one, partners = min(witnesses, key=badness), nodes_in_words([other(pair, name) for pair in witnesses])
             message = symptom(one, f"with {partners}, which are good with others")
             if self.members[name].may_be_cut_off:
-                return warn("undecided", f"{message}; without a topology in Slurm, the fault may be its switch's")
+                return warn(UNDECIDED, f"{message}; without a topology in Slurm, the fault may be its switch's")
         if 2 * self.culprits_of_kind[kind] > max(self.of_kind[kind], 2):
             share = f"{self.culprits_of_kind[kind]} of {self.of_kind[kind]} like nodes"
             return warn("common-cause", f"{share} are bad, which points to a common cause; {message}")
@@ -118,10 +118,10 @@ class _Judge:
             if name in self.evidence.cleared:
                 yield warn(BAD_PATH, f"the node is good with others, but {message}")
             else:
-                yield warn("undecided", f"{self._why_undecided(name)}; {message}")
+                yield warn(UNDECIDED, f"{self._why_undecided(name)}; {message}")
         if gangs := [one for one in bad if len(one.nodes) > 2]:
             message = symptom(gangs[0], f"on {len(gangs[0].nodes)} nodes")
-            yield warn("undecided", f"only tests in pairs can tell which node is at fault; {message}")
+            yield warn(UNDECIDED, f"only tests in pairs can tell which node is at fault; {message}")
         if self._wrong_once(name):
             yield warn(Outcome.WRONG, "a test had wrong values, but not when it was repeated")
 
@@ -147,7 +147,7 @@ class _Judge:
             middle, healthy = self.below_table[one.nodes]
             message = f"{setting(one)} gives {middle:.1f} GB/s, and {healthy.busbw:.0f} on healthy {healthy.machine}"
             if self._is_a_slow_only_pair(one):
-                yield warn("undecided", f"with two nodes, smedic cannot tell which is slow, or if both are: {message}")
+                yield warn(UNDECIDED, f"with two nodes, smedic cannot tell which is slow, or if both are: {message}")
             else:
                 start = "all like nodes are slow: " if one.median else ""
                 yield warn("all-slow", f"{start}{message}. Usually {healthy.causes}")

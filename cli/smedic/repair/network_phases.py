@@ -3,7 +3,7 @@
 from smedic.history.repairs import Stage
 from smedic.model.findings import Remedy, Status, most_severe, warn
 from smedic.model.labels import HAS_MIG, HAS_NO_GPUS
-from smedic.nettest.model import NETTEST
+from smedic.nettest.model import NETTEST, NOT_COMPARED, UNDECIDED
 from smedic.nettest.tools import Tools, what_to_install
 from smedic.policy.nettest import NO_PARTNER, NOT_READY, awaits_a_pass
 from smedic.repair import gates, holding
@@ -49,7 +49,7 @@ def test_network(ctx: StepContext, step: steps.NetworkTest) -> Outcome:
         return Done.left_out(NETTEST, "it has one GPU, and the cluster has no like node to test it with")
     if worst.status is Status.SKIP and worst.code in (HAS_MIG, HAS_NO_GPUS):
         return Done.left_out(NETTEST, worst.message)
-    if not ctx.settings.nettest.is_set and not awaits_a_pass(ctx.record):
+    if not ctx.settings.nettest.is_set and not awaits_a_pass(ctx.record) and not _is_suspect(ctx, result):
         why = f"no verdict: {worst.message}. That keeps no node out until the settings have a `nettest` section"
         return Done(why, findings=(warn(worst.code, why).of(NETTEST),))
     if worst.status is Status.SKIP or worst.code == NOT_READY:
@@ -57,6 +57,13 @@ def test_network(ctx: StepContext, step: steps.NetworkTest) -> Outcome:
         pause = ctx.settings.playbooks.pause
         return ctx.within(step, Waiting(worst.message, again_in=pause and pause - ctx.now % pause))
     return Failed(worst.message, blind=True)
+
+
+def _is_suspect(ctx: StepContext, result: NetworkResult) -> bool:
+    """Whether the node did badly in a test that is known to work on this cluster without settings."""
+    tests = (test for record in ctx.transaction.state.records.values() for test in record.bandwidths)
+    did_badly = any(finding.code in (UNDECIDED, NOT_COMPARED) for finding in result.findings)
+    return did_badly and any(test.paired and test.status is Status.PASS for test in tests)
 
 
 def keep_lease_during_test(ctx: StepContext) -> None:

@@ -127,6 +127,16 @@ def test_without_settings_a_test_that_gives_no_verdict_keeps_no_node_out(runner,
     assert any("no verdict" in line and words in line for line in runner.shown)
 
 
+@pytest.mark.parametrize("share", [0.25, 0.8])
+def test_without_settings_a_slow_lone_pair_keeps_the_node_out_if_the_test_has_worked_before(fake, runner, slurm, share):
+    runner.configure()
+    nettest(fake)
+    slurm.network.paired["gpu01"] = share
+    slurm.jobs = (Job("5", "5", "RUNNING", None, tuple(slurm.nodes)[2:]),)
+    runner.run("accept")
+    assert (runner.ending()[0], list(slurm.holds)) == ("needs-a-person", ["gpu01"])
+
+
 def test_without_settings_a_culprit_still_needs_a_pass(runner, slurm):
     runner.configure()
     slurm.network.paired["gpu01"] = 0.5
