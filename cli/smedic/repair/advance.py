@@ -5,7 +5,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 
 from smedic.context import Context
 from smedic.control import guards
@@ -22,6 +21,7 @@ from smedic.repair.step_context import (
     Failed,
     Outcome,
     RemoteRequest,
+    RepairEnd,
     Send,
     StepContext,
     Waiting,
@@ -31,13 +31,6 @@ from smedic.repair.transaction import RepairTransaction, Reporter
 from smedic.slurm.nodes import Node
 
 CALLED_OFF = "the run has stopped, because other nodes have failed"
-
-
-@dataclass(frozen=True)
-class RepairEnd:
-    stage: Stage
-    note: str
-    private: str | None = None
 
 
 class Playbooks:
@@ -106,7 +99,7 @@ def _advance(ctx: StepContext) -> Next:
     return None
 
 
-def _try(ctx: StepContext) -> Outcome | RepairEnd:
+def _try(ctx: StepContext) -> Outcome:
     repair = ctx.repair
     if repair.node not in ctx.transaction.cluster.nodes:
         return RepairEnd(Stage.STOPPED, "Slurm no longer has it")

@@ -2,6 +2,7 @@
 
 from smedic.control import guards
 from smedic.control.power_cycles import StaysOff
+from smedic.history.repairs import Stage
 from smedic.model.cases import Work
 from smedic.model.findings import Remedy
 from smedic.model.records import Event, EventKind, Observation
@@ -11,10 +12,10 @@ from smedic.policy.slurms_holds import NOT_RESPONDING, meaning_of
 from smedic.policy.switching import BmcFacts
 from smedic.remote.bmc import BmcError, PowerState
 from smedic.remote.targets.select import this_machine
-from smedic.repair import gates
+from smedic.repair import gates, holding
 from smedic.repair.command_phases import after_remedy
 from smedic.repair.language import steps
-from smedic.repair.step_context import BmcRequest, Done, Examine, Failed, Outcome, StepContext, Waiting
+from smedic.repair.step_context import BmcRequest, Done, Examine, Failed, Outcome, RepairEnd, StepContext, Waiting
 from smedic.util.words import span
 
 TITLE = "power cycle"
@@ -44,7 +45,7 @@ def turn_off(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
     if answer is None and ctx.is_automatic and not (repair.earlier or has_cut):
         return Examine()  # The silence for which it began was the last sweep's.
     if isinstance(answer, Observation) and not any(finding.is_silence for finding in answer.findings):
-        return _answers_again(ctx)
+        return _give_back(ctx)
     if not isinstance(answer, BmcFacts):
         return BmcRequest.LOOK
     if repair.cut_at and answer.is_off:
@@ -123,6 +124,13 @@ def _without_a_cut(ctx: StepContext) -> Done | None:
 def _answers_again(ctx: StepContext) -> Done:
     gates.refund(ctx)
     return Done("it answers again, so the power is not cut", ends_step=True)
+
+
+def _give_back(ctx: StepContext) -> Waiting | RepairEnd:
+    """Nothing has been repaired, so the next `remediate` has to choose a playbook for a node that answers."""
+    why = "it answers SSH again, so the power is not cut"
+    gates.refund(ctx)
+    return holding.give_back(ctx, why) or RepairEnd(Stage.SKIPPED, why)
 
 
 def _wait_or_refuse(ctx: StepContext, step: steps.PowerCycle, refusal: Refusal) -> Outcome:

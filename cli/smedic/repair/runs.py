@@ -12,11 +12,11 @@ from smedic.model.records import EventKind
 from smedic.policy.holds import SMEDIC, hold_on
 from smedic.policy.requests import why_hands_off
 from smedic.repair import holding
-from smedic.repair.advance import RepairEnd, end
+from smedic.repair.advance import end
 from smedic.repair.language import steps
 from smedic.repair.language.library import Library
 from smedic.repair.planning import LOST, RepairStatus, new_run, plan_remedies
-from smedic.repair.step_context import StepContext, playbook_of
+from smedic.repair.step_context import RepairEnd, StepContext, playbook_of
 from smedic.repair.transaction import News, RepairTransaction, Reporter
 from smedic.slurm.nodes import Node
 from smedic.util.errors import SmedicError

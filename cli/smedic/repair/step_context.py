@@ -75,6 +75,13 @@ class Waiting:
 
 
 @dataclass(frozen=True)
+class RepairEnd:
+    stage: Stage
+    note: str
+    private: str | None = None
+
+
+@dataclass(frozen=True)
 class Examine:
     """A request to run the checks. It is answered with an `Observation`."""
 
@@ -120,7 +127,7 @@ class NetworkResult:
 RemoteRequest = Examine | Pack | Send | BmcRequest | NetworkRequest
 """Work that takes a connection. It is done outside the lock, for all nodes at once."""
 Answer = Observation | Reply | Path | Failed | BmcFacts | PowerState | BmcError | Tools | NetworkResult
-Outcome = Done | Failed | Waiting | RemoteRequest
+Outcome = Done | Failed | Waiting | RepairEnd | RemoteRequest
 
 
 @dataclass

@@ -253,7 +253,21 @@ def test_a_node_whose_sshd_has_come_back_since_the_last_sweep_keeps_its_power(fa
     site.die()
     fake.set("gpu01", HEALTHY)
     runner.remediate()
-    assert site.bmc.commands == []
+    fake.sweep()
+    assert (site.bmc.commands, runner.outlook()["gpu01"].playbook) == ([], "slurmd")
+
+
+@pytest.mark.parametrize(("fault", "playbook"), [(ECC, "gpu-reset"), (LOST, "reboot")])
+def test_a_held_node_whose_sshd_has_come_back_gets_the_playbook_of_its_fault(fake, runner, site, fault, playbook):
+    fake.set("gpu01", fault)
+    fake.sweep()
+    die_under_its_hold(fake, site)
+    site.configure(unattended="power-cycle,replace")
+    fake.set("gpu01", fault)
+    runner.remediate()
+    fake.sweep()
+    assert (site.bmc.commands, runner.outlook()["gpu01"].playbook) == ([], playbook)
+    assert f"({fault.remedy})" in fake.slurm.holds["gpu01"]
 
 
 def test_a_playbook_that_is_stopped_between_off_and_on_leaves_the_power_on(fake, site):
