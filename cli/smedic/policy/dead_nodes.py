@@ -9,6 +9,7 @@ from smedic.model.cases import Case
 from smedic.model.findings import Remedy
 from smedic.model.labels import BMC_OFF, BMC_UNREAD
 from smedic.model.records import NodeRecord, Standing
+from smedic.policy.cases import SILENT_SWEEPS
 from smedic.policy.holds import hold_on
 from smedic.policy.requests import Background, Ground, Refusal
 from smedic.policy.switching import BmcFacts, why_managed_by_slurm, why_not_its_bmc, why_wet
@@ -24,6 +25,14 @@ TURNED_OFF = "its power is off, and smedic has not cut it"
 def silence_of(record: NodeRecord) -> Standing | None:
     """Since when, and for how many sweeps, nothing on the node has answered."""
     return next((one for one in record.standing if one.finding.is_silence), None)
+
+
+def may_be_booting(record: NodeRecord, dead_after: float, now: float) -> bool:
+    """Whether its silence is too short for it to count as dead. That time begins anew when the power is turned on."""
+    if not (silence := silence_of(record)):
+        return True
+    since = max(silence.since, (record.case and record.case.powered_on) or 0)
+    return silence.sweeps < SILENT_SWEEPS or now < since + dead_after
 
 
 def could_return_by_a_boot(case: Case) -> bool:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from smedic.control.transaction import Transaction
 from smedic.history.repairs import AfterCanary, Ledger, Repair, Run, Stage
 from smedic.model.findings import Finding, Remedy, Status
-from smedic.policy.cases import SILENT_SWEEPS, is_displaced
-from smedic.policy.dead_nodes import could_return_by_a_boot, is_heard, silence_of, why_not_plan_cycle
+from smedic.policy.cases import is_displaced
+from smedic.policy.dead_nodes import could_return_by_a_boot, is_heard, may_be_booting, silence_of, why_not_plan_cycle
 from smedic.policy.holds import SMEDIC, Hold, hold_on
 from smedic.policy.limits import Budget
 from smedic.repair import gates
@@ -229,8 +229,7 @@ def _cause_if_silent(
     if playbook.cuts_power and (why := why_not_plan_cycle(node, transaction.cluster, transaction.background)):
         return to_a_person(f"and smedic will not cut its power: {why}")
     grace = transaction.settings.bmc.dead_after
-    since = max(silence.since, (record.case and record.case.powered_on) or 0)
-    if silence.sweeps < SILENT_SWEEPS or transaction.cluster.at < since + grace:
+    if may_be_booting(record, grace, transaction.cluster.at):
         why = f"it may be booting, so {playbook.name} waits until it has been silent for two sweeps and {span(grace)}"
         is_unattended = playbook.name in transaction.settings.playbooks.unattended
         is_paused = transaction.controls.pause_on(node.name) or transaction.controls.silence_on(node.name, cause)

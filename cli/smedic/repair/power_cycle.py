@@ -6,7 +6,7 @@ from smedic.history.repairs import Stage
 from smedic.model.cases import Work
 from smedic.model.findings import Remedy
 from smedic.model.records import Event, EventKind, Observation
-from smedic.policy.dead_nodes import is_heard, why_not_cycle, why_not_given_up
+from smedic.policy.dead_nodes import is_heard, may_be_booting, why_not_cycle, why_not_given_up
 from smedic.policy.requests import Refusal
 from smedic.policy.slurms_holds import NOT_RESPONDING, meaning_of
 from smedic.policy.switching import BmcFacts
@@ -44,8 +44,8 @@ def turn_off(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
         return _wait_or_refuse(ctx, step, refusal)
     if answer is None and ctx.is_automatic and not (repair.earlier or has_cut):
         return Examine()  # The silence for which it began was the last sweep's.
-    if isinstance(answer, Observation) and not any(finding.is_silence for finding in answer.findings):
-        return _give_back(ctx)
+    if isinstance(answer, Observation) and _has_answered(ctx, answer):
+        return _await_slurmd(ctx, step)
     if not isinstance(answer, BmcFacts):
         return BmcRequest.LOOK
     if repair.cut_at and answer.is_off:
@@ -114,11 +114,15 @@ def _why_not_back(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
 def _without_a_cut(ctx: StepContext) -> Done | None:
     """Go on with the checks, if the silence for which the playbook began has ended by itself."""
     repair = ctx.repair
-    was_silent = not repair.earlier and meaning_of(repair.reason_before or "").code == NOT_RESPONDING
+    was_silent = _was_silent(ctx)
     if (was_silent or repair.earlier or ctx.is_automatic) and (ctx.node.booted or 0) > repair.began:
         repair.phase, repair.cut_at = "on", repair.began  # So that `boot` is next.
         return Done("it has booted by itself, so the power is not cut")
     return _answers_again(ctx) if was_silent else None
+
+
+def _was_silent(ctx: StepContext) -> bool:
+    return not ctx.repair.earlier and meaning_of(ctx.repair.reason_before or "").code == NOT_RESPONDING
 
 
 def _answers_again(ctx: StepContext) -> Done:
@@ -126,9 +130,22 @@ def _answers_again(ctx: StepContext) -> Done:
     return Done("it answers again, so the power is not cut", ends_step=True)
 
 
+def _has_answered(ctx: StepContext, observation: Observation) -> bool:
+    """Whether SSH has answered now, or too recently for the node to count as dead."""
+    is_silent = any(finding.is_silence for finding in observation.findings)
+    return not is_silent or may_be_booting(ctx.record, ctx.settings.bmc.dead_after, ctx.now)
+
+
+def _await_slurmd(ctx: StepContext, step: steps.PowerCycle) -> Waiting | RepairEnd:
+    """sshd answers before slurmd does. A node that was given back then would register, and stay drained."""
+    if _was_silent(ctx) and not ctx.is_past(step.deadline):
+        return Waiting("it has answered SSH again, so slurmd gets time to register", again_in=LOOK_AGAIN)
+    return _give_back(ctx)
+
+
 def _give_back(ctx: StepContext) -> Waiting | RepairEnd:
     """Nothing has been repaired, so the next `remediate` has to choose a playbook for a node that answers."""
-    why = "it answers SSH again, so the power is not cut"
+    why = "it has answered SSH again, so the power is not cut"
     gates.refund(ctx)
     return holding.give_back(ctx, why) or RepairEnd(Stage.SKIPPED, why)
 

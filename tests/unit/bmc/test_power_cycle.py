@@ -249,12 +249,36 @@ def test_after_a_kill_the_power_is_cut_once_and_ends_on(fake, runner, site, comm
     assert (site.bmc.commands, runner.ending()[0], fake.slurm.guards) == (["off", "on"], Stage.DONE, {})
 
 
-def test_a_node_whose_sshd_has_come_back_since_the_last_sweep_keeps_its_power(fake, runner, site):
+def answer_just_before_the_cut(fake, runner, site):
     site.die()
     fake.set("gpu01", HEALTHY)
     runner.remediate()
+
+
+def test_a_node_whose_sshd_has_come_back_since_the_last_sweep_keeps_its_power(fake, runner, site):
+    answer_just_before_the_cut(fake, runner, site)
     fake.sweep()
+    runner.remediate()
     assert (site.bmc.commands, runner.outlook()["gpu01"].playbook) == ([], "slurmd")
+
+
+def test_a_node_whose_slurmd_follows_its_sshd_returns_to_service(fake, runner, site):
+    answer_just_before_the_cut(fake, runner, site)
+    site.change(flags=(), state="IDLE", booted=fake.now)
+    fake.sweep()
+    runner.remediate()
+    assert (site.bmc.commands, fake.slurm.holds, runner.ending()) == ([], {}, (Stage.DONE, "back in service"))
+
+
+def test_an_answer_begins_the_time_before_a_cut_anew(fake, runner, site):
+    answer_just_before_the_cut(fake, runner, site)
+    fake.set("gpu01", NO_ANSWER)
+    fake.sweep()
+    runner.remediate()
+    assert site.bmc.commands == []
+    fake.sweep(3)
+    runner.remediate()
+    assert site.bmc.commands == ["off", "on"]
 
 
 @pytest.mark.parametrize(("fault", "playbook"), [(ECC, "gpu-reset"), (LOST, "reboot")])
