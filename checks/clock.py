@@ -1,7 +1,7 @@
 """It asks chrony, else ntpd, else timesyncd, else the kernel. A sweep also reads each node's clock, and counts only the
 difference that the round trip cannot explain. Where clocks differ, the largest group that agrees is right, and the
 sweeping host has one vote. That host's time source breaks a tie, and also wins against nodes that all have no source.
-If the sweeping host's own clock is wrong, the warning is about that host.
+A node that fails with `offset` has no vote. If the sweeping host's own clock is wrong, the warning is about that host.
 
 | Code | Status | Remedy | Meaning |
 |---|---|---|---|
@@ -70,8 +70,9 @@ class HostClock:
 
     @property
     def can_vote(self) -> bool:
-        """False where a long round trip would make any clock seem to agree with the sweeping host."""
-        return self.most - self.least <= self.settings.fail_offset or not self.agrees_with(0)
+        """False where its daemon says that it is wrong, or a long round trip would make any clock seem right."""
+        is_clear = self.most - self.least <= self.settings.fail_offset or not self.agrees_with(0)
+        return is_clear and self.reported is not Status.FAIL
 
 
 @check("clock")

@@ -91,8 +91,12 @@ def test_a_node_that_sides_with_an_outvoted_head_only_warns():
 
 
 def test_a_node_that_is_right_by_the_heads_source_does_not_fail_for_being_in_the_minority():
-    slewing = Host(30, admits=30)
-    assert outcome(slewing, slewing, slewing, RIGHT)[1] == ["fail offset fix", "fail offset fix", WARN]
+    assert outcome(Host(30, admits=30), Host(30), Host(30), RIGHT)[1] == [PASS, PASS, WARN]
+
+
+def test_nodes_that_admit_their_offset_do_not_outvote_those_that_are_right():
+    slewing = Host(40, admits=40)
+    assert outcome(Host(412), slewing, slewing, slewing, RIGHT, RIGHT)[1] == ["fail offset fix"] * 3 + [PASS] * 2
 
 
 def test_nodes_that_drift_together_without_a_source_do_not_outvote_a_head_that_has_one():
