@@ -41,7 +41,8 @@ def trusted(anchor: Anchor, wall: float) -> float:
 def redated(record: NodeRecord, now: float, *, is_at_work: bool) -> NodeRecord:
     """Date now what a clock that was ahead has dated in the future, since a repair would wait for that time.
 
-    `now` must be beyond doubt. A repair that `is_at_work` compares `powered_on` with its own times, so that stays.
+    `now` must be beyond doubt. A repair that `is_at_work` compares `powered_on` and the times of its command with
+    its own, so those stay.
     """
 
     def by_now(at: float) -> float:
@@ -53,6 +54,8 @@ def redated(record: NodeRecord, now: float, *, is_at_work: bool) -> NodeRecord:
     case = replace(case, opened=by_now(case.opened), outages=tuple(outages), idle=case.idle and by_now(case.idle))
     if case.powered_on and not is_at_work:
         case = replace(case, powered_on=by_now(case.powered_on))
+    if (work := case.work) and work.began > now + LEAP and not is_at_work:
+        case = replace(case, work=replace(work, began=now, until=now + work.until - work.began))
     return replace(record, case=case, standing=tuple(replace(one, since=by_now(one.since)) for one in record.standing))
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from sim.timeline import Killed
 from smedic.control import guards
+from smedic.control.transaction import Transaction
 from smedic.remote.detached import CommandState, Reply
 from smedic.repair import runs
 from smedic.repair.step_context import Send
@@ -112,6 +113,16 @@ class TestWhileTheCommandRuns:
         fake.send = lambda commands, sudo: {host.name: Reply(CommandState.BOOT, "b2") for host in commands}
         assert tend(fake) == ["gpu01"]
         fake.slurm.boot("gpu01")
+        assert tend(fake) == []
+
+    def test_it_runs_out_although_a_clock_that_was_ahead_has_dated_it(self, fake, runner):
+        fake.resume(force=True)
+        fake.send = lambda commands, sudo: {host.name: Reply(CommandState.SILENT) for host in commands}
+        with Transaction.open(fake.context) as transaction:
+            work = transaction.record("gpu01").work
+            guards.change(transaction, "gpu01", began=work.began + 40 * 86400, until=work.until + 40 * 86400)
+        assert tend(fake) == ["gpu01"]
+        fake.now += work.until - work.began + 1
         assert tend(fake) == []
 
     def test_stop_needs_no_ledger(self, fake):
