@@ -55,7 +55,6 @@ def concerns_of(transaction: Transaction, ledger: Ledger | None = None) -> Conce
     except SmedicError as error:
         plans, trouble = {}, str(error)
     now, found = transaction.clock.now(), {}
-    latest = max(now, transaction.timekeeper.anchor.wall) + LEAP
     for name, record in transaction.state.records.items():
         is_outside = name not in transaction.cluster.nodes and name != THIS_HOST and record.action
         case = record.case
@@ -63,14 +62,15 @@ def concerns_of(transaction: Transaction, ledger: Ledger | None = None) -> Conce
         if is_ours or ((record.case or is_outside) and is_watched(name, transaction)):
             view = view_of(name, transaction, with_look=False)
             if record.case or view.failure:
-                found[name] = _acknowledged(_if_postdated(_concern(view, plans.get(name), now), latest))
+                found[name] = _acknowledged(_if_postdated(_concern(view, plans.get(name), now), transaction))
     return Concerns(found, trouble)
 
 
 def is_watched(name: str, transaction: Transaction) -> bool:
     """Whether scheduled sweeps cover the host. Those for one partition leave the others to someone else."""
-    record, since = transaction.record(name), (transaction.last_sweep or transaction.clock.now()) - FORGOTTEN
-    # The clock may have been set back between the start and the end of its last checks.
+    record, ended = transaction.record(name), transaction.last_sweep or transaction.clock.now()
+    # The clock may have leapt during the last sweep, or during the host's last checks.
+    since = min(ended, ended - (transaction.state.timestamps.sweep_seconds or 0)) - FORGOTTEN
     return record.recorded is not None and max(record.recorded, record.seen or 0) > since
 
 
@@ -87,11 +87,15 @@ def _acknowledged(concern: Concern) -> Concern:
     return concern
 
 
-def _if_postdated(concern: Concern, latest: float) -> Concern:
+def _if_postdated(concern: Concern, transaction: Transaction) -> Concern:
     """A lease and the deadlines of its work do not end in time if a clock that was ahead has dated them."""
-    node, hold = concern.view.node, concern.view.hold
-    is_postdated = hold and hold.lease and node and node.reason and (node.reason.time or 0) > latest
-    if not is_postdated or concern.urgency is not Urgency.INFO:
+    node, hold, settings = concern.view.node, concern.view.hold, transaction.settings
+    if not (hold and hold.lease and node and node.reason) or concern.urgency is not Urgency.INFO:
+        return concern
+    # Slurm dates the reason anew when it adds to it, so the lease's end is a witness too.
+    longest = max(settings.playbooks.lease, settings.diag.lease) + settings.settle_time
+    written = max(node.reason.time or 0, hold.lease.until - longest)
+    if written <= max(transaction.clock.now(), transaction.timekeeper.anchor.wall) + LEAP:
         return concern
     words = f"{concern.words}; that is dated in the future, so a clock was wrong, and it may not end by itself"
     return Concern(concern.view, Urgency.TICKET, "postdated", words)

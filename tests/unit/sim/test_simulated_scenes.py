@@ -138,15 +138,31 @@ def test_clean_sweeps_count_although_the_first_was_made_under_a_clock_that_was_a
     assert [sweep(head) for _ in range(5)][-1] == []
 
 
-def test_a_lease_that_a_clock_has_dated_far_ahead_is_a_ticket(head):
+@pytest.mark.parametrize("is_dated_anew", [False, True])
+def test_a_lease_that_a_clock_has_dated_far_ahead_is_a_ticket(head, is_dated_anew):
     head.timeline.leap = 40 * 86400
     head.diag(["gpu02"])
     head.timeline.advance(10)
     head.timeline.processes[0].kill()
     head.timeline.leap = 0
+    if is_dated_anew:
+        controller = head.cluster.controller
+        controller.update("gpu02", "drain", f"{controller.nodes['gpu02'].standing.reason} : Not responding", "slurm")
     sweep(head)
     (alert,) = (one for one in head.trace.entries if (one.kind, one.node) == ("trigger", "gpu02"))
     assert alert.facts["severity"] == "warning"
+
+
+def test_a_clock_that_leaps_during_a_sweep_ends_no_alert(head):
+    def leap(kind, node, is_done):
+        head.timeline.leap = 40 * 86400 if kind == "slurm" else 0
+        return kind == "slurm"
+
+    head.cluster.controller.update("gpu03", "drain", "Kill task failed", "slurm")
+    assert sweep(head) == ["gpu01", "gpu03"]
+    head.cluster.machines["gpu02"].add("ecc-dbe")
+    head.wire.traps.append(leap)
+    assert sweep(head) == ["gpu01", "gpu02", "gpu03"]
 
 
 def test_a_node_that_took_a_job_along_and_stays_dead_is_a_ticket_for_a_part(head):
