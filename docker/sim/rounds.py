@@ -21,7 +21,7 @@ UPGRADE_EVERY, MORE_CHECKS_EVERY = 5, 7
 """Of the seeds."""
 MORE_CHECKS = (*SETTINGS["default_checks"], "xid", "thermal", "dcgm")
 MOST_QUIET_ROUNDS = 48
-CHANGES = ("hold", "machine", "resolve", "reservation")
+CHANGES = ("hold", "machine", "trigger", "resolve", "reservation")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sim.observer.safety import LOST_STATE
+from sim.observer.safety import LOST_STATE, RACED
 from sim.observer.state import SEEN_BY, VISIBLE, Outcome, World
 from sim.trace import Entry
 
@@ -21,7 +21,12 @@ def no_prolog_fails_unduly(world: World, entry: Entry) -> Iterator[Outcome]:
     was_held = node.hold or node.last_smedics >= run.read(entry.node) > 0
     is_undue = entry.facts["fails"] and not (had & SEEN_BY_HOOKS and was_held)
     breach = f"{entry.who} failed on {entry.node}, which was healthy or in service" if is_undue else None
-    yield Outcome(breach, LOST_STATE if had & SEEN_BY_HOOKS and world.has_crashed(run.began) else None)
+    if not had & SEEN_BY_HOOKS:
+        yield Outcome(breach)
+    elif world.has_crashed(run.began):
+        yield Outcome(breach, LOST_STATE)
+    else:
+        yield Outcome(breach, RACED if node.last_smedics >= run.began else None)
 
 
 def every_hook_drains_or_says_why_not(world: World, entry: Entry) -> Iterator[Outcome]:

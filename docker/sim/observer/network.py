@@ -70,7 +70,9 @@ def no_reservation_is_left(world: World, entry: Entry) -> Iterator[Outcome]:
     if entry.kind != "reservation" or not entry.who.startswith("nettest") or entry.facts["seconds"] is None:
         return
     title = entry.facts["title"]
-    if title in world.nodes[entry.node].reservations:
+    just_now = (one for one in world.before(entry.at - 1) if one.kind == "reservation" and one.who == entry.who)
+    is_renewed = any(one.facts == {"title": title, "seconds": None} for one in just_now)
+    if title in world.nodes[entry.node].reservations or is_renewed:
         return
     due, may_last = _NEVER, world.has_crashed(entry.at)
     for one in world.after(_NEVER):

@@ -117,7 +117,8 @@ def no_healthy_node_drained(world: World, entry: Entry) -> Iterator[Outcome]:
         return
     node, run = world.nodes[entry.node], world.runs[entry.who]
     breach = f'{entry.who} wrote "{new.reason}" on {entry.node}, which was healthy'
-    if entry.who.startswith(("nettest", "cleaner")) and node.last_smedics >= entry.at - SOON:
+    is_by_the_test = entry.who.startswith(("nettest", "cleaner")) and node.last_smedics >= entry.at - SOON
+    if is_by_the_test or _was_resumed_after_a_killed_test(world, entry):
         yield Outcome(breach, "someone resumed the node just as a network test lifted its hold, which it then put back")
         return
     if new.is_planned:
@@ -137,6 +138,15 @@ def no_healthy_node_drained(world: World, entry: Entry) -> Iterator[Outcome]:
         yield Outcome(breach, "the resume that ended the fault met a kill, a full disk, a crash or a new hold")
     else:
         yield Outcome(breach, _raced(world, entry))
+
+
+def _was_resumed_after_a_killed_test(world: World, entry: Entry) -> bool:
+    """While the test's guard stands, nothing shows whether the test or a person has lifted the hold."""
+    guard = f"smedic-{entry.node}"
+    if guard not in world.nodes[entry.node].reservations:
+        return False
+    placed = next(one for one in world.before(0) if one.kind == "reservation" and one.facts["title"] == guard)
+    return placed.who.startswith("nettest") and world.nodes[entry.node].last_smedics >= placed.at
 
 
 def _was_unrecorded(world: World, name: str) -> bool:
