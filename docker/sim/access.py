@@ -126,7 +126,7 @@ class SimSlurm(Slurm):
         return len(self.controller.log)
 
     def updates_since(self, place: int | None, name: str) -> list[Update]:
-        return updates_in("".join(self.controller.log[place:]), name)
+        return [] if place is None else updates_in("".join(self.controller.log[place:]), name)
 
     def _run(self, program: str, *arguments: str, through: tuple[str, ...] = (), time_format: str = "standard") -> str:
         controller, timeline = self.controller, self.controller.timeline
