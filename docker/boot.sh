@@ -37,6 +37,10 @@ cp /shared/etc/genders /etc
 cp /shared/etc/ssh_known_hosts /etc/ssh
 # OpenSSH's default key exchange costs four times as much, and all hosts share a few cores.
 echo 'KexAlgorithms curve25519-sha256' >/etc/ssh/ssh_config.d/testbed.conf
+# From 9.8 on, sshd shuts out an address after several refused logins, so one test would fail the next.
+if grep -qa persourcepenalties /usr/sbin/sshd; then
+    echo 'PerSourcePenalties no' >/etc/ssh/sshd_config.d/testbed.conf
+fi
 # Debian starts five programs at each login to write its greeting.
 sed -i /pam_motd/d /etc/pam.d/sshd
 install -m 600 "/shared/keys/$host" /etc/ssh/ssh_host_ed25519_key

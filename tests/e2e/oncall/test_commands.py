@@ -169,6 +169,8 @@ def test_the_sudoers_lines_of_init_are_enough_for_an_admin(admin, slurm):
 
 
 def test_the_advice_for_a_node_that_slurm_refuses_to_resume_works_as_typed(admin, slurm):
+    admin.sh("srun --immediate=60 -w gpu01 true")  # Slurm 24.11 writes no reason while an earlier test's still shows.
+    admin.bed.wait_for("squeue --noheader", [])
     admin.sh("sed -i s/4,5,6,7/4,5,6/ /etc/slurm/gres.conf; systemctl restart slurmd", "gpu01")
     invalid = "scontrol show node gpu01 | grep -c INVALID_REG"
     admin.bed.wait_for(invalid, ["1"])
