@@ -124,6 +124,10 @@ def evening(bed, cluster, morning):
     cluster.sh(f"sed -i '/^NodeName={SMALL_DISK}/s/$/ TmpDisk=99000000/' /etc/slurm/nodes.conf")
     # A ping waits for a hung munged longer than the short timeout, which would set other nodes DOWN too.
     reconfigure(cluster, slurmd_timeout=300)
+    # The controller of 24.11 has restarted for that, and notices no reboot of a node that it has not heard from since.
+    for node in (REBOOTED, PANICKED):
+        cluster.sh(f"srun --immediate=60 -w {node} true")
+    bed.wait_for("squeue --noheader", [])
     cluster.sh("systemctl restart slurmd", SMALL_DISK)
     cluster.sh(f"echo 'echo {PANIC}' | install /dev/stdin /usr/local/bin/journalctl", PANICKED)
     for node in (REBOOTED, PANICKED):
