@@ -311,9 +311,9 @@ class Transaction:
             tests[kind] = LastTest(now, now if has_result else earlier)
         self.update(name, tests=tests)
 
-    def remedied(self, name: str, remedy: Remedy) -> None:
+    def remedied(self, name: str, remedy: Remedy, ordered: float) -> None:
         if case := self.record(name).case:
-            self._put_case(name, cases.after_remedy(case, remedy))
+            self._put_case(name, cases.after_remedy(case, remedy, ordered, hold_on(self.cluster.nodes.get(name))))
 
     def finished(self, name: str) -> None:
         if case := self.record(name).case:

@@ -144,6 +144,8 @@ class Repair:
     """The id of the step's command."""
     boot: str = ""
     """The id of the boot in which that command is to run."""
+    prepared: float = 0
+    """When those ids were stored. The command has not begun earlier."""
     has_started: bool = False
     """The node has said that the command runs."""
     silent_since: float | None = None
@@ -157,7 +159,8 @@ class Repair:
     touched: bool = False
     """So has any playbook of this repair."""
     did: Remedy = Remedy.FIX
-    """The gravest remedy that it has applied."""
+    did_at: float = 0
+    """The gravest remedy that it has applied, and when it ordered that."""
     settles_until: float = 0
     """When the node has had its time to settle after the last reset or reboot."""
     variables: dict[str, str] = field(default_factory=dict)

@@ -247,9 +247,18 @@ def _is_clear(fault: Fault, record: NodeRecord, seen: Observation) -> bool:
     return has_run or seen.complete or finding.check in STAND_INS
 
 
-def after_remedy(case: Case, remedy: Remedy) -> Case:
-    """The case after a playbook has applied the remedy. The faults end with the next checks that pass."""
-    return _each_open_fault(case, lambda fault: _with_remedy(fault, remedy))
+def after_remedy(case: Case, remedy: Remedy, ordered: float, hold: Hold | None) -> Case:
+    """The case after a playbook has applied the remedy. The faults end with the next checks that pass.
+
+    A run may learn of that long after it has `ordered` the remedy, which cures no fault that first showed later. A
+    fault that is known only from the hold merely seems that young. `ordered` is 0 for a repair that has not stored it.
+    """
+
+    def is_older(fault: Fault) -> bool:
+        is_from_hold = not fault.boot and hold and hold.cause and _is_same(hold.cause, fault.finding)
+        return bool(is_from_hold) or not ordered or min(fault.seen, fault.failed) <= ordered
+
+    return _each_open_fault(case, lambda fault: _with_remedy(fault, remedy) if is_older(fault) else fault)
 
 
 def on_a_persons_word(case: Case, now: float) -> Case:

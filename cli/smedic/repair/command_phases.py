@@ -110,7 +110,7 @@ def reboot(ctx: StepContext, step: steps.Reboot) -> Outcome:
     reply = ctx.answer
     if isinstance(reply, Reply):
         if reply.state is CommandState.REBOOTED:
-            return after_remedy(ctx, Remedy.REBOOT)
+            return after_remedy(ctx, Remedy.REBOOT, ctx.repair.prepared)
         # A shutdown ends the command with a signal.
         refused = 0 < (reply.exit_code or 0) < 128
         if refused or reply.state in (CommandState.MISSING, CommandState.JOB):
@@ -160,7 +160,7 @@ def _fabric_awaits_reset(ctx: StepContext) -> bool:
 
 def _reset(ctx: StepContext, step: steps.Step, command: scripts.Command) -> Outcome:
     outcome = _follow_gpus(ctx, step, command)
-    return after_remedy(ctx, Remedy.RESET) if isinstance(outcome, Done) else outcome
+    return after_remedy(ctx, Remedy.RESET, ctx.repair.prepared) if isinstance(outcome, Done) else outcome
 
 
 def _follow_gpus(ctx: StepContext, step: steps.Step, command: scripts.Command) -> Outcome:
@@ -179,11 +179,13 @@ def _begin_settling(ctx: StepContext) -> None:
     ctx.repair.settles_until = ctx.now + ctx.settings.settle_time
 
 
-def after_remedy(ctx: StepContext, remedy: Remedy) -> Done:
+def after_remedy(ctx: StepContext, remedy: Remedy, ordered: float) -> Done:
+    repair = ctx.repair
     _begin_settling(ctx)
-    ctx.repair.did = max(ctx.repair.did, remedy, key=lambda one: one.rank)
-    ctx.transaction.repaired(ctx.repair.node)
-    ctx.transaction.remedied(ctx.repair.node, remedy)
+    if remedy.rank >= repair.did.rank:
+        repair.did, repair.did_at = remedy, ordered
+    ctx.transaction.repaired(repair.node)
+    ctx.transaction.remedied(repair.node, remedy, ordered)
     return Done()
 
 

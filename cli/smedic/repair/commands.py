@@ -21,7 +21,7 @@ def prepare(ctx: StepContext, *, on_head: bool = False, sudo: bool | None = True
     if reply.state is not CommandState.BOOT or not reply.detail:
         return Failed(reply.detail or "it shows no boot id", blind=True)
     repair.errand = f"{new_id()}.{login()}" if on_head else new_id()
-    repair.boot, repair.has_started, repair.silent_since = reply.detail, False, None
+    repair.boot, repair.prepared, repair.has_started, repair.silent_since = reply.detail, ctx.now, False, None
     return Done()
 
 

@@ -89,7 +89,7 @@ def await_boot(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
     """sshd answers before slurmd does, and Slurm sets DOWN a node that is resumed before it has registered."""
     # Slurm's times are whole seconds.
     if is_heard(ctx.node) and (ctx.node.booted or 0) >= int(ctx.repair.cut_at):
-        return after_remedy(ctx, Remedy.REBOOT)
+        return after_remedy(ctx, Remedy.REBOOT, ctx.repair.cut_at)
     if not ctx.is_past(step.deadline):
         return Waiting(ctx.title, long=False)
     return _why_not_back(ctx, step)

@@ -256,7 +256,7 @@ class Runner:
             guards.change(transaction, repair.node, arrived=True)
         if isinstance(answer, Observation):
             answer = allow_for_settling(answer, repair, pending.made)
-            transaction.remedied(repair.node, repair.did)  # The case may be younger than the repair.
+            transaction.remedied(repair.node, repair.did, repair.did_at)  # The case may be younger than the repair.
             transaction.observe(repair.node, replace(answer, complete=False), pending.made)
         return answer
 

@@ -228,6 +228,28 @@ def test_a_run_that_is_killed_after_its_own_resume_has_succeeded(fake, runner):
     assert (runner.ending(), runner.disturbed) == (("done", "back in service"), ["gpu01"])
 
 
+@pytest.mark.parametrize(("fails_anew", "is_back"), [(False, True), (True, False)])
+def test_a_reset_that_a_later_run_learns_of_cures_no_fault_that_came_after_it(fake, runner, fails_anew, is_back):
+    def die_once_it_has_run(commands, *, sudo):
+        replies = send(commands, sudo=sudo)
+        if runner.commands:
+            raise Killed
+        return replies
+
+    fake.set("gpu01", DOUBLE_BIT)
+    fake.sweep()
+    send, fake.send = fake.send, die_once_it_has_run
+    with pytest.raises(Killed):
+        runner.remediate()
+    fake.send, fake.now = send, fake.now + 3600
+    if fails_anew:
+        fake.set("gpu01", fail("restarted", "it was restarted", Remedy.RESET).of("fabric"))
+    fake.sweep(2)
+    fake.faults.clear()
+    runner.remediate()
+    assert (runner.disturbed, not fake.slurm.holds) == (["gpu01"], is_back)
+
+
 def test_a_repair_that_runs_beside_jobs_is_tried_twice_like_any_other(fake, runner):
     steps = "[drain, run: {command: mend, beside_jobs: true}, resume]"
     runner.write("fabric-manager", f"summary: s\nanswers: fabric\nsteps: {steps}")
