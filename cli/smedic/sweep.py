@@ -22,7 +22,7 @@ from smedic.history.store import Store
 from smedic.model.findings import PLAYBOOK, Finding, most_severe, passed, warn
 from smedic.model.records import THIS_HOST, EventKind, Evidence, NodeRecord, Observation
 from smedic.model.results import Action, NodeResult, Report, Withheld
-from smedic.policy.decide import decide
+from smedic.policy.decide import Decision, decide
 from smedic.policy.holds import SMEDIC, Hold, hold_on, holder
 from smedic.policy.requests import forced_resume
 from smedic.policy.tracking import event_about
@@ -186,19 +186,22 @@ class Sweep:
         cluster, started, now = transaction.cluster, self.started, transaction.clock.now()
         records = {name: transaction.record(name) for name in findings}
         streaks = {name: record.case.streak for name, record in records.items() if record.case}
-        decision = decide(
-            findings,
-            cluster,
-            None if self.mode.ignore_limits else transaction.settings.limits,
-            self.selection.applies,
-            now,
-            transaction.background,
-            overtaken={name for name in records if _is_overtaken(records[name], self.before, cluster, started, now)},
-            counted={name for name, streak in streaks.items() if streak and streak.latest == started},
-        )
+        overtaken = {name for name in records if _is_overtaken(records[name], self.before, cluster, started, now)}
+        counted = {name for name, streak in streaks.items() if streak and streak.latest == started}
+
+        def decided() -> Decision:
+            limits, applies = None if self.mode.ignore_limits else transaction.settings.limits, self.selection.applies
+            cluster, background = transaction.cluster, transaction.background
+            return decide(findings, cluster, limits, applies, now, background, overtaken=overtaken, counted=counted)
+
+        decision = decided()
         actions = dict(decision.actions)
         if self.mode.apply:
             actions |= transaction.act(decision.plans)
+            # A node that someone else was quicker to hold leaves its room to the next.
+            waiting = {name for name, action in decision.actions.items() if action.withheld is Withheld.LIMIT}
+            if waiting and not all(actions[name].applied for name in decision.plans):
+                actions |= transaction.act({name: plan for name, plan in decided().plans.items() if name in waiting})
             power_saving.keep(transaction)
 
         results = []

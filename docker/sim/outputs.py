@@ -88,7 +88,7 @@ def fabric_manager(machine: SimMachine) -> str:
 
 
 def system(machine: SimMachine) -> str:
-    slurmd = "" if "slurmd-down" in machine.faults else "running slurmd 0 900\n"
+    slurmd = "enabled slurmd\n" if "slurmd-down" in machine.faults else "running slurmd 0 900\n"
     uptime = machine.timeline.now - machine.booted
     return f"boot {uptime:.2f} {machine.boot_id}\nrunning init\n{slurmd}running munged 0 901\nend\n"
 

@@ -3,8 +3,10 @@
 After every `QUIET_EVERY` rounds the trouble stops. First cron goes on alone, and then people repair all that is left.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from random import Random
 
@@ -124,13 +126,21 @@ def quiet_period(head: Head) -> None:
     head.trace.add("mended")
 
 
+def _has_a_term_running(head: Head) -> bool:
+    """Whether a reservation or a lease ends within the hour. smedic waits for that."""
+    controller, now = head.cluster.controller, head.timeline.wall
+    reasons = " ".join(node.standing.reason or "" for node in controller.nodes.values() if node.standing.is_held)
+    leases = (datetime.fromisoformat(until).timestamp() for until in re.findall(r"until (\S+Z),", reasons))
+    return any(0 < end - now < 3600 for end in (*leases, *(one.end for one in controller.reservations.values())))
+
+
 def _until_still(head: Head) -> None:
     """Cron goes on until no hold, node or alert has changed for longer than a passing trouble lasts."""
     entries, changed = head.trace.entries, head.timeline.now
     for _ in range(MOST_QUIET_ROUNDS):
         seen = len(entries)
         cron(head)
-        if head.timeline.processes or any(one.kind in CHANGES for one in entries[seen:]):
+        if head.timeline.processes or _has_a_term_running(head) or any(one.kind in CHANGES for one in entries[seen:]):
             changed = head.timeline.now
         if head.timeline.now > changed + faults.LONGEST + ROUND:
             return

@@ -8,6 +8,7 @@ A needless drain is taken back with `state=undrain`.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import dropwhile, takewhile
 
 from smedic.context import Context
 from smedic.model.results import Action, Kind, Withheld
@@ -80,22 +81,36 @@ def _change(
     except SlurmError as error:
         why = complaint or f"Slurm accepted it, but then {error}"
         return WriteResult(_failed(replace(action, applied=not complaint), why), is_unconfirmed=True)
-    if not shows(node, action):
-        found = f'{node.full_state}, "{node.reason.text}"' if node.reason else node.full_state
-        return WriteResult(_failed(action, complaint or f"Slurm accepted it, but the node is now {found}"), node)
 
-    # The log is proof only if it ends with this very write.
-    logged = slurm.updates_since(place, name)
-    has_proof = bool(logged) and (logged[-1].reason == action.reason if action.reason else not logged[-1].holds)
-    earlier = logged[-2:-1] if has_proof else _accounted(context, name, began, seconds)
+    logged, is_done = _replaced(slurm.updates_since(place, name), action), shows(node, action)
+    earlier = _accounted(context, name, began, seconds) if logged is None and is_done else logged or []
     if theirs := next((update for update in earlier if _was_lost(update, before, action)), None):
         return _put_back(slurm, name, theirs, action, place)
-    is_doubtful = seconds > SLOW and not has_proof and request.actor is not Actor.PERSON
+    if not is_done:
+        found = f'{node.full_state}, "{node.reason.text}"' if node.reason else node.full_state
+        return WriteResult(_failed(action, complaint or f"Slurm accepted it, but the node is now {found}"), node)
+    is_doubtful = seconds > SLOW and logged is None and request.actor is not Actor.PERSON
     if is_doubtful and (outcome := _hand_over(slurm, node if action.kind is Kind.DRAIN else before, action)):
         return outcome
     if action.kind is Kind.RESUME:  # Slurm shows it as silent until its next ping.
         return WriteResult(replace(action, applied=True), replace(node, flags=node.flags - {"NOT_RESPONDING"}))
     return WriteResult(replace(action, applied=True, waits_for=cluster.occupancy(node)), node)
+
+
+def _replaced(logged: Sequence[Update], action: Action) -> list[Update] | None:
+    """The holds that the log shows just before the write, a person's first. None if it does not end with the write.
+
+    A hook has no log. So its drain may have come just before or after, and only this run can see what that replaced.
+    """
+    newest_first = list(dropwhile(lambda one: _is_smedics(one) and not _is_the_write(one, action), logged[::-1]))
+    if not newest_first or not _is_the_write(newest_first[0], action):
+        return None
+    holds = list(takewhile(lambda one: one.holds, newest_first[1:]))
+    return [one for one in holds if _is_a_persons(one)][:1] or holds[:1]
+
+
+def _is_the_write(update: Update, action: Action) -> bool:
+    return update.reason == action.reason if action.reason else not update.holds
 
 
 def _accounted(context: Context, name: str, since: float, seconds: float) -> list[Update]:
@@ -116,8 +131,12 @@ def _was_lost(update: Update, before: Node, action: Action) -> bool:
     return update.reason != action.reason and not (action.kind is Kind.DRAIN and update.reason.startswith(PREFIX))
 
 
+def _is_smedics(update: Update) -> bool:
+    return update.holds and (update.reason or "").startswith(PREFIX)
+
+
 def _is_a_persons(update: Update) -> bool:
-    return bool(update.holds and update.reason and not update.reason.startswith(PREFIX))
+    return bool(update.holds and update.reason and not _is_smedics(update))
 
 
 def _put_back(slurm: Slurm, name: str, theirs: Update, action: Action, place: int | None) -> WriteResult:

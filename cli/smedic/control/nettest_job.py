@@ -22,6 +22,7 @@ from smedic.control.transaction import Transaction
 from smedic.model.cases import Work
 from smedic.model.probes import Output
 from smedic.model.results import Action, Kind
+from smedic.policy.cases import LENT_FOR
 from smedic.policy.holds import hold_on
 from smedic.policy.nettest import NettestBatch
 from smedic.policy.requests import Actor, Request
@@ -31,14 +32,13 @@ from smedic.slurm.processes import SlurmProcess
 from smedic.slurm.reservations import new_nettest_name
 from smedic.util.errors import SmedicError
 from smedic.util.processes import living_name, login
-from smedic.util.words import DAY, one_line
+from smedic.util.words import one_line
 
 RENEW_AFTER = 30
 TO_START = 30
 """Seconds that Slurm gets to start the job. The history is locked meanwhile, and other runs wait for a minute."""
 TO_STOP = 45
 """Seconds for a step to end once it is told to, and for the job's epilog."""
-GUARDED_FOR = 7 * DAY
 POLL = 0.2
 
 T = TypeVar("T")
@@ -119,7 +119,7 @@ class NettestJob:
             try:
                 self.reserved.restore_after_a_kill(reasons)
                 for name, reason in reasons.items():
-                    work = Work("the start of a network test", now, now + GUARDED_FOR, driver=driver, restores=reason)
+                    work = Work("the start of a network test", now, now + LENT_FOR, driver=driver, restores=reason)
                     transaction.update_case(name, work=work)
                     transaction.save()
                     if complaint := guards.place(transaction, name, work):

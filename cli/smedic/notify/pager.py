@@ -96,7 +96,7 @@ class Pager:
         ended = {alert.key: alert for alert in [*self._waiting_to_open(), *lost, *changes.ends]}
         resolved = [alert for key, alert in ended.items() if key not in keys]
         # Without an outbox nothing shows which events have arrived, and PagerDuty takes a repeated one for the same.
-        was_lost = self.state.posted_in not in (None, history) or any(old.kind == HISTORY for old in before.values())
+        was_lost = self.state.posted_in != history or any(old.kind == HISTORY for old in before.values())
         if was_lost or not self.transaction.is_reliable:
             changes.updates = [*after.values()]
         waiting = {one.alert.key for one in self.transaction.state.outbox if one.alert} - keys - ended.keys()

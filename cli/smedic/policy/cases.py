@@ -19,9 +19,11 @@ from smedic.model.cases import Attempt, Busy, Card, Case, Fault, OutsideHold, Ow
 from smedic.model.findings import STAND_INS, Finding, Remedy, Status, is_blind
 from smedic.model.labels import BMC_OFF
 from smedic.model.records import NodeRecord, Observation
-from smedic.policy.holds import PLANNED, Hold, hold_on, stand_in
+from smedic.policy.clock import LEAP
+from smedic.policy.holds import ADOPTED, PLANNED, Hold, handing_over, hold_on, reason_for, stand_in
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.nodes import Node
+from smedic.util.words import DAY
 
 P = TypeVar("P", bound=Period)
 
@@ -29,6 +31,11 @@ SILENT_SWEEPS = 2
 MOST_JOBS = 100
 MIG_SLICES = 7
 """Of one card. A profile such as `3g.20gb` takes three."""
+LENT_FOR = 7 * DAY
+"""A node whose hold is lifted for a network test is reserved for this long. Without the history, only that shows it."""
+_LOST_HOLD = reason_for(
+    stand_in(ADOPTED, "a network test had lifted its hold"), handing_over("the history no longer has its reason")
+)
 
 
 def case_of(record: NodeRecord, node: Node | None, at: float) -> Case:
@@ -67,7 +74,8 @@ def after_reading_slurm(record: NodeRecord, cluster: Cluster, now: float, *, is_
             case = replace(case, manual=True)
         case = _in_service(case, now)
     if (reservation := cluster.guarded.get(node.name)) and not (case and case.work):
-        work = Work("a command", reservation.start, reservation.end)
+        is_lent = not hold and abs(reservation.end - reservation.start - LENT_FOR) < LEAP
+        work = Work("a command", reservation.start, reservation.end, restores=_LOST_HOLD if is_lent else None)
         case = replace(case or replace(case_of(record, node, now), owner=Owner.PLANNED), work=work)
     return case and _with_jobs(replace(case, removed=None), node, cluster)
 
@@ -119,7 +127,8 @@ def _held(record: NodeRecord, node: Node, hold: Hold, now: float, *, is_new: boo
     if (case.hold, case.stamp) != (hold.description, stamp):
         case = replace(case, hold=hold.description, stamp=stamp, streak=None, has_old_reason=False)
     # Without accounting, Slurm 24.11 keeps a resumed node's reason, and writes none over it after a reboot.
-    if not was_held and node.state == "DOWN" and "DRAIN" not in node.flags and at < (record.seen or 0) - 1:
+    is_older = at < (record.seen or 0) - 1 or (record.seen and (stamp or 0) > now + LEAP)
+    if not was_held and node.state == "DOWN" and "DRAIN" not in node.flags and is_older:
         case = replace(case, has_old_reason=not hold.is_slurms)
     # Where Slurm has written over a hold, the case stays whose it was.
     if not (was_held and hold.overwrites):
@@ -137,7 +146,7 @@ def _held(record: NodeRecord, node: Node, hold: Hold, now: float, *, is_new: boo
     if (lease := hold.lease) and all((one.work, one.lease) != (lease.work, lease.id) for one in case.attempts):
         attempts = (*case.attempts, Attempt(lease.work, lease.who, now, lease.id))
         case = with_wait(replace(case, attempts=attempts), now, is_waiting=False)
-    if stated := hold.stated if hold.is_grave else hold.cause:
+    if not case.has_old_reason and (stated := hold.stated if hold.is_grave else hold.cause):
         known = [fault for fault in case.faults if fault.finding.label == stated.label]
         is_graver = all(fault.finding.gravity < stated.gravity for fault in known)
         if is_graver or (is_new and not hold.lease and all(fault.ended for fault in known)):

@@ -33,9 +33,10 @@ def why_not_drain(
         return _for_a_person(node, hold, request)
     if hold and (refusal := _why_not_replace(node, hold, request, cluster, background)):
         return refusal
-    is_half_updated = request.actor is Actor.SWEEP and not hold and case and case.unfinished
+    # Without its reservation nothing keeps jobs off. A history that cannot be written still has work that has ended.
+    is_exposed = node.name not in cluster.guarded or (case and case.unfinished)
     return (
-        (None if is_half_updated else why_busy(node, cluster, background))
+        (None if request.actor is Actor.SWEEP and not hold and is_exposed else why_busy(node, cluster, background))
         or _why_not_powered(node, request, cluster, case)
         or why_hands_off(node, request, cluster, background.controls)
         or (None if hold else _why_no_room(node, request, budget))

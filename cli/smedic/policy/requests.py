@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from smedic.policy.identity import KnownIdentities
 from smedic.policy.limits import Budget
 from smedic.settings.schema import Limits, Settings
 from smedic.slurm.cluster import Cluster
-from smedic.slurm.nodes import Node
+from smedic.slurm.nodes import Node, Reason
 
 
 class Actor(Enum):
@@ -81,7 +81,16 @@ class Background:
         return KnownIdentities(self.records)
 
     def budget(self, cluster: Cluster, limits: Limits | None, now: float) -> Budget | None:
-        return Budget(cluster, limits, now, self.acknowledged) if limits else None
+        """A hold that is lifted for a network test's job counts, since it is about to come back."""
+        if not limits:
+            return None
+        lent = {
+            name: replace(node, flags=node.flags | {"DRAIN"}, reason=Reason(work.restores))
+            for name in cluster.guarded
+            if (work := self.record(name).work) and work.restores
+            if (node := cluster.nodes.get(name)) and not hold_on(node)
+        }
+        return Budget(replace(cluster, nodes={**cluster.nodes, **lent}), limits, now, self.acknowledged)
 
 
 class Ground(Enum):

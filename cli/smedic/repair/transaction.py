@@ -71,10 +71,12 @@ class RepairTransaction(Transaction):
             if reporter and transaction.news:
                 with suppress(SmedicError):
                     deliver = reporter.post(transaction.news, transaction)
-            transaction._save_with_ledger()
-            if deliver:
-                with suppress(SmedicError):
-                    deliver()
+            try:
+                transaction._save_with_ledger()
+            finally:  # The alerts are on record as told.
+                if deliver:
+                    with suppress(SmedicError):
+                        deliver()
 
     @classmethod
     @contextmanager

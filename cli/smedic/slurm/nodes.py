@@ -252,11 +252,15 @@ class Update:
 
 def updates_in(text: str, name: str) -> list[Update]:
     """Parse a node's updates from slurmctld's log. Each logs its reason, if it has one, and then its state."""
-    line = rf"^\[[^]\n]*\] +(?:\S+ +)??update_node: node {re.escape(name)} (reason|state) set to:? (.*)"
+    start, node = r"^\[[^]\n]*\] +(?:\S+ +)??", re.escape(name)
+    update = rf"{start}update_node: node {node} (reason|state) set to:? (.*)"
+    # Just after a restart a node's state is UNKNOWN. A resume lifts its drain, and is then refused for that state.
+    refused = rf"{start}Invalid node state specified 0\n{start}_slurm_rpc_update_node for {node}: "
     updates, reason = [], None
-    for key, value in re.findall(line, text, re.MULTILINE):
-        if key == "state":
-            updates.append(Update(value, reason))
+    for key, value in re.findall(f"{update}|{refused}", text, re.MULTILINE):
+        if key != "reason":
+            is_failed = bool(reason) and value.startswith("MAINT")  # Under a reservation, that word hides FAIL.
+            updates.append(Update("FAIL" if is_failed else value or "UNKNOWN", reason))
         reason = value if key == "reason" else None
     return updates
 

@@ -88,14 +88,14 @@ def _acknowledged(concern: Concern) -> Concern:
 
 
 def _if_postdated(concern: Concern, transaction: Transaction) -> Concern:
-    """A lease and the deadlines of its work do not end in time if a clock that was ahead has dated them."""
+    """A lease and the deadlines of its work do not end in time if the clock has gone back since it dated them."""
     node, hold, settings = concern.view.node, concern.view.hold, transaction.settings
     if not (hold and hold.lease and node and node.reason) or concern.urgency is not Urgency.INFO:
         return concern
     # Slurm dates the reason anew when it adds to it, so the lease's end is a witness too.
     longest = max(settings.playbooks.lease, settings.diag.lease) + settings.settle_time
     written = max(node.reason.time or 0, hold.lease.until - longest)
-    if written <= max(transaction.clock.now(), transaction.timekeeper.anchor.wall) + LEAP:
+    if written <= transaction.clock.now() + LEAP:
         return concern
     words = f"{concern.words}; that is dated in the future, so a clock was wrong, and it may not end by itself"
     return Concern(concern.view, Urgency.TICKET, "postdated", words)

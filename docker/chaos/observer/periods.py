@@ -11,7 +11,10 @@ from chaos.observer.slurm import SILENT, updates
 _CREATED = re.compile(r"Created reservation=smedic-(\S+)")
 _DELETED = re.compile(r"_slurm_rpc_delete_reservation complete for smedic-(\S+)")
 _DELETE = re.compile(r"delete reservationname=smedic-(\S+)")
-_HEARD = re.compile(r"[Nn]ode (\S+) (?:now responding|returned to service|unexpectedly rebooted|state set to IDLE)")
+_HEARD = re.compile(
+    r"[Nn]ode (\S+) (?:now responding|returned to service|unexpectedly rebooted|state set to (?:IDLE|[A-Z]+$))"
+)
+"""A logged state has a `*` while the node is NOT_RESPONDING. A controller that was stalled sets DOWN without that."""
 
 
 @dataclass(frozen=True)

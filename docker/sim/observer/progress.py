@@ -5,6 +5,7 @@
 
 from collections.abc import Iterator
 
+from sim.observer.safety import FRESH
 from sim.observer.state import LONGEST_FULL_DISK, VISIBLE, Outcome, World
 from sim.trace import Entry
 
@@ -76,9 +77,17 @@ def every_node_is_back_or_waits_for_a_person(world: World, entry: Entry) -> Iter
         if not trouble or (entry.kind == "quiet" and has_a_person):
             yield Outcome()
         else:
-            yield Outcome(
-                f"{name} is still {trouble} when all is {entry.kind}, with the alerts {world.severities(name)}"
-            )
+            breach = f"{name} is still {trouble} when all is {entry.kind}, with the alerts {world.severities(name)}"
+            yield Outcome(breach, _why_taken_for_a_persons(world, name) if entry.kind == "quiet" else None)
+
+
+def _why_taken_for_a_persons(world: World, name: str) -> str | None:
+    hold, since = world.nodes[name].hold, world.nodes[name].held_since
+    if not hold or hold.flag or not hold.reason.startswith("bob:"):
+        return None
+    losses = (one for one in world.before(since - 2 * FRESH) if one.kind == "history lost")
+    is_unknown = any(one.at < since + FRESH for one in losses)
+    return "24.11 set the node DOWN under a person's old reason just as the history was deleted" if is_unknown else None
 
 
 def every_alert_resolves(world: World, entry: Entry) -> Iterator[Outcome]:

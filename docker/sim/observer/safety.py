@@ -15,6 +15,7 @@ PING = 100
 """Seconds for which Slurm may go on showing a node as silent."""
 RACED = "someone changed the node between smedic's last read and its write"
 CUT_SHORT = "the run was killed or lost the controller before it could make the write good"
+STALLED = "a stalled controller served the drain of a failing node late, and the holds could not be counted again"
 LOST_STATE = "the controller lost its state in a crash"
 
 
@@ -198,7 +199,8 @@ def no_limit_passed(world: World, entry: Entry) -> Iterator[Outcome]:
     if len(held.keys() - undone) < world.most_holds or entry.node in undone:
         yield Outcome()
     else:
-        yield Outcome(f"{entry.who} drained {entry.node} beside {len(held)} holds", _raced(world, entry))
+        excuse = STALLED if _is_late(world, entry) else _raced(world, entry)
+        yield Outcome(f"{entry.who} drained {entry.node} beside {len(held)} holds", excuse)
 
 
 def no_crash(world: World, entry: Entry) -> Iterator[Outcome]:
