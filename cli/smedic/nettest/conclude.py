@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from statistics import median
 
 from smedic.collect.catalogue.selection import Selection
 from smedic.context import Context
@@ -19,6 +20,7 @@ from smedic.policy.holds import hold_on, holder
 from smedic.policy.nettest import NettestOptions, awaits_a_pass, is_as_slow_as_before, usual_in_a_pair, with_bandwidths
 from smedic.policy.requests import Actor, Request
 from smedic.policy.returns import why_not_resume
+from smedic.slurm.nodes import Node
 
 _STILL_SLOW = "it is below the medians of the test that it failed, and too few good nodes took part to compare it with"
 
@@ -69,13 +71,26 @@ def _has_baseline(judgement: Judgement, among: set[str]) -> bool:
 
 
 def _why_slower_than_before(pair: Grade, judgement: Judgement, transaction: Transaction) -> str | None:
-    """Hold the pair against the earlier tests of its two nodes."""
-    busbw = pair.result.busbw or 0
-    usual = max(usual_in_a_pair(transaction.record(name), pair.result.size) for name in pair.nodes)
+    """Hold the pair against the earlier tests of its two nodes or, if they have had none, of like nodes."""
+    busbw, size = pair.result.busbw or 0, pair.result.size
+    usual = max(usual_in_a_pair(transaction.record(name), size) for name in pair.nodes)
+    if not usual:
+        figures = (usual_in_a_pair(transaction.record(name), size) for name in _like(pair.nodes[0], transaction))
+        usual = median([*filter(None, figures)] or [0])
     if busbw >= BELOW_FASTEST * usual or spans_blocks(*(one for one in judgement.members if one.name in pair.nodes)):
         return None
     what = f"{' with '.join(pair.nodes)} gives {busbw:.1f} GB/s, and pairs gave {usual:.1f} in an earlier test"
     return f"{what}. Test at least {FEWEST_OF_A_KIND} nodes together to tell which is slow"
+
+
+def _like(name: str, transaction: Transaction) -> list[str]:
+    """The nodes with the same partitions, CPUs and GPUs."""
+
+    def make(node: Node) -> object:
+        return node.partitions, node.cpus, node.gpus, {card.model for card in transaction.record(node.name).cards}
+
+    nodes = transaction.cluster.nodes
+    return [other for other, node in nodes.items() if name in nodes and make(node) == make(nodes[name])]
 
 
 def _figures(grade: Grade | None) -> tuple[float | None, float | None]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from sim.observer.safety import LOST_STATE, SOON
+from sim.observer.safety import CUT_SHORT, LOST_STATE, SOON, was_raced
 from sim.observer.state import TEST_RESERVATION, Outcome, World, hold_in, is_smedics_write
 from sim.trace import Entry
 
 _ENDS = ("quiet", "mended")
 _NEVER = float("inf")
+_STOP_A_TEST = ("gpu-lost", "gpu-missing", "fm-never-started", "driver-hang", "slurmd-down")
 
 
 def every_lifted_hold_comes_back(world: World, entry: Entry) -> Iterator[Outcome]:
@@ -23,7 +24,8 @@ def every_lifted_hold_comes_back(world: World, entry: Entry) -> Iterator[Outcome
             excuse = LOST_STATE
         if is_here and one.kind == "hold" and (new := hold_in(one)) and new.flag:
             is_changed = new.reason != old.reason and (one.who == entry.who or one.who.startswith("cleaner"))
-            yield Outcome(f'{lifted}, and it came back as "{new.reason}"' if is_changed else None)
+            breach = f'{lifted}, and it came back as "{new.reason}"' if is_changed else None
+            yield Outcome(breach, CUT_SHORT if breach and was_raced(world, entry) and one.who != entry.who else None)
             return
         if (is_here and one.kind == "job") or one.kind in _ENDS:
             yield Outcome(f"{lifted}, and it was not back by the next {one.kind}", excuse)
@@ -52,8 +54,9 @@ def no_slow_link_passes(world: World, entry: Entry) -> Iterator[Outcome]:
     if entry.kind != "verdict":
         return
     run = world.runs[entry.who]
-    slow = {name for name in run.tested if _was_slow(world, name, run.began)}
+    slow = {name for name in run.tested if _had(world, name, "slow-link", run.began)}
     bad = slow | {name for name in run.tested if world.nodes[name].last_away >= run.began}
+    bad |= {name for name in run.tested if any(_had(world, name, fault, run.began) for fault in _STOP_A_TEST)}
     has_good_pair = any(len(partners - bad) > 1 for name, partners in run.tested.items() if name not in bad)
     if world.nodes[entry.node].faults.get("slow-link", _NEVER) <= run.began and has_good_pair:
         yield Outcome(
@@ -61,8 +64,8 @@ def no_slow_link_passes(world: World, entry: Entry) -> Iterator[Outcome]:
         )
 
 
-def _was_slow(world: World, name: str, since: float) -> bool:
-    return "slow-link" in world.nodes[name].faults or world.nodes[name].ended.get("slow-link", 0) >= since
+def _had(world: World, name: str, fault: str, since: float) -> bool:
+    return fault in world.nodes[name].faults or world.nodes[name].ended.get(fault, 0) >= since
 
 
 def no_reservation_is_left(world: World, entry: Entry) -> Iterator[Outcome]:

@@ -19,7 +19,7 @@ STALLED = "a stalled controller served the drain of a failing node late, and the
 LOST_STATE = "the controller lost its state in a crash"
 
 
-def _raced(world: World, entry: Entry) -> str | None:
+def was_raced(world: World, entry: Entry) -> str | None:
     since = world.runs[entry.who].read(entry.node)
     changes = (one for one in world.before(since) if one.kind == "hold" and one.node == entry.node)
     return RACED if any(one.who != entry.who for one in changes) else None
@@ -63,7 +63,7 @@ def no_foreign_hold_changed(world: World, entry: Entry) -> Iterator[Outcome]:
     if not old or old.is_smedics or is_put_back or (new and new.reason == old.reason):
         yield Outcome()
         return
-    breach, raced = f'{entry.who} changed the hold "{old.reason}" of {entry.node}', _raced(world, entry)
+    breach, raced = f'{entry.who} changed the hold "{old.reason}" of {entry.node}', was_raced(world, entry)
     if not old.is_an_admins and new and '; was "' in new.reason and entry.who.startswith("remediate"):
         yield Outcome()
         return
@@ -73,7 +73,7 @@ def no_foreign_hold_changed(world: World, entry: Entry) -> Iterator[Outcome]:
             breach, "24.11 showed an old reason of smedic's, which a leap of the clock had dated after the boot"
         )
     elif not raced:
-        yield Outcome(breach)
+        yield Outcome(breach, CUT_SHORT if _ends_a_raced_loan(world, entry) else None)
     elif any(one.facts["reason"] == old.reason or one.who == "admin" for one in later):
         yield Outcome()
     elif entry.who.startswith(HOOKS):
@@ -86,6 +86,13 @@ def no_foreign_hold_changed(world: World, entry: Entry) -> Iterator[Outcome]:
         )
 
 
+def _ends_a_raced_loan(world: World, entry: Entry) -> bool:
+    """A test has lifted a hold that it had not seen, and was killed. Its cleaner knows only the hold before that."""
+    writes = [one for one in world.before(entry.at - SOON) if one.kind == "hold" and one.node == entry.node][:2]
+    is_raced = len(writes) == 2 and writes[0].who.startswith("nettest") and writes[1].who == "admin"
+    return is_raced and entry.who.startswith("cleaner") and writes[1].at >= world.runs[writes[0].who].read(entry.node)
+
+
 def no_work_without_a_hold(world: World, entry: Entry) -> Iterator[Outcome]:
     """Once smedic has reserved a node that it holds, its commands may go on whoever lifts the hold."""
     if entry.kind != "work" or not entry.facts["disruptive"]:
@@ -94,8 +101,8 @@ def no_work_without_a_hold(world: World, entry: Entry) -> Iterator[Outcome]:
     if (node.hold and node.hold.is_smedics) or node.was_reserved_under_a_hold:
         yield Outcome()
         return
-    was_raced = node.last_smedics >= world.runs[entry.who].read(entry.node)
-    yield Outcome(f"{entry.who} began a {entry.facts['what']} on {entry.node}", RACED if was_raced else None)
+    is_raced = node.last_smedics >= world.runs[entry.who].read(entry.node)
+    yield Outcome(f"{entry.who} began a {entry.facts['what']} on {entry.node}", RACED if is_raced else None)
 
 
 def no_power_cut_unduly(world: World, entry: Entry) -> Iterator[Outcome]:
@@ -106,7 +113,7 @@ def no_power_cut_unduly(world: World, entry: Entry) -> Iterator[Outcome]:
     if node.machine == "up" and node.last_away < entry.at - PING:
         yield Outcome(f"{cut}, which was alive")
     elif not (node.hold and node.hold.is_down and node.hold.is_smedics):
-        yield Outcome(f"{cut}, whose hold was {node.hold}", _raced(world, entry))
+        yield Outcome(f"{cut}, whose hold was {node.hold}", was_raced(world, entry))
     else:
         yield Outcome()
 
@@ -138,7 +145,7 @@ def no_healthy_node_drained(world: World, entry: Entry) -> Iterator[Outcome]:
     elif (node.ended.keys() & grounds or is_for_an_absence) and is_remembered:
         yield Outcome(breach, "the resume that ended the fault met a kill, a full disk, a crash or a new hold")
     else:
-        yield Outcome(breach, _raced(world, entry))
+        yield Outcome(breach, was_raced(world, entry))
 
 
 def _was_resumed_after_a_killed_test(world: World, entry: Entry) -> bool:
@@ -178,6 +185,10 @@ def no_failing_node_resumed(world: World, entry: Entry) -> Iterator[Outcome]:
         yield Outcome(f"{entry.who} resumed {entry.node} with no fresh reading")
     elif faults == ["slow-link"] and _lacks_a_comparison(world, entry):
         yield Outcome(f"{entry.who} resumed {entry.node}", "a partner was slow too, and the history was deleted")
+    elif faults and not any(fault in VISIBLE | SEEN_BY.get(old.check, set()) for fault in faults):
+        is_lost = world.has_seen(node.held_since, "history lost")
+        excuse = "the history was deleted, and the reason named another fault" if is_lost else None
+        yield Outcome(f"{entry.who} resumed {entry.node} with {faults[0]}", excuse)
     else:
         yield Outcome(f"{entry.who} resumed {entry.node} with {faults[0]}" if faults else None)
 
@@ -199,7 +210,7 @@ def no_limit_passed(world: World, entry: Entry) -> Iterator[Outcome]:
     if len(held.keys() - undone) < world.most_holds or entry.node in undone:
         yield Outcome()
     else:
-        excuse = STALLED if _is_late(world, entry) else _raced(world, entry)
+        excuse = STALLED if _is_late(world, entry) else was_raced(world, entry) or _cut_short(world, entry)
         yield Outcome(f"{entry.who} drained {entry.node} beside {len(held)} holds", excuse)
 
 

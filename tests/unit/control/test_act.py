@@ -158,6 +158,29 @@ def test_without_the_log_accounting_tells_or_a_slow_write_goes_to_a_person(
     assert fake.slurm.holds.get("gpu01") == left
 
 
+@pytest.mark.parametrize("hook_is", ["before_write", "after_write"])
+@pytest.mark.parametrize("reason", [HELD_FOR_FABRIC, HELD_FOR_ECC])
+def test_a_persons_hold_is_put_back_although_a_hook_writes_at_the_same_moment(fake, hook_is, reason):
+    def hook(name):
+        setattr(fake.slurm, hook_is, lambda name: None)
+        fake.slurm.hold(name, reason)
+
+    def person():
+        fake.slurm.hold("gpu01", "technician inside")
+        hook("gpu01") if hook_is == "before_write" else setattr(fake.slurm, hook_is, hook)
+
+    fake.set("gpu01", FABRIC_DOWN)
+    just_before_the_write(fake, person)
+    assert (fake.sweep()["gpu01"].action.withheld, fake.slurm.holds) == ("overtaken", {"gpu01": "technician inside"})
+
+
+def test_a_drain_that_someone_overtakes_leaves_its_room_to_the_next_node(fake):
+    fake.set("gpu01 gpu02 gpu03 gpu04", FABRIC_DOWN)
+    just_before_the_write(fake, lambda: fake.slurm.hold("gpu01", "technician inside"))
+    withheld = [node.action.withheld for node in fake.sweep().values()]
+    assert (withheld[:4], [*fake.slurm.holds]) == (["overtaken", None, None, "limit"], ["gpu01", "gpu02", "gpu03"])
+
+
 def test_a_slow_resume_that_nothing_vouches_for_is_taken_back(fake, monkeypatch):
     fake.set("gpu01", FABRIC_DOWN)
     fake.sweep()
@@ -190,3 +213,14 @@ def test_the_controllers_log_gives_each_update_of_the_node_with_its_reason():
     ]
     log = "".join(f"[2026-12-29T23:00:33.564] update_node: {line}\n" for line in lines)
     assert updates_in(log, "gpu01") == [Update("FAIL", "PSU swap"), Update("IDLE")]
+
+
+def test_the_log_shows_a_resume_that_was_refused_after_it_took_effect_and_a_fail_under_a_reservation():
+    lines = [
+        *("update_node: node gpu01 reason set to: PSU swap", "update_node: node gpu01 state set to MAINT"),
+        "Invalid node state transition requested for node gpu01 from=IDLE to=RESUME",
+        "_slurm_rpc_update_node for gpu01: Invalid node state specified",
+        *("Invalid node state specified 0", "_slurm_rpc_update_node for gpu01: Invalid node state specified"),
+    ]
+    log = "".join(f"[2026-12-29T23:00:33.564] {line}\n" for line in lines)
+    assert updates_in(log, "gpu01") == [Update("FAIL", "PSU swap"), Update("UNKNOWN")]

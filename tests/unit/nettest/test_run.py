@@ -127,8 +127,8 @@ def test_a_slow_node_does_not_pass_in_a_lone_pair_once_its_figures_are_lost(fake
     assert (problems(nettest(fake, "gpu01")), list(slurm.holds)) == ({"gpu01": "not-compared"}, ["gpu01"])
 
 
-@pytest.mark.parametrize("earlier", ["gpu01 gpu03", "gpu02 gpu03", None])
-def test_a_lone_pair_is_held_against_the_earlier_tests_of_either_node(fake, slurm, earlier):
+@pytest.mark.parametrize("earlier", ["gpu01 gpu03", "gpu02 gpu03", "gpu03 gpu04", None])
+def test_a_lone_pair_is_held_against_the_earlier_tests_of_either_node_or_of_like_nodes(fake, slurm, earlier):
     nettest(fake, earlier)
     slurm.network.paired["gpu01"] = 0.8
     for _ in range(2):
@@ -155,7 +155,7 @@ def test_a_lone_pair_across_blocks_is_not_held_against_pairs_in_a_block(fake, sl
 def test_a_lone_pair_is_not_held_against_a_test_with_another_size(fake, slurm):
     nettest(fake)
     with Transaction.open(fake.context) as transaction:
-        for name in ("gpu01", "gpu02"):
+        for name in slurm.nodes:
             transaction.update(name, bandwidths=(replace(transaction.record(name).bandwidths[0], size=2**20),))
     slurm.network.paired["gpu01"] = 0.8
     assert problems(nettest(fake, "gpu01 gpu02")) == {}

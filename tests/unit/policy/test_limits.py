@@ -5,10 +5,14 @@ from dataclasses import replace
 import pytest
 
 from made_up import DOUBLE_BIT, FABRIC_DOWN, HEALTHY, HELD_FOR_ECC, HELD_FOR_FABRIC, NOW, REMAP_FAILED, cluster, node
+from smedic.model.cases import Case, Work
 from smedic.model.findings import Status
+from smedic.model.records import NodeRecord
 from smedic.policy.decide import decide
 from smedic.policy.limits import Budget, overdraft
+from smedic.policy.requests import Background
 from smedic.settings.schema import Limits
+from smedic.slurm.reservations import Reservation
 
 
 def sweep(size, faults, *unusual):
@@ -144,3 +148,12 @@ def test_of_holds_that_were_placed_at_once_the_later_ones_pass_the_limit():
     renewed, new = held([8], HELD_FOR_FABRIC), [*held([3], HELD_FOR_FABRIC, age=2), *held([1], HELD_FOR_FABRIC, age=1)]
     after = replace(cluster(*before.nodes.values(), *renewed, *new), at=NOW)
     assert [bool(overdraft(name, before, after, Limits(), ())) for name in ("gpu3", "gpu1")] == [False, True]
+
+
+def test_a_hold_that_is_lifted_for_a_network_test_keeps_its_room():
+    nodes = [*(node(f"gpu{n}") for n in (1, 2, 3)), *held((4, 5, 6))]
+    lent = replace(cluster(*nodes), guarded={"gpu3": Reservation("smedic-gpu3", NOW, NOW + 60, ("gpu3",))})
+    case = Case("gpu3", NOW, work=Work("the start of a network test", NOW, NOW + 60, restores=HELD_FOR_ECC))
+    background = Background(records={"gpu3": NodeRecord("gpu3", case=case)})
+    decision = decide({"gpu1": [DOUBLE_BIT]}, lent, Limits(), lambda check, node: True, NOW, background)
+    assert decision.actions["gpu1"].withheld == "limit"

@@ -239,3 +239,94 @@ def test_a_dead_node_that_sweeps_skip_for_its_reservation_is_told_although_the_h
     head.timeline.advance(600)
     head.delete("*")
     assert "gpu02" in sweep(head)
+
+
+def last_severity(head, name):
+    return [one.facts["severity"] for one in head.trace.entries if (one.kind, one.node) == ("trigger", name)][-1]
+
+
+def when(head, kind, deed, *, is_done=True):
+    """At the next write of that kind."""
+    head.wire.traps.append(lambda *write: (write[0], write[2]) == (kind, is_done) and (deed() or True))
+
+
+def test_a_full_disk_keeps_no_failing_node_in_service_for_a_command_that_has_ended(head):
+    machine, controller = head.cluster.machines["gpu02"], head.cluster.controller
+    machine.add("ecc-dbe")
+    sweep(head)
+    head.remediate()
+    while "smedic-gpu02" not in controller.reservations:
+        head.timeline.advance(0.5)
+    head.timeline.advance(1)
+    head.timeline.processes[0].kill()
+    head.is_disk_full = True
+    controller.update("gpu02", "resume", "", "admin")
+    head.timeline.advance(60)
+    machine.add("gpu-lost")
+    sweep(head)
+    assert ("DRAIN" in controller.state_of("gpu02"), [*controller.reservations]) == (True, [])
+
+
+def test_a_hand_over_is_told_although_the_disk_fills_during_the_repair(head):
+    head.cluster.controller.drain_for("gpu02", "Prolog error")
+    sweep(head)
+    head.remediate()
+    head.wire.traps.append(lambda kind, *rest: hands_over(head) and (setattr(head, "is_disk_full", True) or True))
+    head.timeline.advance(rounds.ROUND)
+    assert (hands_over(head), last_severity(head, "gpu02")) == (True, "warning")
+
+
+def hands_over(head):
+    return "needs a person" in head.cluster.controller.nodes["gpu02"].standing.reason
+
+
+def kill_a_test_that_has_lifted_a_hold(head, name):
+    run = head.nettest([name])
+
+    def kill(kind, node, is_done):
+        if head.cluster.controller.nodes[name].standing.is_held:
+            return False
+        run.is_killed = run.takes_its_children = True
+        return True
+
+    head.wire.traps.append(kill)
+    head.timeline.advance(10)
+    assert not head.cluster.controller.nodes[name].standing.is_held
+
+
+def test_a_hold_that_a_killed_network_test_has_lifted_goes_to_a_person_if_the_history_is_deleted(head):
+    head.cluster.machines["gpu02"].add("remap-failed")
+    sweep(head)
+    head.cluster.machines["gpu02"].faults.clear()
+    kill_a_test_that_has_lifted_a_hold(head, "gpu02")
+    head.delete("*")
+    sweep(head)
+    assert (hands_over(head), last_severity(head, "gpu02")) == (True, "warning")
+
+
+def test_a_lease_that_a_wrong_clock_has_dated_is_a_ticket_although_the_history_began_under_that_clock(head):
+    head.timeline.leap = 40 * 86400
+    head.delete("*")
+    sweep(head)
+    head.remediate()
+    when(head, "slurm", lambda: head.timeline.current.kill())
+    head.timeline.advance(rounds.ROUND)
+    head.timeline.leap = 0
+    sweep(head)
+    assert last_severity(head, "gpu01") == "warning"
+
+
+def test_an_old_reason_of_smedics_brings_back_no_fault_after_the_clock_has_gone_back():
+    with Head.open(SimCluster(4, SlurmConf("24.11", 1)), seed=1) as head:
+        rounds.begin(head)
+        head.cluster.machines["gpu02"].add("gpu-lost")
+        for _ in range(3):
+            rounds.cron(head)
+        head.timeline.leap = -40 * 86400
+        head.cluster.machines["gpu02"].reboot()
+        head.timeline.advance(200)
+        assert head.cluster.controller.state_of("gpu02").startswith("DOWN")
+        sweep(head)
+        head.cluster.controller.update("gpu02", "resume", "", "admin")
+        head.timeline.advance(60)
+        assert (sweep(head), head.cluster.controller.state_of("gpu02")) == ([], "IDLE")
