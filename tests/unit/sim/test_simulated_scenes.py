@@ -306,8 +306,8 @@ def test_a_hold_that_a_killed_network_test_has_lifted_goes_to_a_person_if_the_hi
 
 def test_a_lease_that_a_wrong_clock_has_dated_is_a_ticket_although_the_history_began_under_that_clock(head):
     head.timeline.leap = 40 * 86400
-    head.delete("*")
     sweep(head)
+    head.delete("*")
     head.remediate()
     when(head, "slurm", lambda: head.timeline.current.kill())
     head.timeline.advance(rounds.ROUND)
