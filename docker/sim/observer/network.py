@@ -50,14 +50,19 @@ def no_job_meets_a_test_or_its_culprit(world: World, entry: Entry) -> Iterator[O
 
 
 def no_slow_link_passes(world: World, entry: Entry) -> Iterator[Outcome]:
-    """That is, where the test has also had a pair with no slow link to compare it with."""
+    """That is, where the test has had a sound pair to compare it with, in the node's own job or an earlier one."""
     if entry.kind != "verdict":
         return
     run = world.runs[entry.who]
     slow = {name for name in run.tested if _had(world, name, "slow-link", run.began)}
     bad = slow | {name for name in run.tested if world.nodes[name].last_away >= run.began}
     bad |= {name for name in run.tested if any(_had(world, name, fault, run.began) for fault in _STOP_A_TEST)}
-    has_good_pair = any(len(partners - bad) > 1 for name, partners in run.tested.items() if name not in bad)
+    steps = [one for one in world.before(run.began) if one.kind in ("step", "test job")]
+    own = (n for n, one in enumerate(steps) if (one.kind, one.node) == ("test job", entry.node))
+    began = steps[next(own, 0)].at if steps else 0
+    next_job = min((one.at for one in steps if one.kind == "test job" and one.at > began), default=_NEVER)
+    groups = (one.facts["nodes"] for one in steps if one.kind == "step" and one.who == entry.who and one.at < next_job)
+    has_good_pair = any(len(group) > 1 and bad.isdisjoint(group) for group in groups)
     if world.nodes[entry.node].faults.get("slow-link", _NEVER) <= run.began and has_good_pair:
         yield Outcome(
             f"{entry.who} passed {entry.node} with its slow link" if entry.facts["status"] == "pass" else None
