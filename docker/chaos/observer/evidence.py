@@ -27,7 +27,6 @@ class Evidence:
         self.given_up = [update for update in slurm.updates(log) if update.by_slurm and update.holds]
         """Each time that Slurm itself has taken a node out, held already or not."""
         self.reservations = list(periods.reservations(log, self.calls, crashes))
-        self.silences = list(periods.silences(log))
         self.jobs = list(jobs.read(records, log))
         self.nodes = [node for nodes in self.partitions.values() for node in nodes]
         self.conditions = [
@@ -39,6 +38,9 @@ class Evidence:
             self.conditions += conditions
             self.disruptions += disruptions
         self.boots = [condition for condition in self.conditions if condition.name == BOOT]
+        # While its pings wait for other nodes, Slurm also sets nodes DOWN that answer. They do not get the flag.
+        self.silences = [one for one in periods.silences(log) if self.was_away(one.node, one.start, one.start)]
+        """In these, Slurm showed the node as NOT_RESPONDING."""
         self.power_commands = [command for node in self.nodes for command in hardware.read_power(records, node)]
         cuts = (one for one in self.power_commands if one.action != "on")
         self.disruptions += [Disruption(one.at, one.node, f"power {one.action}", one.at, one.at) for one in cuts]

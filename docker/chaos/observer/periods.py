@@ -11,10 +11,7 @@ from chaos.observer.slurm import SILENT, updates
 _CREATED = re.compile(r"Created reservation=smedic-(\S+)")
 _DELETED = re.compile(r"_slurm_rpc_delete_reservation complete for smedic-(\S+)")
 _DELETE = re.compile(r"delete reservationname=smedic-(\S+)")
-_HEARD = re.compile(
-    r"[Nn]ode (\S+) (?:now responding|returned to service|unexpectedly rebooted|state set to (?:IDLE|[A-Z]+$))"
-)
-"""A logged state has a `*` while the node is NOT_RESPONDING. A controller that was stalled sets DOWN without that."""
+_HEARD = re.compile(r"[Nn]ode (\S+) (?:now responding|returned to service|unexpectedly rebooted|state set to IDLE)")
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ def _deletions(log: Log, calls: list[Call]) -> list[tuple[float, str]]:
 
 
 def silences(log: Log) -> Iterator[Period]:
-    """In these, Slurm surely showed the node as NOT_RESPONDING."""
+    """From when Slurm has set a node DOWN for its silence until it has heard from it."""
     for update in updates(log):
         if update.reason == SILENT:
             ends = (at for at, text in log[update.line :] if _ends_silence(text, update.node))
