@@ -79,7 +79,7 @@ def restore_holds(transaction: Transaction, names: Collection[str]) -> dict[str,
     plans = {
         name: (Action(Kind.DRAIN, "as before the network test", work.restores), Request(Actor.DIAG, lends=True))
         for name, work in works.items()
-        if name in transaction.cluster.guarded or transaction.timekeeper.now > work.until
+        if name in transaction.cluster.guarded or transaction.timekeeper.has_run_out(work)
     }
     failed = {
         name: one.why for name, one in transaction.act(plans, quietly=True).items() if one.withheld is Withheld.ERROR
@@ -173,10 +173,9 @@ def _settle(transaction: Transaction, name: str, work: Work, reply: Reply, asked
     awaits_slurmd = work.boot not in ("", reply.detail) and not hold_on(node) and (node.booted or 0) < work.began - 1
     # A node that is half updated stays reserved until a sweep has drained it again.
     awaits_drain = not hold_on(node) and bool((case := transaction.record(name).case) and case.unfinished)
-    has_run_out = transaction.timekeeper.now > work.until
     if reply.state is CommandState.RUNNING:
         place(transaction, name, replace(work, until=transaction.clock.now() + MARGIN))
-    elif has_run_out or (is_idle and not awaits_slurmd and not awaits_drain):
+    elif transaction.timekeeper.has_run_out(work) or (is_idle and not awaits_slurmd and not awaits_drain):
         lift(transaction, name)
     else:
         place(transaction, name, work)

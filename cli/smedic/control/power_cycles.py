@@ -60,7 +60,7 @@ def settle(transaction: Transaction, name: str, work: Work, was_off: bool | BmcE
     if isinstance(was_off, StaysOff):
         note(f"the power stays off: {was_off}")
         return None
-    if transaction.timekeeper.now > work.until:
+    if transaction.timekeeper.has_run_out(work):
         transaction.update_case(name, left_off=bool(was_off))
         note(f"the power may still be off: {was_off}" if was_off else "the power is on")
         return None

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import median_low
 
+from smedic.model.cases import Work
 from smedic.model.records import Anchor, NodeRecord
 
 LEAP = 300
@@ -72,6 +73,10 @@ class Timekeeper:
     @property
     def is_sound(self) -> bool:
         return self.now == self._wall and self.anchor.doubted is None
+
+    def has_run_out(self, work: Work) -> bool:
+        """Work that has begun since a leap was dated by the new time, and ends by it."""
+        return (self._wall if work.began > self.now + LEAP else self.now) > work.until
 
     def hear_nodes(self, leads: Sequence[float]) -> None:
         """Take the nodes' clocks as witnesses. `leads` are the seconds by which this host's clock is ahead of each."""

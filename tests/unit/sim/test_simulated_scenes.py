@@ -330,3 +330,15 @@ def test_an_old_reason_of_smedics_brings_back_no_fault_after_the_clock_has_gone_
         head.cluster.controller.update("gpu02", "resume", "", "admin")
         head.timeline.advance(60)
         assert (sweep(head), head.cluster.controller.state_of("gpu02")) == ([], "IDLE")
+
+
+def test_work_that_begins_after_a_leap_runs_out_by_the_new_time(head):
+    sweep(head)
+    head.timeline.leap = 40 * 86400
+    head.cluster.machines["gpu02"].freeze()
+    when(head, "power", lambda: head.timeline.current.kill(), is_done=False)
+    while head.wire.traps:
+        rounds.cron(head)
+    for _ in range(4):
+        sweep(head)
+    assert (Clerk(head.folder).load().records["gpu02"].work, [*head.cluster.controller.reservations]) == (None, [])
