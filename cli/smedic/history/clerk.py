@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -33,6 +34,7 @@ LOCK_TIMEOUT = 60
 class Clerk:
     def __init__(self, folder: Path) -> None:
         self._folder, self._held = folder, ExitStack()
+        self._has_loaded = self._is_deleted = False
 
     def lock(self) -> str | None:
         """Take the lock until `unlock`. Returns why the run has to go on without it, or None.
@@ -66,10 +68,14 @@ class Clerk:
         database.verify(self._folder)
 
     def load(self) -> State:
+        self._has_loaded = (self._folder / database.HISTORY).exists()
         return database.load(self._folder)
 
     def commit(self, batch: Changes) -> str | None:
         """Returns why evidence could not be kept, although the rest of the batch was."""
+        self._is_deleted |= self._has_loaded and not (self._folder / database.HISTORY).exists()
+        if self._is_deleted and batch.timestamps:  # The new file must not pass for the old one, whose past it lacks.
+            batch = replace(batch, timestamps=replace(batch.timestamps, began=None))
         make_folder(self._folder)
         database.commit(self._folder, batch)
         try:

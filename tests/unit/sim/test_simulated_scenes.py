@@ -77,14 +77,20 @@ def test_a_persons_word_counts_although_their_resume_is_killed_or_lands_late(hea
     assert (sweep(head), head.cluster.controller.state_of("gpu01")) == ([], "IDLE")
 
 
-def test_an_end_that_was_refused_arrives_although_the_outbox_is_deleted(head):
+@pytest.mark.parametrize("in_mid_sweep", [False, True])
+def test_an_end_that_was_refused_arrives_although_the_outbox_is_deleted(head, in_mid_sweep):
     assert sweep(head) == ["gpu01"]
     head.cluster.pager_refuses = True
     head.remediate()
     head.timeline.advance(rounds.ROUND)
     assert (sweep(head), sweep(head), head.cluster.controller.state_of("gpu01")) == (["gpu01"], ["gpu01"], "IDLE")
+    if in_mid_sweep:
+        when(head, "history", partial(head.delete, "history.db*"), is_done=False)
+        when(head, "history", lambda: head.timeline.current.kill())
+        sweep(head)
+    else:
+        head.delete("history.db*")
     head.cluster.pager_refuses = False
-    head.delete("history.db*")
     assert sweep(head) == []
 
 
