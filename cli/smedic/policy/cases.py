@@ -124,12 +124,9 @@ def _held(record: NodeRecord, node: Node, hold: Hold, now: float, *, is_new: boo
     was_held = case.held_since is not None
     if not was_held:
         case = replace(case, outages=(*case.outages, Period(max(at, case.back or 0))), idle=None)
-    if (case.hold, case.stamp) != (hold.description, stamp):
-        case = replace(case, hold=hold.description, stamp=stamp, streak=None, has_old_reason=False)
-    # Without accounting, Slurm 24.11 keeps a resumed node's reason, and writes none over it after a reboot.
-    is_older = at < (record.seen or 0) - 1 or (record.seen and (stamp or 0) > now + LEAP)
-    if not was_held and node.state == "DOWN" and "DRAIN" not in node.flags and is_older:
-        case = replace(case, has_old_reason=not hold.is_slurms)
+    has_old_reason = _has_old_reason(record, node, hold, now)
+    if (case.hold, case.stamp) != (hold.description, stamp) or has_old_reason:
+        case = replace(case, hold=hold.description, stamp=stamp, streak=None, has_old_reason=has_old_reason)
     # Where Slurm has written over a hold, the case stays whose it was.
     if not (was_held and hold.overwrites):
         if hold.owner is not Owner.PLANNED:
@@ -155,6 +152,16 @@ def _held(record: NodeRecord, node: Node, hold: Hold, now: float, *, is_new: boo
             finding = replace(next(found, stated), status=Status.FAIL, remedy=stated.remedy)
             case = _with_failure(case, finding, at, serial_of(finding, record.cards))
     return case
+
+
+def _has_old_reason(record: NodeRecord, node: Node, hold: Hold, now: float) -> bool:
+    """Without accounting, Slurm 24.11 keeps a resumed node's reason, and writes none over it after a reboot."""
+    if node.state != "DOWN" or node.flags & {"DRAIN", "FAIL"} or hold.is_slurms or not node.reason:
+        return False
+    case, stamp = record.case, node.reason.time or now
+    if case and case.held_since is not None:  # The resume and the reboot have both come since the last reading.
+        return case.stamp == stamp and case.hold != hold.description and not node.is_rebooting
+    return bool(record.seen and (min(stamp, now) < record.seen - 1 or stamp > now + LEAP))
 
 
 def _with_jobs(case: Case, node: Node, cluster: Cluster) -> Case:

@@ -179,7 +179,8 @@ def _without_old_reason(node: Node) -> Node:
     if node.state != "DOWN" or node.flags & {"DRAIN", "FAIL"} or node.is_rebooting or not node.reason:
         return node
     is_smedics = _BY_SMEDIC.fullmatch(node.reason.text) and not _APPENDED.search(node.reason.text)
-    was_silent = node.reason.text.endswith(" : Not responding")
+    # Slurm appends no words that the reason has already, as one of smedic's may quote them.
+    was_silent = node.reason.text.endswith(" : Not responding") or (is_smedics and "Not responding" in node.reason.text)
     if not (is_smedics or was_silent):
         return node
     if "NOT_RESPONDING" not in node.flags and (node.booted or 0) > (node.reason.time or 0):

@@ -216,6 +216,19 @@ def test_a_reboot_under_a_persons_old_reason_is_a_ticket_but_not_under_their_hol
     assert [one.facts["severity"] for one in head.trace.entries if one.kind == "trigger"][-1] == severity
 
 
+def test_a_person_who_resumes_a_node_while_it_boots_gets_a_ticket_when_slurm_sets_it_down():
+    with Head.open(SimCluster(4, SlurmConf("24.11", 1)), seed=1) as head:
+        rounds.begin(head)
+        head.cluster.controller.update("gpu01", "drain", "bob: fan", "admin")
+        sweep(head)
+        head.cluster.machines["gpu01"].reboot()
+        head.timeline.advance(30)
+        head.cluster.controller.update("gpu01", "resume", "", "admin")
+        head.timeline.advance(200)
+        sweep(head)
+    assert (head.cluster.controller.state_of("gpu01"), last_severity(head, "gpu01")) == ("DOWN", "warning")
+
+
 def test_a_clock_that_goes_back_in_one_sweep_and_forth_in_the_next_ends_no_alert(head):
     head.cluster.controller.update("gpu02", "drain", "Epilog error", "root")
     head.cluster.machines["gpu03"].add("driver-hang")

@@ -136,3 +136,9 @@ def test_a_node_that_is_listed_twice_is_refused():
 def test_a_reason_that_has_outlived_its_hold_does_not_hide_why_slurm_set_the_node_down(state, shown, meant):
     text = f"NodeName=n1\n   State={state}\n   BootTime=2027-01-15T09:00:00\n   Reason={shown} {STAMP}\n"
     assert parse_nodes(text)["n1"].reason.text == (meant or shown)
+
+
+def test_an_old_reason_that_quotes_slurm_does_not_hide_a_silence_that_has_ended():
+    shown = 'smedic: gpu/lost (reboot): GPU 1 does not answer; was "Not responding"'
+    text = f"NodeName=n1\n   State=DOWN\n   BootTime=2020-01-15T09:00:00\n   Reason={shown} {STAMP}\n"
+    assert parse_nodes(text)["n1"].reason.text == "Not responding"
