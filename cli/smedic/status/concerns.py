@@ -163,7 +163,9 @@ def _urgency_when_down(view: View, since: float) -> Urgency:
         return Urgency.PAGE
     hold, held_since = view.hold, view.record.held_since
     if hold and not hold.is_slurms:
-        return Urgency.TICKET if hold.ours or (view.record.case and view.record.case.left_off) else Urgency.INFO
+        case = view.record.case
+        needs_work = case and (case.left_off or any(fault.remedy is Remedy.REPLACE for fault in case.open_faults))
+        return Urgency.TICKET if hold.ours or needs_work else Urgency.INFO
     was_out = view.in_maintenance or (held_since is not None and held_since < since - 1)
     return Urgency.TICKET if was_out else Urgency.PAGE
 

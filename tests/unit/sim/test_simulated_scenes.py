@@ -229,6 +229,16 @@ def test_a_person_who_resumes_a_node_while_it_boots_gets_a_ticket_when_slurm_set
     assert (head.cluster.controller.state_of("gpu01"), last_severity(head, "gpu01")) == ("DOWN", "warning")
 
 
+def test_the_ticket_for_a_part_stays_when_a_node_that_a_person_holds_goes_silent(head):
+    head.cluster.controller.update("gpu02", "drain", "bob: fan", "admin")
+    head.cluster.machines["gpu02"].add("remap-failed")
+    sweep(head)
+    head.cluster.machines["gpu02"].freeze()
+    for _ in range(3):
+        sweep(head)
+    assert last_severity(head, "gpu02") == "warning"
+
+
 def test_a_clock_that_goes_back_in_one_sweep_and_forth_in_the_next_ends_no_alert(head):
     head.cluster.controller.update("gpu02", "drain", "Epilog error", "root")
     head.cluster.machines["gpu03"].add("driver-hang")
