@@ -34,13 +34,15 @@ def record(transaction: Transaction, judgement: Judgement, who: str) -> dict[str
     now, found = transaction.clock.now(), {}
     unsuspected = {name for name in judgement.paired if not awaits_a_pass(transaction.record(name))}
     has_baseline, may_clear = _has_baseline(judgement, set(judgement.paired)), _has_baseline(judgement, unsuspected)
+    good_pairs = [one.nodes for one in judgement.grades if one.is_good and len(one.nodes) == 2]
     for name, findings in judgement.findings.items():
         before, has_passed = transaction.record(name), name in judgement.passed
         pair = judgement.paired.get(name)
         figures = (*_figures(judgement.alone.get(name)), *_figures(pair))
         new = Bandwidths(now, Status.PASS, *figures, size=pair.result.size if pair else None)
+        is_slow = is_as_slow_as_before(before, new, is_in_every_pair=all(name in nodes for nodes in good_pairs))
         doubt = None
-        if has_passed and awaits_a_pass(before) and not may_clear and is_as_slow_as_before(before, new):
+        if has_passed and awaits_a_pass(before) and not may_clear and is_slow:
             doubt = _STILL_SLOW
         elif has_passed and pair and not has_baseline:
             doubt = _why_slower_than_before(pair, judgement, transaction)

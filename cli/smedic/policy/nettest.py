@@ -146,14 +146,14 @@ def awaits_a_pass(record: NodeRecord) -> bool:
     return bool(record.case and any(one.needs_test and one.finding.from_nettest for one in record.case.open_faults))
 
 
-def is_as_slow_as_before(record: NodeRecord, new: Bandwidths) -> bool:
+def is_as_slow_as_before(record: NodeRecord, new: Bandwidths, *, is_in_every_pair: bool) -> bool:
     """Whether the node is still far below the medians of the test that it failed.
 
     Beside others that have failed, or with one partner, the new medians may be its own slow figures.
     """
     failed = next((one for one in reversed(record.bandwidths) if one.status is Status.FAIL), None)
-    if not failed:  # The history is lost, so a lone pair has nothing to be held against.
-        return new.paired is not None and new.paired_median is None
+    if not failed:  # The history is lost, so only a pair without the node shows what is healthy.
+        return new.paired is not None and is_in_every_pair
     pairs = (new.alone, failed.alone_median), (new.paired, failed.paired_median)
     return any(figure and median and figure < BELOW_FASTEST * median for figure, median in pairs)
 

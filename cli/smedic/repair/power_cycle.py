@@ -42,7 +42,8 @@ def turn_off(ctx: StepContext, step: steps.PowerCycle) -> Outcome:
         return _refused(ctx, "smedic runs on it")
     if refusal := why_not_given_up(ctx.node, ctx.transaction.cluster):
         return _wait_or_refuse(ctx, step, refusal)
-    if answer is None and ctx.is_automatic and not (repair.earlier or has_cut):
+    is_stuck_in_a_reboot = repair.earlier and (ctx.node.booted or 0) <= repair.began
+    if answer is None and ctx.is_automatic and not (is_stuck_in_a_reboot or has_cut):
         return Examine()  # The silence for which it began was the last sweep's.
     if isinstance(answer, Observation) and _has_answered(ctx, answer):
         return _await_slurmd(ctx, step)

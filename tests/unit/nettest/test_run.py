@@ -127,6 +127,15 @@ def test_a_slow_node_does_not_pass_in_a_lone_pair_once_its_figures_are_lost(fake
     assert (problems(nettest(fake, "gpu01")), list(slurm.holds)) == ({"gpu01": "not-compared"}, ["gpu01"])
 
 
+def test_nor_does_it_pass_then_with_two_partners_that_are_good_only_with_it(fake, slurm):
+    slurm.network.paired["gpu01"] = 0.8
+    nettest(fake)
+    (fake.folder / "history.db").unlink()
+    slurm.network.paired["gpu02", "gpu03"] = "hang"
+    slurm.jobs = (job_on(*list(slurm.nodes)[3:]),)
+    assert (problems(nettest(fake, "gpu01")), list(slurm.holds)) == ({"gpu01": "not-compared"}, ["gpu01"])
+
+
 @pytest.mark.parametrize("earlier", ["gpu01 gpu03", "gpu02 gpu03", "gpu03 gpu04", None])
 def test_a_lone_pair_is_held_against_the_earlier_tests_of_either_node_or_of_like_nodes(fake, slurm, earlier):
     nettest(fake, earlier)

@@ -239,6 +239,28 @@ def test_the_ticket_for_a_part_stays_when_a_node_that_a_person_holds_goes_silent
     assert last_severity(head, "gpu02") == "warning"
 
 
+def test_a_node_that_has_come_back_from_a_stuck_reboot_is_not_cut_for_a_slurmd_that_ends(head):
+    machine = head.cluster.machines["gpu02"]
+    for fault in ("gpu-lost", "shutdown-hangs"):
+        machine.add(fault)
+
+    def kill(kind, node, is_done):
+        repair = Clerk(head.folder).ledger().repairs.get("gpu02")
+        return repair and repair.earlier and (head.timeline.current.kill() or True)
+
+    head.wire.traps.append(kill)
+    while head.wire.traps:
+        rounds.cron(head)
+    machine.replace_parts()
+    head.timeline.advance(300)
+    machine.add("slurmd-down")
+    head.timeline.advance(600)
+    for _ in range(8):
+        head.remediate()
+        head.timeline.advance(rounds.ROUND)
+    assert [one for one in head.trace.entries if one.kind == "power"] == []
+
+
 def test_a_clock_that_goes_back_in_one_sweep_and_forth_in_the_next_ends_no_alert(head):
     head.cluster.controller.update("gpu02", "drain", "Epilog error", "root")
     head.cluster.machines["gpu03"].add("driver-hang")
