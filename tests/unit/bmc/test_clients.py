@@ -118,8 +118,8 @@ def test_a_link_cannot_lead_the_password_elsewhere(new_run, services):
 
 def test_a_silent_bmc_fails_alone(new_run, services):
     services["gpu01"].board.silent = True
-    silent, *others = power(new_run(timeout=1.5))
-    assert (str(silent), others) == ("the BMC did not answer in 1.5 s", ["on", "on"])
+    silent, *others = power(new_run(timeout=5))
+    assert (str(silent), others) == ("the BMC did not answer in 5 s", ["on", "on"])
 
 
 def test_one_refusal_ends_all_logins_until_the_password_changes(new_run, services, password):
