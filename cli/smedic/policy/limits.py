@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from smedic.model.cases import Owner
 from smedic.model.findings import STAND_INS, Finding, Remedy, Status
+from smedic.model.labels import BMC_CHECK
 from smedic.model.results import Incident
 from smedic.policy.holds import Hold, hold_on
 from smedic.settings.schema import Limits
@@ -29,13 +30,16 @@ def find_incidents(
     """A held node that a person has in hand is no sign of a common cause, and neither is what no sweep has found.
 
     The share is of all powered-up nodes that the check applies to. A node held earlier for the code counts as failing
-    unless it was checked again. Failed diagnostics and network tests do not count.
+    unless it was checked again. Failed diagnostics and network tests do not count, nor does what a node had before it
+    stopped answering: a doubt must not keep failing nodes in service.
     """
     failing: dict[tuple[str, str], set[str]] = defaultdict(set)
     for node in cluster.nodes.values():
         seen, hold = findings.get(node.name, ()), hold_on(node)
         if hold and node.name in acknowledged:
             continue
+        if any(finding.is_unreachable for finding in seen):
+            seen, hold = [finding for finding in seen if finding.check == BMC_CHECK], None
         for finding in seen:
             if finding.status is Status.FAIL and not finding.test:
                 failing[finding.check, finding.code].add(node.name)

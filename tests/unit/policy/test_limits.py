@@ -6,7 +6,7 @@ import pytest
 
 from made_up import DOUBLE_BIT, FABRIC_DOWN, HEALTHY, HELD_FOR_ECC, HELD_FOR_FABRIC, NOW, REMAP_FAILED, cluster, node
 from smedic.model.cases import Case, Work
-from smedic.model.findings import Status
+from smedic.model.findings import Status, unknown
 from smedic.model.records import NodeRecord
 from smedic.policy.decide import decide
 from smedic.policy.limits import Budget, overdraft
@@ -102,6 +102,14 @@ def test_an_incident_takes_more_than_four_nodes_and_more_than_half(failing, size
 def test_a_small_sweep_sees_an_incident_through_earlier_holds():
     (incident,) = sweep(8, [DOUBLE_BIT], *held([5, 6, 7, 8], age=86400)).incidents
     assert incident.nodes == ("gpu1", "gpu5", "gpu6", "gpu7", "gpu8")
+
+
+@pytest.mark.parametrize(("remembered", "hold"), [([DOUBLE_BIT], []), ([], held([5], age=86400))])
+def test_what_a_silent_node_once_had_makes_no_incident(remembered, hold):
+    findings = {f"gpu{n}": [DOUBLE_BIT] for n in range(1, 5)}
+    findings["gpu5"] = [*remembered, unknown("timeout", "no answer").of("ssh")]
+    decision = decide(findings, cluster(*map(node, findings), *hold), Limits(), lambda check, node: True, NOW)
+    assert (decision.incidents, drained(decision)[:3]) == ((), [1, 2, 3])
 
 
 def test_nodes_that_are_off_or_skipped_do_not_dilute_an_incident():
