@@ -13,6 +13,7 @@ from smedic.model.findings import Finding, Status, most_severe, unknown, worst
 from smedic.model.records import Bandwidths, Event, EventKind, Observation
 from smedic.model.results import Action, Kind, NodeResult, Withheld
 from smedic.nettest.grading import BELOW_FASTEST, spans_blocks
+from smedic.nettest.healthy import healthy_for
 from smedic.nettest.model import BAD_PATH, NETTEST, NOT_COMPARED, Grade, Judgement
 from smedic.nettest.rounds import FEWEST_OF_A_KIND
 from smedic.policy.decide import drain_for
@@ -45,7 +46,7 @@ def record(transaction: Transaction, judgement: Judgement, who: str) -> dict[str
         if has_passed and awaits_a_pass(before) and not may_clear and is_slow:
             doubt = _STILL_SLOW
         elif has_passed and pair and not has_baseline:
-            doubt = _why_slower_than_before(pair, judgement, transaction)
+            doubt = _why_in_doubt(pair, judgement, transaction)
         if doubt:
             findings, has_passed = (unknown(NOT_COMPARED, doubt),), False
         found[name] = findings = tuple(map(own, findings))
@@ -72,17 +73,26 @@ def _has_baseline(judgement: Judgement, among: set[str]) -> bool:
     return bool(pairs) and not set.intersection(*pairs)
 
 
-def _why_slower_than_before(pair: Grade, judgement: Judgement, transaction: Transaction) -> str | None:
-    """Hold the pair against the earlier tests of its two nodes or, if they have had none, of like nodes."""
+def _why_in_doubt(pair: Grade, judgement: Judgement, transaction: Transaction) -> str | None:
+    """Hold the pair against the earlier tests of its two nodes or, if they have had none, of like nodes.
+
+    With no such test, a lone pair must be as fast as published, unless the cluster has no third like node.
+    """
     busbw, size = pair.result.busbw or 0, pair.result.size
     usual = max(usual_in_a_pair(transaction.record(name), size) for name in pair.nodes)
-    if not usual:
-        figures = (usual_in_a_pair(transaction.record(name), size) for name in _like(pair.nodes[0], transaction))
-        usual = median([*filter(None, figures)] or [0])
-    if busbw >= BELOW_FASTEST * usual or spans_blocks(*(one for one in judgement.members if one.name in pair.nodes)):
+    members, like = [one for one in judgement.members if one.name in pair.nodes], _like(pair.nodes[0], transaction)
+    if spans_blocks(*members):
         return None
-    what = f"{' with '.join(pair.nodes)} gives {busbw:.1f} GB/s, and pairs gave {usual:.1f} in an earlier test"
-    return f"{what}. Test at least {FEWEST_OF_A_KIND} nodes together to tell which is slow"
+    if not usual:
+        usual = median([*filter(None, (usual_in_a_pair(transaction.record(name), size) for name in like))] or [0])
+    what = f"{' with '.join(pair.nodes)} gives {busbw:.1f} GB/s"
+    advice = f"Test at least {FEWEST_OF_A_KIND} nodes together"
+    if busbw < BELOW_FASTEST * usual:
+        return f"{what}, and pairs gave {usual:.1f} in an earlier test. {advice} to tell which is slow"
+    published = healthy_for(pair.result, members[0])
+    if len(like) > 2 and not (usual or pair.median or (published and busbw >= BELOW_FASTEST * published.busbw)):
+        return f"{what}, and no other pair shows what is healthy. {advice}"
+    return None
 
 
 def _like(name: str, transaction: Transaction) -> list[str]:

@@ -123,7 +123,9 @@ class _Pairing:
         return first != second and (min(first, second), max(first, second)) not in self.spent
 
     def _is_of_use(self, pair: Group) -> bool:
-        return not all(self.evidence.members[name].is_partner and name in self.evidence.cleared for name in pair)
+        """Among three nodes, only the pair of the two partners shows what is healthy."""
+        is_known = all(self.evidence.members[name].is_partner and name in self.evidence.cleared for name in pair)
+        return not is_known or len(self.places) < FEWEST_OF_A_KIND
 
     def _free_by_switch(self) -> dict[str, list[str]]:
         """Nodes under test come first, and then those that have been in the fewest pairs."""

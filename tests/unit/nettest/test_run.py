@@ -167,7 +167,19 @@ def test_a_lone_pair_is_not_held_against_a_test_with_another_size(fake, slurm):
         for name in slurm.nodes:
             transaction.update(name, bandwidths=(replace(transaction.record(name).bandwidths[0], size=2**20),))
     slurm.network.paired["gpu01"] = 0.8
-    assert problems(nettest(fake, "gpu01 gpu02")) == {}
+    assert "no other pair shows" in nettest(fake, "gpu01 gpu02").results["gpu01"].findings[0].message
+
+
+@pytest.mark.parametrize(("share", "code"), [(1, None), (0.7, "not-compared")])
+def test_the_first_lone_pair_of_a_cluster_passes_only_if_it_is_as_fast_as_published(fake, slurm, share, code):
+    slurm.network.paired["gpu01"] = share
+    assert (problems(nettest(fake, "gpu01 gpu02")).get("gpu01"), slurm.writes) == (code, [])
+
+
+def test_two_partners_meet_each_other_so_that_a_slow_node_stands_out(fake, slurm):
+    slurm.nodes = {name: slurm.nodes[name] for name in ("gpu01", "gpu02", "gpu03")}
+    slurm.network.paired["gpu01"] = 0.7
+    assert problems(nettest(fake, "gpu01")) == {"gpu01": "slow"}
 
 
 def test_a_sites_check_named_nettest_is_a_check_like_any_other(fake, slurm, tmp_path):
