@@ -197,7 +197,8 @@ class Sweep:
         decision = decided()
         actions = dict(decision.actions)
         if self.mode.apply:
-            actions |= transaction.act(decision.plans)
+            unpaused = [name for name in findings if not transaction.controls.pause_on(name)]
+            actions |= transaction.act(decision.plans, watched=unpaused)
             # A node that someone else was quicker to hold leaves its room to the next.
             waiting = {name for name, action in decision.actions.items() if action.withheld is Withheld.LIMIT}
             if waiting and not all(actions[name].applied for name in decision.plans):

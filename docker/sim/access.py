@@ -25,7 +25,6 @@ from smedic.remote.script import ScriptOutput
 from smedic.remote.transport import Emit, Host, Problem, Task
 from smedic.settings.schema import Settings, SlurmSettings, TransportName
 from smedic.slurm.client import Slurm, SlurmError
-from smedic.slurm.nodes import Update, updates_in
 from smedic.slurm.processes import Cleaner, SlurmProcess
 from smedic.util.clock import Clock
 
@@ -90,6 +89,9 @@ class SimClock(Clock):
 class SimSlurm(Slurm):
     """smedic's own client, down to the place where it would start a process."""
 
+    recent_log = 500
+    """A place in the simulated log is the number of a line."""
+
     def __init__(self, settings: SlurmSettings, clock: Clock, wire: Wire) -> None:
         self.settings, self.clock, self.environment, self.wire = settings, clock, {}, wire
         self.controller = wire.cluster.controller
@@ -125,8 +127,8 @@ class SimSlurm(Slurm):
     def end_of_log(self) -> int | None:
         return len(self.controller.log)
 
-    def updates_since(self, place: int | None, name: str) -> list[Update]:
-        return [] if place is None else updates_in("".join(self.controller.log[place:]), name)
+    def _read_log(self, place: int) -> str:
+        return "".join(self.controller.log[place:])
 
     def _run(self, program: str, *arguments: str, through: tuple[str, ...] = (), time_format: str = "standard") -> str:
         controller, timeline = self.controller, self.controller.timeline

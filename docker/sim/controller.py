@@ -6,6 +6,7 @@ no power saving, and no `scontrol reboot`. A crash loses the holds and reservati
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from itertools import count
 from typing import Literal, NamedTuple
 
@@ -177,9 +178,12 @@ class Controller:
                 if state == "down"
                 else replace(new, flag="FAIL" if state == "fail" else "DRAIN")
             )
-            self.log.append(f"[-] update_node: node {name} reason set to: {reason}\n")
+            self._log(f"update_node: node {name} reason set to: {reason}")
         self._set(node, new, who, write=state)
-        self.log.append(f"[-] update_node: node {name} state set to {self._logged_state(node)}\n")
+        self._log(f"update_node: node {name} state set to {self._logged_state(node)}")
+
+    def _log(self, line: str) -> None:
+        self.log.append(f"[{datetime.fromtimestamp(self.timeline.wall, UTC):%Y-%m-%dT%H:%M:%S}.000] {line}\n")
 
     def drain_for(self, name: str, reason: str) -> None:
         """One of the controller's own drains, as for a failed prolog. It leaves a drained node alone."""

@@ -6,14 +6,14 @@ again.
 A needless drain is taken back with `state=undrain`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 
 from smedic.context import Context
 from smedic.model.results import Action, Kind, Withheld
 from smedic.policy.drains import why_not_drain
-from smedic.policy.holds import PREFIX, handing_over, hold_on, reason_for
+from smedic.policy.holds import PREFIX, QUOTE, handing_over, hold_on, reason_for
 from smedic.policy.limits import overdraft
 from smedic.policy.requests import Actor, Background, Request
 from smedic.policy.returns import why_not_resume
@@ -28,6 +28,8 @@ SLOW = 2
 """Seconds between read and write after which someone may well have been quicker."""
 SETTLE = 1.1
 """Slurm stamps a hold in whole seconds. After this long, any hold that is not yet to be seen has a later stamp."""
+LONGEST_RACE = 60
+"""Seconds that a hook can take from its read to its write. A hold that is older than that has ended in some way."""
 DOUBT = "Slurm was slow, and this may have replaced someone's hold"
 
 Plan = tuple[Action, Request]
@@ -43,10 +45,15 @@ class WriteResult:
 
 
 def carry_out(
-    context: Context, cluster: Cluster, background: Background, plans: Mapping[str, Plan]
+    context: Context, cluster: Cluster, background: Background, plans: Mapping[str, Plan], watched: Collection[str] = ()
 ) -> dict[str, WriteResult]:
-    """Write each plan to Slurm, and return what came of it. `cluster` is the state on which they were made."""
-    outcomes = {name: _change(context, cluster, background, name, *plan) for name, plan in plans.items()}
+    """Write each plan to Slurm, and return what came of it. `cluster` is the state on which they were made.
+
+    First, each of these nodes and of the `watched` gets back a person's hold that an earlier drain has replaced.
+    """
+    outcomes = _put_back_unnoticed(context.slurm, cluster, dict.fromkeys([*plans, *watched]))
+    for name, plan in plans.items():
+        outcomes[name] = outcomes.get(name) or _change(context, cluster, background, name, *plan)
     new_holds = {
         name: request
         for name, (action, request) in plans.items()
@@ -137,6 +144,24 @@ def _is_smedics(update: Update) -> bool:
 
 def _is_a_persons(update: Update) -> bool:
     return bool(update.holds and update.reason and not _is_smedics(update))
+
+
+def _put_back_unnoticed(slurm: Slurm, cluster: Cluster, names: Collection[str]) -> dict[str, WriteResult]:
+    """A hook has no log in which to see what its drain has replaced, and a run that was killed has not looked."""
+    held = [name for name in names if (hold := hold_on(cluster.nodes.get(name))) and hold.ours and not hold.lease]
+    if not held:
+        return {}
+    place, outcomes = slurm.end_of_log(), {}
+    for name, logged in slurm.recent_updates(place, held).items():
+        ours = list(takewhile(_is_smedics, logged[::-1]))
+        if not 0 < len(ours) < len(logged):
+            continue
+        drain, theirs = ours[-1], logged[-1 - len(ours)]
+        is_adopted = any(QUOTE in (one.reason or "") for one in ours)
+        if _is_a_persons(theirs) and drain.follows(theirs, within=LONGEST_RACE) and not is_adopted:
+            outcome = _put_back(slurm, name, theirs, Action(Kind.NONE, "", drain.reason), place)
+            outcomes[name] = replace(outcome, action=replace(outcome.action, applied=False, reason=None))
+    return outcomes
 
 
 def _put_back(slurm: Slurm, name: str, theirs: Update, action: Action, place: int | None) -> WriteResult:

@@ -7,7 +7,7 @@ interrupted change as done or `unconfirmed`, and does not repeat it. After troub
 counted anew.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -330,7 +330,12 @@ class Transaction:
         self._put_case(name, after.case)
 
     def act(
-        self, plans: Mapping[str, Plan], kind: EventKind | None = None, *, quietly: bool = False
+        self,
+        plans: Mapping[str, Plan],
+        kind: EventKind | None = None,
+        *,
+        quietly: bool = False,
+        watched: Collection[str] = (),
     ) -> dict[str, Action]:
         """Write down what is about to be done, do it, and note what came of it. A renewal is done `quietly`."""
         intents = {} if quietly else {name: self._intent(name, *plan, kind) for name, plan in plans.items()}
@@ -343,7 +348,7 @@ class Transaction:
             if request.who == SMEDIC and action.kind is Kind.RESUME and self.troubles
         }
         allowed = {name: plan for name, plan in plans.items() if name not in outcomes}
-        outcomes |= carry_out(self.context, self.cluster, self.background, allowed)
+        outcomes |= carry_out(self.context, self.cluster, self.background, allowed, watched)
         for name, outcome in outcomes.items():
             if outcome.node:
                 self.cluster = replace(self.cluster, nodes={**self.cluster.nodes, name: outcome.node})
@@ -353,7 +358,7 @@ class Transaction:
                 self._follow_own_write(name)
             self._follow(name)
         self.save()
-        return {name: outcomes[name].action for name in plans}
+        return {name: outcomes[name].action for name in (*plans, *outcomes)}
 
     def intend(self, intents: Sequence[Intent]) -> None:
         self.changes.intents += intents

@@ -69,6 +69,9 @@ class NoSlurm(SlurmError):
 
 
 class Slurm:
+    recent_log = 8 << 20
+    """Bytes of the controller's log in which to look for what has happened since the last sweep."""
+
     def __init__(self, settings: SlurmSettings, clock: Clock) -> None:
         self.settings, self.clock = settings, clock
         self.environment = {name: value for name, value in os.environ.items() if not _MEDDLING.fullmatch(name)}
@@ -240,11 +243,19 @@ class Slurm:
 
     def updates_since(self, place: int | None, name: str) -> list[Update]:
         """Empty where the log cannot be read."""
-        if place is not None:
-            with suppress(OSError, SlurmError), self._log.open("rb") as file:
-                file.seek(place)
-                return updates_in(file.read().decode(errors="replace"), name)
-        return []
+        return [] if place is None else updates_in(self._read_log(place), name)
+
+    def recent_updates(self, end: int | None, names: Collection[str]) -> dict[str, list[Update]]:
+        """By node, the updates from shortly before that place in the log until now."""
+        lines = [] if end is None else self._read_log(max(end - self.recent_log, 0)).split("\n")
+        text = "\n".join(line for line in lines if "update_node" in line or "Invalid node state" in line)
+        return {name: updates_in(text, name) if name in text else [] for name in names}
+
+    def _read_log(self, place: int) -> str:
+        with suppress(OSError, SlurmError), self._log.open("rb") as file:
+            file.seek(place)
+            return file.read().decode(errors="replace")
+        return ""
 
     def accounted_since(self, at: float, name: str) -> list[Update]:
         """The node's holds that began in that second or later, the oldest first. Empty where there is no accounting."""

@@ -4,11 +4,12 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
 from smedic.slurm.fields import GPU, SHARED, Gres, amount, numbers, pairs, parse_gres, records, timestamp, words
+from smedic.util.words import DAY
 
 _FREE_TEXT = re.compile(r"\n   (?:OS|Reason|Comment|Extra)=.*(?:\n {10}.*)*")
 _STAMPED = re.compile(r"(.*) \[([^\[\]]+)@([^\[\]@]+)\]")
@@ -240,11 +241,16 @@ def overwrites_holds(reason: Reason | None) -> bool:
 
 @dataclass(frozen=True)
 class Update:
-    """A change to a node that slurmctld has logged. The log's times come in several formats, and are not read."""
+    """A change to a node that slurmctld has logged."""
 
     state: str
     """As the log has it: `DRAINED`, `DRAINING`, `FAIL`, `DOWN`, `IDLE`."""
     reason: str | None = None
+    second: int | None = field(default=None, compare=False)
+    """Of the day. The log's date comes in several formats, and one of them has no time either."""
+
+    def follows(self, earlier: "Update", within: float) -> bool:
+        return self.second is not None and earlier.second is not None and (self.second - earlier.second) % DAY <= within
 
     @property
     def holds(self) -> bool:
@@ -254,14 +260,16 @@ class Update:
 def updates_in(text: str, name: str) -> list[Update]:
     """Parse a node's updates from slurmctld's log. Each logs its reason, if it has one, and then its state."""
     start, node = r"^\[[^]\n]*\] +(?:\S+ +)??", re.escape(name)
-    update = rf"{start}update_node: node {node} (reason|state) set to:? (.*)"
+    time = r"(?=\[[^]\n]*?(\d\d):(\d\d):(\d\d)|)"
+    update = rf"{time}{start}update_node: node {node} (reason|state) set to:? (.*)"
     # Just after a restart a node's state is UNKNOWN. A resume lifts its drain, and is then refused for that state.
     refused = rf"{start}Invalid node state specified 0\n{start}_slurm_rpc_update_node for {node}: "
     updates, reason = [], None
-    for key, value in re.findall(f"{update}|{refused}", text, re.MULTILINE):
+    for hours, minutes, seconds, key, value in re.findall(f"^{update}|{refused}", text, re.MULTILINE):
         if key != "reason":
             is_failed = bool(reason) and value.startswith("MAINT")  # Under a reservation, that word hides FAIL.
-            updates.append(Update("FAIL" if is_failed else value or "UNKNOWN", reason))
+            second = 3600 * int(hours) + 60 * int(minutes) + int(seconds) if hours else None
+            updates.append(Update("FAIL" if is_failed else value or "UNKNOWN", reason, second))
         reason = value if key == "reason" else None
     return updates
 

@@ -13,6 +13,7 @@ from smedic.policy.requests import Actor, Background, Request
 from smedic.slurm.client import SlurmError
 from smedic.slurm.jobs import Job
 from smedic.slurm.nodes import Update, updates_in
+from smedic.sweep import Mode
 
 IDLE, DRAINED = node(), node(state="IDLE+DRAIN", reason=HELD_FOR_ECC)
 SILENCE = SlurmError("no answer")
@@ -172,6 +173,45 @@ def test_a_persons_hold_is_put_back_although_a_hook_writes_at_the_same_moment(fa
     fake.set("gpu01", FABRIC_DOWN)
     just_before_the_write(fake, person)
     assert (fake.sweep()["gpu01"].action.withheld, fake.slurm.holds) == ("overtaken", {"gpu01": "technician inside"})
+
+
+@pytest.mark.parametrize(
+    ("seconds", "drain", "is_put_back"),
+    [(2, HELD_FOR_FABRIC, True), (120, HELD_FOR_FABRIC, False), (2, f'{HELD_FOR_FABRIC}; was "PSU swap"', False)],
+    ids=["a race", "the hold had ended", "an adoption"],
+)
+def test_the_next_sweep_puts_back_a_hold_that_a_hook_has_replaced(fake, seconds, drain, is_put_back):
+    fake.slurm.hold("gpu01", "PSU swap")
+    fake.now += seconds
+    fake.slurm.hold("gpu01", drain)
+    fake.sweep(mode=Mode(quiet=True))
+    assert fake.slurm.holds == {"gpu01": drain}
+    assert (fake.sweep()["gpu01"].action.withheld == "overtaken") == is_put_back
+    fake.sweep(5)
+    assert fake.slurm.holds == ({"gpu01": "PSU swap"} if is_put_back else {})
+
+
+def test_no_other_run_changes_a_hold_under_which_a_hook_has_buried_a_persons(fake):
+    fake.slurm.hold("gpu01", "PSU swap")
+    fake.slurm.hold("gpu01", HELD_FOR_FABRIC)
+    plan = Action(Kind.RESUME, "asked"), Request(Actor.PERSON, "alice")
+    action = carry_out(fake.context, fake.slurm.cluster(), Background(), {"gpu01": plan})["gpu01"].action
+    assert (action.applied, fake.slurm.holds) == (False, {"gpu01": "PSU swap"})
+
+
+@pytest.mark.parametrize(
+    ("stamp", "second"),
+    [
+        ("2026-12-29T01:02:03.564", 3723),
+        ("2026-12-29T01:02:03+05:30", 3723),
+        ("Dec 29 01:02:03", 3723),
+        ("81234", None),
+    ],
+)
+def test_an_update_has_its_time_of_day_if_the_log_does(stamp, second):
+    log = f"[{stamp}] update_node: node gpu01 reason set to: at 04:05:06\n"
+    log += f"[{stamp}] update_node: node gpu01 state set to DRAINED\n"
+    assert [update.second for update in updates_in(log, "gpu01")] == [second]
 
 
 def test_a_drain_that_someone_overtakes_leaves_its_room_to_the_next_node(fake):
