@@ -78,6 +78,8 @@ def no_reservation_is_left(world: World, entry: Entry) -> Iterator[Outcome]:
     if entry.kind != "reservation" or not entry.who.startswith("nettest") or entry.facts["seconds"] is None:
         return
     title = entry.facts["title"]
+    if not title.startswith("smedic-nettest.") and entry.facts["seconds"] < 86400:
+        return  # Like any run, it renews the guard of a repair whose own run has died.
     just_now = (one for one in world.before(entry.at - 1) if one.kind == "reservation" and one.who == entry.who)
     is_renewed = any(one.facts == {"title": title, "seconds": None} for one in just_now)
     if title in world.nodes[entry.node].reservations or is_renewed:
