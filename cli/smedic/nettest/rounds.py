@@ -123,9 +123,9 @@ class _Pairing:
         return first != second and (min(first, second), max(first, second)) not in self.spent
 
     def _is_of_use(self, pair: Group) -> bool:
-        """Among three nodes, only the pair of the two partners shows what is healthy."""
+        """Among so few nodes, one pair of partners may be the only one that shows what is healthy."""
         is_known = all(self.evidence.members[name].is_partner and name in self.evidence.cleared for name in pair)
-        return not is_known or len(self.places) < FEWEST_OF_A_KIND
+        return not is_known or len(self.places) <= FEWEST_OF_A_KIND
 
     def _free_by_switch(self) -> dict[str, list[str]]:
         """Nodes under test come first, and then those that have been in the fewest pairs."""

@@ -176,6 +176,13 @@ def test_the_first_lone_pair_of_a_cluster_passes_only_if_it_is_as_fast_as_publis
     assert (problems(nettest(fake, "gpu01 gpu02")).get("gpu01"), slurm.writes) == (code, [])
 
 
+@pytest.mark.parametrize("partner", ["gpu02", "gpu03", "gpu04"])
+def test_a_slow_partner_does_not_hide_a_slow_node(fake, slurm, partner):
+    slurm.nodes = {name: slurm.nodes[name] for name in ("gpu01", "gpu02", "gpu03", "gpu04")}
+    slurm.network.paired = {"gpu01": 0.7, partner: 0.7}
+    assert "gpu01" not in nettest(fake, "gpu01").judgement.passed
+
+
 def test_two_partners_meet_each_other_so_that_a_slow_node_stands_out(fake, slurm):
     slurm.nodes = {name: slurm.nodes[name] for name in ("gpu01", "gpu02", "gpu03")}
     slurm.network.paired["gpu01"] = 0.7
