@@ -13,7 +13,7 @@ from itertools import dropwhile, takewhile
 from smedic.context import Context
 from smedic.model.results import Action, Kind, Withheld
 from smedic.policy.drains import why_not_drain
-from smedic.policy.holds import PREFIX, QUOTE, handing_over, hold_on, reason_for
+from smedic.policy.holds import PREFIX, handing_over, hold_on, reason_for
 from smedic.policy.limits import overdraft
 from smedic.policy.requests import Actor, Background, Request
 from smedic.policy.returns import why_not_resume
@@ -23,13 +23,12 @@ from smedic.slurm.jobs import Job
 from smedic.slurm.nodes import Node, Reason, Update
 from smedic.slurm.power_saving import PowerSaving
 from smedic.util.nodesets import fold
+from smedic.util.words import HOUR
 
 SLOW = 2
 """Seconds between read and write after which someone may well have been quicker."""
 SETTLE = 1.1
 """Slurm stamps a hold in whole seconds. After this long, any hold that is not yet to be seen has a later stamp."""
-LONGEST_RACE = 60
-"""Seconds that a hook can take from its read to its write. A hold that is older than that has ended in some way."""
 DOUBT = "Slurm was slow, and this may have replaced someone's hold"
 
 Plan = tuple[Action, Request]
@@ -147,21 +146,33 @@ def _is_a_persons(update: Update) -> bool:
 
 
 def _put_back_unnoticed(slurm: Slurm, cluster: Cluster, names: Collection[str]) -> dict[str, WriteResult]:
-    """A hook has no log in which to see what its drain has replaced, and a run that was killed has not looked."""
-    held = [name for name in names if (hold := hold_on(cluster.nodes.get(name))) and hold.ours and not hold.lease]
-    if not held:
+    """A hook has no log in which to see what its drain has replaced, and a run that was killed has not looked.
+
+    Any user can get lines into that log, by a line break in the name of a partition. So only a young hold counts, whose
+    own line is still there, and only what stands just before the first such line.
+    """
+    reasons = {name: reason for name in names if (reason := _young_drain(cluster.nodes.get(name), cluster.at))}
+    if not reasons:
         return {}
     place, outcomes = slurm.end_of_log(), {}
-    for name, logged in slurm.recent_updates(place, held).items():
-        ours = list(takewhile(_is_smedics, logged[::-1]))
-        if not 0 < len(ours) < len(logged):
+    for name, logged in slurm.recent_updates(place, reasons).items():
+        own = next((n for n, update in enumerate(logged) if update.wrote(reasons[name])), None)
+        if not own or not all(map(_is_smedics, logged[own:])):
             continue
-        drain, theirs = ours[-1], logged[-1 - len(ours)]
-        is_adopted = any(QUOTE in (one.reason or "") for one in ours)
-        if _is_a_persons(theirs) and drain.follows(theirs, within=LONGEST_RACE) and not is_adopted:
+        drain, theirs = logged[own], logged[own - 1]
+        # A slower write has left the hold to a person.
+        if _is_a_persons(theirs) and drain.follows(theirs, within=SLOW + 1):
             outcome = _put_back(slurm, name, theirs, Action(Kind.NONE, "", drain.reason), place)
             outcomes[name] = replace(outcome, action=replace(outcome.action, applied=False, reason=None))
     return outcomes
+
+
+def _young_drain(node: Node | None, now: float) -> Reason | None:
+    """The reason of a hold that smedic has placed within the hour, and has not taken over from anyone."""
+    hold = hold_on(node)
+    if not node or not node.reason or not hold or not hold.ours or hold.lease or hold.adopted_from:
+        return None
+    return node.reason if now - (node.reason.time or 0) < HOUR else None
 
 
 def _put_back(slurm: Slurm, name: str, theirs: Update, action: Action, place: int | None) -> WriteResult:

@@ -37,8 +37,6 @@ while an earlier diagnostic is still at work.
 """
 PLANNED = f"{PLAYBOOK}/"
 """With its name, in place of a finding, for a node that is held only for a playbook."""
-QUOTE = '; was "'
-"""It begins the reason that a node had before smedic took its hold over."""
 _FOR_A_PERSON = "; needs a person: "
 _FROM_NETTEST = "network test: "
 """It begins the message in a reason, so that none takes the fault for that of a site's check named `nettest`."""
@@ -166,13 +164,13 @@ class Hold:
     @property
     def handed_over(self) -> str | None:
         """Why a playbook has left it to a person."""
-        ours = self.kept.partition(QUOTE)[0]
+        ours = self.kept.partition('; was "')[0]
         return ours.removeprefix(_FOR_A_PERSON) or None
 
     @property
     def adopted_from(self) -> str:
         """The part of `kept` that quotes the reason from before smedic took the node."""
-        return "".join(self.kept.partition(QUOTE)[1:])
+        return "".join(self.kept.partition('; was "')[1:])
 
     @property
     def cause(self) -> Finding | None:
@@ -217,7 +215,7 @@ def reason_for(finding: Finding, kept: str = "", lease: Lease | None = None) -> 
 
 
 def keeping(text: str) -> str:
-    return f'{QUOTE}{one_line(text, MAX_REASON)}"' if text else ""
+    return f'; was "{one_line(text, MAX_REASON)}"' if text else ""
 
 
 def handing_over(why: str) -> str:

@@ -45,6 +45,7 @@ from smedic.slurm.reservations import (
 from smedic.slurm.topology import SwitchTopology, parse_topology
 from smedic.util.clock import Clock
 from smedic.util.errors import SmedicError
+from smedic.util.grouping import grouped
 from smedic.util.nodesets import fold
 
 T = TypeVar("T")
@@ -54,6 +55,7 @@ log = logging.getLogger(__name__)
 _MEDDLING = re.compile(r"(SQUEUE|SINFO|SCONTROL|SACCT)_.*|SLURM_(TOPO_LEN|JSON|YAML|CLUSTERS)")
 # Inside someone's job, these would make salloc and srun copy its size and its GPUs.
 _OF_A_JOB = re.compile(r"SLURM_(?!CONF).*|SRUN_.*|CUDA_VISIBLE_DEVICES")
+_UPDATED = re.compile(r"update_node: node (\S+) ")
 _SHOW = ("scontrol", "--all", "--future", "show")
 _SHOW_NODE = ("scontrol", "--details", *_SHOW[1:], "node")
 _SHOW_PARTITIONS = ("scontrol", "--all", "show", "partition")
@@ -246,10 +248,10 @@ class Slurm:
         return [] if place is None else updates_in(self._read_log(place), name)
 
     def recent_updates(self, end: int | None, names: Collection[str]) -> dict[str, list[Update]]:
-        """By node, the updates from shortly before that place in the log until now."""
+        """By node, the updates that Slurm has accepted from shortly before that place in the log until now."""
         lines = [] if end is None else self._read_log(max(end - self.recent_log, 0)).split("\n")
-        text = "\n".join(line for line in lines if "update_node" in line or "Invalid node state" in line)
-        return {name: updates_in(text, name) if name in text else [] for name in names}
+        by_node = grouped((named[1], line) for line in lines if (named := _UPDATED.search(line)))
+        return {name: updates_in("\n".join(by_node.get(name, ())), name) for name in names}
 
     def _read_log(self, place: int) -> str:
         with suppress(OSError, SlurmError), self._log.open("rb") as file:

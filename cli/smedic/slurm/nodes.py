@@ -249,6 +249,12 @@ class Update:
     second: int | None = field(default=None, compare=False)
     """Of the day. The log's date comes in several formats, and one of them has no time either."""
 
+    def wrote(self, reason: Reason) -> bool:
+        """The log is in local time, and time zones differ by quarters of an hour."""
+        if self.second is None or reason.time is None or not self.reason:
+            return False
+        return reason.text.startswith(self.reason) and (self.second - reason.time) % (15 * 60) <= 1
+
     def follows(self, earlier: "Update", within: float) -> bool:
         return self.second is not None and earlier.second is not None and (self.second - earlier.second) % DAY <= within
 

@@ -177,7 +177,7 @@ def test_a_persons_hold_is_put_back_although_a_hook_writes_at_the_same_moment(fa
 
 @pytest.mark.parametrize(
     ("seconds", "drain", "is_put_back"),
-    [(2, HELD_FOR_FABRIC, True), (120, HELD_FOR_FABRIC, False), (2, f'{HELD_FOR_FABRIC}; was "PSU swap"', False)],
+    [(2, HELD_FOR_FABRIC, True), (20, HELD_FOR_FABRIC, False), (2, f'{HELD_FOR_FABRIC}; was "PSU swap"', False)],
     ids=["a race", "the hold had ended", "an adoption"],
 )
 def test_the_next_sweep_puts_back_a_hold_that_a_hook_has_replaced(fake, seconds, drain, is_put_back):
@@ -189,6 +189,20 @@ def test_the_next_sweep_puts_back_a_hold_that_a_hook_has_replaced(fake, seconds,
     assert (fake.sweep()["gpu01"].action.withheld == "overtaken") == is_put_back
     fake.sweep(5)
     assert fake.slurm.holds == ({"gpu01": "PSU swap"} if is_put_back else {})
+
+
+@pytest.mark.parametrize("is_rotated", [False, True])
+def test_lines_that_a_user_gets_into_the_log_afterwards_change_no_hold(fake, is_rotated):
+    log = fake.slurm.controller.log
+    fake.set("gpu01", FABRIC_DOWN)
+    fake.sweep()
+    real = log[-2:]
+    if is_rotated:
+        fake.now += 3600
+        log.clear()
+    log += [*(line.replace(HELD_FOR_FABRIC, "mine now") for line in real), *real]
+    fake.sweep()
+    assert fake.slurm.holds == {"gpu01": HELD_FOR_FABRIC}
 
 
 def test_no_other_run_changes_a_hold_under_which_a_hook_has_buried_a_persons(fake):
