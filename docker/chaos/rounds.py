@@ -57,15 +57,10 @@ def quiet_period(cluster: ChaosCluster, max_turns: int = 40) -> None:
     _end_the_queue(cluster)
     for turn in range(1, max_turns + 1):
         cluster.smedic(REMEDIATE)
+        is_reserved = cluster.reservations()  # One may run out during a sweep that has skipped its node.
         swept, status = cluster.smedic(SWEEP), cluster.smedic("status")
         # It takes three sweeps to tell that a tool hangs.
-        if (
-            turn >= 3
-            and swept
-            and status
-            and not cluster.reservations()
-            and _is_settled(cluster.holds(), swept, status)
-        ):
+        if turn >= 3 and swept and status and not is_reserved and _is_settled(cluster.holds(), swept, status):
             break
     cluster.record("quiet", holds=cluster.holds(), reservations=cluster.reservations())
 

@@ -115,6 +115,10 @@ class Evidence:
                 shown, hold = quiet["holds"].get(node), replayed.get(node)
                 if shown and hold:
                     agree = shown.startswith(SLURMS_REASONS) or shown.startswith("smedic:") == hold.is_smedics
+                    # Without accounting, Slurm 24.11 keeps a resumed node's reason, and sets it DOWN under that.
+                    earlier = (one.before for one in self.between(0, at, node) if not one.after)
+                    is_old = any(one and shown.startswith(one.reason) for one in earlier)
+                    agree = agree or (is_old and hold.reason in SLURMS_REASONS)
                 else:
                     agree = not shown and not hold
                 if not agree:

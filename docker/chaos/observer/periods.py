@@ -4,11 +4,13 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from chaos.observer.records import Call, Log, Outage
 from chaos.observer.slurm import SILENT, updates
 
 _CREATED = re.compile(r"Created reservation=smedic-(\S+)")
+_ENDS = re.compile(r"(?:Created|Updated) reservation=smedic-(\S+) .* end=(\S+)")
 _DELETED = re.compile(r"_slurm_rpc_delete_reservation complete for smedic-(\S+)")
 _DELETE = re.compile(r"delete reservationname=smedic-(\S+)")
 _HEARD = re.compile(r"[Nn]ode (\S+) (?:now responding|returned to service|unexpectedly rebooted|state set to IDLE)")
@@ -25,8 +27,9 @@ class Period:
 
 
 def reservations(log: Log, calls: list[Call], crashes: dict[int, Outage]) -> Iterator[Period]:
-    """None lasts so long in a fault test that it would run out."""
+    """One that nobody deletes runs out at the last end that the log gives it."""
     since: dict[str, float] = {}
+    ends = {found[1]: found[2] for _, text in log if (found := _ENDS.search(text))}
     unlogged = [] if any(_DELETED.search(text) for _, text in log) else _deletions(log, calls)
     for line, (at, text) in enumerate([*log, (math.inf, "")]):
         while unlogged and unlogged[0][0] <= at:
@@ -40,7 +43,8 @@ def reservations(log: Log, calls: list[Call], crashes: dict[int, Outage]) -> Ite
             since.setdefault(created[1], at)
         elif (deleted := _DELETED.search(text)) and deleted[1] in since:
             yield Period(deleted[1], since.pop(deleted[1]), at)
-    yield from (Period(node, start, math.inf) for node, start in since.items())
+    for node, start in since.items():
+        yield Period(node, start, datetime.fromisoformat(ends[node]).replace(tzinfo=UTC).timestamp())
 
 
 def _deletions(log: Log, calls: list[Call]) -> list[tuple[float, str]]:

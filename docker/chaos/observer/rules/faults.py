@@ -9,7 +9,7 @@ from chaos.observer.evidence import Evidence
 from chaos.observer.hardware import HANG, HIDDEN, MULTICAST, Condition
 from chaos.observer.records import SmedicRun
 from chaos.observer.rules.holds import puts_back
-from chaos.observer.rules.limits import Purpose, may_have_lacked_room, purpose_of, taken_back
+from chaos.observer.rules.limits import Purpose, may_have_lacked_room, purpose_of, reported_failures, taken_back
 from chaos.observer.rules.memory import grounds_for, has_ended_unseen, may_be_remembered
 from chaos.observer.rules.outcome import FRESH, Outcome
 from chaos.observer.slurm import Change, Hold
@@ -113,9 +113,14 @@ def _is_left_to_its_work(evidence: Evidence, run: SmedicRun, name: str, node: An
 
 def _is_rightly_withheld(evidence: Evidence, run: SmedicRun, node: str, lasting: set[str], why: str | None) -> bool:
     if why == "incident":
+        failures = reported_failures(run)
+
+        def counts(fault: Condition) -> bool:
+            is_still_open = fault.touches(0, run.at) and failures.get(fault.node, set()) & failures.get(node, set())
+            return fault.touches(run.began, run.at) or bool(is_still_open)
+
         alike = (
-            {one.node for one in evidence.conditions if one.name == name and one.touches(run.began, run.at)}
-            for name in lasting - {HANG}
+            {one.node for one in evidence.conditions if one.name == name and counts(one)} for name in lasting - {HANG}
         )
         # A sweep of a few nodes goes by the holds of the others.
         held = {name for name, hold in evidence.holds_at(run.at).items() if hold.is_smedics and " -w " in run.command}

@@ -106,6 +106,14 @@ def limit_reached(
 
 def _failing(run: SmedicRun) -> Counter[str]:
     """On how many nodes a sweep has reported each failure."""
+    return Counter(label for labels in reported_failures(run).values() for label in labels)
+
+
+def reported_failures(run: SmedicRun) -> dict[str, set[str]]:
+    """What a sweep has reported of each node that answered. That includes faults which still await their remedy."""
     nodes = run.report["nodes"] if run.report and run.command.startswith("sweep") else ()
-    failures = ({f"{f['check']}/{f['code']}" for f in node["findings"] if f["status"] == "fail"} for node in nodes)
-    return Counter(label for labels in failures for label in labels)
+    return {
+        node["name"]: {f"{f['check']}/{f['code']}" for f in node["findings"] if f["status"] == "fail"}
+        for node in nodes
+        if all(finding["check"] != "ssh" for finding in node["findings"])
+    }

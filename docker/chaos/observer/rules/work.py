@@ -34,6 +34,10 @@ def _lost_at(evidence: Evidence, job: Job) -> float:
     """When Slurm or a technician ended the job, or the controller may have forgotten it. Infinite if none did."""
     latest = (job.start or job.allocated) + FRESH
     times = [one.at for one in evidence.given_up if one.node in job.nodes and job.allocated <= one.at <= latest]
+    for absence in (one for node in job.nodes for one in evidence.absences(node)):
+        if absence.touches(job.allocated, latest):  # A busy controller takes a while to give the node up.
+            began, ended = absence.possibly
+            times += [one.at for one in evidence.given_up if one.node == absence.node and began <= one.at <= ended]
     swaps = (swap for swap in evidence.events("swap") if swap["node"] in job.nodes)
     times += [swap["began"] for swap in swaps if job.allocated <= swap["at"] and swap["began"] <= latest]
     # A job that has the id of a forgotten one can be ended in its place.
