@@ -159,8 +159,9 @@ def _has_old_reason(record: NodeRecord, node: Node, hold: Hold, now: float) -> b
     if node.state != "DOWN" or node.flags & {"DRAIN", "FAIL"} or hold.is_slurms or not node.reason:
         return False
     case, stamp = record.case, node.reason.time or now
-    if case and case.held_since is not None:  # The resume and the reboot have both come since the last reading.
-        return case.stamp == stamp and case.hold != hold.description and not node.is_rebooting
+    if case and case.held_since is not None:
+        # smedic writes no reason without a drain. Under a person's, a resume and a reboot came since the last reading.
+        return (hold.ours or case.stamp == stamp) and case.hold != hold.description and not node.is_rebooting
     return bool(record.seen and (min(stamp, now) < record.seen - 1 or stamp > now + LEAP))
 
 

@@ -188,6 +188,8 @@ def _without_old_reason(node: Node) -> Node:
         return replace(node, reason=Reason("Node unexpectedly rebooted", "slurm", node.booted))
     if was_silent or "NOT_RESPONDING" in node.flags:
         return replace(node, reason=Reason("Not responding", "slurm", node.reason.time))
+    if node.booted is None:  # A controller that has just started does not know it yet.
+        return replace(node, reason=Reason("Node unexpectedly rebooted", "slurm", node.reason.time))
     return node
 
 

@@ -383,6 +383,22 @@ def test_an_old_reason_of_smedics_brings_back_no_fault_after_the_clock_has_gone_
         assert (sweep(head), head.cluster.controller.state_of("gpu02")) == ([], "IDLE")
 
 
+def test_an_old_reason_of_smedics_brings_back_no_fault_when_the_boot_seems_older_than_it():
+    with Head.open(SimCluster(4, SlurmConf("24.11", 1)), seed=1) as head:
+        rounds.begin(head)
+        controller = head.cluster.controller
+        head.cluster.machines["gpu02"].add("gpu-lost")
+        for _ in range(3):
+            rounds.cron(head)
+        head.cluster.machines["gpu02"].reboot()
+        head.timeline.advance(200)
+        sweep(head)
+        controller.nodes["gpu02"].booted -= 86400
+        sweep(head)
+        case = Clerk(head.folder).load().records["gpu02"].case
+        assert (controller.state_of("gpu02"), case.faults) == ("DOWN", ())
+
+
 def test_work_that_begins_after_a_leap_runs_out_by_the_new_time(head):
     sweep(head)
     head.timeline.leap = 40 * 86400

@@ -138,6 +138,11 @@ def test_a_reason_that_has_outlived_its_hold_does_not_hide_why_slurm_set_the_nod
     assert parse_nodes(text)["n1"].reason.text == (meant or shown)
 
 
+def test_an_old_reason_is_not_smedics_hold_while_a_new_controller_knows_no_boot_time():
+    text = f"NodeName=n1\n   State=DOWN\n   BootTime=None\n   Reason=smedic: gpu/lost (reboot): no answer {STAMP}\n"
+    assert parse_nodes(text)["n1"].reason.text == "Node unexpectedly rebooted"
+
+
 def test_an_old_reason_that_quotes_slurm_does_not_hide_a_silence_that_has_ended():
     shown = 'smedic: gpu/lost (reboot): GPU 1 does not answer; was "Not responding"'
     text = f"NodeName=n1\n   State=DOWN\n   BootTime=2020-01-15T09:00:00\n   Reason={shown} {STAMP}\n"
