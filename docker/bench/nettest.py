@@ -33,6 +33,8 @@ class Score:
     healthy_blamed: int = 0
     blamed_for_contention: int = 0
     """Those of them that are on an oversubscribed fabric."""
+    cut_off: int = 0
+    """Those of them that have a good path to no healthy node, and so would slow down any job on several nodes."""
     most_rounds: int = 0
     repeats: list[int] = field(default_factory=list)
     paths: Counter[bool] = field(default_factory=Counter)
@@ -60,7 +62,8 @@ def score_smedic(fabric: SimulatedFabric, score: Score) -> None:
     judgement = judge(fabric.members, results)
     blamed = {name for name, findings in judgement.findings.items() if most_severe(findings)}
     score.add(fabric, blamed, sum(not round.is_repeat for round in rounds))
-    missed = fabric.slow.keys() - blamed
+    missed, healthy = fabric.slow.keys() - blamed, set(fabric.names) - fabric.slow.keys()
+    score.cut_off += sum(all(fabric.path((name, one)) < 1 for one in healthy - {name}) for name in blamed & healthy)
     with_healthy_nodes = {leaf for name, leaf in fabric.leaves.items() if name not in fabric.slow}
     score.named += len(missed - judgement.passed)
     score.hidden += sum(fabric.leaves[name] not in with_healthy_nodes for name in missed)
@@ -124,7 +127,8 @@ def main() -> int:
     for name, score in scores.items():
         print(
             f"{name}: of {score.slow - score.found} slow nodes not blamed, {score.named} did not pass, and "
-            f"{score.hidden} had no healthy node under their switch; {score.paths[False]} of {score.paths.total()} "
+            f"{score.hidden} had no healthy node under their switch; {score.cut_off} of {score.healthy_blamed} "
+            f"blamed healthy nodes had no good path; {score.paths[False]} of {score.paths.total()} "
             f"paths were healthy; {sum(score.repeats) / max(len(score.repeats), 1):.0f} lone repeats a run, "
             f"and at most {max(score.repeats, default=0)}"
         )
