@@ -42,8 +42,9 @@ def _lost_at(evidence: Evidence, job: Job) -> float:
     times += [swap["began"] for swap in swaps if job.allocated <= swap["at"] and swap["began"] <= latest]
     # A job that has the id of a forgotten one can be ended in its place.
     namesakes = [other.allocated for other in evidence.jobs if other.id == job.id and other.allocated <= job.allocated]
+    is_id_reused = any(other.id == job.id and other.allocated > job.allocated for other in evidence.jobs)
     for crash in (outage for outage in evidence.outages if outage.kind == "crash"):
-        if crash.began - UNSAVED <= job.allocated <= crash.began + 1:
+        if crash.began - UNSAVED <= job.allocated <= (crash.at if is_id_reused else crash.began + 1):
             times.append(crash.began)
         elif not job.end and any(crash.began - UNSAVED <= at <= crash.began + 1 for at in namesakes):
             times.append(job.start or job.allocated)
