@@ -29,13 +29,17 @@ class Period:
 def reservations(log: Log, calls: list[Call], crashes: dict[int, Outage]) -> Iterator[Period]:
     """One that nobody deletes runs out at the last end that the log gives it."""
     since: dict[str, float] = {}
-    ends = {found[1]: found[2] for _, text in log if (found := _ENDS.search(text))}
+    ends: dict[str, float] = {}
     unlogged = [] if any(_DELETED.search(text) for _, text in log) else _deletions(log, calls)
     for line, (at, text) in enumerate([*log, (math.inf, "")]):
         while unlogged and unlogged[0][0] <= at:
             end, node = unlogged.pop(0)
             if node in since:
                 yield Period(node, since.pop(node), end)
+        for node in [node for node in since if ends.get(node, math.inf) < at]:
+            yield Period(node, since.pop(node), ends[node])
+        if found := _ENDS.search(text):
+            ends[found[1]] = datetime.fromisoformat(found[2]).replace(tzinfo=UTC).timestamp()
         if crash := crashes.get(line):
             yield from (Period(node, since.pop(node), at) for node in since.keys() - crash.reserved)
             since = dict.fromkeys(crash.reserved, at) | since
@@ -43,8 +47,7 @@ def reservations(log: Log, calls: list[Call], crashes: dict[int, Outage]) -> Ite
             since.setdefault(created[1], at)
         elif (deleted := _DELETED.search(text)) and deleted[1] in since:
             yield Period(deleted[1], since.pop(deleted[1]), at)
-    for node, start in since.items():
-        yield Period(node, start, datetime.fromisoformat(ends[node]).replace(tzinfo=UTC).timestamp())
+    yield from (Period(node, start, math.inf) for node, start in since.items())
 
 
 def _deletions(log: Log, calls: list[Call]) -> list[tuple[float, str]]:
