@@ -60,7 +60,7 @@ def test_foreseeing_changes_nothing(fake, bmc):
     [
         (node(state="DOWN", reason="Not responding", by="slurm"), 'power off; was "Not responding" (alice via smedic)'),
         (node(state="IDLE+DRAIN", reason=HELD_FOR_ECC), HELD_FOR_ECC),
-        (node(state="DOWN", reason=HELD_FOR_ECC), HELD_FOR_ECC),
+        (replace(node(state="DOWN", reason=HELD_FOR_ECC), booted=86400), HELD_FOR_ECC),
         (node(state="IDLE+DRAIN", reason="PSU (alice via smedic)"), "PSU (alice via smedic)"),
     ],
 )
