@@ -54,25 +54,6 @@ class PairEvidence:
                 found[name] = witnesses if needs_all else witnesses[:SEVERAL]
         return found
 
-    def stranger_to(self, name: str, candidates: Iterable[str]) -> str | None:
-        """A candidate from a circle of which the node has met nobody.
-
-        Good pairs join nodes into a circle, so the nodes behind a bad uplink are in circles of their own. A bad pair
-        within a circle shows that no node can speak for another. Then each node is a circle.
-        """
-        met = {self._circles[one] for pair in self.pairs_of[name] for one in pair.nodes}
-        return next((one for one in candidates if self._circles[one] not in met), None)
-
-    @cached_property
-    def _circles(self) -> dict[str, frozenset[str]]:
-        singles = {name: frozenset([name]) for name in self.members}
-        circles = singles.copy()
-        for first, second in (pair.nodes for pair in self.pairs if pair.is_good):
-            joined = circles[first] | circles[second]
-            circles |= dict.fromkeys(joined, joined)
-        bad = (pair.nodes for pair in self.pairs if pair.is_bad)
-        return singles if any(second in circles[first] for first, second in bad) else circles
-
     def may_be_chance(self, name: str) -> bool:
         """Whether bad paths are so common that some healthy node could have such witnesses."""
         shares = (self._shares_of_bad_paths[self._is_near(pair), pair.is_repeated] for pair in self.witnesses(name))

@@ -3,7 +3,7 @@
 Round 1 tests each node alone, and round 2 pairs neighbours under each switch. In rounds 3 to 5, a node that has not
 been good with anyone meets good nodes, under its own switch first. The others test paths between switches that have
 not met. At the end, the bad pairs that the verdict would rest on are repeated one by one. Without a topology, an
-accused node then meets the nodes that could share a bad uplink with it.
+accused node then meets every node that it has not met, until it is good with one.
 """
 
 import math
@@ -89,13 +89,13 @@ def _to_repeat(evidence: PairEvidence) -> list[Group]:
 
 
 def _with_strangers(pool: Sequence[Member], evidence: PairEvidence, spent: Collection[Group]) -> list[Group]:
-    """One more pair for each node that would be blamed without a topology."""
+    """One more pair for each node that would be blamed without a topology. Any stranger may be its neighbour."""
     pairs = set[Group]()
     for member in pool:
         if member.name in evidence.accused and member.switch is None and not member.may_be_cut_off:
-            untried = {one.name: pair for one in pool if (pair := tuple(sorted((member.name, one.name)))) not in spent}
-            if stranger := evidence.stranger_to(member.name, untried):
-                pairs.add(untried[stranger])
+            possible = (tuple(sorted((member.name, one.name))) for one in pool if one is not member)
+            if untried := next((pair for pair in possible if pair not in spent), None):
+                pairs.add(untried)
     return sorted(pairs)
 
 

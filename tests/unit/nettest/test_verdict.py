@@ -100,19 +100,16 @@ def test_without_a_topology_the_nodes_behind_a_bad_uplink_meet_and_are_not_blame
     assert (set(problems(judgement).values()), len(judgement.passed)) == ({"warn path"}, 12)
 
 
-def test_without_a_topology_a_bad_path_among_the_good_nodes_makes_an_accused_node_meet_them_all():
-    def share(nodes, round):
-        if len(nodes) > 1 and "n0" in nodes:
-            return 1 if "n5" in nodes else 0.5
-        return 0.5 if nodes == {"n1", "n3"} else 1
-
-    judgement, _ = run(cluster(10), share)
+@pytest.mark.parametrize("friend", [f"n{n}" for n in range(1, 10)])
+def test_without_a_topology_a_node_that_is_good_with_any_other_is_not_blamed(friend):
+    judgement, _ = run(cluster(10), lambda nodes, round: 0.5 if nodes > {"n0"} and friend not in nodes else 1)
     assert problems(judgement)["n0"] == "warn path"
 
 
 def test_without_a_topology_two_bad_nodes_meet_and_are_both_blamed():
     judgement, rounds = run(cluster(12), lambda nodes, round: 0.5 if nodes & {"n0", "n11"} and len(nodes) > 1 else 1)
-    assert (problems(judgement), rounds[-1].groups) == ({"n0": "fail slow", "n11": "fail slow"}, (("n0", "n11"),))
+    assert problems(judgement) == {"n0": "fail slow", "n11": "fail slow"}
+    assert any(("n0", "n11") in round.groups for round in rounds)
 
 
 def test_a_node_without_a_good_partner_under_its_switch_is_not_blamed():
