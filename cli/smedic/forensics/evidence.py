@@ -150,6 +150,7 @@ def _unrepaired(events: Sequence[Event], start: float, end: float, node: Node | 
             open_faults.clear()
         elif event.kind in (EventKind.CLEARED, EventKind.DROPPED):
             open_faults.pop(key, None)
+            open_faults.pop((event.label, None), None)  # It may have gained its GPU since it began.
         elif event.kind in earliest and earliest[event.kind] < event.at < start:
             open_faults.setdefault(key, event)
     return list(open_faults.values())

@@ -114,17 +114,22 @@ def _standing(record: NodeRecord, new: Sequence[Finding], at: float, *, complete
             yield standing
 
 
+def _continues(new: Finding, old: Finding) -> bool:
+    """A warning can become a failure, and a fault that was known only from a node's reason gains its GPU."""
+    return new.label == old.label and old.gpu in (new.gpu, None) and new.status in (old.status, Status.FAIL)
+
+
 def changes(before: NodeRecord, after: NodeRecord, at: float) -> Iterator[Event]:
     """The events between two records. A message that differs only in its figures is no change."""
     old, new = ({_key(f): f for f in record.findings if f.is_problem} for record in (before, after))
+    begun = [finding for key, finding in new.items() if key not in old]
     checked = {SSH, *(finding.check for finding in after.findings)}
     for key, finding in old.items():
-        if key not in new:
+        if key not in new and not any(_continues(one, finding) for one in begun):
             kind = EventKind.CLEARED if finding.test or finding.check in checked else EventKind.DROPPED
             yield event_about(after, finding, kind, f"was: {finding.message}", at)
-    for key, finding in new.items():
-        if key not in old:
-            yield event_about(after, finding, EventKind(finding.status), finding.message, at)
+    for finding in begun:
+        yield event_about(after, finding, EventKind(finding.status), finding.message, at)
 
     serials = {card.bus_id: card.serial for card in before.cards}
     for card in after.cards:

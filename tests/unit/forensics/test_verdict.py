@@ -103,6 +103,7 @@ def test_a_failure_from_before_the_job_counts_until_it_is_mended():
     rebooted = NODES | {"gpu02": replace(NODES["gpu02"], booted=START - DAY)}
     assert verdict(run(), failure) == "possible gpu02"
     assert verdict(run(), failure, event("cleared", "fabric/not-running", START + MINUTE)) == APPLICATION
+    assert verdict(run(), failure, replace(event("cleared", "fabric/not-running", START), gpu=3)) == APPLICATION
     assert verdict(run(), failure, event("resume", None, START - MINUTE)) == APPLICATION
     assert verdict(run(), failure, nodes=rebooted) == APPLICATION
 

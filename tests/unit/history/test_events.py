@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from driver.cluster import ClusterDriver, seen
-from made_up import DOUBLE_BIT, ECC_OFF, NO_ANSWER, SKEW, blind
+from made_up import DOUBLE_BIT, ECC_OFF, HELD_FOR_ECC, NO_ANSWER, SKEW, blind
 from smedic.history import database
 from smedic.model.cases import Card
 from smedic.model.findings import Finding, Remedy, Status
@@ -33,6 +33,28 @@ def test_a_fault_does_not_end_because_nobody_looked(fake, meanwhile):
         fake.faults["gpu01"] = observation
         fake.sweep(mode=NO_APPLY)
     assert [event for event in fake.events() if "uncorrectable" in event] == ["fail ecc/uncorrectable"]
+
+
+def test_a_fault_for_which_a_hook_has_drained_is_not_cleared_when_a_sweep_finds_it_too(fake):
+    fake.slurm.hold("gpu01", HELD_FOR_ECC)
+    fake.set("gpu01", DOUBLE_BIT)
+    fake.sweep(2)
+    assert fake.events() == ["held ecc/uncorrectable smedic", "fail ecc/uncorrectable"]
+
+
+@pytest.mark.parametrize(
+    ("then", "events"),
+    [
+        (replace(SKEW, gpu=0), ["warn", "fail"]),
+        (replace(SKEW, gpu=1), ["warn", "cleared", "fail"]),
+    ],
+    ids=["it gets worse", "another GPU"],
+)
+def test_a_warning_that_becomes_a_failure_is_not_cleared(fake, then, events):
+    for finding in (replace(SKEW, status=Status.WARN, remedy=None, gpu=0), then):
+        fake.set("gpu01", finding)
+        fake.sweep(mode=NO_APPLY)
+    assert [event.split()[0] for event in fake.events()] == events
 
 
 def test_a_check_that_is_no_longer_run_is_dropped_and_not_called_cleared(fake):
