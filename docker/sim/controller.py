@@ -178,11 +178,11 @@ class Controller:
                 if state == "down"
                 else replace(new, flag="FAIL" if state == "fail" else "DRAIN")
             )
-            self._log(f"update_node: node {name} reason set to: {reason}")
+            self.write_to_log(f"update_node: node {name} reason set to: {reason}")
         self._set(node, new, who, write=state)
-        self._log(f"update_node: node {name} state set to {self._logged_state(node)}")
+        self.write_to_log(f"update_node: node {name} state set to {self._logged_state(node)}")
 
-    def _log(self, line: str) -> None:
+    def write_to_log(self, line: str) -> None:
         self.log.append(f"[{datetime.fromtimestamp(self.timeline.wall, UTC):%Y-%m-%dT%H:%M:%S}.000] {line}\n")
 
     def drain_for(self, name: str, reason: str) -> None:

@@ -13,15 +13,16 @@ from itertools import dropwhile, takewhile
 from smedic.context import Context
 from smedic.model.results import Action, Kind, Withheld
 from smedic.policy.drains import why_not_drain
-from smedic.policy.holds import PREFIX, handing_over, hold_on, reason_for
+from smedic.policy.holds import ADOPTED, PREFIX, handing_over, hold_on, keeping, reason_for, stand_in
 from smedic.policy.limits import overdraft
 from smedic.policy.requests import Actor, Background, Request
 from smedic.policy.returns import why_not_resume
 from smedic.slurm.client import Slurm, SlurmError
 from smedic.slurm.cluster import Cluster
 from smedic.slurm.jobs import Job
-from smedic.slurm.nodes import Node, Reason, Update
+from smedic.slurm.nodes import Node, Reason
 from smedic.slurm.power_saving import PowerSaving
+from smedic.slurm.updates import Update
 from smedic.util.nodesets import fold
 from smedic.util.words import HOUR
 
@@ -48,9 +49,9 @@ def carry_out(
 ) -> dict[str, WriteResult]:
     """Write each plan to Slurm, and return what came of it. `cluster` is the state on which they were made.
 
-    First, each of these nodes and of the `watched` gets back a person's hold that an earlier drain has replaced.
+    First, each of these nodes and of the `watched` goes to a person, if its drain may have replaced someone's hold.
     """
-    outcomes = _put_back_unnoticed(context.slurm, cluster, dict.fromkeys([*plans, *watched]))
+    outcomes = _hand_over_unnoticed(context.slurm, cluster, dict.fromkeys([*plans, *watched]))
     for name, plan in plans.items():
         outcomes[name] = outcomes.get(name) or _change(context, cluster, background, name, *plan)
     new_holds = {
@@ -90,14 +91,15 @@ def _change(
 
     logged, is_done = _replaced(slurm.updates_since(place, name), action), shows(node, action)
     earlier = _accounted(context, name, began, seconds) if logged is None and is_done else logged or []
+    held = node if action.kind is Kind.DRAIN else before
     if theirs := next((update for update in earlier if _was_lost(update, before, action)), None):
-        return _put_back(slurm, name, theirs, action, place)
+        return _put_back(slurm, held, theirs, action, place)
     if not is_done:
         found = f'{node.full_state}, "{node.reason.text}"' if node.reason else node.full_state
         return WriteResult(_failed(action, complaint or f"Slurm accepted it, but the node is now {found}"), node)
     is_doubtful = seconds > SLOW and logged is None and request.actor is not Actor.PERSON
-    if is_doubtful and (outcome := _hand_over(slurm, node if action.kind is Kind.DRAIN else before, action)):
-        return outcome
+    if is_doubtful and (hold := hold_on(held)) and hold.stated and not hold.handed_over:
+        return _hand_over(slurm, held, action, DOUBT)
     if action.kind is Kind.RESUME:  # Slurm shows it as silent until its next ping.
         return WriteResult(replace(action, applied=True), replace(node, flags=node.flags - {"NOT_RESPONDING"}))
     return WriteResult(replace(action, applied=True, waits_for=cluster.occupancy(node)), node)
@@ -145,63 +147,76 @@ def _is_a_persons(update: Update) -> bool:
     return bool(update.holds and update.reason and not _is_smedics(update))
 
 
-def _put_back_unnoticed(slurm: Slurm, cluster: Cluster, names: Collection[str]) -> dict[str, WriteResult]:
+def _hand_over_unnoticed(slurm: Slurm, cluster: Cluster, names: Collection[str]) -> dict[str, WriteResult]:
     """A hook has no log in which to see what its drain has replaced, and a run that was killed has not looked.
 
-    Any user can get lines into that log, by a line break in the name of a partition. So only a young hold counts, whose
-    own line is still there, and only what stands just before the first such line.
+    By now nothing tells real lines from made-up ones. So only a young hold counts, whose own line is still there, and
+    only what stands just before the first such line.
     """
     reasons = {name: reason for name in names if (reason := _young_drain(cluster.nodes.get(name), cluster.at))}
     if not reasons:
         return {}
-    place, outcomes = slurm.end_of_log(), {}
-    for name, logged in slurm.recent_updates(place, reasons).items():
+    outcomes = {}
+    for name, logged in slurm.recent_updates(slurm.end_of_log(), reasons).items():
         own = next((n for n, update in enumerate(logged) if update.wrote(reasons[name])), None)
         if not own or not all(map(_is_smedics, logged[own:])):
             continue
         drain, theirs = logged[own], logged[own - 1]
         # A slower write has left the hold to a person.
         if _is_a_persons(theirs) and drain.follows(theirs, within=SLOW + 1):
-            outcome = _put_back(slurm, name, theirs, Action(Kind.NONE, "", drain.reason), place)
+            why = _may_have_replaced(theirs)
+            action = Action(Kind.NONE, f"it needs a person: {why}", withheld=Withheld.OVERTAKEN)
+            outcome = _hand_over(slurm, cluster.nodes[name], action, why)
             outcomes[name] = replace(outcome, action=replace(outcome.action, applied=False, reason=None))
     return outcomes
 
 
 def _young_drain(node: Node | None, now: float) -> Reason | None:
-    """The reason of a hold that smedic has placed within the hour, and has not taken over from anyone."""
+    """The reason of a hold that smedic has placed within the hour, and has neither taken over nor handed over."""
     hold = hold_on(node)
-    if not node or not node.reason or not hold or not hold.ours or hold.lease or hold.adopted_from:
+    if not node or not node.reason or not hold or not hold.ours or hold.lease or hold.kept:
         return None
     return node.reason if now - (node.reason.time or 0) < HOUR else None
 
 
-def _put_back(slurm: Slurm, name: str, theirs: Update, action: Action, place: int | None) -> WriteResult:
-    """Restore someone's hold that smedic's write has replaced. The log after `place` shows if that happens again."""
-    write = slurm.fail if theirs.state.startswith("FAIL") else slurm.drain
+def _put_back(slurm: Slurm, node: Node, theirs: Update, action: Action, place: int | None) -> WriteResult:
+    """Restore someone's hold that smedic's write has replaced. The log after `place` shows if that happens again.
+
+    Words that a user may have made up never become a reason of their own: they would pass for an admin's, or smedic's.
+    """
+    if theirs.may_be_made_up:
+        return _hand_over(slurm, node, action, _may_have_replaced(theirs))
+    name, write = node.name, slurm.fail if theirs.state.startswith("FAIL") else slurm.drain
     if complaint := _attempt(lambda: write(name, theirs.reason or "")):
         why = f'it has replaced the hold "{theirs.reason}", which could not be put back: {complaint}'
         return WriteResult(_failed(replace(action, applied=True), why))
     logged = slurm.updates_since(place, name)[-2:]
     is_last = len(logged) == 2 and logged[1].reason == theirs.reason
     if is_last and _is_a_persons(logged[0]) and logged[0].reason not in (theirs.reason, action.reason):
-        return _put_back(slurm, name, logged[0], action, slurm.end_of_log())
+        return _put_back(slurm, _read(slurm, name) or node, logged[0], action, slurm.end_of_log())
     why = f'someone was quicker, and their hold "{theirs.reason}" was put back'
     return WriteResult(Action(Kind.NONE, why, withheld=Withheld.OVERTAKEN), _read(slurm, name))
 
 
-def _hand_over(slurm: Slurm, node: Node, action: Action) -> WriteResult | None:
-    """Mark the hold as needing a person, because a slow write may have replaced someone's.
+def _may_have_replaced(theirs: Update) -> str:
+    return f'by Slurm\'s log, this may have replaced the hold "{theirs.reason}"'
 
-    `node` shows smedic's own hold.
+
+def _hand_over(slurm: Slurm, node: Node, action: Action, doubt: str) -> WriteResult:
+    """Hold the node for a person, because a write may have replaced someone's hold.
+
+    `node` shows the hold that smedic has written or ended.
     """
     hold = hold_on(node)
-    if not hold or not hold.stated or hold.handed_over:
-        return None
-    reason = reason_for(hold.stated, handing_over(DOUBT) + hold.adopted_from)
+    if hold and hold.stated:
+        reason = reason_for(hold.stated, handing_over(doubt) + hold.adopted_from)
+    else:
+        was = keeping(node.reason.text if hold and node.reason else "")
+        reason = reason_for(stand_in(ADOPTED, "two changes came at once"), handing_over(doubt) + was)
     if complaint := _attempt(lambda: slurm.drain(node.name, reason)):
-        return WriteResult(_failed(replace(action, applied=True), f"{DOUBT}: {complaint}"), node)
-    if hold.lease or action.kind is Kind.RESUME:
-        return WriteResult(_failed(action, f"it needs a person: {DOUBT}"), _read(slurm, node.name))
+        return WriteResult(_failed(replace(action, applied=True), f"{doubt}: {complaint}"), node)
+    if action.kind is Kind.RESUME or not hold or not hold.stated or hold.lease:
+        return WriteResult(_failed(action, f"it needs a person: {doubt}"), _read(slurm, node.name))
     return WriteResult(replace(action, applied=True, reason=reason), _read(slurm, node.name))
 
 

@@ -27,7 +27,7 @@ from smedic.slurm.fields import rows
 from smedic.slurm.hooks import site_scripts
 from smedic.slurm.job_details import Allocations, Details, allocations_of, parse_details
 from smedic.slurm.jobs import QueuedJob
-from smedic.slurm.nodes import Node, NodeResources, Update, parse_nodes, parse_resources, updates_in
+from smedic.slurm.nodes import Node, NodeResources, parse_nodes, parse_resources
 from smedic.slurm.output_files import OutputFiles
 from smedic.slurm.partitions import Partition, parse_partitions
 from smedic.slurm.power_saving import PowerSaving
@@ -43,6 +43,7 @@ from smedic.slurm.reservations import (
     parse_reservations,
 )
 from smedic.slurm.topology import SwitchTopology, parse_topology
+from smedic.slurm.updates import Update, updates_in
 from smedic.util.clock import Clock
 from smedic.util.errors import SmedicError
 from smedic.util.grouping import grouped
@@ -251,7 +252,7 @@ class Slurm:
         """By node, the updates that Slurm has accepted from shortly before that place in the log until now."""
         lines = [] if end is None else self._read_log(max(end - self.recent_log, 0)).split("\n")
         by_node = grouped((named[1], line) for line in lines if (named := _UPDATED.search(line)))
-        return {name: updates_in("\n".join(by_node.get(name, ())), name) for name in names}
+        return {name: updates_in("\n".join(by_node.get(name, ())), name, is_from_a_start=False) for name in names}
 
     def _read_log(self, place: int) -> str:
         with suppress(OSError, SlurmError), self._log.open("rb") as file:

@@ -1,15 +1,14 @@
-"""Parses `scontrol show node`: each node's state, reason and resources. Also its updates in the controller's log."""
+"""Parses `scontrol show node`: each node's state, reason and resources."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
 from smedic.slurm.fields import GPU, SHARED, Gres, amount, numbers, pairs, parse_gres, records, timestamp, words
-from smedic.util.words import DAY
 
 _FREE_TEXT = re.compile(r"\n   (?:OS|Reason|Comment|Extra)=.*(?:\n {10}.*)*")
 _STAMPED = re.compile(r"(.*) \[([^\[\]]+)@([^\[\]@]+)\]")
@@ -239,47 +238,6 @@ def is_slurms_reason(reason: Reason | None) -> bool:
 def overwrites_holds(reason: Reason | None) -> bool:
     """Whether Slurm writes this reason even on a held node. The controller's other drains leave a hold alone."""
     return bool(reason and is_slurms_reason(reason) and re.fullmatch(_OVERWRITING, reason.text))
-
-
-@dataclass(frozen=True)
-class Update:
-    """A change to a node that slurmctld has logged."""
-
-    state: str
-    """As the log has it: `DRAINED`, `DRAINING`, `FAIL`, `DOWN`, `IDLE`."""
-    reason: str | None = None
-    second: int | None = field(default=None, compare=False)
-    """Of the day. The log's date comes in several formats, and one of them has no time either."""
-
-    def wrote(self, reason: Reason) -> bool:
-        """The log is in local time, and time zones differ by quarters of an hour."""
-        if self.second is None or reason.time is None or not self.reason:
-            return False
-        return reason.text.startswith(self.reason) and (self.second - reason.time) % (15 * 60) <= 1
-
-    def follows(self, earlier: "Update", within: float) -> bool:
-        return self.second is not None and earlier.second is not None and (self.second - earlier.second) % DAY <= within
-
-    @property
-    def holds(self) -> bool:
-        return self.state.startswith(("DRAIN", "FAIL", "DOWN"))
-
-
-def updates_in(text: str, name: str) -> list[Update]:
-    """Parse a node's updates from slurmctld's log. Each logs its reason, if it has one, and then its state."""
-    start, node = r"^\[[^]\n]*\] +(?:\S+ +)??", re.escape(name)
-    time = r"(?=\[[^]\n]*?(\d\d):(\d\d):(\d\d)|)"
-    update = rf"{time}{start}update_node: node {node} (reason|state) set to:? (.*)"
-    # Just after a restart a node's state is UNKNOWN. A resume lifts its drain, and is then refused for that state.
-    refused = rf"{start}Invalid node state specified 0\n{start}_slurm_rpc_update_node for {node}: "
-    updates, reason = [], None
-    for hours, minutes, seconds, key, value in re.findall(f"^{update}|{refused}", text, re.MULTILINE):
-        if key != "reason":
-            is_failed = bool(reason) and value.startswith("MAINT")  # Under a reservation, that word hides FAIL.
-            second = 3600 * int(hours) + 60 * int(minutes) + int(seconds) if hours else None
-            updates.append(Update("FAIL" if is_failed else value or "UNKNOWN", reason, second))
-        reason = value if key == "reason" else None
-    return updates
 
 
 class Amounts(NamedTuple):

@@ -1,5 +1,6 @@
 """Reasons that someone else writes at the wrong moment: an admin, or Slurm."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -28,6 +29,14 @@ def test_an_admins_hold_that_lands_just_before_a_drain_is_put_back_and_kept(clus
     theirs = f"/usr/bin/scontrol update nodename=gpu01 state=drain reason='{THEIRS}'"
     assert drain_and_heal(cluster, theirs) == (THEIRS, THEIRS)
     assert cluster.cases()["gpu01"]["owner"] == "person"
+
+
+def test_a_hold_that_a_user_writes_into_the_log_does_not_pass_for_an_admins(cluster):
+    line = "\\n[2027-01-01T00:00:00.000] update_node: node gpu01"
+    partition = f"x{line} reason set to: mine now{line} state set to DRAINED"
+    first, last = drain_and_heal(cluster, f"runuser -u nobody -- sbatch -p \"$(printf '{partition}')\" --wrap true")
+    assert re.fullmatch(r'smedic: fabric/.*; needs a person: .* may have replaced the hold "mine now"', first)
+    assert (last, cluster.cases()["gpu01"]["owner"]) == (first, "smedic")
 
 
 def test_a_slow_drain_that_no_log_vouches_for_leaves_the_return_to_a_person(cluster):

@@ -103,7 +103,7 @@ SABOTAGE = {
     "no_job_killed in mid-step": (a_resume_in_mid_step, 'self._run("scontrol", "create"', 'self._run("true", "create"'),
     "no_foreign_hold_changed by a race": (
         an_admins_hold_just_before_the_write,
-        "return _put_back(slurm, name, theirs, action, place)",
+        "return _put_back(slurm, held, theirs, action, place)",
         "pass",
     ),
     "no_foreign_hold_changed": (

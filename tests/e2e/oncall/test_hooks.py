@@ -193,7 +193,7 @@ def test_the_health_check_drains_but_neither_rewrites_nor_resumes(admin, slurm):
     admin.bed.wait_for("pdsh -R ssh -w 'gpu[01-02]' 'pgrep -f smedic-health[c]heck || true'", [])
 
 
-def test_the_next_sweep_puts_back_an_admins_hold_that_a_hook_has_replaced(admin, slurm):
+def test_the_next_sweep_asks_a_person_about_an_admins_hold_that_a_hook_has_replaced(admin, slurm):
     theirs = "/usr/bin/scontrol update nodename=gpu01 state=drain reason='PSU swap'"
     wrapper = f'#!/bin/sh\ncase "$*" in *update*smedic:*) {theirs} ;; esac\nexec /usr/bin/scontrol "$@"\n'
     admin.write("/usr/local/bin/scontrol", wrapper, "gpu01")
@@ -202,4 +202,5 @@ def test_the_next_sweep_puts_back_an_admins_hold_that_a_hook_has_replaced(admin,
     admin.run("SLURMD_NODENAME=gpu01 smedic-healthcheck", "gpu01")
     assert slurm.holds() == {"gpu01": HELD}
     admin.smedic("sweep --apply -w gpu01")
-    assert slurm.holds() == {"gpu01": "PSU swap"}
+    doubt = 'by Slurm\'s log, this may have replaced the hold "PSU swap"'
+    assert slurm.holds() == {"gpu01": f"{HELD}; needs a person: {doubt}"}

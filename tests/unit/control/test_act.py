@@ -12,11 +12,12 @@ from smedic.model.results import Action, Kind
 from smedic.policy.requests import Actor, Background, Request
 from smedic.slurm.client import SlurmError
 from smedic.slurm.jobs import Job
-from smedic.slurm.nodes import Update, updates_in
+from smedic.slurm.updates import Update, updates_in
 from smedic.sweep import Mode
 
 IDLE, DRAINED = node(), node(state="IDLE+DRAIN", reason=HELD_FOR_ECC)
 SILENCE = SlurmError("no answer")
+IN_DOUBT = '; needs a person: by Slurm\'s log, this may have replaced the hold "PSU swap"'
 
 
 def carry_out_amid(fake, plan, decided_on, before, afterwards=None, complaint=None):
@@ -176,19 +177,54 @@ def test_a_persons_hold_is_put_back_although_a_hook_writes_at_the_same_moment(fa
 
 
 @pytest.mark.parametrize(
-    ("seconds", "drain", "is_put_back"),
+    ("seconds", "drain", "is_a_race"),
     [(2, HELD_FOR_FABRIC, True), (20, HELD_FOR_FABRIC, False), (2, f'{HELD_FOR_FABRIC}; was "PSU swap"', False)],
     ids=["a race", "the hold had ended", "an adoption"],
 )
-def test_the_next_sweep_puts_back_a_hold_that_a_hook_has_replaced(fake, seconds, drain, is_put_back):
+def test_the_next_sweep_asks_a_person_about_a_hold_that_a_hook_has_replaced(fake, seconds, drain, is_a_race):
     fake.slurm.hold("gpu01", "PSU swap")
     fake.now += seconds
     fake.slurm.hold("gpu01", drain)
     fake.sweep(mode=Mode(quiet=True))
     assert fake.slurm.holds == {"gpu01": drain}
-    assert (fake.sweep()["gpu01"].action.withheld == "overtaken") == is_put_back
+    assert (fake.sweep()["gpu01"].action.withheld == "overtaken") == is_a_race
     fake.sweep(5)
-    assert fake.slurm.holds == ({"gpu01": "PSU swap"} if is_put_back else {})
+    assert fake.slurm.holds == ({"gpu01": drain + IN_DOUBT} if is_a_race else {})
+
+
+def make_up_a_hold(fake, reason):
+    """As `sbatch -p` does with line breaks in the name."""
+    lines = (f"update_node: node gpu01 {words}" for words in (f"reason set to: {reason}", "state set to DRAINED"))
+    for line in ("_get_job_parts: invalid partition specified: x", *lines):
+        fake.slurm.controller.write_to_log(line)
+
+
+@pytest.mark.parametrize("reason", ["PSU swap", HELD_FOR_ECC], ids=["an admin's", "smedic's"])
+def test_a_hold_that_a_user_may_have_made_up_is_only_quoted(fake, reason):
+    fake.set("gpu01", FABRIC_DOWN)
+    fake.sweep()
+    fake.set("gpu01")
+    just_before_the_write(fake, lambda: make_up_a_hold(fake, reason))
+    fake.sweep(10)
+    assert fake.slurm.holds == {"gpu01": HELD_FOR_FABRIC + IN_DOUBT.replace("PSU swap", reason)}
+    assert reason in fake.case().needs_a_person
+    assert [fault.finding.label for fault in fake.case().faults] == ["fabric/not-running"]
+
+
+def test_a_hold_in_doubt_is_quoted_too_where_a_person_resumes_their_own(fake):
+    fake.slurm.hold("gpu01", "new cable")
+    just_before_the_write(fake, lambda: make_up_a_hold(fake, "PSU swap"))
+    plan = Action(Kind.RESUME, "asked"), Request(Actor.PERSON, "alice", force=True)
+    action = carry_out(fake.context, fake.slurm.cluster(), Background(), {"gpu01": plan})["gpu01"].action
+    fake.sweep(10)
+    held = f'smedic: adopted/hold (fix): two changes came at once{IN_DOUBT}; was "new cable"'
+    assert (action.applied, fake.slurm.holds) == (False, {"gpu01": held})
+
+
+def test_lines_of_another_kind_cast_doubt_only_on_the_updates_after_them():
+    lines = ("update_node: node gpu02 state set to IDLE", "update_node: node gpu01 state set to DOWN", "sched: x")
+    log = "".join(f"[2026-12-29T23:00:33.564] {line}\n" for line in lines * 2)
+    assert [update.may_be_made_up for update in updates_in(log, "gpu01")] == [False, True]
 
 
 @pytest.mark.parametrize("is_rotated", [False, True])
@@ -210,7 +246,7 @@ def test_no_other_run_changes_a_hold_under_which_a_hook_has_buried_a_persons(fak
     fake.slurm.hold("gpu01", HELD_FOR_FABRIC)
     plan = Action(Kind.RESUME, "asked"), Request(Actor.PERSON, "alice")
     action = carry_out(fake.context, fake.slurm.cluster(), Background(), {"gpu01": plan})["gpu01"].action
-    assert (action.applied, fake.slurm.holds) == (False, {"gpu01": "PSU swap"})
+    assert (action.applied, fake.slurm.holds) == (False, {"gpu01": HELD_FOR_FABRIC + IN_DOUBT})
 
 
 @pytest.mark.parametrize(

@@ -34,15 +34,17 @@ def no_foreign_hold_changed(evidence: Evidence) -> Iterator[Outcome]:
 
 
 def puts_back(evidence: Evidence, change: Change) -> bool:
-    """Whether the write restores an admin's hold that the same run had overwritten."""
+    """Whether the write restores an admin's hold that the same run had overwritten, or quotes it to a person."""
     return any(_restores(change, earlier) for earlier in evidence.between(0, change.at, change.node))
 
 
 def _restores(later: Change, earlier: Change) -> bool:
     if later is earlier or not (later.write and later.after and earlier.write and earlier.before):
         return False
-    is_same = later.write.run == earlier.write.run and later.after.reason == earlier.before.reason
-    return is_same and earlier.before.is_an_admins
+    theirs = earlier.before.reason
+    is_quoted = "; needs a person: " in later.after.reason and f'replaced the hold "{theirs}"' in later.after.reason
+    is_kept = later.after.reason == theirs or is_quoted
+    return is_kept and later.write.run == earlier.write.run and earlier.before.is_an_admins
 
 
 def _could_not_put_back(evidence: Evidence, change: Change, run: SmedicRun) -> bool:
