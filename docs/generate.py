@@ -82,7 +82,8 @@ Each check leaves at least one finding. A failing one has a remedy, from mild to
 `reset`, `reboot` or `replace`. [Playbooks](playbooks.md) apply them. The settings of the checks are in
 [settings.md](settings.md).
 
-No real GPU has been tested. The formats come from the vendors' sources and manuals, and from published outputs.
+Only [healthy H100s](testbed.md#a-real-gpu) have been tested for real. The other formats come from the vendors' sources
+and manuals, and from published outputs.
 
 Any check can report these:
 
