@@ -167,6 +167,8 @@ def _failure_word(action: Action, *, held: bool) -> str:
         return "NOT CONFIRMED"
     if action.kind is Kind.RESUME:
         return "NOT RESUMED"
+    if held and action.withheld is Withheld.OVERTAKEN:
+        return "OVERTAKEN"
     return "REASON NOT CHANGED" if held else "NOT DRAINED"
 
 

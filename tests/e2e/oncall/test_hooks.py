@@ -201,6 +201,6 @@ def test_the_next_sweep_asks_a_person_about_an_admins_hold_that_a_hook_has_repla
     admin.break_hosts("ecc-dbe", "gpu01")
     admin.run("SLURMD_NODENAME=gpu01 smedic-healthcheck", "gpu01")
     assert slurm.holds() == {"gpu01": HELD}
-    admin.smedic("sweep --apply -w gpu01")
     doubt = 'by Slurm\'s log, this may have replaced the hold "PSU swap"'
+    assert f"OVERTAKEN: it needs a person: {doubt}" in admin.smedic("sweep --apply -w gpu01").stdout
     assert slurm.holds() == {"gpu01": f"{HELD}; needs a person: {doubt}"}

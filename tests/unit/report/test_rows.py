@@ -86,6 +86,7 @@ def test_trouble_on_the_sweeping_host_has_its_own_line():
         (Action(Kind.DRAIN, "why", applied=True), "smedic", "drained; why"),
         (Action(Kind.DRAIN, "why", withheld=Withheld.ERROR), None, "NOT DRAINED: why"),
         (Action(Kind.DRAIN, "why", withheld=Withheld.ERROR), "smedic", "REASON NOT CHANGED: why"),
+        (Action(Kind.NONE, "why", withheld=Withheld.OVERTAKEN), "smedic", "OVERTAKEN: why"),
         (Action(Kind.DRAIN, "why", applied=True, withheld=Withheld.ERROR), None, "NOT CONFIRMED: why"),
         (Action(Kind.RESUME, "why", withheld=Withheld.ERROR), "smedic", "NOT RESUMED: why"),
         (Action(Kind.NONE, "why", withheld=Withheld.LIMIT), None, "NOT DRAINED: why"),
